@@ -1,0 +1,58 @@
+"""Neighbourhood image filters that compile their own kernels, with the same bits on every device.
+
+Every filter takes these keywords, where they have a meaning:
+
+mode          What lies past the edge of `a b c d`: "reflect" (b a | a b), "mirror" (c b | a b),
+              "nearest", "wrap", "constant", or "ignore" to leave those pixels out.
+cval          The constant, by default 0. It must be a value of the image's type.
+anchor        The index of the window that lies on the output pixel; by default size // 2.
+axes          The one to three axes to filter along; by default all but `channel_axis`.
+channel_axis  An axis not to filter along.
+roi           A tuple of slices. The result is f(image)[roi], at the cost of that region alone.
+dtype         The result's type. Conversion rounds to nearest and saturates.
+out           Where to write. It may be a strided view, or overlap the input.
+device        "cpu", "opencl", "opencl:1" and so on, or "auto".
+"""
+
+from vicinal._arrays import DeviceArray, DeviceInfo, devices, to_device
+from vicinal._devices import DeviceError
+from vicinal._filters.boxes import box_mean, box_sum
+from vicinal._filters.footprints import ball, diamond, disk, line
+from vicinal._filters.integrals import integral, rect_sums
+from vicinal._filters.linear import convolve, correlate
+from vicinal._filters.morphology import (
+    black_tophat,
+    closing,
+    dilate,
+    erode,
+    morphological_gradient,
+    opening,
+    white_tophat,
+)
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "DeviceArray",
+    "DeviceError",
+    "DeviceInfo",
+    "ball",
+    "black_tophat",
+    "box_mean",
+    "box_sum",
+    "closing",
+    "convolve",
+    "correlate",
+    "devices",
+    "diamond",
+    "dilate",
+    "disk",
+    "erode",
+    "integral",
+    "line",
+    "morphological_gradient",
+    "opening",
+    "rect_sums",
+    "to_device",
+    "white_tophat",
+]

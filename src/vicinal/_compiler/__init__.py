@@ -1,0 +1,1 @@
+"""The kernel language, and its renderers to LLVM IR and to C."""

@@ -1,0 +1,383 @@
+"""The kernel language: typed values whose operators record instructions.
+
+A kernel is a Python function that runs once, under `trace`. Python's own loops and conditions
+unroll and specialise; `loop` and `when` become control flow on the device:
+
+    source, target = buffer("source", F32), buffer("target", F32, writable=True)
+    for x in loop(0, parameter("width", I32)):
+        target[x] = fma(source[x], 2.0, 1.0)
+
+Nothing converts implicitly: operands have one type, which a Python number adopts. A scalar
+broadcasts against a vector. Vectors are for CPUs; a GPU thread works on scalars, and moves
+several at once with `load_packed` and `store_packed`.
+"""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+
+from vicinal._compiler import ir
+from vicinal._compiler.ir import BOOL, I32, I64, Instruction, Space, Type
+
+
+@dataclass
+class _Tracer:
+    kernel: ir.Kernel
+    has_float64: bool
+    block: ir.Block
+    known: ChainMap[Hashable, Instruction] = field(default_factory=ChainMap)
+
+
+_tracer: ContextVar[_Tracer] = ContextVar("tracer")
+
+
+def trace(write: Callable[[], None], name: str, threads: int, has_float64: bool) -> ir.Kernel:
+    kernel = ir.Kernel(name, threads)
+    token = _tracer.set(_Tracer(kernel, has_float64, kernel.body))
+    try:
+        write()
+    finally:
+        _tracer.reset(token)
+    ir.prune(kernel.body, set())
+    return kernel
+
+
+def has_float64() -> bool:
+    """Whether the device being compiled for computes in float64."""
+    return _tracer.get().has_float64
+
+
+def _emit(instruction: Instruction) -> Instruction:
+    _tracer.get().block.append(instruction)
+    return instruction
+
+
+def _once(instruction: Instruction) -> Instruction:
+    """Emit a pure instruction, unless an equal one is in scope."""
+    i, known = instruction, _tracer.get().known
+    key = (i.op, i.type, i.lanes, i.operands, i.detail)
+    if key not in known:
+        known[key] = _emit(i)
+    return known[key]
+
+
+def _operator(op: str, *, swap: bool = False) -> Callable[[Value, Operand], Value]:
+    def apply(self: Value, other: Operand) -> Value:
+        is_neutral = isinstance(other, int) and other == _NEUTRAL.get(op)
+        if is_neutral and self.type.kind in "iu" and (not swap or op in ("add", "mul")):
+            return self
+        return _arithmetic(op, other, self) if swap else _arithmetic(op, self, other)
+
+    return apply
+
+
+def _comparison(op: str) -> Callable[[Value, Operand], Value]:
+    return lambda self, other: _arithmetic(op, self, other, result=BOOL)
+
+
+_NEUTRAL = {"add": 0, "sub": 0, "mul": 1, "div": 1, "shl": 0, "shr": 0}
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    """A scalar or a vector. `//` and `%` truncate, as in C; signed overflow is not allowed."""
+
+    instruction: Instruction
+
+    @property
+    def type(self) -> Type:
+        return self.instruction.type
+
+    @property
+    def lanes(self) -> int:
+        return self.instruction.lanes
+
+    __add__, __radd__ = _operator("add"), _operator("add", swap=True)
+    __sub__, __rsub__ = _operator("sub"), _operator("sub", swap=True)
+    __mul__, __rmul__ = _operator("mul"), _operator("mul", swap=True)
+    __floordiv__, __mod__ = _operator("div"), _operator("rem")
+    __truediv__, __rtruediv__ = _operator("div"), _operator("div", swap=True)
+    __and__, __or__, __xor__ = _operator("and"), _operator("or"), _operator("xor")
+    __lshift__, __rshift__ = _operator("shl"), _operator("shr")
+    __lt__, __le__ = _comparison("lt"), _comparison("le")
+    __gt__, __ge__ = _comparison("gt"), _comparison("ge")
+    equals, differs = _comparison("eq"), _comparison("ne")
+
+    def __neg__(self) -> Value:
+        return _arithmetic("neg", self) if self.type.kind == "f" else 0 - self
+
+    def __bool__(self) -> bool:
+        raise TypeError("a kernel value has no truth while tracing: use when() or select()")
+
+    def cast(self, type: Type) -> Value:
+        """Convert as C does. A float must be within the range of an integer `type`."""
+        return self if type == self.type else _arithmetic("cast", self, result=type)
+
+    def bitcast(self, type: Type) -> Value:
+        assert type.itemsize == self.type.itemsize
+        return self if type == self.type else _arithmetic("bitcast", self, result=type)
+
+    def splat(self, lanes: int) -> Value:
+        if lanes == self.lanes:
+            return self
+        assert self.lanes == 1
+        if self.instruction.op == "constant":
+            return constant(np.frombuffer(self.instruction.detail, self.type)[0], self.type, lanes)
+        return Value(_once(Instruction("splat", self.type, lanes, (self.instruction,))))
+
+
+Operand: TypeAlias = Value | int | float
+Index: TypeAlias = Value | int
+
+
+def constant(number: Any, type: Type, lanes: int = 1) -> Value:
+    """A number in every lane, or a sequence with a number for each."""
+    bits = np.broadcast_to(np.asarray(number, type), lanes).tobytes()
+    return Value(_once(Instruction("constant", type, lanes, detail=bits)))
+
+
+def _unify(operands: Sequence[Operand], lanes: int = 1) -> tuple[Instruction, ...]:
+    values = [operand for operand in operands if isinstance(operand, Value)]
+    type = values[0].type
+    if any(value.type != type for value in values):
+        raise TypeError(f"operands differ in type: {[value.type.name for value in values]}")
+    lanes = max(lanes, *(value.lanes for value in values))
+    return tuple(
+        (o.splat(lanes) if isinstance(o, Value) else constant(o, type, lanes)).instruction
+        for o in operands
+    )
+
+
+def _arithmetic(op: str, *operands: Operand, result: Type | None = None) -> Value:
+    unified = _unify(operands)
+    type = unified[0].type if result is None else result
+    return Value(_once(Instruction(op, type, unified[0].lanes, unified)))
+
+
+def fma(a: Operand, b: Operand, c: Operand) -> Value:
+    """a·b + c with one rounding. No other operations are ever fused."""
+    return _arithmetic("fma", a, b, c)
+
+
+def minimum(a: Operand, b: Operand) -> Value:
+    """Of integers: devices disagree about NaN and −0."""
+    return _arithmetic("min", a, b)
+
+
+def maximum(a: Operand, b: Operand) -> Value:
+    return _arithmetic("max", a, b)
+
+
+def clamp(value: Value, low: Operand, high: Operand) -> Value:
+    return minimum(maximum(value, low), high)
+
+
+def fabs(value: Value) -> Value:
+    return _arithmetic("fabs", value)
+
+
+def rint(value: Value) -> Value:
+    return _arithmetic("rint", value)
+
+
+def select(condition: Value, if_true: Operand, if_false: Operand) -> Value:
+    a, b = _unify((if_true, if_false), condition.lanes)
+    return Value(_once(Instruction("select", a.type, a.lanes, (condition.instruction, a, b))))
+
+
+def shuffle(a: Value, b: Value, picks: Sequence[int]) -> Value:
+    """A vector of the lanes `picks` of `a` followed by `b`."""
+    return Value(_once(Instruction("shuffle", a.type, len(picks), _unify((a, b)), tuple(picks))))
+
+
+def _index(index: Index) -> Instruction:
+    return (index if isinstance(index, Value) else constant(index, I32)).instruction
+
+
+@dataclass(frozen=True, eq=False)
+class Pointer:
+    """An address of elements. Only packed accesses need more than an element's alignment."""
+
+    instruction: Instruction
+
+    @property
+    def type(self) -> Type:
+        return self.instruction.type
+
+    def __add__(self, offset: Index) -> Pointer:
+        if isinstance(offset, int) and offset == 0:
+            return self
+        operands = (self.instruction, _index(offset))
+        return Pointer(_once(Instruction("offset", self.type, 1, operands, space=self._space)))
+
+    def __getitem__(self, index: Index) -> Value:
+        return (self + index).load()
+
+    def __setitem__(self, index: Index, value: Value) -> None:
+        (self + index).store(value)
+
+    @property
+    def _space(self) -> Space | None:
+        return self.instruction.space
+
+    def _read(self, load: Instruction) -> Instruction:
+        return _once(load) if self._space is Space.INPUT else _emit(load)
+
+    def load(self, lanes: int = 1, mask: Value | None = None) -> Value:
+        """Lanes that `mask` leaves out touch no memory, and read as zero."""
+        operands = (self.instruction, *([] if mask is None else [mask.instruction]))
+        return Value(self._read(Instruction("load", self.type, lanes, operands)))
+
+    def store(self, value: Value, mask: Value | None = None, *, streaming: bool = False) -> None:
+        """A streaming store bypasses the cache: align it to its size, and `fence` afterwards."""
+        assert value.type == self.type
+        assert self._space is not Space.INPUT
+        masks = [] if mask is None else [mask.instruction]
+        operands = (self.instruction, value.instruction, *masks)
+        _emit(Instruction("store", self.type, value.lanes, operands, streaming))
+
+    def load_packed(self, count: int) -> list[Value]:
+        """Read `count` scalars at once, from an address aligned to their total size."""
+        if count == 1:
+            return [self.load()]
+        packed = self._read(Instruction("load_packed", self.type, count, (self.instruction,)))
+        return [Value(_once(Instruction("lane", self.type, 1, (packed,), i))) for i in range(count)]
+
+    def store_packed(self, values: Sequence[Value]) -> None:
+        if len(values) == 1:
+            return self.store(values[0])
+        assert all(value.type == self.type for value in values)
+        operands = (self.instruction, *(value.instruction for value in values))
+        _emit(Instruction("store_packed", self.type, len(values), operands))
+        return None
+
+    def prefetch(self) -> None:
+        """Hint that this address will be used soon. It need not be valid."""
+        _emit(Instruction("prefetch", self.type, 1, (self.instruction,)))
+
+    def address(self) -> Value:
+        return Value(_once(Instruction("address", I64, 1, (self.instruction,))))
+
+
+class Variable:
+    """A value that can change across loop iterations and branches."""
+
+    def __init__(self, name: str, initial: Value) -> None:
+        self._declaration = _emit(
+            Instruction("declare", initial.type, initial.lanes, (initial.instruction,), name=name)
+        )
+
+    @property
+    def value(self) -> Value:
+        variable = self._declaration
+        return Value(_emit(Instruction("read", variable.type, variable.lanes, detail=variable)))
+
+    @value.setter
+    def value(self, value: Value) -> None:
+        variable = self._declaration
+        assert (value.type, value.lanes) == (variable.type, variable.lanes)
+        _emit(Instruction("assign", value.type, value.lanes, (value.instruction,), variable))
+
+
+_Named = TypeVar("_Named", Value, Pointer)
+
+
+def named(name: str, value: _Named) -> _Named:
+    """Give a value a name in generated C."""
+    value.instruction.name = value.instruction.name or name
+    return value
+
+
+def parameter(name: str, type: Type) -> Value:
+    """A scalar argument of the kernel. Naming one twice gives the same value."""
+    new = Instruction("parameter", type, name=name)
+    return Value(_tracer.get().kernel.parameters.setdefault(name, new))
+
+
+def buffer(name: str, type: Type, *, writable: bool = False) -> Pointer:
+    """A memory argument of the kernel. A writable one must overlap no other."""
+    new = Instruction("buffer", type, space=Space.OUTPUT if writable else Space.INPUT, name=name)
+    return Pointer(_tracer.get().kernel.buffers.setdefault(name, new))
+
+
+def local(name: str, type: Type, count: int) -> Pointer:
+    """An array that a GPU work-group shares, aligned for packed access."""
+    array = Instruction("local", type, detail=count, space=Space.LOCAL, name=name)
+    _tracer.get().kernel.locals.append(array)
+    return Pointer(array)
+
+
+def scratch(type: Type, byte_offset: Index = 0) -> Pointer:
+    """A place in a CPU thread's own scratch memory, which starts on a cache line."""
+    return Pointer(
+        _once(Instruction("scratch", type, 1, (_index(byte_offset),), space=Space.LOCAL))
+    )
+
+
+def task_id() -> Value:
+    """Which of a CPU launch's tasks this is."""
+    return Value(_once(Instruction("task", I64)))
+
+
+def group_id(axis: int) -> Value:
+    return Value(_once(Instruction("group", I32, detail=axis)))
+
+
+def thread_id() -> Value:
+    """The thread's place in its work-group, which has one axis."""
+    return named("thread", Value(_once(Instruction("thread", I32))))
+
+
+def barrier() -> None:
+    _emit(Instruction("barrier", BOOL))
+
+
+def fence() -> None:
+    """Make a CPU thread's streaming stores visible to other threads."""
+    _emit(Instruction("fence", BOOL))
+
+
+@contextmanager
+def _inside(block: ir.Block) -> Iterator[None]:
+    tracer = _tracer.get()
+    outer = tracer.block, tracer.known
+    tracer.block, tracer.known = block, tracer.known.new_child()
+    yield
+    tracer.block, tracer.known = outer
+
+
+def loop(start: Index, stop: Index, step: Index = 1, name: str = "i") -> Iterator[Value]:
+    """A loop on the device: Python runs the body once, with the counter as a value."""
+    bounds = (start, stop, step)
+    if not any(isinstance(bound, Value) for bound in bounds):
+        bounds = (constant(start, I32), stop, step)
+    first, last, stride = _unify(bounds)
+    statement = ir.Loop(Instruction("counter", first.type, name=name), (first, last, stride))
+    _tracer.get().block.append(statement)
+    with _inside(statement.body):
+        yield Value(statement.counter)
+
+
+@contextmanager
+def when(condition: Value) -> Iterator[None]:
+    assert (condition.type, condition.lanes) == (BOOL, 1)
+    branch = ir.Branch((condition.instruction,))
+    _tracer.get().block.append(branch)
+    with _inside(branch.body):
+        yield
+
+
+@contextmanager
+def otherwise() -> Iterator[None]:
+    """The other arm of the `when` just before."""
+    branch = _tracer.get().block[-1]
+    assert isinstance(branch, ir.Branch)
+    with _inside(branch.orelse):
+        yield

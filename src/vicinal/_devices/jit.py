@@ -1,0 +1,76 @@
+"""Turns LLVM IR into machine code in this process."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import os
+import threading
+from dataclasses import dataclass
+from typing import Any
+
+import llvmlite.binding as llvm
+
+from vicinal._devices.base import DeviceError
+
+_lock = threading.Lock()  # a target machine serves one compile at a time
+_serials = itertools.count()
+
+if hasattr(os, "register_at_fork"):  # no child may inherit a compile that is half done
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
+
+
+@dataclass(frozen=True)
+class Processor:
+    """An instruction set, by LLVM's names for it."""
+
+    name: str
+    features: frozenset[str]
+
+    @classmethod
+    def host(cls) -> Processor:
+        try:
+            features = llvm.get_host_cpu_features().flatten()
+        except RuntimeError:  # LLVM cannot list them on every system; the name implies them
+            features = ""
+        return cls(llvm.get_host_cpu_name(), frozenset(filter(None, features.split(","))))
+
+    @property
+    def vector_bytes(self) -> int:
+        return 64 if "+avx512bw" in self.features else 32 if "+avx2" in self.features else 16
+
+    @property
+    def vector_registers(self) -> int:
+        return 32 if {"+avx512bw", "+neon"} & self.features else 16
+
+
+@functools.cache
+def _backend(processor: Processor) -> tuple[Any, Any]:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
+        cpu=processor.name,
+        features=",".join(sorted(processor.features)),
+        opt=2,
+        reloc="pic",
+        jit=True,
+    )
+    return machine, llvm.create_lljit_compiler(machine, suppress_errors=True)
+
+
+def load(source: str, names: list[str], processor: Processor) -> Any:
+    """Compile a module. The result maps `names` to addresses, which are valid while it lives."""
+    with _lock:
+        machine, engine = _backend(processor)
+        try:
+            module = llvm.parse_assembly(source)
+            module.verify()
+            library = llvm.JITLibraryBuilder().add_object_img(machine.emit_object(module))
+            library.add_current_process()  # libm stands in for instructions the processor lacks
+            for name in names:
+                library.export_symbol(name)
+            return library.link(engine, f"vicinal{next(_serials)}")
+        except RuntimeError as error:  # an unresolved symbol ends here, not in a crash
+            raise DeviceError(f"cpu could not compile {names[0]}: {error}") from error

@@ -1,0 +1,1 @@
+"""What users call. A filter checks its arguments and builds graph nodes."""

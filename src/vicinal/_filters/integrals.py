@@ -1,0 +1,121 @@
+"""Summed-area tables, and the sums of boxes from them."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from typing import Any, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from vicinal._arrays import (
+    Array,
+    DeviceArray,
+    DeviceLike,
+    as_numpy,
+    layout_of,
+    pixel_type,
+    to_device,
+)
+from vicinal._compiler.ir import BOOL, F64, U32, Type
+from vicinal._filters import eager, sums
+from vicinal._filters.keywords import Call, Keywords, PerAxis
+from vicinal._graph.nodes import Integral, Node, Source
+from vicinal._graph.regions import Window
+from vicinal._kernels.numbers import is_float, register_type
+from vicinal._plan import plan_box_sums
+
+
+def integral(image: ArrayLike, *, pad: bool = False, **keywords: Unpack[Keywords]) -> Any:
+    """The summed-area table: each output is the sum of all pixels up to and including its own.
+
+    `pad=True` leads each filter axis with zeros, as `rect_sums` needs. Integers and bool sum into
+    32 bits if those cannot overflow, else into 64; floats into float64. With `dtype=uint32`,
+    integers wrap, so that differences of the table stay right. Takes the shared keywords that do
+    not concern a window.
+
+    >>> vc.integral(np.uint8([[1, 2], [3, 4]]))
+    array([[ 1,  3],
+           [ 4, 10]], dtype=uint32)
+    """
+    return _INTEGRAL(image, (pad,), keywords)
+
+
+def _integral(call: Call, pad: Any) -> Node:
+    if not isinstance(pad, bool | np.bool_):
+        raise TypeError(f"pad must be True or False, not {pad!r}")
+    image, axes, lead = call.image, tuple(sorted(call.axes(None))), int(pad)
+    window = Window(axes, (1,) * len(axes), (-lead,) * len(axes), "constant")
+    shape = tuple(n + lead * (axis in axes) for axis, n in enumerate(image.shape))
+
+    def add(pixels: Node, cval: int, type: Type) -> Node:
+        return Integral(shape, register_type(type), (pixels,), window, cval)
+
+    if is_float(image.dtype):
+        return add(image.convert(F64), 0, F64).convert(call.dtype(F64))
+    count = max(math.prod(image.shape[axis] for axis in axes), 1)
+    dtype = call.dtype(sums.natural_sum_type(image.dtype, count))
+    if dtype == U32:
+        return sums.wrapping_sum(add, image, 0, dtype)
+    return sums.exact_sum(add, image, 0, count, dtype)
+
+
+_INTEGRAL = eager.Filter("integral", _integral, Keywords)
+
+
+def rect_sums(
+    table: ArrayLike,
+    start: ArrayLike,
+    stop: ArrayLike,
+    *,
+    axes: PerAxis | None = None,
+    channel_axis: int | None = None,
+    dtype: DTypeLike | None = None,
+    out: Array | None = None,
+    device: DeviceLike | None = None,
+) -> Any:
+    """The sums of many half-open boxes, from a table that `integral(..., pad=True)` made.
+
+    `start` and `stop` have a row for each box and a column for each filter axis. The result has
+    the table's type, an axis for the boxes, and then the table's batch and channel axes.
+
+    >>> table = vc.integral(np.uint8([[1, 2], [3, 4]]), pad=True)
+    >>> vc.rect_sums(table, [[0, 0], [1, 0]], [[2, 1], [2, 2]])
+    array([4, 7], dtype=uint32)
+    """
+    given, chosen = eager.admit(table, "table", out, device)
+    type = pixel_type(given.dtype, "table")
+    if type == BOOL:
+        raise TypeError("table is bool: pass the result of integral(..., pad=True)")
+    starts, stops = _corners(start, "start"), _corners(stop, "stop")
+    if starts.shape != stops.shape:
+        raise ValueError(f"start has the shape {starts.shape}, but stop has {stops.shape}")
+    call = Call(Source(given.shape, type, ()), {"axes": axes, "channel_axis": channel_axis})
+    summed = call.axes(starts.shape[1], "start")
+    limits = [given.shape[axis] - 1 for axis in summed]
+    wrong = ((starts < 0) | (starts > stops) | (stops > limits)).any(axis=1)
+    if wrong.any():
+        index = wrong.argmax()
+        raise ValueError(
+            f"box {index} runs from {starts[index].tolist()} to {stops[index].tolist()}, but "
+            f"0 <= start <= stop <= {limits} must hold: is the table padded?"
+        )
+
+    choices = itertools.product((False, True), repeat=len(summed))
+    corners = np.stack([np.where(choice, stops, starts) for choice in choices], axis=1)
+    is_elsewhere = isinstance(given, DeviceArray) and given._device is not chosen
+    source = np.asarray(given) if is_elsewhere else given
+    result = eager.run(plan_box_sums(layout_of(source), summed, corners, chosen), source, None)
+    return eager.hand_over(to_device(result, given.device) if is_elsewhere else result, out, dtype)
+
+
+def _corners(corners: ArrayLike, name: str) -> NDArray[np.int64]:
+    array = as_numpy(corners, name)
+    if array.ndim != 2:
+        raise ValueError(
+            f"{name} needs a row per box and a column per axis, not the shape {array.shape}"
+        )
+    if array.size and array.dtype.kind not in "iu":
+        raise TypeError(f"{name} must hold integers, not {array.dtype}")
+    return array.astype(np.int64)

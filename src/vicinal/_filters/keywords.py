@@ -1,0 +1,213 @@
+"""The keywords that filters share, and the checks on them."""
+
+from __future__ import annotations
+
+import inspect
+import math
+import numbers
+import operator
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias, TypedDict, get_args
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from vicinal._arrays import Array, DeviceLike, pixel_type
+from vicinal._compiler.ir import Type
+from vicinal._graph.nodes import Node
+from vicinal._graph.regions import Border, Box, Window, whole
+from vicinal._kernels.numbers import bounds, is_float
+
+LONGEST_SIDE = 65_535
+MOST_CELLS = 2**24
+
+Mode: TypeAlias = Literal["reflect", "mirror", "nearest", "wrap", "constant", "ignore"]
+PerAxis: TypeAlias = int | Sequence[int]
+
+
+class Keywords(TypedDict, total=False):
+    """The keywords of every filter."""
+
+    axes: PerAxis | None
+    channel_axis: int | None
+    roi: tuple[slice, ...] | slice | None
+    dtype: DTypeLike | None
+    out: Array | None
+    device: DeviceLike | None
+
+
+class WindowKeywords(Keywords, total=False):
+    """The keywords of every filter that slides a window."""
+
+    mode: Mode
+    cval: float
+    anchor: PerAxis | None
+
+
+def whole_number(value: Any, name: str) -> int:
+    try:
+        if not isinstance(value, bool):
+            return operator.index(value)
+    except TypeError:
+        pass
+    raise TypeError(f"{name} must be an integer, not {value!r}")
+
+
+def whole_numbers(values: Any, name: str) -> int | tuple[int, ...]:
+    """One integer, or a flat sequence of them."""
+    is_sequence = isinstance(values, Sequence) and not isinstance(values, str | bytes)
+    if is_sequence or (isinstance(values, np.ndarray) and values.ndim):
+        return tuple(whole_number(value, f"every item of {name}") for value in values)
+    return whole_number(values, name)
+
+
+def check_window(shape: Sequence[int], name: str) -> None:
+    if not all(1 <= side <= LONGEST_SIDE for side in shape):
+        raise ValueError(f"{name} must span 1 to {LONGEST_SIDE:,} pixels per axis, not {shape}")
+
+
+def check_cells(shape: Sequence[int], name: str) -> None:
+    check_window(shape, name)
+    if math.prod(shape) > MOST_CELLS:
+        raise ValueError(f"{name} may have {MOST_CELLS:,} cells, not {math.prod(shape):,}")
+
+
+@dataclass(frozen=True)
+class Call:
+    """One call of a filter: its image, and its shared keywords, each checked when asked for."""
+
+    image: Node
+    keywords: Mapping[str, Any]
+
+    def dtype(self, natural: Type) -> Type:
+        asked = self.keywords.get("dtype")
+        return natural if asked is None else pixel_type(asked, "dtype")
+
+    def _axis(self, axis: Any, name: str) -> int:
+        index, ndim = whole_number(axis, name), len(self.image.shape)
+        if not -ndim <= index < ndim:
+            raise ValueError(f"{name} is {index}, but the image has {ndim} axes")
+        return index % ndim
+
+    @property
+    def channel_axis(self) -> int | None:
+        axis = self.keywords.get("channel_axis")
+        return None if axis is None else self._axis(axis, "channel_axis")
+
+    def _listed_axes(self) -> tuple[int, ...]:
+        if (given := self.keywords.get("axes")) is None:
+            return tuple(axis for axis in range(len(self.image.shape)) if axis != self.channel_axis)
+        listed = whole_numbers(given, "axes")
+        listed = (listed,) if isinstance(listed, int) else listed
+        return tuple(self._axis(axis, "an item of axes") for axis in listed)
+
+    @property
+    def axis_count(self) -> int:
+        return len(self._listed_axes())
+
+    def axes(self, count: int | None, name: str = "") -> tuple[int, ...]:
+        """The axes to filter along, in the caller's order. The argument `name` has `count`."""
+        shape, given, channel = self.image.shape, self.keywords.get("axes"), self.channel_axis
+        axes = self._listed_axes()
+        if len(set(axes)) < len(axes):
+            raise ValueError(f"axes names an axis twice: {given}")
+        if channel in axes:
+            raise ValueError(f"channel_axis {channel} cannot also be one of axes")
+        advice = "name the axes to filter with axes=, or the one to leave alone with channel_axis="
+        if count not in (None, len(axes)):
+            raise ValueError(
+                f"{name} is for {count} axes, but {len(axes)} axes of an image of shape {shape} "
+                f"are to be filtered: {advice}"
+            )
+        if not 1 <= len(axes) <= 3:
+            raise ValueError(f"filters run along 1 to 3 axes, not {len(axes)}: {advice}")
+        if count is None and given is None and channel is None and shape[2:] in ((3,), (4,)):
+            warnings.warn(
+                f"an image of shape {shape} is being filtered as a volume: pass channel_axis=-1 "
+                "if it is in colour, or axes=(0, 1, 2) if it is not",
+                stacklevel=_callers_depth(),
+            )
+        return axes
+
+    def size(self, size: Any, name: str) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """The axes, and the window's shape."""
+        sides = whole_numbers(size, name)
+        axes = self.axes(None if isinstance(sides, int) else len(sides), name)
+        shape = (sides,) * len(axes) if isinstance(sides, int) else sides
+        check_window(shape, name)
+        return axes, shape
+
+    def mode(self, default: Mode) -> Mode:
+        mode: Mode = self.keywords.get("mode", default)
+        if not isinstance(mode, str) or mode not in get_args(Mode):
+            raise ValueError(f"mode must be one of {', '.join(get_args(Mode))}, not {mode!r}")
+        return mode
+
+    @property
+    def cval(self) -> float:
+        """As a pixel of the image would hold it."""
+        cval, type = self.keywords.get("cval", 0), self.image.dtype
+        cval = cval.item() if isinstance(cval, np.generic | np.ndarray) and cval.ndim == 0 else cval
+        if not isinstance(cval, numbers.Real):
+            raise TypeError(f"cval must be a number, not {cval!r}")
+        value: Any = cval
+        if is_float(type):
+            if value != value or abs(value) == math.inf:
+                return float(value)
+            with np.errstate(over="ignore"):
+                if abs(value) < 2**1024 and math.isfinite(held := float(type.type(float(value)))):
+                    return held
+            raise ValueError(f"cval {cval} is outside the range of the image's type, {type}")
+        least, most = bounds(type)
+        if not least <= value <= most or value % 1:
+            raise ValueError(
+                f"cval must be a whole number from {least} to {most} for {type}, not {cval}"
+            )
+        return int(value)
+
+    def window(self, axes: Sequence[int], shape: Sequence[int], mode: Mode) -> Window:
+        """With its axes ascending: see `ascending`."""
+        given = self.keywords.get("anchor")
+        anchor = tuple(n // 2 for n in shape) if given is None else whole_numbers(given, "anchor")
+        anchor = (anchor,) * len(axes) if isinstance(anchor, int) else anchor
+        if len(anchor) != len(shape) or not all(map(operator.contains, whole(shape), anchor)):
+            raise ValueError(
+                f"anchor {given} is not an index into a window of shape {tuple(shape)}"
+            )
+        border: Border = "constant" if mode == "ignore" else mode
+        window = Window(tuple(axes), tuple(shape), tuple(-index for index in anchor), border)
+        return window.along(sorted(axes))
+
+    def box(self, shape: Sequence[int]) -> Box:
+        """The part of a result that `roi` asks for."""
+        roi = self.keywords.get("roi")
+        parts = list(roi) if isinstance(roi, tuple) else [] if roi is None else [roi]
+        if not all(isinstance(part, slice) or part is ... for part in parts):
+            raise TypeError(f"roi must be a tuple of slices, such as np.s_[10:20, 5:], not {roi!r}")
+        at = parts.index(...) if ... in parts else len(parts)
+        slices = parts[:at] + parts[at + 1 :]
+        if len(slices) > len(shape) or ... in slices:
+            raise ValueError(f"roi has more parts than the image's {len(shape)} axes: {roi}")
+        slices[at:at] = [slice(None)] * (len(shape) - len(slices))
+        try:
+            box: Box = tuple(range(n)[part] for n, part in zip(shape, slices, strict=True))
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"roi is wrong: {error}") from None
+        if any(span.step != 1 for span in box):
+            raise ValueError(f"roi must have steps of 1, not {roi}: slice the result instead")
+        return box
+
+
+def ascending(axes: Sequence[int]) -> list[int]:
+    """The transposition that takes an array of cells from the caller's axes to the window's."""
+    return sorted(range(len(axes)), key=axes.__getitem__)
+
+
+def _callers_depth() -> int:
+    """The stack level of the first frame outside this package."""
+    frame, depth = inspect.currentframe(), 0
+    while frame and frame.f_globals.get("__name__", "").startswith("vicinal."):
+        frame, depth = frame.f_back, depth + 1
+    return depth

@@ -1,0 +1,131 @@
+"""The nodes of a graph. Every node is an image; they compare by identity."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal._compiler.ir import Type
+from vicinal._graph.regions import Box, Region, Window, merge
+from vicinal._kernels.pointwise import Convert, Operation, Pointwise
+from vicinal._kernels.recipes import Footprint
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Node:
+    shape: tuple[int, ...]
+    dtype: Type
+    inputs: tuple[Node, ...]
+
+    def needs(self, region: Region) -> Region:
+        """The part of its inputs that a part of this image is computed from."""
+        return region
+
+    def map(self, function: Pointwise, *others: Node) -> Node:
+        return Map(self.shape, function.result, (self, *others), function)
+
+    def convert(self, dtype: Type, *, truncate: bool = False) -> Node:
+        return self if dtype == self.dtype else self.map(Convert(self.dtype, dtype, truncate))
+
+    def constant(self, values: NDArray[Any]) -> Node:
+        """An image of this one's shape, to which `values` broadcast."""
+        return Constant(self.shape, values.dtype, (), values)
+
+    def fold(
+        self, operation: Operation, window: Window, footprint: Footprint, fill: float, dtype: Type
+    ) -> Fold:
+        return Fold(self.shape, dtype, (self,), window, fill, operation, footprint)
+
+    def shift(self, window: Window, fill: float) -> Node:
+        """The one pixel of a window of one."""
+        return self.fold("sum", window, Footprint(window.shape), fill, self.dtype)
+
+
+class Source(Node):
+    """The caller's array."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Constant(Node):
+    values: NDArray[Any]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Map(Node):
+    function: Pointwise
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Stencil(Node):
+    """Reads a window of its one input, whose type is one that kernels compute in."""
+
+    window: Window
+    fill: float  # past a constant border
+
+    @property
+    def cost(self) -> int:
+        """Roughly how many values an output reads."""
+        return 1
+
+    def computes(self, box: Box) -> Box:
+        """The outputs that must be worked out on the way to those in `box`."""
+        return box
+
+    def needs(self, region: Region) -> Region:
+        needed = list(region)
+        for axis in self.window.axes:
+            length = self.inputs[0].shape[axis]
+            parts = (self.window.needs(axis, span, length) for span in region[axis])
+            needed[axis] = merge(span for part in parts for span in part)
+        return tuple(needed)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fold(Stencil):
+    """The sum, minimum or maximum over a footprint."""
+
+    operation: Operation
+    footprint: Footprint
+
+    @property
+    def cost(self) -> int:
+        return self.footprint.cost
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Correlate(Stencil):
+    weights: NDArray[Any]  # the window's axes, and then one for channels
+    channel_axis: int | None  # if the channels have weights of their own
+
+    @property
+    def cost(self) -> int:
+        return int(np.prod(self.window.shape))
+
+
+class Integral(Stencil):
+    """Running sums along the axes of a window of one pixel, which pads if it has an offset."""
+
+    def computes(self, box: Box) -> Box:
+        axes = self.window.axes
+        return tuple(range(span.stop) if i in axes else span for i, span in enumerate(box))
+
+    def needs(self, region: Region) -> Region:
+        last = self.computes(tuple(spans[-1] for spans in region))
+        axes = self.window.axes
+        return super().needs(tuple((last[i],) if i in axes else s for i, s in enumerate(region)))
+
+
+def in_order(root: Node) -> list[Node]:
+    """Every node of a graph, inputs first. A long chain would overflow a recursive walk."""
+    ordered: dict[Node, None] = {}
+    pending = [root]
+    while pending:
+        missing = [node for node in pending[-1].inputs if node not in ordered]
+        if missing:
+            pending += reversed(missing)
+        else:
+            ordered.setdefault(pending.pop())
+    return list(ordered)

@@ -1,0 +1,95 @@
+"""Parts of an image, and the border rule that says which part a window reads."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Box: TypeAlias = tuple[range, ...]
+Spans: TypeAlias = tuple[range, ...]  # ascending, and apart: `wrap` reads the far edge too
+Region: TypeAlias = tuple[Spans, ...]  # the pixels in any span of every axis
+Border: TypeAlias = Literal["reflect", "mirror", "nearest", "wrap", "constant"]
+
+
+def whole(shape: Sequence[int]) -> Box:
+    return tuple(map(range, shape))
+
+
+def volume(box: Box) -> int:
+    return math.prod(map(len, box))
+
+
+def region_of(box: Box) -> Region:
+    return tuple((span,) for span in box)
+
+
+def boxes(region: Region) -> Iterator[Box]:
+    return itertools.product(*region)
+
+
+def merge(spans: Iterable[range]) -> Spans:
+    merged: list[range] = []
+    for span in sorted(filter(None, spans), key=lambda span: span.start):
+        if merged and span.start <= merged[-1].stop:
+            merged[-1] = range(merged[-1].start, max(merged[-1].stop, span.stop))
+        else:
+            merged.append(span)
+    return tuple(merged)
+
+
+def union(a: Region, b: Region) -> Region:
+    return tuple(merge(spans + others) for spans, others in zip(a, b, strict=True))
+
+
+def fold_back(border: Border, indices: NDArray[np.int64], length: int) -> NDArray[np.int64]:
+    """The pixel that stands at each index, however far outside. `constant` gives the nearest."""
+    if border == "wrap":
+        return indices % length
+    if border in ("nearest", "constant") or length == 1:
+        return indices.clip(0, length - 1)
+    repeats_edge = border == "reflect"
+    period = 2 * length if repeats_edge else 2 * length - 2
+    phases = indices % period
+    return np.minimum(phases, period - repeats_edge - phases)
+
+
+@dataclass(frozen=True)
+class Window:
+    """Along each of `axes`, output p reads `shape` pixels from p + offset on."""
+
+    axes: tuple[int, ...]  # ascending
+    shape: tuple[int, ...]
+    offsets: tuple[int, ...]
+    border: Border
+
+    def along(self, axes: Iterable[int]) -> Window:
+        """The same window on only some of its axes."""
+        kept = [self.axes.index(axis) for axis in axes]
+        fields = (self.axes, self.shape, self.offsets)
+        axes, shape, offsets = (tuple(field[i] for i in kept) for field in fields)
+        return Window(axes, shape, offsets, self.border)
+
+    def reflected(self) -> Window:
+        offsets = tuple(1 - n - offset for n, offset in zip(self.shape, self.offsets, strict=True))
+        return Window(self.axes, self.shape, offsets, self.border)
+
+    def reach(self, axis: int, outputs: range, length: int) -> tuple[range, range, range]:
+        """The indices that `outputs` read: those before the image, inside it, and after it."""
+        i = self.axes.index(axis)
+        start = outputs.start + self.offsets[i]
+        stop = outputs.stop + self.offsets[i] + self.shape[i] - 1
+        first, last = (min(max(edge, start), stop) for edge in (0, length))
+        return range(start, first), range(first, last), range(last, stop)
+
+    def needs(self, axis: int, outputs: range, length: int) -> Iterator[range]:
+        before, inside, after = self.reach(axis, outputs, length)
+        yield inside
+        for margin in filter(None, (before, after)):
+            pixels = fold_back(self.border, np.arange(margin.start, margin.stop), length)
+            yield range(pixels.min(), pixels.max() + 1)

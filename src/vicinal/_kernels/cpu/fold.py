@@ -1,0 +1,232 @@
+"""Sums, minima and maxima over any window, on the CPU.
+
+Each table of the recipe is a ring of rows. For every input row, the kernel adds one row to each
+table and then writes one row of output. The recipe is data, so one kernel serves every window.
+
+Integer sums replace the vertical tables by a running total, which is exact for them.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from vicinal._compiler.ir import I64, Type
+from vicinal._compiler.language import (
+    Pointer,
+    Value,
+    Variable,
+    buffer,
+    constant,
+    loop,
+    parameter,
+    scratch,
+    select,
+    when,
+)
+from vicinal._devices import Limits
+from vicinal._kernels import recipes
+from vicinal._kernels.cpu.strip import CACHE_LINE, SPILL_BYTES, Strip, Strips, row_pitch
+from vicinal._kernels.job import Job, Launch, Ports, round_up
+from vicinal._kernels.numbers import sum_type
+from vicinal._kernels.pointwise import Operation, combine
+from vicinal._kernels.recipes import Footprint, Recipe
+
+_VECTORS = 4  # in a register block
+_TALLEST_PLAIN_SUM = 4
+_CURSOR_LANES = 4
+
+
+def folds_at_once(
+    footprint: Footprint, height: int, channels: int, type: Type, limits: Limits
+) -> bool:
+    """Whether a rectangle is best done in one pass: not if most rows would be repeated margins."""
+    return footprint.shape[0] <= max(2 * height, 64)
+
+
+@dataclass(frozen=True)
+class FoldKernel:
+    ports: Ports
+    operation: Operation
+    cell: Type  # of the tables
+    result: Type
+    running: bool
+    lanes: int
+    threads = 1
+
+    @property
+    def name(self) -> str:
+        return f"{'running_' * self.running}{self.operation}_{self.ports.label}"
+
+    def write(self) -> None:
+        strip = Strip(self.ports, self.cell, self.lanes)
+        rings = _Cursors(self.cell)
+        rise, tables = parameter("rise", I64), parameter("tables", I64)
+        block = _VECTORS * self.lanes
+        totals = scratch(self.result, parameter("totals_at", I64))
+        if self.running:
+            for x in loop(0, parameter("strip", I64), self.lanes):
+                totals[x] = constant(0, self.result, self.lanes)
+
+        for row in loop(0, strip.height + rise, name="row"):
+            strip.stage(row, rings[0], strip.width + parameter("reach", I64))
+            for table in loop(1, tables, name="table"):
+                lag, reach, first, stop = _table_fields(table)
+                with when(row >= lag):
+                    into = rings[table]
+                    for x in loop(0, strip.width + reach, block):
+                        for i, vector in enumerate(self._gather(rings, first, stop, x)):
+                            into[x + i * self.lanes] = vector
+            _, _, first, stop = _table_fields(tables)
+            if self.running:
+                self._slide(strip, totals, rings[first], rings[first + 1], row - rise)
+            else:
+                with when(row >= rise):
+                    target = strip.target(row - rise, self.result)
+                    for x in loop(0, strip.width, block):
+                        strip.emit(target, x, self._gather(rings, first, stop, x))
+            rings.advance()
+
+    def _block(self, pointer: Pointer) -> list[Value]:
+        return [(pointer + i * self.lanes).load(self.lanes) for i in range(_VECTORS)]
+
+    def _gather(self, rings: _Cursors, first: Value, stop: Value, x: Value) -> list[Value]:
+        folds = [Variable("fold", vector) for vector in self._block(rings[first] + x)]
+        for tap in loop(first + 1, stop, name="tap"):
+            for fold, vector in zip(folds, self._block(rings[tap] + x), strict=True):
+                fold.value = combine(self.operation, fold.value, vector)
+        return [fold.value for fold in folds]
+
+    def _slide(self, strip: Strip, totals: Pointer, old: Pointer, new: Pointer, row: Value) -> None:
+        """`totals` holds the window's rows but the newest, and loses the oldest after use."""
+        lanes = self.lanes
+        with when(row < 0):
+            for x in loop(0, strip.width, lanes):
+                totals[x] = (totals + x).load(lanes) + (new + x).load(lanes).cast(self.result)
+        with when(row >= 0):
+            target = strip.target(row, self.result)
+            for x in loop(0, strip.width, _VECTORS * lanes):
+                parts = zip(self._block(totals + x), self._block(new + x), strict=True)
+                sums = [total + entering.cast(self.result) for total, entering in parts]
+                for i, leaving in enumerate(self._block(old + x)):
+                    totals[x + i * lanes] = sums[i] - leaving.cast(self.result)
+                strip.emit(target, x, sums)
+
+
+def _table_fields(table: Value) -> list[Value]:
+    return [(buffer("table_fields", I64) + table * 4)[i] for i in range(4)]
+
+
+class _Cursors:
+    """Places in the rings that move down a row at a time: where tables write, then the taps."""
+
+    def __init__(self, cell: Type) -> None:
+        self._rings = scratch(cell, parameter("rings_at", I64))
+        self._places = scratch(I64, SPILL_BYTES)
+        self._count = parameter("cursors", I64)
+        for i in loop(0, self._count, _CURSOR_LANES):
+            self._places[i] = self._field(0, i)
+
+    def _field(self, field: int, i: Value) -> Value:
+        return (buffer("cursor_fields", I64) + (self._count * field + i)).load(_CURSOR_LANES)
+
+    def __getitem__(self, cursor: Value | int) -> Pointer:
+        return self._rings + self._places[cursor]
+
+    def advance(self) -> None:
+        for i in loop(0, self._count, _CURSOR_LANES):
+            pitch, end, size = (self._field(field, i) for field in (1, 2, 3))
+            place = (self._places + i).load(_CURSOR_LANES) + pitch
+            self._places[i] = select(place < end, place, place - size)
+
+
+class _Tap(NamedTuple):
+    table: int
+    row: int
+    column: int
+
+
+@dataclass
+class _Table:
+    taps: list[_Tap] = field(default_factory=list)
+    lag: int = 0  # input rows that pass before its first row is ready
+    reach: int = 0  # columns past the strip that it must cover
+    depth: int = 1  # rows that its ring keeps
+
+
+def _tables(sweeps: tuple[Recipe, ...], channels: int) -> list[_Table]:
+    """The input, the tables of each sweep and its result. The last is the output."""
+    tables = [_Table()]
+    for recipe in sweeps:
+        gathered = []
+        for level in recipe:
+            if level.grow:
+                tables.append(
+                    _Table([_Tap(len(tables) - 1, y, x * channels) for y, x in level.grow])
+                )
+            gathered += [_Tap(len(tables) - 1, y, x * channels) for y, x in level.gather]
+        tables.append(_Table(gathered))
+    for table in tables[1:]:
+        table.lag = max(tables[tap.table].lag + tap.row for tap in table.taps)
+    for table in reversed(tables):
+        for tap in table.taps:
+            read = tables[tap.table]
+            read.reach = max(read.reach, table.reach + tap.column)
+            read.depth = max(read.depth, table.lag - read.lag - tap.row + 1)
+    return tables
+
+
+def _lay_out(tables: list[_Table], width: int, cell: Type) -> tuple[np.ndarray, np.ndarray, int]:
+    """The fields of the tables, those of the cursors, and the number of cells in all rings."""
+    pitches = [row_pitch(width + table.reach, cell) for table in tables]
+    ends = np.cumsum([pitch * table.depth for pitch, table in zip(pitches, tables, strict=True)])
+
+    def cursor(index: int, age: int, column: int) -> list[int]:
+        pitch, end, depth = pitches[index], ends[index], tables[index].depth
+        return [end - (depth - -age % depth) * pitch + column, pitch, end, depth * pitch]
+
+    cursors = [cursor(index, 0, 0) for index in range(len(tables))]
+    fields = []
+    for table in tables:
+        fields.append([table.lag, table.reach, len(cursors), len(cursors) + len(table.taps)])
+        cursors += [cursor(i, table.lag - tables[i].lag - y, x) for i, y, x in table.taps]
+    cursors += cursors[:1] * (-len(cursors) % _CURSOR_LANES)
+    return np.array(fields, np.int64), np.array(cursors, np.int64).T, int(ends[-1])
+
+
+def fold(
+    job: Job, operation: Operation, footprint: Footprint, type: Type, result: Type, limits: Limits
+) -> list[Launch]:
+    """`type` is that of the loaded pixels, and `result` is wide enough for their fold."""
+    height, width = footprint.shape
+    running = operation == "sum" and result.kind != "f" and height > _TALLEST_PLAIN_SUM
+    cell, sweeps = result, recipes.sweeps(operation, footprint)
+    if running:
+        cell = sum_type(type, width) or result
+        cell = cell if cell.itemsize < result.itemsize else result
+        ends = (recipes.Level((), ((0, 0), (height - 1, 0))),)
+        sweeps = (*sweeps[: width > 1], ends)
+    kernel = FoldKernel(
+        job.ports, operation, cell, result, running, limits.vector_bytes // cell.itemsize
+    )
+
+    tables = _tables(sweeps, job.channels)
+    block = _VECTORS * kernel.lanes
+    rows = sum(table.depth for table in tables)
+    strips = Strips.choose(job, limits, cell, block, rows, footprint.cost)
+    table_fields, cursor_fields, cells = _lay_out(tables, strips.width + block, cell)
+    totals_at = round_up(SPILL_BYTES + cursor_fields[0].nbytes, CACHE_LINE)
+    rings_at = round_up(totals_at + running * strips.width * result.itemsize, CACHE_LINE)
+    arguments = strips.arguments() | {
+        "rise": height - 1,
+        "reach": tables[0].reach,
+        "tables": len(tables) - 1,
+        "table_fields": table_fields,
+        "cursors": cursor_fields.shape[1],
+        "cursor_fields": cursor_fields,
+        "totals_at": totals_at,
+        "rings_at": rings_at,
+    }
+    return [Launch(kernel, strips.grid, arguments, rings_at + cells * cell.itemsize)]

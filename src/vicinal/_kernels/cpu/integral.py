@@ -1,0 +1,132 @@
+"""Summed-area tables on the CPU.
+
+A first launch sums the columns of each band of rows. Then each band starts from the bands above
+it, adds its rows to those column totals one by one, and scans the totals across.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from vicinal._compiler.ir import I64, Type
+from vicinal._compiler.language import (
+    Value,
+    Variable,
+    buffer,
+    constant,
+    loop,
+    otherwise,
+    parameter,
+    scratch,
+    shuffle,
+    when,
+)
+from vicinal._devices import Limits
+from vicinal._kernels.cpu.strip import Strip, Strips
+from vicinal._kernels.job import Job, Launch, Ports, Scan, Workspace, ceil_div, round_up
+
+_LEAST_BAND = 1 << 17  # elements
+
+
+@dataclass(frozen=True)
+class BandTotalsKernel:
+    ports: Ports
+    type: Type
+    lanes: int
+    threads = 1
+
+    @property
+    def name(self) -> str:
+        return f"band_totals_{self.ports.label}"
+
+    def write(self) -> None:
+        strip, lanes = Strip(self.ports, self.type, self.lanes), self.lanes
+        band = strip.plane * parameter("bands", I64) + strip.band
+        totals = buffer("band_totals", self.type, writable=True)
+        totals, line = totals + band * parameter("pitch", I64) + strip.left, scratch(self.type)
+        for x in loop(0, strip.width, lanes):
+            totals[x] = constant(0, self.type, lanes)
+        for row in loop(0, strip.height, name="row"):
+            strip.stage(row, line, strip.width)
+            for x in loop(0, strip.width, lanes):
+                totals[x] = (totals + x).load(lanes) + (line + x).load(lanes)
+
+
+@dataclass(frozen=True)
+class IntegralKernel:
+    ports: Ports
+    type: Type
+    lanes: int
+    down: bool
+    channels: int  # or 0, not to sum across
+    threads = 1
+
+    @property
+    def name(self) -> str:
+        return f"integral_{self.ports.label}"
+
+    def write(self) -> None:
+        strip, lanes = Strip(self.ports, self.type, self.lanes), self.lanes
+        pitch, zero = parameter("pitch", I64), constant(0, self.type, lanes)
+        totals = scratch(self.type)
+        line = totals + pitch
+        above = (
+            buffer("band_totals", self.type) + strip.plane * (parameter("bands", I64) - 1) * pitch
+        )
+        for x in loop(0, strip.width, lanes) if self.down else ():
+            total = Variable("total", zero)
+            for band in loop(0, strip.band, name="band"):
+                total.value += (above + band * pitch + x).load(lanes)
+            totals[x] = total.value
+
+        first_row, first_column = parameter("first_row", I64), parameter("first_column", I64)
+        for row in loop(0, strip.height, name="row"):
+            strip.stage(row, line, strip.width)
+            target = strip.target(row - first_row, self.type)
+            carry = Variable("carry", zero)
+            for x in loop(0, strip.width, lanes):
+                sums = (line + x).load(lanes)
+                if self.down:
+                    totals[x] = sums = (totals + x).load(lanes) + sums
+                if self.channels:
+                    sums = self._scan(sums) + carry.value
+                    last_pixel = [lanes - self.channels + i % self.channels for i in range(lanes)]
+                    carry.value = shuffle(sums, zero, last_pixel)
+                with when(strip.top + row >= first_row):
+                    with when((x >= first_column) & (x + lanes <= strip.width)):
+                        target.store(x - first_column, sums)
+                    with otherwise():
+                        wanted = strip.first(strip.width - x) ^ strip.first(first_column - x)
+                        target.store(x - first_column, sums, wanted)
+
+    def _scan(self, vector: Value) -> Value:
+        """Running sums along a vector, of each channel by itself."""
+        zero, shift = constant(0, self.type, self.lanes), self.channels
+        while shift < self.lanes:
+            vector += shuffle(zero, vector, range(self.lanes - shift, 2 * self.lanes - shift))
+            shift *= 2
+        return vector
+
+
+def integral(job: Job, type: Type, scan: Scan, limits: Limits) -> list[Launch]:
+    lanes = max(limits.vector_bytes // type.itemsize, 4)
+    pitch = round_up(job.width, lanes)
+    bands = min(ceil_div(limits.cores, job.planes), ceil_div(job.height * job.width, _LEAST_BAND))
+    whole = Strips(job, job.width, ceil_div(job.height, bands))
+    above = whole.grid[1] - 1 if scan.down else 0
+    band_totals = Workspace("band totals", job.planes * above * pitch * type.itemsize)
+    shared = {
+        "band_totals": band_totals,
+        "pitch": pitch,
+        "first_row": scan.first_row,
+        "first_column": scan.first_column,
+    }
+    kernel = IntegralKernel(job.ports, type, lanes, scan.down, job.channels * scan.across)
+    scratch_bytes = (2 * pitch + lanes) * type.itemsize
+    launches = [Launch(kernel, whole.grid, whole.arguments() | shared, scratch_bytes, band_totals)]
+    if above:
+        width = round_up(ceil_div(job.width, ceil_div(limits.cores, above)), 4 * lanes)
+        parts = Strips(replace(job, height=above * whole.height), width, whole.height)
+        totals = BandTotalsKernel(job.ports, type, lanes)
+        launches.insert(0, Launch(totals, parts.grid, parts.arguments() | shared, scratch_bytes))
+    return launches

@@ -1,0 +1,211 @@
+"""Sums, minima and maxima over any window, on the GPU.
+
+Small windows are unrolled. For the rest, the recipe is data: one table grows in place in local
+memory, and each thread gathers from it into registers. A window whose halo does not fit is
+staged piece by piece. Large rectangles arrive here as two lines.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from vicinal._compiler.ir import I32, Type
+from vicinal._compiler.language import (
+    Pointer,
+    Value,
+    Variable,
+    barrier,
+    buffer,
+    constant,
+    loop,
+    named,
+    parameter,
+    thread_id,
+    when,
+)
+from vicinal._devices import Limits
+from vicinal._kernels import recipes
+from vicinal._kernels.gpu import unrolled
+from vicinal._kernels.gpu.tile import Tile
+from vicinal._kernels.gpu.tiling import WARP, Tiling, fit, group_size, local_cells
+from vicinal._kernels.job import Job, Launch, Ports
+from vicinal._kernels.numbers import register_type
+from vicinal._kernels.pointwise import Operation, combine, identity
+from vicinal._kernels.recipes import Footprint, Recipe
+
+_LONGEST_UNROLLED_SIDE = 25
+_LARGEST_UNROLLED_MASK = 25
+_LARGEST_REGISTER_ONLY = 25  # a larger rectangle's rows are folded once for the whole tile
+_GROWN = 8  # entries that a thread grows between two barriers
+
+
+def _unrolled_tiling(
+    footprint: Footprint, channels: int, type: Type, limits: Limits
+) -> Tiling | None:
+    if footprint.mask is not None and footprint.mask.size > _LARGEST_UNROLLED_MASK:
+        return None
+    if max(footprint.shape) > _LONGEST_UNROLLED_SIDE:
+        return None
+    return unrolled.tiling_for(footprint.shape, channels, type, limits)
+
+
+def folds_at_once(
+    footprint: Footprint, height: int, channels: int, type: Type, limits: Limits
+) -> bool:
+    """Whether a rectangle can be done in one pass."""
+    return _unrolled_tiling(footprint, channels, type, limits) is not None
+
+
+@dataclass(frozen=True)
+class _Sweeps:
+    operation: Operation
+    sweeps: tuple[Recipe, ...]
+
+    def __call__(self, image: unrolled.Image, channels: int) -> unrolled.Image:
+        fold = functools.partial(combine, self.operation)
+        for recipe in self.sweeps:
+            image = functools.cache(recipes.unroll(recipe, fold, image, channels))
+        return image
+
+
+@dataclass(frozen=True)
+class FoldKernel:
+    ports: Ports
+    operation: Operation
+    cell: Type
+    tiling: Tiling
+
+    @property
+    def name(self) -> str:
+        return f"{self.operation}_by_runs_{self.ports.label}"
+
+    @property
+    def threads(self) -> int:
+        return self.tiling.threads
+
+    def write(self) -> None:
+        tiling = self.tiling
+        tile = Tile(self.ports, tiling, self.cell, slack=WARP * _GROWN)
+        corner = named("corner", tile.cells + (tile.y * tiling.pitch + tile.x))
+        outputs = [
+            row * tiling.down * tiling.pitch + column * tiling.across
+            for row in range(tiling.rows)
+            for column in range(tiling.columns)
+        ]
+        folds = self._identities("fold", len(outputs))
+
+        for piece in loop(0, parameter("piece_count", I32), name="piece"):
+            top, left, rows, columns, first, stop = _fields("pieces", piece, 6)
+            tile.stage(tile.top + top, tile.left + left, rows, columns)
+            barrier()
+            for level in loop(first, stop, name="level"):
+                count, grow, gather, end = _fields("levels", level, 4)
+                self._grow(tile.cells, count, grow, gather)
+                self._gather(folds, corner, outputs, gather, end)
+                barrier()
+
+        for row in range(tiling.rows):
+            values = [fold.value for fold in folds[row * tiling.columns :][: tiling.columns]]
+            tile.emit(tile.y + row * tiling.down, values, self.cell)
+
+    def _identities(self, name: str, count: int) -> list[Variable]:
+        start = constant(identity(self.operation, self.cell), register_type(self.cell))
+        return [Variable(name, start) for _ in range(count)]
+
+    def _gather(
+        self, folds: list[Variable], corner: Pointer, offsets: list[int], first: Value, stop: Value
+    ) -> None:
+        for tap in loop(first, stop, name="tap"):
+            entries = named("entries", corner + buffer("taps", I32)[tap])
+            for fold, offset in zip(folds, offsets, strict=True):
+                entry = entries[offset].cast(register_type(self.cell))
+                fold.value = combine(self.operation, fold.value, entry)
+
+    def _grow(self, table: Pointer, count: Value, first: Value, stop: Value) -> None:
+        """In place: entries read only later ones, so a round needs just one barrier."""
+        warp = min(WARP, self.threads)
+        offsets = [i * warp for i in range(_GROWN)]
+        own = thread_id() // warp * warp * _GROWN + thread_id() % warp
+        for start in loop(0, count, self.threads * _GROWN, name="round"):
+            grown = self._identities("grown", _GROWN)
+            with when(start + own < count):
+                self._gather(grown, table + (start + own), offsets, first, stop)
+            barrier()
+            with when(start + own < count):
+                for entry, offset in zip(grown, offsets, strict=True):
+                    (table + (start + own))[offset] = entry.value.cast(self.cell)
+        barrier()
+
+
+def _fields(name: str, index: Value, count: int) -> list[Value]:
+    return [(buffer(name, I32) + index * count)[i] for i in range(count)]
+
+
+def _shapes(threads: int, cell: Type) -> Iterator[Tiling]:
+    most = 128 // register_type(cell).itemsize  # outputs in a thread's registers
+    for across in (n for n in (8, 16, 32, 64, 128, 256) if n <= threads or n == 8):
+        across = min(across, threads)
+        for columns in (1, 2, 4, 8):
+            for rows in (n for n in (1, 2, 4, 8, 16, 32) if n * columns <= most):
+                yield Tiling(across, threads // across, columns, rows)
+
+
+def _overhead(tiling: Tiling) -> float:
+    """Few outputs cannot pay for a thread's set-up, and short rows waste memory transactions."""
+    return 4 / (tiling.rows * tiling.columns) + 2 * (WARP / min(tiling.across, WARP) - 1)
+
+
+def fold(
+    job: Job, operation: Operation, footprint: Footprint, type: Type, result: Type, limits: Limits
+) -> list[Launch]:
+    """`type` is that of the loaded pixels, and `result` is wide enough for their fold."""
+    if tiling := _unrolled_tiling(footprint, job.channels, result, limits):
+        sweeps, row_pass = recipes.sweeps(operation, footprint), None
+        if len(sweeps) == 2 and math.prod(footprint.shape) > _LARGEST_REGISTER_ONLY:
+            row_pass, sweeps = _Sweeps(operation, sweeps[:1]), sweeps[1:]
+        stencils = row_pass, _Sweeps(operation, sweeps)
+        return [unrolled.launch(operation, job, tiling, footprint.shape, result, stencils, {})]
+
+    # Narrow cells get no more room than 32-bit ones: more groups run at once instead.
+    cells = local_cells(limits, register_type(result)) - WARP * _GROWN
+    least = recipes.LONGEST_SUMMED_RUN if operation == "sum" else 1
+    shapes = _shapes(group_size(limits), result)
+    tiling = fit(shapes, footprint.shape, job.channels, cells, _overhead, least)
+    arguments = job.arguments() | _program(operation, footprint, tiling, job.channels)
+    return [Launch(FoldKernel(job.ports, operation, result, tiling), tiling.grid(job), arguments)]
+
+
+def _program(
+    operation: Operation, footprint: Footprint, tiling: Tiling, channels: int
+) -> dict[str, object]:
+    pieces: list[list[int]] = []
+    levels: list[list[int]] = []
+    taps: list[int] = []
+
+    def cell(offset: recipes.Offset) -> int:
+        return offset[0] * tiling.pitch + offset[1] * channels
+
+    for (top, left), recipe in recipes.pieces(operation, footprint, tiling.room(channels)):
+        spans = recipes.spans(recipe)
+        ends = [
+            (y + sy, x + sx)
+            for (sy, sx), level in zip(spans, recipe, strict=True)
+            for y, x in level.gather
+        ]
+        rows = tiling.height + max(y for y, _ in ends)
+        columns = tiling.width + max(x for _, x in ends) * channels
+        pieces.append([top, left * channels, rows, columns, len(levels), len(levels) + len(recipe)])
+        for span, level in zip(spans, recipe, strict=True):
+            count = (rows - 1) * tiling.pitch + columns - cell(span) if level.grow else 0
+            gather = len(taps) + len(level.grow)
+            levels.append([count, len(taps), gather, gather + len(level.gather)])
+            taps += map(cell, level.grow + level.gather)
+    tables = {"pieces": pieces, "levels": levels, "taps": taps}
+    return {name: np.array(t, np.int32) for name, t in tables.items()} | {
+        "piece_count": len(pieces)
+    }

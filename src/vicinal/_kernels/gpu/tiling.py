@@ -1,0 +1,99 @@
+"""The shape of a work-group's tile, and how it is fitted to a window and a device."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from vicinal._compiler.ir import Type
+from vicinal._devices import DeviceError, Limits
+from vicinal._kernels.job import Job, ceil_div, round_up
+
+WARP = 32
+_GROUP = 256
+_RESERVED_BYTES = 256  # drivers keep a little local memory for themselves
+
+
+@dataclass(frozen=True)
+class Tiling:
+    across: int  # threads
+    down: int
+    columns: int  # outputs of each thread
+    rows: int
+    pitch: int = 0  # the tile in local memory, halo included
+    depth: int = 0
+
+    @property
+    def threads(self) -> int:
+        return self.across * self.down
+
+    @property
+    def width(self) -> int:
+        return self.across * self.columns
+
+    @property
+    def height(self) -> int:
+        return self.down * self.rows
+
+    def grid(self, job: Job) -> tuple[int, int, int]:
+        return ceil_div(job.width, self.width), ceil_div(job.height, self.height), job.planes
+
+    def room(self, channels: int) -> tuple[int, int]:
+        """The largest window that the halo serves."""
+        return self.depth - self.height + 1, (self.pitch - self.width) // channels + 1
+
+
+def group_size(limits: Limits) -> int:
+    return min(_GROUP, 1 << (limits.group_threads.bit_length() - 1))
+
+
+def local_cells(limits: Limits, cell: Type) -> int:
+    return (limits.local_bytes - _RESERVED_BYTES) // cell.itemsize
+
+
+def _coarse(halo: int) -> int:
+    """Round up to one of a few sizes in each octave, so that similar windows share a kernel."""
+    return round_up(halo, max(16, 1 << max(halo.bit_length() - 2, 0)))
+
+
+def _with_halo(shapes: Iterable[Tiling], rise: int, reach: int, cells: int) -> Iterator[Tiling]:
+    for shape in shapes:
+        depth = min(shape.height + _coarse(rise), cells // shape.width)
+        if depth * (shape.width + reach) > cells:
+            depth = min(depth, shape.height + rise)
+        if depth >= shape.height:
+            yield replace(
+                shape, pitch=min(shape.width + _coarse(reach), cells // depth), depth=depth
+            )
+
+
+def fit(
+    shapes: Iterable[Tiling],
+    window: tuple[int, ...],
+    channels: int,
+    cells: int,
+    overhead: Callable[[Tiling], float],
+    least: int = 1,
+) -> Tiling:
+    """The shape with the least staging and `overhead` for each output, in `cells` of memory.
+
+    A window that no halo serves whole is done in pieces, each at least `least` pixels a side.
+    """
+    height, width = window
+
+    def cost(tiling: Tiling) -> float:
+        rows, columns = tiling.room(channels)
+        staged = (tiling.height + min(rows, height) - 1) * tiling.pitch
+        pieces = ceil_div(height, rows) * ceil_div(width, columns)
+        return pieces * staged / (tiling.height * tiling.width) + overhead(tiling)
+
+    usable = [
+        tiling
+        for tiling in _with_halo(shapes, height - 1, (width - 1) * channels, cells)
+        if all(r >= min(n, least) for r, n in zip(tiling.room(channels), window, strict=True))
+    ]
+    if not usable:
+        raise DeviceError(
+            'the device has too little local memory for this window: use device="cpu"'
+        )
+    return min(usable, key=cost)

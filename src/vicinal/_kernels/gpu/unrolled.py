@@ -1,0 +1,154 @@
+"""Small windows on the GPU: the window's shape is compiled in, and neighbours share registers."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeAlias
+
+from vicinal._compiler.ir import Type
+from vicinal._compiler.language import (
+    Pointer,
+    Value,
+    barrier,
+    loop,
+    minimum,
+    named,
+    thread_id,
+    when,
+)
+from vicinal._devices import Limits
+from vicinal._kernels.gpu.tile import PACK, Tile
+from vicinal._kernels.gpu.tiling import WARP, Tiling, group_size, local_cells
+from vicinal._kernels.job import Job, Launch, Planes, Ports, round_up
+from vicinal._kernels.numbers import register_type
+
+Image: TypeAlias = Callable[[int, int], Value]  # by row and element, from a thread's corner
+
+_WIDEST_HALO = 64
+_FIRST_PASS_COLUMNS = 8
+
+
+class Stencil(Protocol):
+    """Makes one image of another, whose pixels are `channels` elements apart."""
+
+    def __call__(self, image: Image, channels: int) -> Image: ...
+
+    def __hash__(self) -> int: ...
+
+
+def _reader(corner: Pointer, pitch: int, shift: int, pack: int) -> Image:
+    @functools.cache
+    def load(y: int, index: int) -> list[Value]:
+        return (corner + (y * pitch + index * pack)).load_packed(pack)
+
+    return lambda y, x: load(y, (x + shift) // pack)[(x + shift) % pack]
+
+
+@dataclass(frozen=True)
+class UnrolledKernel:
+    title: str
+    ports: Ports
+    tiling: Tiling
+    window: tuple[int, ...]
+    channels: int
+    result: Type
+    row_pass: Stencil | None  # runs first, on the whole tile, so that threads do not repeat it
+    stencil: Stencil
+    shift: int
+    packed_loads: bool
+    packed_stores: bool
+
+    @property
+    def name(self) -> str:
+        return f"{self.title}_{self.window[0]}x{self.window[1]}_{self.ports.label}"
+
+    @property
+    def threads(self) -> int:
+        return self.tiling.threads
+
+    def write(self) -> None:
+        tiling, shift = self.tiling, self.shift
+        tile = Tile(self.ports, tiling, register_type(self.result))
+        columns = tiling.width + (self.window[1] - 1) * self.channels
+        if self.packed_loads:
+            tile.stage_packed(tiling.depth, columns, shift)
+        else:
+            tile.stage(tile.top, tile.left, tiling.depth, columns, shift)
+        barrier()
+        if self.row_pass is not None:
+            self._filter_rows(tile, self.row_pass)
+            shift = 0
+
+        pack = PACK if self.packed_stores else 1
+        corner = named("corner", tile.cells + (tile.y * tiling.rows * tiling.pitch + tile.x * pack))
+        image = self.stencil(_reader(corner, tiling.pitch, shift, pack), self.channels)
+        xs = [i // pack * pack * tiling.across + i % pack for i in range(tiling.columns)]
+        for y in range(tiling.rows):
+            values = [image(y, x) for x in xs]
+            tile.emit(tile.y * tiling.rows + y, values, self.result, packed=self.packed_stores)
+
+    def _filter_rows(self, tile: Tile, stencil: Stencil) -> None:
+        """In place. Neighbouring threads take neighbouring rows, whose packs are in other banks."""
+        tiling, span = self.tiling, _FIRST_PASS_COLUMNS
+        rows = tiling.threads * span // tiling.width
+        for first in loop(0, tiling.depth, rows, name="row"):
+            y = first + thread_id() % rows
+            place = minimum(y, tiling.depth - 1) * tiling.pitch + thread_id() // rows * span
+            corner = named("corner", tile.cells + place)
+            image = stencil(_reader(corner, tiling.pitch, self.shift, PACK), self.channels)
+            values = [image(0, x) for x in range(span)]
+            barrier()
+            with when(y < tiling.depth):
+                for x in range(0, span, PACK):
+                    (corner + x).store_packed(values[x : x + PACK])
+        barrier()
+
+
+def tiling_for(
+    window: tuple[int, ...], channels: int, result: Type, limits: Limits
+) -> Tiling | None:
+    """A tile that holds the window's whole halo, if the device has room for one."""
+    rise, reach = window[0] - 1, (window[1] - 1) * channels
+    down, cell = group_size(limits) // WARP, register_type(result)
+    if reach > _WIDEST_HALO or down == 0:
+        return None
+    pitch = (round_up(WARP * PACK + reach + PACK - 1, PACK) // PACK | 1) * PACK
+    for rows in (8, 4, 2)[rise < 6 or cell.itemsize > 4 :]:
+        if pitch * (down * rows + rise) <= local_cells(limits, cell):
+            return Tiling(WARP, down, PACK, rows, pitch, down * rows + rise)
+    return None
+
+
+def launch(
+    title: str,
+    job: Job,
+    tiling: Tiling,
+    window: tuple[int, ...],
+    result: Type,
+    stencils: tuple[Stencil | None, Stencil],
+    arguments: dict[str, Any],
+) -> Launch:
+    shift = job.source.offset % PACK
+    packed_loads = job.source.is_aligned(PACK, -shift)
+    operands = [o for step in job.ports.store for o in step.operands]
+    written = [job.target] + [
+        planes
+        for planes, operand in zip(job.operands, operands, strict=True)
+        if isinstance(planes, Planes) and operand.varies == "by pixel"
+    ]
+    packed_stores = job.width % PACK == 0 and all(planes.is_aligned(PACK) for planes in written)
+    kernel = UnrolledKernel(
+        title,
+        job.ports,
+        tiling,
+        window,
+        job.channels if window[1] > 1 else 1,
+        result,
+        *stencils,
+        shift if packed_loads else 0,
+        packed_loads,
+        packed_stores,
+    )
+    return Launch(kernel, tiling.grid(job), job.arguments() | arguments)

@@ -1,0 +1,169 @@
+"""What the planner asks of a schedule, and what it gets back.
+
+A job is a stack of planes. A plane's rows are dense runs of elements; interleaved channels are
+just a wider row, whose taps lie `channels` apart. Output (y, x) reads a window whose first
+cell is input *position* (y, x). Positions that lie past the edge of the image are sent
+elsewhere by a small table, so kernels know nothing of border modes, regions or tiles.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal._compiler.build import Description
+from vicinal._compiler.ir import Type
+from vicinal._kernels.pointwise import Pointwise
+
+OUTSIDE = -(2**63)  # in a table of margins: there is no pixel, use the fill value
+
+
+class Operand(NamedTuple):
+    """A further input of the store function."""
+
+    type: Type
+    varies: Literal["by pixel", "by row", "never"]
+
+
+class Step(NamedTuple):
+    function: Pointwise
+    position: int  # of the value being stored, among the function's arguments
+    operands: tuple[Operand, ...]  # the other arguments
+
+
+@dataclass(frozen=True)
+class Ports:
+    """The load and store functions of a kernel. Types are those of storage."""
+
+    source: Type
+    load: tuple[Pointwise, ...]
+    store: tuple[Step, ...]
+    target: Type
+
+    @property
+    def label(self) -> str:
+        return f"{self.source.name}_to_{self.target.name}"
+
+
+@dataclass(frozen=True, eq=False)
+class Slot:
+    """Stands for memory until a plan runs."""
+
+    name: str
+
+
+@dataclass(frozen=True, eq=False)
+class Workspace(Slot):
+    """Memory that launches hand to each other."""
+
+    size: int
+
+
+@dataclass(frozen=True, eq=False)
+class Table(Slot):
+    """Memory that is filled once, when the plan is made."""
+
+    values: NDArray[Any]
+
+
+class Planes(NamedTuple):
+    """Where a stack of planes lies, in elements."""
+
+    slot: Slot
+    offset: int
+    pitch: int
+    stride: int
+
+    def arguments(self, name: str) -> dict[str, Any]:
+        return {
+            name: self.slot,
+            f"{name}_offset": self.offset,
+            f"{name}_pitch": self.pitch,
+            f"{name}_stride": self.stride,
+        }
+
+    def is_aligned(self, count: int, shift: int = 0) -> bool:
+        return (self.offset + shift) % count == self.pitch % count == self.stride % count == 0
+
+
+class Reach(NamedTuple):
+    """One axis of input positions: those from `start` to `stop` lie where they seem to."""
+
+    start: int
+    stop: int
+    margins: NDArray[np.int64]  # where each of the others lies, or OUTSIDE
+
+    @classmethod
+    def plain(cls, length: int) -> Reach:
+        return cls(0, length, np.empty(0, np.int64))
+
+    @property
+    def length(self) -> int:
+        return self.stop - self.start + len(self.margins)
+
+    def arguments(self, name: str) -> dict[str, Any]:
+        return {
+            f"{name}_start": self.start,
+            f"{name}_stop": self.stop,
+            f"{name}_last": self.length - 1,
+            f"{name}_margins": self.margins,
+        }
+
+
+@dataclass(frozen=True)
+class Job:
+    ports: Ports
+    planes: int
+    height: int
+    width: int  # in elements
+    channels: int
+    source: Planes
+    rows: Reach
+    columns: Reach
+    fill: int | float  # after the load function
+    operands: tuple[Planes | np.generic, ...]
+    target: Planes
+
+    def arguments(self) -> dict[str, Any]:
+        arguments = {
+            "height": self.height,
+            "width": self.width,
+            "channels": self.channels,
+            "fill": self.fill,
+            **self.source.arguments("source"),
+            **self.rows.arguments("row"),
+            **self.columns.arguments("column"),
+            **self.target.arguments("target"),
+        }
+        for index, operand in enumerate(self.operands):
+            name = f"operand{index}"
+            arguments |= operand.arguments(name) if isinstance(operand, Planes) else {name: operand}
+        return arguments
+
+
+class Scan(NamedTuple):
+    """The directions that an integral sums in, and the first of its outputs to be stored."""
+
+    down: bool
+    across: bool
+    first_row: int
+    first_column: int
+
+
+class Launch(NamedTuple):
+    kernel: Description
+    grid: tuple[int, int, int]
+    arguments: dict[str, Any]  # numbers, slots, and arrays to copy to the device
+    scratch: int = 0  # bytes for each CPU thread
+    spent: Workspace | None = None  # no later launch needs it
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def round_up(a: int, multiple: int) -> int:
+    return ceil_div(a, multiple) * multiple

@@ -1,0 +1,106 @@
+"""A kernel's side of a job: all input comes through `Source`, all output through `Target`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from vicinal._compiler.ir import I64, Type
+from vicinal._compiler.language import (
+    Pointer,
+    Value,
+    Variable,
+    buffer,
+    minimum,
+    named,
+    parameter,
+    select,
+    when,
+)
+from vicinal._kernels.job import OUTSIDE, Operand, Ports
+
+
+def _row(name: str, type: Type, plane: Value, y: Value, *, writable: bool = False) -> Pointer:
+    first = parameter(f"{name}_offset", I64) + plane.cast(I64) * parameter(f"{name}_stride", I64)
+    pitch = parameter(f"{name}_pitch", I64)
+    return buffer(name, type, writable=writable) + (first + y.cast(I64) * pitch)
+
+
+class Axis:
+    """The input positions along one axis. See `Reach`."""
+
+    def __init__(self, name: str, index: Type) -> None:
+        self._name = name
+        self.start, self.stop, self.last = (
+            parameter(f"{name}_{part}", index) for part in ("start", "stop", "last")
+        )
+
+    def holds(self, first: Value, count: Value | int) -> Value:
+        """Whether all of these positions lie where they seem to."""
+        return (first >= self.start) & (first + count <= self.stop)
+
+    def locate(self, position: Value) -> tuple[Value, Value]:
+        """Where a position lies, and whether it is outside. The place is always safe to read."""
+        position = minimum(position, self.last)  # a block of outputs may overhang the job
+        place = Variable(self._name, position.cast(I64))
+        with when((position < self.start) | (position >= self.stop)):
+            index = select(position < self.start, position, position - (self.stop - self.start))
+            place.value = buffer(f"{self._name}_margins", I64)[index]
+        outside = named("outside", place.value.equals(OUTSIDE))
+        return select(outside, self.start.cast(I64), place.value), outside
+
+
+class Source:
+    """One plane of a job's input, as values of the type `cell`."""
+
+    def __init__(self, ports: Ports, plane: Value, cell: Type) -> None:
+        self._ports, self._plane, self._cell = ports, plane, cell
+        self.rows, self.columns = Axis("row", plane.type), Axis("column", plane.type)
+        self.fill = parameter("fill", cell)
+
+    def row(self, y: Value) -> Pointer:
+        return _row("source", self._ports.source, self._plane, y)
+
+    def finish(self, stored: Value) -> Value:
+        """The load function."""
+        for function in self._ports.load:
+            stored = function(stored)
+        return stored.cast(self._cell)
+
+
+class Target:
+    """One row of a job's output, which takes values of the type `result`."""
+
+    def __init__(self, ports: Ports, plane: Value, y: Value, result: Type) -> None:
+        self._ports, self._result = ports, result
+        self.row = named("target_row", _row("target", ports.target, plane, y, writable=True))
+        operands = [operand for step in ports.store for operand in step.operands]
+        self._operands = [self._open(f"operand{i}", o, plane, y) for i, o in enumerate(operands)]
+
+    @staticmethod
+    def _open(name: str, operand: Operand, plane: Value, y: Value) -> Pointer | Value:
+        if operand.varies == "never":
+            return parameter(name, operand.type)
+        row = _row(name, operand.type, plane, y)
+        return row if operand.varies == "by pixel" else row[0]
+
+    def _finish(self, value: Value, read: Callable[[Pointer], Value]) -> Value:
+        """The store function."""
+        value = value.cast(self._result)
+        operands = (read(o) if isinstance(o, Pointer) else o for o in self._operands)
+        for step in self._ports.store:
+            arguments = [next(operands) for _ in step.operands]
+            arguments.insert(step.position, value)
+            value = step.function(*arguments)
+        return value
+
+    def store(
+        self, x: Value, value: Value, mask: Value | None = None, *, streaming: bool = False
+    ) -> None:
+        value = self._finish(value, lambda row: (row + x).load(value.lanes, mask))
+        (self.row + x).store(value, mask, streaming=streaming)
+
+    def store_packed(self, x: Value, values: Sequence[Value]) -> None:
+        def lane(i: int) -> Value:
+            return self._finish(values[i], lambda row: (row + x).load_packed(len(values))[i])
+
+        (self.row + x).store_packed([lane(i) for i in range(len(values))])

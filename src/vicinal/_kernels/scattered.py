@@ -1,0 +1,145 @@
+"""Kernels whose outputs are a plain list, each read from places of its own."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal._compiler.ir import I64, Type
+from vicinal._compiler.language import (
+    Value,
+    buffer,
+    group_id,
+    loop,
+    minimum,
+    parameter,
+    task_id,
+    thread_id,
+    when,
+)
+from vicinal._devices import Limits
+from vicinal._kernels.gpu.tiling import group_size
+from vicinal._kernels.job import Launch, Slot, ceil_div
+from vicinal._kernels.numbers import decode, encode, integer, is_float, storage
+
+_TASK = 4096  # items
+
+
+def _threads(limits: Limits) -> int:
+    """The size of a work-group, or 0 on a CPU."""
+    return group_size(limits) if limits.group_threads else 0
+
+
+def _items(threads: int) -> Iterator[Value]:
+    count = parameter("count", I64)
+    if threads:
+        item = group_id(0).cast(I64) * threads + thread_id().cast(I64)
+        with when(item < count):
+            yield item
+    else:
+        yield from loop(task_id() * _TASK, minimum(task_id() * _TASK + _TASK, count))
+
+
+def _offsets(item: Value, axes: int, names: Sequence[str]) -> list[Value]:
+    """Where an item lies in each named array. Axis 0 is the outermost."""
+    offsets = [parameter(f"{name}_offset", I64) for name in names]
+    for axis in reversed(range(axes)):
+        outer = item // parameter(f"extent{axis}", I64)
+        index = item - outer * parameter(f"extent{axis}", I64) if axis else item
+        for i, name in enumerate(names):
+            offsets[i] += index * parameter(f"{name}_stride{axis}", I64)
+        item = outer
+    return offsets
+
+
+@dataclass(frozen=True)
+class Strided:
+    """An array in a slot, in elements."""
+
+    slot: Slot
+    offset: int
+    strides: Sequence[int]
+
+    def arguments(self, name: str) -> dict[str, Any]:
+        strides = {f"{name}_stride{axis}": stride for axis, stride in enumerate(self.strides)}
+        return {name: self.slot, f"{name}_offset": self.offset, **strides}
+
+
+def _launch(
+    kernel: CopyKernel | BoxSumsKernel, shape: Sequence[int], arguments: dict[str, Any]
+) -> Launch:
+    count = math.prod(shape)
+    extents = {f"extent{axis}": extent for axis, extent in enumerate(shape)}
+    grid = ceil_div(count, kernel.threads or _TASK), 1, 1
+    return Launch(kernel, grid, {"count": count, **extents, **arguments})
+
+
+@dataclass(frozen=True)
+class CopyKernel:
+    type: Type
+    axes: int
+    threads: int
+
+    @property
+    def name(self) -> str:
+        return f"copy_{self.axes}d_{self.type.name}"
+
+    def write(self) -> None:
+        for item in _items(self.threads):
+            source, target = _offsets(item, self.axes, ("source", "target"))
+            buffer("target", self.type, writable=True)[target] = buffer("source", self.type)[source]
+
+
+def copy(
+    source: Strided, target: Strided, shape: Sequence[int], size: int, limits: Limits
+) -> Launch:
+    kernel = CopyKernel(integer("u", size), len(shape), _threads(limits))
+    return _launch(kernel, shape, source.arguments("source") | target.arguments("target"))
+
+
+@dataclass(frozen=True)
+class BoxSumsKernel:
+    """Sums boxes from the corners of a summed-area table. Axis 0 counts the boxes."""
+
+    type: Type
+    corners: int
+    axes: int
+    threads: int
+
+    @property
+    def name(self) -> str:
+        return f"rect_sums_{self.type.name}"
+
+    def write(self) -> None:
+        stored = storage(self.type) if is_float(self.type) else integer("u", self.type.itemsize)
+        for item in _items(self.threads):
+            place, box = _offsets(item, self.axes, ("table", "corners"))
+            table, corners = buffer("table", stored) + place, buffer("corners", I64) + box
+            values = [table[corners[i]] for i in range(self.corners)]
+            if is_float(self.type):
+                values = [decode(value, self.type) for value in values]
+            while len(values) > 1:  # unsigned, so a table that has wrapped still gives true sums
+                values = [high - low for low, high in zip(values[::2], values[1::2], strict=True)]
+            result = encode(values[0], self.type) if is_float(self.type) else values[0]
+            buffer("target", stored, writable=True)[item] = result
+
+
+def box_sums(
+    table: Strided,
+    corners: NDArray[np.int64],
+    target: Slot,
+    shape: Sequence[int],
+    type: Type,
+    limits: Limits,
+) -> Launch:
+    """`corners` has a row of offsets for each box. `table` has a stride of 0 along the boxes."""
+    kernel = BoxSumsKernel(type, corners.shape[1], len(shape), _threads(limits))
+    by_box = Strided(target, 0, [corners.shape[1], *[0] * (len(shape) - 1)]).arguments("corners")
+    return _launch(
+        kernel, shape, table.arguments("table") | by_box | {"corners": corners, "target": target}
+    )

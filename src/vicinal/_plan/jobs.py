@@ -1,0 +1,227 @@
+"""Lays a pass over a box out as jobs, which are stacks of planes of dense rows."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from vicinal._devices import Device, Limits
+from vicinal._graph.nodes import Constant, Correlate, Fold, Integral, Node, Stencil
+from vicinal._graph.regions import Box, fold_back, region_of
+from vicinal._kernels.job import (
+    OUTSIDE,
+    Job,
+    Launch,
+    Operand,
+    Planes,
+    Ports,
+    Reach,
+    Scan,
+    Step,
+    Table,
+)
+from vicinal._kernels.numbers import storage
+from vicinal._kernels.schedules import MOST_SCANNED_CHANNELS, schedules_for
+from vicinal._plan import tiles
+from vicinal._plan.fuse import Pass
+from vicinal._plan.views import Order, View, dense_strides, inside
+
+SHORTEST_ROW = 16  # elements; with fewer inside it, a filter axis runs along the rows
+_LONG_ROW = 4096
+
+
+@dataclass(frozen=True)
+class _Frame:
+    """The part that each axis plays. Those not named here are a batch."""
+
+    down: int | None  # the filter axis that counts rows
+    across: int | None  # the filter axis along them
+    run: Order  # the axes that make up a row
+
+    @classmethod
+    def choose(cls, stencil: Stencil, box: Box, views: Sequence[View], order: Order) -> _Frame:
+        *down, axis = stencil.window.axes
+        inner = inside(order, axis)
+        channels = math.prod(len(box[a]) for a in inner)
+        most = MOST_SCANNED_CHANNELS if isinstance(stencil, Integral) else SHORTEST_ROW - 1
+
+        def is_dense(axes: Order) -> bool:
+            return all(view.is_dense(box, axes) for view in views)
+
+        if down or (channels <= most and is_dense((axis, *inner))):
+            assert is_dense((axis, *inner))
+            return cls(down[0] if down else None, axis, (axis, *inner))
+        run: Order = ()
+        for outer in reversed(inner):
+            length = math.prod(len(box[a]) for a in run)
+            repeats_weights = length >= SHORTEST_ROW and outer == _channel_axis(stencil)
+            if length >= _LONG_ROW or repeats_weights or not is_dense((outer, *run)):
+                break
+            run = (outer, *run)
+        return cls(axis, None, run)
+
+    def flatten(self, window: tuple[int, ...]) -> tuple[int, int]:
+        return (1 if self.down is None else window[0], 1 if self.across is None else window[-1])
+
+
+def _channel_axis(stencil: Stencil) -> int | None:
+    return stencil.channel_axis if isinstance(stencil, Correlate) else None
+
+
+class _Batch(NamedTuple):
+    """Batch axes that step through memory as one."""
+
+    length: int
+    strides: tuple[int, ...]  # in each view, and last in the channels of the weights
+
+
+def launches(
+    step: Pass, box: Box, views: Mapping[Node, View], order: Order, device: Device, limits: Limits
+) -> Iterator[Launch]:
+    in_memory = [views[node] for node in (*step.reads, step.output)]
+    frame = _Frame.choose(step.stencil, step.stencil.computes(box), in_memory, order)
+    outer = tuple(axis for axis in order if axis not in frame.run[1:])
+    for piece in tiles.launches(box, step.stencil, outer, frame.down, device):
+        for job, channel in _jobs(step, piece, frame, views, order):
+            yield from _schedule(step.stencil, job, piece, frame, channel, limits)
+
+
+def _schedule(
+    stencil: Stencil, job: Job, box: Box, frame: _Frame, channel: int, limits: Limits
+) -> list[Launch]:
+    schedules, window = schedules_for(limits), frame.flatten(stencil.window.shape)
+    if isinstance(stencil, Fold):
+        footprint, loaded = stencil.footprint.reshape(window), stencil.inputs[0].dtype
+        return schedules.fold(job, stencil.operation, footprint, loaded, stencil.dtype, limits)
+    if isinstance(stencil, Correlate):
+        weights, axis = stencil.weights.reshape(*window, -1), stencil.channel_axis
+        if axis is not None and axis in frame.run:
+            repeats = math.prod(len(box[a]) for a in inside(frame.run, axis))
+            weights = weights[..., box[axis].start : box[axis].stop].repeat(repeats, axis=2)
+        elif axis is not None:
+            weights = weights[..., box[axis].start + channel, None]
+        return schedules.correlate(job, weights, limits)
+    row, column = (None if a is None else box[a].start for a in (frame.down, frame.across))
+    scan = Scan(row is not None, column is not None, row or 0, (column or 0) * job.channels)
+    return schedules.integral(job, stencil.dtype, scan, limits)
+
+
+def _jobs(
+    step: Pass, box: Box, frame: _Frame, views: Mapping[Node, View], order: Order
+) -> Iterator[tuple[Job, int]]:
+    """Each job, with its channel if the channels are planes with weights of their own."""
+    stencil, source = step.stencil, views[step.source]
+    computed = stencil.computes(box)
+    operands = {node: _operand(node, box, frame, views, order) for node in step.operands}
+    stores = [views[step.output], *(view for _, view in operands.values() if view)]
+    width = math.prod(len(computed[axis]) for axis in frame.run)
+    channels = 1 if frame.across is None else width // len(computed[frame.across])
+
+    unfiltered = [axis for axis in order if axis not in stencil.window.axes]
+    corners = [source.corner(box, unfiltered), *(view.corner(box) for view in stores), 0]
+    reaches = {}
+    for axis in stencil.window.axes:
+        scale = channels if axis == frame.across else 1
+        base, reaches[axis] = _reach(stencil, axis, computed[axis], source, scale)
+        corners[0] += base * (channels if axis == frame.across else source.strides[axis])
+
+    def batch(axis: int) -> _Batch:
+        strides = (view.strides[axis] for view in (source, *stores))
+        return _Batch(len(computed[axis]), (*strides, int(axis == _channel_axis(stencil))))
+
+    batches = _merged([batch(a) for a in unfiltered if a not in frame.run and len(box[a]) > 1])
+    single = _Batch(1, (0,) * len(corners))
+    shared = [b for b in batches if not b.strides[-1]] + [single, single]
+    rows = shared.pop(0) if frame.down is None else batch(frame.down)
+    planes = max(shared, key=lambda b: b.length)
+    looped = [b for b in batches if b is not rows and b is not planes]
+    steps = [rows.length if frame.down is not None else tiles.GRID_LIMIT, tiles.GRID_LIMIT]
+    ranges = [range(0, b.length, n) for b, n in zip((rows, planes), steps, strict=True)]
+
+    store = tuple(
+        Step(
+            node.function, own, tuple(operands[n][0] for i, n in enumerate(node.inputs) if i != own)
+        )
+        for node, own in step.store
+    )
+    ports = Ports(storage(step.source.dtype), step.load, store, storage(step.output.dtype))
+    for starts in itertools.product(*ranges, *(range(b.length) for b in looped)):
+        moves = list(zip(starts, (rows, planes, *looped), strict=True))
+        offsets = [c + sum(n * b.strides[i] for n, b in moves) for i, c in enumerate(corners)]
+        stacks = {
+            view: Planes(view.slot, offsets[i], rows.strides[i], planes.strides[i])
+            for i, view in enumerate(stores, 1)
+        }
+        height = min(rows.length - starts[0], steps[0])
+        job = Job(
+            ports=ports,
+            planes=min(planes.length - starts[1], steps[1]),
+            height=height,
+            width=width,
+            channels=channels,
+            source=Planes(source.slot, offsets[0], rows.strides[0], planes.strides[0]),
+            rows=Reach.plain(height) if frame.down is None else reaches[frame.down],
+            columns=Reach.plain(width) if frame.across is None else reaches[frame.across],
+            fill=stencil.fill,
+            operands=tuple(_argument(n, operands[n][1], stacks) for n in step.operands),
+            target=stacks[stores[0]],
+        )
+        yield job, offsets[-1]
+
+
+def _argument(node: Node, view: View | None, stacks: Mapping[View, Planes]) -> Planes | np.generic:
+    if view is not None:
+        return stacks[view]
+    assert isinstance(node, Constant)
+    return node.values.reshape(-1)[0]  # type: ignore[no-any-return]
+
+
+def _merged(batches: list[_Batch]) -> list[_Batch]:
+    """Innermost first."""
+    merged: list[_Batch] = []
+    for batch in reversed(batches):
+        if merged and batch.strides == tuple(s * merged[-1].length for s in merged[-1].strides):
+            merged[-1] = _Batch(merged[-1].length * batch.length, merged[-1].strides)
+        else:
+            merged.append(batch)
+    return merged
+
+
+def _reach(
+    stencil: Stencil, axis: int, outputs: range, source: View, scale: int
+) -> tuple[int, Reach]:
+    """The index at which the first position would be stored, and where the positions lie."""
+    window, length = stencil.window, stencil.inputs[0].shape[axis]
+    before, core, after = window.reach(axis, outputs, length)
+    base = (source.place(axis, core.start) if core else 0) - len(before)
+    indices = np.concatenate([np.arange(span.start, span.stop) for span in (before, after)])
+    if window.border == "constant":
+        margins = np.full(len(indices) * scale, OUTSIDE, np.int64)
+    else:
+        places = source.places(axis, fold_back(window.border, indices, length)) - base
+        margins = (places[:, None] * scale + np.arange(scale)).ravel()
+    return base, Reach(len(before) * scale, (len(before) + len(core)) * scale, margins)
+
+
+def _operand(
+    node: Node, box: Box, frame: _Frame, views: Mapping[Node, View], order: Order
+) -> tuple[Operand, View | None]:
+    """A constant is spelt out along the rows, if it varies there, and nowhere else."""
+    type = storage(node.dtype)
+    if not isinstance(node, Constant):
+        return Operand(type, "by pixel"), views[node]
+    if node.values.size == 1:
+        return Operand(type, "never"), None
+    varying = {axis for axis, length in enumerate(node.values.shape) if length > 1}
+    by_pixel = bool(varying & set(frame.run))
+    varying |= set(frame.run if by_pixel else ())
+    part = tuple(slice(s.start, s.stop if a in varying else s.start + 1) for a, s in enumerate(box))
+    values = np.broadcast_to(node.values, node.shape)[part]
+    strides = [s * (a in varying) for a, s in enumerate(dense_strides(values.shape, order))]
+    view = View(Table("constant", values.transpose(order)), region_of(box), tuple(strides))
+    return Operand(type, "by pixel" if by_pixel else "by row"), view

@@ -1,0 +1,136 @@
+"""A plan as a list of steps that are ready to run, so that a warm call decides nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal._compiler.build import build
+from vicinal._devices import Device, Memory
+from vicinal._graph.regions import Region
+from vicinal._kernels.job import Launch, Slot, Table, Workspace
+from vicinal._plan.views import Layout, Order
+
+IMAGE, RESULT = Slot("image"), Slot("result")
+
+_Step: TypeAlias = Callable[[Device, list[Memory], Any, Any], None]
+
+
+@dataclass(frozen=True)
+class _Run:
+    executable: object
+    buffers: tuple[int, ...]
+    parameters: bytes
+    grid: tuple[int, int, int]
+    scratch: int
+
+    def __call__(self, device: Device, memories: list[Memory], image: Any, result: Any) -> None:
+        buffers = [memories[i] for i in self.buffers]
+        device.launch(self.executable, buffers, self.parameters, self.grid, self.scratch)
+
+
+@dataclass(frozen=True)
+class _Fetch:
+    """Copies a region of the caller's NumPy array into dense memory."""
+
+    region: Region
+    order: Order
+    memory: int
+
+    def __call__(self, device: Device, memories: list[Memory], image: Any, result: Any) -> None:
+        image = image[tuple(slice(spans[0].start, spans[-1].stop) for spans in self.region)]
+        for axis, spans in enumerate(self.region):
+            if len(spans) > 1:
+                cuts = [slice(s.start - spans[0].start, s.stop - spans[0].start) for s in spans]
+                image = np.concatenate([image[(*[slice(None)] * axis, c)] for c in cuts], axis)
+        device.write(memories[self.memory], image.transpose(self.order))
+
+
+@dataclass(frozen=True)
+class _Deliver:
+    """Copies dense memory into a part of the caller's NumPy array."""
+
+    part: tuple[slice, ...]
+    order: Order
+    memory: int
+
+    def __call__(self, device: Device, memories: list[Memory], image: Any, result: Any) -> None:
+        device.read(memories[self.memory], 0, result[self.part].transpose(self.order))
+
+
+@dataclass
+class Program:
+    """It holds no state of a run, so threads can share it."""
+
+    device: Device
+    result: Layout  # where the caller gives no `out`
+    size: int = 0  # roughly, in bytes
+    _steps: list[_Step] = field(default_factory=list)
+    _memories: list[Memory] = field(default_factory=lambda: [None, None])
+    _workspaces: dict[int, int] = field(default_factory=dict)  # sizes, by index of memory
+
+    def new_array(self) -> NDArray[Any]:
+        return np.ndarray(self.result.shape, self.result.dtype, strides=self.result.strides)
+
+    def run(self, image: Any, result: Any, image_memory: Memory, result_memory: Memory) -> None:
+        """The arrays serve copies through NumPy, and their memories serve kernels."""
+        device, memories = self.device, self._memories.copy()
+        memories[0], memories[1] = image_memory, result_memory
+        for index, size in self._workspaces.items():
+            memories[index] = device.allocate(size)
+        for step in self._steps:
+            step(device, memories, image, result)
+
+
+class Recorder:
+    """Writes a program. Workspaces whose turn is over lend their memory to later ones."""
+
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._slots = {IMAGE: 0, RESULT: 1}
+        self._tables: dict[bytes, int] = {}
+        self._free: list[int] = []
+
+    def launch(self, launch: Launch) -> None:
+        compiled, arguments = build(launch.kernel, self._program.device), launch.arguments
+        values = tuple(arguments[name] for name in compiled.struct.names or ())
+        parameters = np.array(values, compiled.struct).tobytes()
+        buffers = tuple(self._memory(arguments[name]) for name in compiled.buffers)
+        self._add(_Run(compiled.executable, buffers, parameters, launch.grid, launch.scratch))
+        self.release(launch.spent)
+
+    def fetch(self, region: Region, order: Order, slot: Slot) -> None:
+        self._add(_Fetch(region, order, self._memory(slot)))
+
+    def deliver(self, part: tuple[slice, ...], order: Order, slot: Slot) -> None:
+        self._add(_Deliver(part, order, self._memory(slot)))
+
+    def release(self, slot: Slot | None) -> None:
+        if isinstance(slot, Workspace) and slot in self._slots:
+            self._free.append(self._slots.pop(slot))
+
+    def _add(self, step: _Step) -> None:
+        self._program._steps.append(step)
+        self._program.size += 1024
+
+    def _new_memory(self, memory: Memory) -> int:
+        self._program._memories.append(memory)
+        return len(self._program._memories) - 1
+
+    def _memory(self, slot: Slot | NDArray[Any]) -> int:
+        program = self._program
+        if isinstance(slot, Table | np.ndarray):
+            values = slot.values if isinstance(slot, Table) else slot
+            if (content := values.tobytes()) not in self._tables:
+                self._tables[content] = self._new_memory(program.device.upload(values))
+                program.size += len(content)
+            return self._tables[content]
+        if slot not in self._slots:
+            assert isinstance(slot, Workspace)
+            self._slots[slot] = index = self._free.pop() if self._free else self._new_memory(None)
+            program._workspaces[index] = max(program._workspaces.get(index, 0), slot.size)
+        return self._slots[slot]

@@ -1,0 +1,104 @@
+"""Where pixels lie in memory."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal._compiler.ir import Type
+from vicinal._devices import Device
+from vicinal._graph.regions import Box, Region
+from vicinal._kernels.job import Slot
+
+Order: TypeAlias = tuple[int, ...]  # axes as they nest in memory, outermost first
+
+
+class Layout(NamedTuple):
+    """All that a plan depends on in one of the caller's arrays."""
+
+    shape: tuple[int, ...]
+    dtype: Type
+    strides: tuple[int, ...]  # in bytes
+    offset: int  # in elements
+    is_numpy: bool
+    is_aligned: bool = True
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    def is_addressable(self, device: Device) -> bool:
+        """Whether the device's kernels can use the array's own memory."""
+        return not self.is_numpy or (device.is_host and self.is_aligned and self.dtype.isnative)
+
+
+def memory_order(layout: Layout, filter_axes: Iterable[int]) -> Order:
+    """Follow the array, unless that swaps two filter axes: their order is that of the sums."""
+    plain = tuple(range(len(layout.shape)))
+    long = [axis for axis in plain if layout.shape[axis] > 1]
+    nested = iter(sorted(long, key=lambda axis: -abs(layout.strides[axis])))
+    order = tuple(next(nested) if axis in long else axis for axis in plain)
+    places = [order.index(axis) for axis in sorted(filter_axes)]
+    is_broadcast = any(layout.strides[axis] == 0 for axis in long)
+    return plain if is_broadcast or places != sorted(places) else order
+
+
+def inside(order: Order, axis: int) -> Order:
+    """The axes that are interleaved with `axis`, as a photo's channels are with its columns."""
+    return order[order.index(axis) + 1 :]
+
+
+def dense_strides(shape: Sequence[int], order: Order) -> tuple[int, ...]:
+    return tuple(math.prod(shape[i] for i in inside(order, axis)) for axis in range(len(shape)))
+
+
+def dense_layout(shape: tuple[int, ...], dtype: Type, order: Order, *, is_numpy: bool) -> Layout:
+    strides = tuple(dtype.itemsize * stride for stride in dense_strides(shape, order))
+    return Layout(shape, dtype, strides, 0, is_numpy)
+
+
+def shape_of(region: Region) -> tuple[int, ...]:
+    return tuple(sum(map(len, spans)) for spans in region)
+
+
+@dataclass(frozen=True)
+class View:
+    """A region of an image in a slot. Along each axis, its spans follow each other."""
+
+    slot: Slot
+    region: Region
+    strides: tuple[int, ...]  # in elements
+    offset: int = 0
+
+    def places(self, axis: int, indices: NDArray[np.int64]) -> NDArray[np.int64]:
+        """Turn indices of the image into indices of the stored array."""
+        return indices - self._skipped(axis, indices)
+
+    def place(self, axis: int, index: int) -> int:
+        return index - int(self._skipped(axis, index))
+
+    def _skipped(self, axis: int, index: NDArray[np.int64] | int) -> NDArray[np.int64] | int:
+        skipped: NDArray[np.int64] | int = 0
+        end = 0
+        for span in self.region[axis]:
+            skipped, end = skipped + (index >= span.start) * (span.start - end), span.stop
+        return skipped
+
+    def corner(self, box: Box, axes: Iterable[int] | None = None) -> int:
+        """The offset of a box's first pixel: along all axes, or only those given."""
+        axes = range(len(box)) if axes is None else axes
+        return self.offset + sum(self.place(a, box[a].start) * self.strides[a] for a in axes)
+
+    def is_dense(self, box: Box, axes: Order) -> bool:
+        """Whether these axes of a box make one run of elements."""
+        shape, step = shape_of(self.region), 1
+        for axis in reversed(axes):
+            if shape[axis] > 1 and self.strides[axis] != step:
+                return False
+            step *= len(box[axis])
+        return True
