@@ -25,6 +25,7 @@ class DeviceInfo:
 
     name: str
     description: str
+    is_gpu: bool
     has_float64: bool
 
     def __str__(self) -> str:
@@ -40,7 +41,7 @@ def devices() -> list[DeviceInfo]:
     >>> str(vc.devices()[0])
     'cpu'
     """
-    return [DeviceInfo(d.name, d.description, d.has_float64) for d in survey()[0]]
+    return [DeviceInfo(d.name, d.description, d.is_gpu, d.has_float64) for d in survey()[0]]
 
 
 def choose_device(asked: object, home: Device | None) -> Device:

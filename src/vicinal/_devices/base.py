@@ -42,6 +42,7 @@ class Device(ABC):
     language: str
     has_float64: bool
     limits: Limits
+    is_gpu: bool = False  # an OpenCL device may be the CPU over again
     is_host: bool = False  # NumPy arrays serve as its memory
 
     def __str__(self) -> str:

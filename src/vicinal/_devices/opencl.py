@@ -82,6 +82,7 @@ class OpenCl(Device):
     def __init__(self, name: str, handle: Any) -> None:
         self.name, self._handle = name, handle
         self.description = f"{handle.name.strip()} ({handle.platform.name.strip()})"
+        self.is_gpu = bool(handle.type & cl.device_type.GPU)
         self.has_float64 = "cl_khr_fp64" in handle.extensions.split()
         self.limits = Limits(
             cores=handle.max_compute_units,

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import pickle
 import threading
+import warnings
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
-from typing import Any, get_type_hints
+from typing import Any, NamedTuple, get_type_hints
 
 import numpy as np
 
@@ -30,7 +31,13 @@ from vicinal._plan import Layout, Program, plan
 _CACHE_BYTES = 32 << 20
 _MOST_PROGRAMS = 256
 
-_programs: dict[Hashable, Program] = {}
+
+class _Planned(NamedTuple):
+    program: Program
+    doubts: list[str]  # to warn of, on every call
+
+
+_programs: dict[Hashable, _Planned] = {}
 _lock = threading.Lock()
 
 
@@ -56,20 +63,18 @@ class Filter:
 
         overlaps = out is not None and _overlap(image, out)
         layouts = layout_of(image), None if out is None else layout_of(out)
-        try:
-            # Pickles tell 1 from 1.0 and 0.0 from −0.0, and see inside arrays. None is ever loaded.
-            signature = pickle.dumps((arguments, keywords), pickle.HIGHEST_PROTOCOL)
-        except (pickle.PicklingError, TypeError, AttributeError):
-            signature = None
+        signature = _signature(arguments, keywords)
         key = self, signature, layouts, overlaps, device
-        program = _programs.get(key)
-        if program is None:
-            program = self._plan(
-                arguments, keywords | typed_as(out, keywords), *layouts, overlaps, device
-            )
+        planned = _programs.get(key)
+        if planned is None:
+            keywords |= typed_as(out, keywords)
+            planned = self._plan(arguments, keywords, *layouts, overlaps, device)
             if signature is not None:
-                program.size += len(signature)
-                _remember(key, program)
+                planned.program.size += len(signature)
+                _remember(key, planned)
+        program, doubts = planned
+        for doubt in doubts:
+            warnings.warn(doubt, stacklevel=3)
         return hand_over(run(program, image, None), out) if overlaps else run(program, image, out)
 
     def _plan(
@@ -80,16 +85,27 @@ class Filter:
         out: Layout | None,
         overlaps: bool,
         device: Device,
-    ) -> Program:
+    ) -> _Planned:
         check_keywords(self.name, keywords, frozenset(get_type_hints(self.keywords)))
+        call = Call(Source(image.shape, pixel_type(image.dtype, "image"), ()), keywords)
         if not image.shape:
             raise ValueError("image must have at least one axis")
-        call = Call(Source(image.shape, pixel_type(image.dtype, "image"), ()), keywords)
         root = self.build(call, *arguments)
         box = call.box(root.shape)
         if out is not None:
             _check_out(out, tuple(map(len, box)))
-        return plan(root, box, image, None if overlaps else out, device)
+        return _Planned(plan(root, box, image, None if overlaps else out, device), call.doubts)
+
+
+def _signature(arguments: tuple[Any, ...], keywords: Mapping[str, Any]) -> bytes | None:
+    """Pickles tell 1 from 1.0 and 0.0 from −0.0, and see inside arrays. None is ever loaded."""
+    for argument in arguments:
+        if isinstance(argument, np.ndarray) and argument.nbytes > _CACHE_BYTES:
+            return None
+    try:
+        return pickle.dumps((arguments, keywords), pickle.HIGHEST_PROTOCOL)
+    except (pickle.PicklingError, TypeError, AttributeError):
+        return None
 
 
 def check_keywords(name: str, keywords: Mapping[str, Any], known: frozenset[str]) -> None:
@@ -142,15 +158,15 @@ def _overlap(image: Array, out: Array) -> bool:
     return first < other_stop and other_first < stop
 
 
-def _remember(key: Hashable, program: Program) -> None:
+def _remember(key: Hashable, planned: _Planned) -> None:
     """The oldest programs make way. A forked child may find the lock held for good: never wait."""
-    if program.size > _CACHE_BYTES or not _lock.acquire(blocking=False):
+    if planned.program.size > _CACHE_BYTES or not _lock.acquire(blocking=False):
         return
     try:
-        _programs[key] = program
-        size = sum(kept.size for kept in _programs.values())
+        _programs[key] = planned
+        size = sum(kept.program.size for kept in _programs.values())
         while size > _CACHE_BYTES or len(_programs) > _MOST_PROGRAMS:
-            size -= _programs.pop(next(iter(_programs))).size
+            size -= _programs.pop(next(iter(_programs))).program.size
     finally:
         _lock.release()
 

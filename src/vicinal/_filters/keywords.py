@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import inspect
 import math
 import numbers
 import operator
-import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias, TypedDict, get_args
 
 import numpy as np
@@ -80,6 +78,7 @@ class Call:
 
     image: Node
     keywords: Mapping[str, Any]
+    doubts: list[str] = field(default_factory=list)
 
     def dtype(self, natural: Type) -> Type:
         asked = self.keywords.get("dtype")
@@ -124,10 +123,9 @@ class Call:
         if not 1 <= len(axes) <= 3:
             raise ValueError(f"filters run along 1 to 3 axes, not {len(axes)}: {advice}")
         if count is None and given is None and channel is None and shape[2:] in ((3,), (4,)):
-            warnings.warn(
+            self.doubts.append(
                 f"an image of shape {shape} is being filtered as a volume: pass channel_axis=-1 "
-                "if it is in colour, or axes=(0, 1, 2) if it is not",
-                stacklevel=_callers_depth(),
+                "if it is in colour, or axes=(0, 1, 2) if it is not"
             )
         return axes
 
@@ -203,11 +201,3 @@ class Call:
 def ascending(axes: Sequence[int]) -> list[int]:
     """The transposition that takes an array of cells from the caller's axes to the window's."""
     return sorted(range(len(axes)), key=axes.__getitem__)
-
-
-def _callers_depth() -> int:
-    """The stack level of the first frame outside this package."""
-    frame, depth = inspect.currentframe(), 0
-    while frame and frame.f_globals.get("__name__", "").startswith("vicinal."):
-        frame, depth = frame.f_back, depth + 1
-    return depth

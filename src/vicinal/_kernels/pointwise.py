@@ -152,12 +152,15 @@ def product(factors: tuple[Value, ...], type: Type) -> Value:
     return functools.reduce(operator.mul, factors).cast(type)
 
 
-def _quotient(
-    dividend: Value, divisor: Value, reciprocal: Value, low: Value | None = None
-) -> Value:
-    """(dividend + low) / divisor by one Newton step (Markstein 1990): exact where it can be."""
+def divisor(counts: tuple[Value, ...], type: Type) -> Value:
+    """Lanes past the end of a row hold a count of 0, and dividing by that would trap."""
+    return maximum(product(counts, type), 1)
+
+
+def _quotient(dividend: Value, count: Value, reciprocal: Value, low: Value | None = None) -> Value:
+    """(dividend + low) / count by one Newton step (Markstein 1990): exact where it can be."""
     estimate = dividend * reciprocal
-    excess = fma(divisor, estimate, -dividend)
+    excess = fma(count, estimate, -dividend)
     return fma(-(excess if low is None else excess - low), reciprocal, estimate)
 
 
@@ -206,7 +209,7 @@ class IntegerMean:
         total = values[0]
         if self.via is None or (self.via == F64 and not has_float64()):
             wide = U64 if total.type.itemsize == 8 else U32
-            return self._by_division(total, product(values[1:], wide))
+            return self._by_division(total, divisor(values[1:], wide))
         count = product(values[1:], self.via)
         quotient = _quotient(_small_to_float(total, self.via), count, 1.0 / count)
         if self.truncate:
@@ -224,9 +227,9 @@ class IntegerMean:
         return quotient.cast(self.result)
 
 
-def rounds_up(quotient: Value, remainder: Value, divisor: Value) -> Value:
+def rounds_up(quotient: Value, remainder: Value, count: Value) -> Value:
     """1 if an unsigned quotient rounds up to the nearest, ties to even; else 0."""
-    return (remainder + (quotient & 1) > divisor - remainder).cast(quotient.type)
+    return (remainder + (quotient & 1) > count - remainder).cast(quotient.type)
 
 
 def _small_to_float(value: Value, type: Type) -> Value:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from vicinal._compiler.ir import BOOL, F32, F64, I64, U64, Type
 from vicinal._compiler.language import Value, constant, select
 from vicinal._kernels.numbers import encode, encode_signed, is_float, is_half
-from vicinal._kernels.pointwise import product, rounds_up
+from vicinal._kernels.pointwise import divisor, rounds_up
 
 _LIMB = 32
 _MASK = 2**_LIMB - 1
@@ -58,9 +58,9 @@ class Recombine:
         )
         remainder = carry = zero
         if counts:
-            divisor = product(counts, U64)
-            limbs, remainder = _divide([zero] * fraction + limbs, divisor)
-            carry = zero if self.truncate else rounds_up(limbs[0], remainder, divisor)
+            count = divisor(counts, U64)
+            limbs, remainder = _divide([zero] * fraction + limbs, count)
+            carry = zero if self.truncate else rounds_up(limbs[0], remainder, count)
         if is_float(self.result) or self.result == BOOL:
             number = _to_float(limbs, remainder, 2.0 ** (-_LIMB * fraction), self.result)
             return encode(select(negative, -number, number), self.result)
@@ -92,12 +92,12 @@ def _carried(sums: list[Value]) -> list[Value]:
     return [*limbs, carry]
 
 
-def _divide(limbs: list[Value], divisor: Value) -> tuple[list[Value], Value]:
+def _divide(limbs: list[Value], count: Value) -> tuple[list[Value], Value]:
     quotient, remainder = [], constant(0, U64)
     for limb in reversed(limbs):
         dividend = (remainder << _LIMB) | limb
-        quotient.append(dividend // divisor)
-        remainder = dividend - quotient[-1] * divisor
+        quotient.append(dividend // count)
+        remainder = dividend - quotient[-1] * count
     return quotient[::-1], remainder
 
 

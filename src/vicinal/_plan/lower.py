@@ -10,6 +10,7 @@ import functools
 import math
 import operator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -125,8 +126,8 @@ def _sum_of_constant(number: float, shape: tuple[int, ...], dtype: np.dtype[np.g
         total = number * math.prod(shape)
         return total % 2 ** (8 * dtype.itemsize) if dtype.kind == "u" else total
 
-    def along(value: np.generic, length: int) -> np.generic:
+    def along(value: Any, length: int) -> Any:
         return recipes.unroll(recipes.line("sum", length), operator.add, lambda y, x: value)(0, 0)
 
     with np.errstate(all="ignore"):
-        return float(functools.reduce(along, reversed(shape), dtype.type(number)).item())
+        return float(functools.reduce(along, reversed(shape), dtype.type(number)))

@@ -156,7 +156,7 @@ class _Table:
     depth: int = 1  # rows that its ring keeps
 
 
-def _tables(sweeps: tuple[Recipe, ...], channels: int) -> list[_Table]:
+def _tables(sweeps: tuple[Recipe, ...], rise: int, channels: int) -> list[_Table]:
     """The input, the tables of each sweep and its result. The last is the output."""
     tables = [_Table()]
     for recipe in sweeps:
@@ -170,6 +170,7 @@ def _tables(sweeps: tuple[Recipe, ...], channels: int) -> list[_Table]:
         tables.append(_Table(gathered))
     for table in tables[1:]:
         table.lag = max(tables[tap.table].lag + tap.row for tap in table.taps)
+    tables[-1].lag = rise  # more than its taps need, if the last rows of a mask are empty
     for table in reversed(tables):
         for tap in table.taps:
             read = tables[tap.table]
@@ -212,7 +213,7 @@ def fold(
         job.ports, operation, cell, result, running, limits.vector_bytes // cell.itemsize
     )
 
-    tables = _tables(sweeps, job.channels)
+    tables = _tables(sweeps, height - 1, job.channels)
     block = _VECTORS * kernel.lanes
     rows = sum(table.depth for table in tables)
     strips = Strips.choose(job, limits, cell, block, rows, footprint.cost)

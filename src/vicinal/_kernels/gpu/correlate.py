@@ -105,7 +105,7 @@ def correlate(job: Job, weights: NDArray[Any], limits: Limits) -> list[Launch]:
         for rows in (1, 2, 4, 8)
     ]
     tiling = fit(
-        shapes, window, job.channels, local_cells(limits, type), overhead, max(taps.lengths)
+        shapes, window, job.channels, local_cells(limits, type), overhead, (max(taps.lengths), 1)
     )
     segments = taps.segments(weights)
     pieces = _cut(segments, tiling, job.channels)

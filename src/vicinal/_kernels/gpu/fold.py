@@ -175,7 +175,7 @@ def fold(
     cells = local_cells(limits, register_type(result)) - WARP * _GROWN
     least = recipes.LONGEST_SUMMED_RUN if operation == "sum" else 1
     shapes = _shapes(group_size(limits), result)
-    tiling = fit(shapes, footprint.shape, job.channels, cells, _overhead, least)
+    tiling = fit(shapes, footprint.shape, job.channels, cells, _overhead, (least, least))
     arguments = job.arguments() | _program(operation, footprint, tiling, job.channels)
     return [Launch(FoldKernel(job.ports, operation, result, tiling), tiling.grid(job), arguments)]
 

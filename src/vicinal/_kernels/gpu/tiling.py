@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
@@ -73,11 +74,11 @@ def fit(
     channels: int,
     cells: int,
     overhead: Callable[[Tiling], float],
-    least: int = 1,
+    least: tuple[int, int],
 ) -> Tiling:
     """The shape with the least staging and `overhead` for each output, in `cells` of memory.
 
-    A window that no halo serves whole is done in pieces, each at least `least` pixels a side.
+    A window that no halo serves whole is done in pieces, each at least `least` in shape.
     """
     height, width = window
 
@@ -90,7 +91,7 @@ def fit(
     usable = [
         tiling
         for tiling in _with_halo(shapes, height - 1, (width - 1) * channels, cells)
-        if all(r >= min(n, least) for r, n in zip(tiling.room(channels), window, strict=True))
+        if all(map(operator.ge, tiling.room(channels), map(min, window, least)))
     ]
     if not usable:
         raise DeviceError(

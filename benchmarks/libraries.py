@@ -1,0 +1,181 @@
+"""Vicinal and its peers behind one interface, each by its fastest route.
+
+`prepare` does all that can be done ahead, and returns the call to time. The call returns its
+result. Every library reflects at the border, if it can.
+"""
+
+import importlib
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+import vicinal as vc
+
+
+class Library:
+    queue = 1  # calls between two waits
+
+    def put(self, array):
+        return array
+
+    def get(self, array):
+        return np.asarray(array)
+
+    def wait(self, result):
+        pass
+
+    def prepare(self, row, image):
+        out = self.put(np.zeros(image.shape, row.result_type(image.dtype)))
+        method = getattr(self, row.filter, None)
+        return method and method(row, self.put(image), out)
+
+
+class Vicinal(Library):
+    name, version = "Vicinal", vc.__version__
+
+    def __init__(self, device):
+        self.device = device
+        if device != "cpu":
+            self.queue = 50
+            self.put = lambda array: vc.to_device(array, device)
+            self.wait = lambda result: result.synchronize()
+
+    def correlate(self, row, image, out):
+        return lambda: vc.correlate(image, row.window, out=out, device=self.device)
+
+    def box_mean(self, row, image, out):
+        return lambda side=row.side: vc.box_mean(image, side, out=out, device=self.device)
+
+    def integral(self, row, image, out):
+        return lambda: vc.integral(image, out=out, device=self.device)
+
+    def erode(self, row, image, out):
+        footprint = row.side if row.is_square else row.window
+        return lambda: vc.erode(image, footprint, out=out, device=self.device)
+
+
+class OpenCv(Library):
+    name = "OpenCV"
+
+    def __init__(self):
+        self.cv = importlib.import_module("cv2")
+        self.version = self.cv.__version__
+
+    def prepare(self, row, image):
+        if row.filter != "integral":
+            return super().prepare(row, image)
+        is_bytes = image.dtype == np.uint8
+        table = np.zeros(np.add(image.shape, 1), np.int32 if is_bytes else np.float64)
+        image, table = self.put(image), self.put(table)
+        return lambda: self.cv.integral(
+            image, table, self.cv.CV_32S if is_bytes else self.cv.CV_64F
+        )
+
+    def correlate(self, row, image, out):
+        border = self.cv.BORDER_REFLECT
+        return lambda: self.cv.filter2D(image, -1, row.window, out, borderType=border)
+
+    def box_mean(self, row, image, out):
+        return lambda: self.cv.blur(image, row.window.shape, out, borderType=self.cv.BORDER_REFLECT)
+
+    def erode(self, row, image, out):
+        footprint = row.window.astype(np.uint8)
+        return lambda: self.cv.erode(image, footprint, out)
+
+
+class OpenCvOpenCl(OpenCv):
+    name, queue = "OpenCV (OpenCL)", 50
+
+    def __init__(self):
+        os.environ.setdefault("OPENCV_OPENCL_DEVICE", ":GPU:0")  # else it takes any, silently
+        super().__init__()
+        if not self.cv.ocl.useOpenCL():
+            raise ImportError("it found no GPU")
+        self.version += f" on {self.cv.ocl.Device_getDefault().name()}"
+
+    def put(self, array):
+        return self.cv.UMat(array)
+
+    def get(self, array):
+        return array.get()
+
+    def wait(self, result):
+        self.cv.ocl.finish()
+
+
+class SciPy(Library):
+    name = "SciPy"
+
+    def __init__(self):
+        self.ndimage = importlib.import_module("scipy.ndimage")
+        self.version = importlib.import_module("scipy").__version__
+
+    def correlate(self, row, image, out):
+        weights = self.put(row.window)
+        return lambda: self.ndimage.correlate(image, weights, out)
+
+    def box_mean(self, row, image, out):
+        return lambda: self.ndimage.uniform_filter(image, row.side, out)
+
+    def integral(self, row, image, out):
+        return lambda: image.cumsum(1, out.dtype).cumsum(0, out.dtype, out)
+
+    def erode(self, row, image, out):
+        window = {"size": row.side} if row.is_square else {"footprint": self.put(row.window)}
+        return lambda: self.ndimage.minimum_filter(image, output=out, **window)
+
+
+class CuPy(SciPy):
+    name, queue = "CuPy", 50
+
+    def __init__(self):
+        self.cupy = importlib.import_module("cupy")
+        self.ndimage = importlib.import_module("cupyx.scipy.ndimage")
+        self.version = self.cupy.__version__
+        self.put, self.get = self.cupy.asarray, self.cupy.asnumpy
+
+    def wait(self, result):
+        self.cupy.cuda.Device().synchronize()
+
+    def copy(self, source, target):
+        return lambda: self.cupy.copyto(target, source)
+
+
+class Clesperanto(Library):
+    name, queue = "pyclesperanto", 50
+
+    def __init__(self):
+        self.cle = cle = importlib.import_module("pyclesperanto")
+        if not cle.list_available_devices("gpu"):
+            raise ImportError("it found no GPU")
+        self.version = f"{cle.__version__} on {cle.select_device(0, 'gpu').name}"
+        cle.wait_for_kernel_to_finish(False)
+        self.put, self.get, self._token = cle.push, cle.pull, cle.push(np.zeros((1, 1), np.uint8))
+
+    def wait(self, result):
+        self.cle.pull(self._token)  # its queue is in order
+
+    def prepare(self, row, image):
+        return None if row.filter == "integral" else super().prepare(row, image)
+
+    def correlate(self, row, image, out):
+        weights = self.put(row.window)
+        return lambda: self.cle.convolve(image, weights, out)
+
+    def box_mean(self, row, image, out):
+        return lambda r=row.side // 2: self.cle.mean_filter(image, out, r, r, 0, "box")
+
+    def erode(self, row, image, out):
+        shape = "box" if row.is_square else "sphere"
+        return lambda r=row.side // 2: self.cle.minimum_filter(image, out, r, r, 0, shape)
+
+
+class NumPy(Library):
+    """Not a peer: it measures the CPU's floor."""
+
+    def copy(self, source, target):
+        count = os.cpu_count()
+        threads = ThreadPoolExecutor(count)
+        parts = np.array_split(target, count), np.array_split(source, count)
+        return lambda: list(threads.map(np.copyto, *parts))

@@ -1,0 +1,72 @@
+"""Devices unlike the one at hand: older processors, and GPUs with little room."""
+
+import copy
+import platform
+from dataclasses import replace
+
+import cases
+import numpy as np
+import pytest
+from checks import assert_same_bits
+
+import vicinal as vc
+from vicinal import _arrays
+from vicinal._devices import find
+from vicinal._devices.cpu import Cpu
+from vicinal._devices.jit import Processor
+
+_OLDER = {
+    "sse2": Processor("x86-64", frozenset({"+sse2"})),
+    "avx2": Processor("x86-64-v3", frozenset({"+avx2", "+fma"})),
+}
+
+
+@pytest.fixture
+def install(monkeypatch):
+    """Makes a device answer to the name "odd"."""
+
+    def install(device):
+        device.name = "odd"
+        monkeypatch.setattr(_arrays, "find", lambda name: device if name == "odd" else find(name))
+        return "odd"
+
+    return install
+
+
+def _restricted(name, **limits):
+    vc.to_device(0, name)  # so that the copy shares the context
+    device = copy.copy(find(name))
+    device.limits = replace(device.limits, **limits)
+    return device
+
+
+@pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="x86 instruction sets")
+@pytest.mark.parametrize("seed", range(400_000, 400_052))
+@pytest.mark.parametrize("name", _OLDER)
+def test_an_older_processor_gives_the_same_bits(install, name, seed):
+    if not _OLDER[name].features <= Processor.host().features:
+        pytest.skip(f"this processor lacks {name}")
+    cases.draw(seed).check(install(Cpu(_OLDER[name])))
+
+
+@pytest.mark.parametrize("seed", range(500_000, 500_012))
+def test_a_small_gpu_gives_the_same_bits(install, opencl, seed):
+    cases.draw(seed).check(install(_restricted(opencl, local_bytes=16 << 10, group_threads=64)))
+
+
+def test_an_image_larger_than_a_buffer_goes_in_tiles(install, accelerator, rng):
+    device = install(_restricted(accelerator, largest_buffer=200_000))
+    image = cases.pixels(rng, (700, 900), np.uint8)
+    for filter in (vc.erode, vc.box_mean):
+        assert_same_bits(filter(image, 3, device=device), filter(image, 3))
+    with pytest.raises(vc.DeviceError, match="in one buffer"):
+        vc.to_device(image, device)
+
+
+def test_a_device_without_float64_says_so_only_when_it_is_needed(install, opencl, rng):
+    device = _restricted(opencl)
+    device.has_float64 = False
+    name, image = install(device), cases.pixels(rng, (9, 9), np.int32)
+    with pytest.raises(vc.DeviceError, match="no float64"):
+        vc.box_mean(image / 2, 3, device=name)
+    assert_same_bits(vc.box_mean(image, 3, device=name), vc.box_mean(image, 3))

@@ -1,0 +1,55 @@
+"""Random calls against the reference. Each also has the bits of the plainest call on the CPU."""
+
+import os
+
+import cases
+import pytest
+
+from vicinal._filters import eager
+from vicinal._kernels.cpu import integral, strip
+from vicinal._plan import tiles
+
+_PAIRS = len(cases.FILTERS) * len(cases.TYPES)
+
+
+def _seeds(first, count):
+    return range(first, first + round(count * float(os.environ.get("VICINAL_TEST_SCALE", 1))))
+
+
+@pytest.fixture
+def _tiny_tiles(monkeypatch):
+    """Cut small images as finely as huge ones are cut."""
+    monkeypatch.setattr(eager, "_programs", {})
+    for module, name, value in [
+        (tiles, "_TILE_BYTES_PER_THREAD", 512),
+        (tiles, "_GPU_TILE_BYTES", 512),
+        (tiles, "_LEAST_SIDE", 5),
+        (tiles, "_HALOS_PER_TILE", 0),
+        (tiles, "_WORK_PER_CORE", 2000),
+        (strip, "_LEAST_TASK", 16),
+        (strip, "_WIDEST_ROW_BYTES", 64),
+        (integral, "_LEAST_BAND", 8),
+    ]:
+        monkeypatch.setattr(module, name, value)
+
+
+@pytest.mark.parametrize("seed", _seeds(0, 3 * _PAIRS))
+def test_cpu(seed):
+    cases.draw(seed).check("cpu")
+
+
+@pytest.mark.usefixtures("_tiny_tiles")
+@pytest.mark.parametrize("seed", _seeds(100_000, _PAIRS))
+def test_cpu_in_tiles(seed):
+    cases.draw(seed).check("cpu")
+
+
+@pytest.mark.parametrize("seed", _seeds(200_000, _PAIRS / 2))
+def test_accelerator(accelerator, seed):
+    cases.draw(seed).check(accelerator)
+
+
+@pytest.mark.usefixtures("_tiny_tiles")
+@pytest.mark.parametrize("seed", _seeds(300_000, 12))
+def test_accelerator_in_tiles(accelerator, seed):
+    cases.draw(seed).check(accelerator)

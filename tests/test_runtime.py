@@ -1,0 +1,156 @@
+"""Devices, their arrays, and life among threads and processes."""
+
+import os
+import pickle
+import subprocess
+import sys
+import textwrap
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import vicinal as vc
+
+IMAGE = np.arange(120, dtype=np.int16).reshape(4, 6, 5)
+
+
+def python(script, **environment):
+    """What a new process prints."""
+    script = "import numpy as np, vicinal as vc\n" + textwrap.dedent(script)
+    done = subprocess.run(
+        [sys.executable, "-c", script],
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize(
+    "index", [np.s_[...], np.s_[1], np.s_[::-2, None, 1:, 3], np.s_[2:2], (1, 2, 3)]
+)
+def test_a_device_array_has_numpys_views(device, index):
+    view = vc.to_device(IMAGE, device)[index]
+    assert (view.shape, view.dtype, view.nbytes) == (
+        IMAGE[index].shape,
+        np.int16,
+        IMAGE[index].nbytes,
+    )
+    assert_array_equal(view, IMAGE[index])
+
+
+def test_a_device_array_is_a_copy_and_pickles(device):
+    image = IMAGE.copy()
+    held = vc.to_device(image, device)
+    image[:] = 0
+    revived = pickle.loads(pickle.dumps(held))
+    assert revived.device == held.device
+    assert_array_equal(revived, IMAGE)
+
+
+def test_a_result_returns_to_where_the_input_was(accelerator):
+    for home, worker in ((accelerator, "cpu"), ("cpu", accelerator)):
+        held = vc.to_device(IMAGE[0], home)
+        result = vc.erode(held, 3, device=worker)
+        assert result.device == held.device
+        assert_array_equal(result, vc.erode(IMAGE[0], 3))
+
+
+def test_every_listed_device_can_be_asked_for(opencl):
+    assert [vc.to_device(0, each).device for each in vc.devices()] == list(map(str, vc.devices()))
+
+
+def test_threads_do_not_share_arguments(device, rng):
+    image = rng.integers(0, 100, (300, 400)).astype(np.float32)
+
+    def is_right(factor):
+        weights = np.pad([[float(factor)]], 1)
+        results = (vc.correlate(image, weights, device=device) for _ in range(20))
+        return all(np.array_equal(result, factor * image) for result in results)
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(is_right, range(1, 9)))
+
+
+def test_the_thread_count_does_not_change_the_bits():
+    script = """
+        import hashlib, threading
+        image = np.random.default_rng(0).random((700, 900), np.float32)
+        print(hashlib.sha256(vc.box_mean(image, 21)).hexdigest(), threading.active_count())
+    """
+    alone, together = (python(script, VICINAL_NUM_THREADS=n).split() for n in "12")
+    assert alone == [together[0], "1"]
+
+
+def test_the_environment_names_the_default_device():
+    script = """
+        try:
+            vc.erode([1], 1)
+        except (ValueError, vc.DeviceError) as error:
+            print(error)
+    """
+    assert "'opencl:99' is not available" in python(script, VICINAL_DEVICE="opencl:99")
+    assert "VICINAL_DEVICE" in python(script, VICINAL_DEVICE="fast")
+    assert "VICINAL_NUM_THREADS" in python(script, VICINAL_NUM_THREADS="0")
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system has no fork")
+def test_a_forked_child_works_or_says_to_spawn(device):
+    printed = python(f"""
+        import os
+        image = np.ones((900, 900), np.uint8)
+        vc.erode(image, 3, device="{device}")
+        if os.fork() == 0:
+            print(vc.box_sum(image, 3, device="cpu").min(), flush=True)
+            try:
+                print(vc.erode(image, 3, device="{device}").min(), flush=True)
+            except vc.DeviceError as error:
+                print(error, flush=True)
+            os._exit(0)
+        os.wait()
+    """).splitlines()
+    assert printed[0] == "9"
+    assert printed[1] == "1" if device == "cpu" else "spawn" in printed[1]
+
+
+def test_the_cpu_loads_no_driver_and_no_decoder():
+    script = """
+        import sys
+        vc.erode(np.ones((9, 9)), 3)
+        print(*sys.modules)
+    """
+    assert not {"pyopencl", "tifffile", "PIL", "imagecodecs"} & set(python(script).split())
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="drivers are hidden through Linux's ICD loader")
+def test_without_a_driver_the_cpu_works_and_the_command_says_why(tmp_path):
+    script = """
+        from vicinal._cli import main
+        main(["devices"])
+        print(vc.erode([3, 1, 2], 3))
+    """
+    printed = python(script, OCL_ICD_VENDORS=str(tmp_path), OCL_ICD_FILENAMES="")
+    assert "no OpenCL driver" in printed
+    assert "[1 1 1]" in printed
+
+
+@pytest.mark.skipif(os.name != "posix", reason="it sends itself a POSIX signal")
+def test_ctrl_c_stops_a_long_job_before_its_end():
+    printed = python("""
+        import os, signal, threading, time
+        image, out = np.ones((2, 3000, 3000), np.float32)
+        def interrupt():
+            while out[0, 0] == 1:
+                time.sleep(0.001)
+            os.kill(os.getpid(), signal.SIGINT)
+        threading.Thread(target=interrupt).start()
+        try:
+            vc.correlate(image, np.ones((301, 301)), out=out)
+        except KeyboardInterrupt:
+            print(out[0, 0], out[-1, -1])
+    """)
+    assert printed.split() == ["90601.0", "1.0"]
