@@ -7,7 +7,8 @@ import sys
 
 import libraries
 import numpy as np
-from measure import Floor, agrees, milliseconds
+from floor import Floor
+from measure import agrees, milliseconds
 from rows import ROWS, random_image
 
 import vicinal as vc
@@ -52,9 +53,9 @@ def _line(*cells):
 def _table(device, options):
     is_cpu = device.name == "cpu"
     peers = _installed(_CPU_PEERS if is_cpu else _GPU_PEERS, options.peers)
-    rulers = [libraries.NumPy()] if is_cpu else _installed([libraries.CuPy], "")
-    floor = Floor(rulers[0]) if rulers else None
     everyone, judge = [libraries.Vicinal(device.name), *peers], libraries.OpenCv()
+    copiers = [libraries.NumPy()] if is_cpu else _installed([libraries.CuPy], "")
+    floor = Floor(everyone[0], *copiers) if copiers else None
     shape = options.shape or ((4096, 4096) if is_cpu else (8192, 8192))
 
     print(f"\n{device}: {device.description}. {shape[0]}×{shape[1]} pixels, in milliseconds.")

@@ -47,8 +47,8 @@ def summed_areas(image, _):
 
 def eroded_and_dilated(image, canvas):
     top, bottom = np.s_[:256], np.s_[256:]
-    vc.erode(image, DISK, channel_axis=-1, roi=top, out=canvas[top])
-    vc.dilate(image, (3, 15), channel_axis=-1, roi=bottom, out=canvas[bottom])
+    vc.dilate(image, (3, 7), channel_axis=-1, roi=top, out=canvas[top])
+    vc.erode(image, DISK, channel_axis=-1, roi=bottom, out=canvas[bottom])
     return canvas
 
 
@@ -57,7 +57,7 @@ JOBS = [
     ("Int32 box blur, lopsided, zeros outside", lopsided_blur, GREY.astype(np.int32)),
     ("Box mean of a region, into a region", blurred_face, RGBA),
     ("Integral image, uint8 into uint32", summed_areas, GREY),
-    ("Top eroded by a disk, bottom dilated by 3x15", eroded_and_dilated, RGB),
+    ("Top dilated by 3x7, bottom eroded by a disk", eroded_and_dilated, RGB),
 ]
 
 
