@@ -286,6 +286,11 @@ class Variable:
         _emit(Instruction("assign", value.type, value.lanes, (value.instruction,), variable))
 
 
+def assign(variables: Sequence[Variable], values: Sequence[Value]) -> None:
+    for variable, value in zip(variables, values, strict=True):
+        variable.value = value
+
+
 _Named = TypeVar("_Named", Value, Pointer)
 
 

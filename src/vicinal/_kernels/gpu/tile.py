@@ -8,6 +8,8 @@ from vicinal._compiler.ir import I32, Type
 from vicinal._compiler.language import (
     Index,
     Value,
+    Variable,
+    assign,
     group_id,
     local,
     loop,
@@ -43,38 +45,53 @@ class Tile:
 
     def stage(self, top: Value, left: Value, rows: Index, columns: Index, shift: int = 0) -> None:
         """Load a rectangle of input positions, to `shift` cells from the corner of the tile."""
-        with when(self._is_interior(top, left, rows, columns)):
-            self._stage(top, left, rows, columns, shift, interior=True)
-        with otherwise():
-            self._stage(top, left, rows, columns, shift, interior=False)
+        self._stage(top, left, rows, columns, shift, self._is_interior(top, left, rows, columns))
 
     def _stage(
-        self, top: Value, left: Value, rows: Index, columns: Index, shift: int, *, interior: bool
+        self,
+        top: Value,
+        left: Value,
+        rows: Index,
+        columns: Index,
+        shift: int,
+        interior: Value | None,
     ) -> None:
         tiling, source = self._tiling, self._source
         slots = ceil_div(columns if isinstance(columns, int) else tiling.pitch, tiling.across)
         batch = min(ceil_div(_LOADS_IN_FLIGHT, slots), ceil_div(tiling.depth, tiling.down))
         xs = [self.x + slot * tiling.across for slot in range(slots)]
         places = [left + minimum(x, columns - 1) for x in xs]
-        located = [] if interior else [source.columns.locate(place) for place in places]
-
-        def load(y: Value) -> list[Value]:
-            position = top + minimum(y, rows - 1)
-            if interior:
-                return [source.finish(source.row(position)[place]) for place in places]
-            row, no_row = source.rows.locate(position)
-            return [
-                select(no_row | no_column, source.fill, source.finish(source.row(row)[place]))
-                for place, no_column in located
-            ]
 
         for first in loop(self.y, rows, tiling.down * batch, name="row"):
+            ys = [first + i * tiling.down for i in range(batch)]
+            positions = [top + minimum(y, rows - 1) for y in ys]
+            if interior is None:
+                pixels = self._near_edge(positions, places)
+            else:  # inside the loop: PoCL 5 crashes on a choice of loops between barriers
+                chosen = [Variable("pixel", source.fill) for _ in range(batch * slots)]
+                with when(interior):
+                    assign(chosen, self._inside(positions, places))
+                with otherwise():
+                    assign(chosen, self._near_edge(positions, places))
+                pixels = [pixel.value for pixel in chosen]
             corner = named("corner", self.cells + (first * tiling.pitch + self.x + shift))
-            loaded = [load(first + i * tiling.down) for i in range(batch)]
-            for i, values in enumerate(loaded):
-                for slot, value in enumerate(values):
-                    with when((first + i * tiling.down < rows) & (xs[slot] < columns)):
-                        corner[i * tiling.down * tiling.pitch + slot * tiling.across] = value
+            for index, pixel in enumerate(pixels):
+                i, slot = divmod(index, slots)
+                with when((ys[i] < rows) & (xs[slot] < columns)):
+                    corner[i * tiling.down * tiling.pitch + slot * tiling.across] = pixel
+
+    def _inside(self, ys: Sequence[Value], xs: Sequence[Value]) -> list[Value]:
+        return [self._source.finish(self._source.row(y)[x]) for y in ys for x in xs]
+
+    def _near_edge(self, ys: Sequence[Value], xs: Sequence[Value]) -> list[Value]:
+        source = self._source
+        rows = [source.rows.locate(y) for y in ys]
+        columns = [source.columns.locate(x) for x in xs]
+        return [
+            select(no_row | no_column, source.fill, source.finish(source.row(y)[x]))
+            for y, no_row in rows
+            for x, no_column in columns
+        ]
 
     def stage_packed(self, rows: int, columns: int, shift: int) -> None:
         """`stage` for the tile's own halo, where `shift` aligns it with the source's packs."""
@@ -93,7 +110,7 @@ class Tile:
                 with when(index < rows * packs):
                     (self.cells + cell).store_packed([source.finish(value) for value in stored])
         with otherwise():
-            self._stage(self.top, self.left, rows, columns, shift, interior=False)
+            self._stage(self.top, self.left, rows, columns, shift, interior=None)
 
     def emit(
         self, y: Value, values: Sequence[Value], result: Type, *, packed: bool = False
