@@ -29,6 +29,7 @@ def _tiny_tiles(monkeypatch):
         (strip, "_LEAST_TASK", 16),
         (strip, "_WIDEST_ROW_BYTES", 64),
         (integral, "_LEAST_BAND", 8),
+        (integral, "_CACHED_BYTES", 0),
     ]:
         monkeypatch.setattr(module, name, value)
 

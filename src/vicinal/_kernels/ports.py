@@ -93,6 +93,10 @@ class Target:
             value = step.function(*arguments)
         return value
 
+    def misalignment(self, x: Value, lanes: int) -> Value:
+        """How many elements `x` lies past an address that suits a vector."""
+        return ((self.row + x).address() // self.row.type.itemsize) & (lanes - 1)
+
     def store(
         self, x: Value, value: Value, mask: Value | None = None, *, streaming: bool = False
     ) -> None:

@@ -37,13 +37,16 @@ from vicinal._kernels.recipes import Footprint, Recipe
 _VECTORS = 4  # in a register block
 _TALLEST_PLAIN_SUM = 4
 _CURSOR_LANES = 4
+_LARGEST_RING = 8 << 20  # bytes
 
 
 def folds_at_once(
     footprint: Footprint, height: int, channels: int, type: Type, limits: Limits
 ) -> bool:
-    """Whether a rectangle is best done in one pass: not if most rows would be repeated margins."""
-    return footprint.shape[0] <= max(2 * height, 64)
+    """A rectangle takes one pass, unless its ring would be vast, or mostly repeated margins."""
+    rows, columns = footprint.shape
+    ring = rows * 4 * columns * channels * type.itemsize
+    return rows <= max(2 * height, 64) and ring <= _LARGEST_RING
 
 
 @dataclass(frozen=True)

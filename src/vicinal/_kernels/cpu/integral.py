@@ -14,6 +14,7 @@ from vicinal._compiler.language import (
     Variable,
     buffer,
     constant,
+    fence,
     loop,
     otherwise,
     parameter,
@@ -26,6 +27,7 @@ from vicinal._kernels.cpu.strip import Strip, Strips
 from vicinal._kernels.job import Job, Launch, Ports, Scan, Workspace, ceil_div, round_up
 
 _LEAST_BAND = 1 << 17  # elements
+_CACHED_BYTES = 32 << 20  # a larger table would only push its own start out of the cache
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,7 @@ class IntegralKernel:
     lanes: int
     down: bool
     channels: int  # or 0, not to sum across
+    streaming: bool
     threads = 1
 
     @property
@@ -68,11 +71,11 @@ class IntegralKernel:
     def write(self) -> None:
         strip, lanes = Strip(self.ports, self.type, self.lanes), self.lanes
         pitch, zero = parameter("pitch", I64), constant(0, self.type, lanes)
-        totals = scratch(self.type)
-        line = totals + pitch
-        above = (
-            buffer("band_totals", self.type) + strip.plane * (parameter("bands", I64) - 1) * pitch
-        )
+        totals = scratch(self.type) + lanes
+        line = totals + pitch + 2 * lanes
+        totals[-lanes] = line[-lanes] = zero
+        bands_above = strip.plane * (parameter("bands", I64) - 1)
+        above = buffer("band_totals", self.type) + bands_above * pitch
         for x in loop(0, strip.width, lanes) if self.down else ():
             total = Variable("total", zero)
             for band in loop(0, strip.band, name="band"):
@@ -84,7 +87,7 @@ class IntegralKernel:
             strip.stage(row, line, strip.width)
             target = strip.target(row - first_row, self.type)
             carry = Variable("carry", zero)
-            for x in loop(0, strip.width, lanes):
+            for x in loop(-target.misalignment(-first_column, lanes), strip.width, lanes):
                 sums = (line + x).load(lanes)
                 if self.down:
                     totals[x] = sums = (totals + x).load(lanes) + sums
@@ -94,10 +97,12 @@ class IntegralKernel:
                     carry.value = shuffle(sums, zero, last_pixel)
                 with when(strip.top + row >= first_row):
                     with when((x >= first_column) & (x + lanes <= strip.width)):
-                        target.store(x - first_column, sums)
+                        target.store(x - first_column, sums, streaming=self.streaming)
                     with otherwise():
                         wanted = strip.first(strip.width - x) ^ strip.first(first_column - x)
                         target.store(x - first_column, sums, wanted)
+        if self.streaming:
+            fence()
 
     def _scan(self, vector: Value) -> Value:
         """Running sums along a vector, of each channel by itself."""
@@ -121,8 +126,10 @@ def integral(job: Job, type: Type, scan: Scan, limits: Limits) -> list[Launch]:
         "first_row": scan.first_row,
         "first_column": scan.first_column,
     }
-    kernel = IntegralKernel(job.ports, type, lanes, scan.down, job.channels * scan.across)
-    scratch_bytes = (2 * pitch + lanes) * type.itemsize
+    streaming = job.planes * job.height * job.width * job.ports.target.itemsize > _CACHED_BYTES
+    channels = job.channels * scan.across
+    kernel = IntegralKernel(job.ports, type, lanes, scan.down, channels, streaming)
+    scratch_bytes = (2 * pitch + 5 * lanes) * type.itemsize
     launches = [Launch(kernel, whole.grid, whole.arguments() | shared, scratch_bytes, band_totals)]
     if above:
         width = round_up(ceil_div(job.width, ceil_div(limits.cores, above)), 4 * lanes)
