@@ -170,6 +170,7 @@ def test_weights_as_people_save_them(text):
         (b"0,25\n0,5\n0,25\n", "decimal commas"),
         (b"0,1,2\n1,1,1\n1,1,1\n1,1,1\n", "header"),
         (b"1,nan\n", "not finite"),
+        (b"#DIV/0!,1\n1,1\n", "'#DIV/0!' is not a number"),
         ("1,2".encode("utf-16"), "UTF-8"),
     ],
 )

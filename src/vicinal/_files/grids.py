@@ -56,7 +56,8 @@ def _grid(text: str) -> NDArray[Any]:
 
 def _rows(text: str) -> dict[int, list[str]]:
     """The cells of each line that has any, by line number."""
-    lines = [line.partition("#")[0] for line in text.splitlines()]
+    # A comment needs its space: #DIV/0! is a broken cell.
+    lines = [re.sub(r"#\s.*", "", line, count=1) for line in text.splitlines()]
     declared = re.fullmatch(r"sep=(.)", lines[0].strip('"')) if lines else None
     if declared:  # Excel's hint
         lines[0] = ""
