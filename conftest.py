@@ -1,18 +1,24 @@
 """Which devices the tests run on, and the names that docstring examples use.
 
-VICINAL_TEST_REQUIRE=opencl makes a missing device a failure. VICINAL_TEST_SCALE=10 draws ten
-times as many random cases.
+VICINAL_TEST_REQUIRE=opencl,torch makes a failure of a missing device, tool or library.
+VICINAL_TEST_SCALE=10 draws ten times as many random cases.
 """
 
 import functools
 import os
+from collections import Counter
 
 import numpy as np
 import pytest
+from harness import lacking
 
 import vicinal as vc
+from vicinal._arrays import devices
+from vicinal._devices import find
 
-ACCELERATORS = ["opencl"]
+ACCELERATORS = ["opencl", "cuda"]
+
+os.environ["VICINAL_CACHE_DIR"] = ""  # tests compile afresh, and leave the user's cache alone
 
 
 @functools.cache
@@ -26,8 +32,7 @@ def _why_missing(name):
 
 def _present(name):
     if why := _why_missing(name):
-        required = os.environ.get("VICINAL_TEST_REQUIRE", "").split(",")
-        (pytest.fail if name in required else pytest.skip)(why)
+        lacking(name, why)
     return name
 
 
@@ -47,6 +52,23 @@ def opencl():
 
 
 @pytest.fixture
+def cuda():
+    return _present("cuda")
+
+
+@pytest.fixture
+def install(monkeypatch):
+    """Makes a device answer to the name "odd"."""
+
+    def install(device):
+        device.name = "odd"
+        monkeypatch.setattr(devices, "find", lambda name: device if name == "odd" else find(name))
+        return "odd"
+
+    return install
+
+
+@pytest.fixture
 def rng():
     return np.random.default_rng(0)
 
@@ -59,9 +81,8 @@ def _doctest_names(doctest_namespace):
 def pytest_terminal_summary(terminalreporter):
     descriptions = {device.name: device.description for device in vc.devices()}
     for name in ["cpu", *ACCELERATORS]:
-        if why := _why_missing(name):
-            terminalreporter.write_line(f"Skipped {name}: {why}", yellow=True)
-        else:
-            terminalreporter.write_line(
-                f"Tested {name}: {descriptions[vc.to_device(0, name).device]}"
-            )
+        if not _why_missing(name):
+            terminalreporter.line(f"Tested {name}: {descriptions[vc.to_device(0, name).device]}")
+    reasons = Counter(report.longrepr[2] for report in terminalreporter.stats.get("skipped", []))
+    for reason, count in reasons.items():
+        terminalreporter.line(f"{reason} ({count} tests)", yellow=True)

@@ -34,13 +34,14 @@ class _Peak:
 
 def _multiply_add_milliseconds(library):
     device = find(library.device)
+    queue = device.queue
     peak = _Peak(device.limits.vector_bytes // 4 or 1, 1 if device.is_host else 256)
     groups = device.limits.cores * (256 if device.is_host else 16)
-    arguments = [device.allocate(64)], np.float32(0.5).tobytes(), (groups, 1, 1), 0
+    arguments = [queue.allocate(64)], np.float32(0.5).tobytes(), (groups, 1, 1), 0
 
     def call():
-        device.launch(build(peak, device).executable, *arguments)
-        return device
+        queue.launch(build(peak, device).executable, *arguments)
+        return queue
 
     call().synchronize()
     return milliseconds(library, call, min) / (

@@ -6,6 +6,8 @@ result. Every library reflects at the border, if it can.
 
 import importlib
 import os
+import re
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -32,11 +34,9 @@ class Library:
 
 
 class Vicinal(Library):
-    name, version = "Vicinal", vc.__version__
-
-    def __init__(self, device):
-        self.device = device
-        if device != "cpu":
+    def __init__(self, device, on_host=False):
+        self.name, self.device = f"Vicinal {device}", device
+        if device != "cpu" and not on_host:
             self.queue = 50
             self.put = lambda array: vc.to_device(array, device)
             self.wait = lambda result: result.synchronize()
@@ -171,6 +171,53 @@ class Clesperanto(Library):
         return lambda r=row.side // 2: self.cle.minimum_filter(image, out, r, r, 0, shape)
 
 
+class PyTorch(Library):
+    """It filters only floats, pads only with zeros, and cannot write to a given output."""
+
+    name, queue = "PyTorch", 50
+
+    def __init__(self):
+        self.torch = torch = importlib.import_module("torch")
+        if not torch.cuda.is_available():
+            raise ImportError("it found no GPU")
+        self.version, self.functional = torch.__version__, torch.nn.functional
+        torch.backends.cudnn.benchmark, torch.backends.cudnn.allow_tf32 = True, False
+
+    def put(self, array):
+        return self.torch.from_numpy(array).cuda()
+
+    def get(self, array):
+        return array.cpu().numpy()
+
+    def wait(self, result):
+        self.torch.cuda.synchronize()
+
+    def _in_floats(self, function, image):
+        return lambda: function(image[None, None].float())[0, 0].to(image.dtype)
+
+    def _pooled(self, pool, side, x):
+        if side <= 3:
+            return pool(x, side, 1, side // 2)
+        return pool(pool(x, (1, side), 1, (0, side // 2)), (side, 1), 1, (side // 2, 0))
+
+    def correlate(self, row, image, out):
+        weights = self.put(row.window)[None, None]
+        return self._in_floats(lambda x: self.functional.conv2d(x, weights, padding="same"), image)
+
+    def box_mean(self, row, image, out):
+        return self._in_floats(
+            lambda x: self._pooled(self.functional.avg_pool2d, row.side, x), image
+        )
+
+    def integral(self, row, image, out):
+        dtype = self.torch.float64 if image.is_floating_point() else self.torch.int32
+        return lambda: image.cumsum(1, dtype=dtype).cumsum(0, dtype=dtype)
+
+    def erode(self, row, image, out):
+        pool = self.functional.max_pool2d
+        return row.is_square and self._in_floats(lambda x: -self._pooled(pool, row.side, -x), image)
+
+
 class NumPy(Library):
     """Not a peer: it measures the CPU's floor."""
 
@@ -179,3 +226,13 @@ class NumPy(Library):
         threads = ThreadPoolExecutor(count)
         parts = np.array_split(target, count), np.array_split(source, count)
         return lambda: list(threads.map(np.copyto, *parts))
+
+
+def installed(kinds, pattern=""):
+    found = []
+    for kind in (kind for kind in kinds if re.search(pattern, kind.name, re.IGNORECASE)):
+        try:
+            found.append(kind())
+        except ImportError as error:
+            print(f"{kind.name} is left out: {error}", file=sys.stderr)
+    return found

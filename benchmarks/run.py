@@ -1,6 +1,7 @@
 """Times Vicinal beside every peer that is installed, and prints Markdown tables."""
 
 import argparse
+import itertools
 import re
 import statistics
 import sys
@@ -8,23 +9,13 @@ import sys
 import libraries
 import numpy as np
 from floor import Floor
-from measure import agrees, milliseconds
+from measure import agrees, heading, line, milliseconds
 from rows import ROWS, random_image
 
 import vicinal as vc
 
 _CPU_PEERS = [libraries.OpenCv, libraries.SciPy]
-_GPU_PEERS = [libraries.OpenCvOpenCl, libraries.CuPy, libraries.Clesperanto]
-
-
-def _installed(kinds, pattern):
-    found = []
-    for kind in (kind for kind in kinds if re.search(pattern, kind.name, re.IGNORECASE)):
-        try:
-            found.append(kind())
-        except ImportError as error:
-            print(f"{kind.name} is left out: {error}", file=sys.stderr)
-    return found
+_GPU_PEERS = [libraries.OpenCvOpenCl, libraries.CuPy, libraries.Clesperanto, libraries.PyTorch]
 
 
 def _time(library, row, image, expected):
@@ -40,42 +31,37 @@ def _time(library, row, image, expected):
     return None
 
 
-def _text(cell):
-    if not isinstance(cell, float):
-        return cell or "-"
-    return f"{cell:.0f}" if cell >= 99.95 else f"{cell:#.3g}"
-
-
-def _line(*cells):
-    print("|", " | ".join(map(_text, cells)), "|", flush=True)
-
-
-def _table(device, options):
-    is_cpu = device.name == "cpu"
-    peers = _installed(_CPU_PEERS if is_cpu else _GPU_PEERS, options.peers)
-    everyone, judge = [libraries.Vicinal(device.name), *peers], libraries.OpenCv()
-    copiers = [libraries.NumPy()] if is_cpu else _installed([libraries.CuPy], "")
-    floor = Floor(everyone[0], *copiers) if copiers else None
+def _table(devices, options):
+    """For the CPU, or for GPUs, which share one set of peers."""
+    is_cpu = devices[0].name == "cpu"
+    ours = [libraries.Vicinal(device.name) for device in devices]
+    peers = libraries.installed(_CPU_PEERS if is_cpu else _GPU_PEERS, options.peers)
+    copiers = [libraries.NumPy()] if is_cpu else libraries.installed([libraries.CuPy])
+    floor, judge = Floor(ours[0], *copiers) if copiers else None, libraries.OpenCv()
     shape = options.shape or ((4096, 4096) if is_cpu else (8192, 8192))
 
-    print(f"\n{device}: {device.description}. {shape[0]}×{shape[1]} pixels, in milliseconds.")
-    print(", ".join(f"{library.name} {library.version}" for library in everyone) + ".\n")
-    titles = ["Row", "Type", *(each.name for each in everyone), "Floor", "Speed-up", "Over floor"]
-    _line(*titles)
-    _line("---", "---", *["--:"] * (len(titles) - 2))
+    print("", *(f"{device}: {device.description}." for device in devices), sep="\n")
+    print(", ".join(f"{library.name} {library.version}" for library in peers) + ".")
+    print(f"{shape[0]}×{shape[1]} pixels, in milliseconds.\n")
+    names = [library.name for library in (*ours, *peers)]
+    heading(["Row", "Type"], [*names, "Floor", "Speed-up", "Over floor"])
     speed_ups = []
     images = [random_image(shape, dtype) for dtype in (np.uint8, np.float32)]
     for row in (row for row in ROWS if re.search(options.rows, row.title)):
         for image in images:
             expected = judge.prepare(row, image)()
-            own, *others = (_time(library, row, image, expected) for library in everyone)
-            least = floor and floor.milliseconds(row, image)
-            speed_up = min(filter(None, others), default=0) / own or None
-            speed_ups += filter(None, [speed_up])
-            _line(row.title, image.dtype.name, own, *others, least, speed_up, least and own / least)
-    if speed_ups:
-        mean = statistics.geometric_mean(speed_ups)
-        print(f"\nGeometric mean of the speed-ups over the fastest peer: {mean:.2f}")
+            own, others = ([_time(each, row, image, expected) for each in g] for g in (ours, peers))
+            best, least = (
+                min(filter(None, others), default=0),
+                floor and floor.milliseconds(row, image),
+            )
+            speed_up = best and [best / time for time in own]
+            speed_ups += [speed_up] if best else []
+            over_floor = least and [time / least for time in own]
+            line(row.title, image.dtype.name, *own, *others, least, speed_up, over_floor)
+    for library, column in zip(ours, zip(*speed_ups, strict=True), strict=False):
+        mean = statistics.geometric_mean(column)
+        print(f"\n{library.name} is {mean:.2f} times the fastest peer, as a geometric mean.")
 
 
 def main():
@@ -87,8 +73,9 @@ def main():
     options = parser.parse_args()
     devices = {device.name: device for device in vc.devices()}
     usual = [name for name, device in devices.items() if device.is_gpu or name == "cpu"]
-    for name in options.device or usual:
-        _table(devices[vc.to_device(0, name).device], options)
+    chosen = [devices[vc.to_device(0, name).device] for name in options.device or usual]
+    for _, group in itertools.groupby(chosen, lambda device: device.name == "cpu"):
+        _table(list(group), options)
 
 
 if __name__ == "__main__":

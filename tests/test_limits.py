@@ -1,6 +1,5 @@
 """Devices unlike the one at hand: older processors, and GPUs with little room."""
 
-import copy
 import platform
 from dataclasses import replace
 
@@ -10,7 +9,6 @@ import pytest
 from checks import assert_same_bits
 
 import vicinal as vc
-from vicinal import _arrays
 from vicinal._devices import find
 from vicinal._devices.cpu import Cpu
 from vicinal._devices.jit import Processor
@@ -21,21 +19,9 @@ _OLDER = {
 }
 
 
-@pytest.fixture
-def install(monkeypatch):
-    """Makes a device answer to the name "odd"."""
-
-    def install(device):
-        device.name = "odd"
-        monkeypatch.setattr(_arrays, "find", lambda name: device if name == "odd" else find(name))
-        return "odd"
-
-    return install
-
-
 def _restricted(name, **limits):
-    vc.to_device(0, name)  # so that the copy shares the context
-    device = copy.copy(find(name))
+    original = find(name)
+    device = type(original)(original.name, original.handle)
     device.limits = replace(device.limits, **limits)
     return device
 
@@ -50,8 +36,10 @@ def test_an_older_processor_gives_the_same_bits(install, name, seed):
 
 
 @pytest.mark.parametrize("seed", range(500_000, 500_012))
-def test_a_small_gpu_gives_the_same_bits(install, opencl, seed):
-    cases.draw(seed).check(install(_restricted(opencl, local_bytes=16 << 10, group_threads=64)))
+def test_a_small_gpu_gives_the_same_bits(install, accelerator, seed):
+    cases.draw(seed).check(
+        install(_restricted(accelerator, local_bytes=16 << 10, group_threads=64))
+    )
 
 
 def test_an_image_larger_than_a_buffer_goes_in_tiles(install, accelerator, rng):

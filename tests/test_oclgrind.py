@@ -1,12 +1,12 @@
 """The GPU schedules under Oclgrind, which reports races and stray accesses."""
 
-import os
 import shutil
 import subprocess
 import sys
 
 import gpu_sample
 import pytest
+from harness import lacking
 
 _RACE = """
 import pyopencl as cl
@@ -21,8 +21,7 @@ cl.Program(context, source).build().race(queue, (2,), None, memory).wait()
 def oclgrind(tmp_path):
     """Runs Python, and gives what it printed and what Oclgrind reported."""
     if not shutil.which("oclgrind"):
-        is_required = "oclgrind" in os.environ.get("VICINAL_TEST_REQUIRE", "")
-        (pytest.fail if is_required else pytest.skip)("Oclgrind is not installed")
+        lacking("oclgrind", "Oclgrind is not installed")
 
     def run(*arguments):
         log = tmp_path / "log"

@@ -2,32 +2,17 @@
 
 import os
 import pickle
-import subprocess
 import sys
-import textwrap
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from harness import python
 from numpy.testing import assert_array_equal
 
 import vicinal as vc
 
 IMAGE = np.arange(120, dtype=np.int16).reshape(4, 6, 5)
-
-
-def python(script, **environment):
-    """What a new process prints."""
-    script = "import numpy as np, vicinal as vc\n" + textwrap.dedent(script)
-    done = subprocess.run(
-        [sys.executable, "-c", script],
-        env=os.environ | environment,
-        capture_output=True,
-        text=True,
-        timeout=120,
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout
 
 
 @pytest.mark.parametrize(
@@ -117,13 +102,14 @@ def test_a_forked_child_works_or_says_to_spawn(device):
     assert printed[1] == "1" if device == "cpu" else "spawn" in printed[1]
 
 
-def test_the_cpu_loads_no_driver_and_no_decoder():
+def test_a_small_call_loads_no_driver_and_no_library():
     script = """
         import sys
-        vc.erode(np.ones((9, 9)), 3)
+        vc.erode(np.ones((256, 256), np.uint8), 15)
         print(*sys.modules)
     """
-    assert not {"pyopencl", "tifffile", "PIL", "imagecodecs"} & set(python(script).split())
+    unwanted = {"pyopencl", "cuda", "torch", "cupy", "jax", "tifffile", "PIL", "imagecodecs"}
+    assert not unwanted & set(python(script).split())
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="drivers are hidden through Linux's ICD loader")

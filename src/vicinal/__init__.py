@@ -11,10 +11,13 @@ channel_axis  An axis not to filter along.
 roi           A tuple of slices. The result is f(image)[roi], at the cost of that region alone.
 dtype         The result's type. Conversion rounds to nearest and saturates.
 out           Where to write. It may be a strided view, or overlap the input.
-device        "cpu", "opencl", "opencl:1" and so on, or "auto".
+device        "cpu", "cuda", "opencl", "cuda:1" and so on. The default, "auto", leaves an array on
+              its device, and sends one on the host to a GPU only if that pays for the trip.
 """
 
-from vicinal._arrays import DeviceArray, DeviceInfo, devices, to_device
+from vicinal._arrays.device_array import DeviceArray
+from vicinal._arrays.devices import DeviceInfo, devices
+from vicinal._arrays.kinds import to_device
 from vicinal._devices import DeviceError
 from vicinal._filters.boxes import box_mean, box_sum
 from vicinal._filters.footprints import ball, diamond, disk, line

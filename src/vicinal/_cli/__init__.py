@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import NoReturn
 
 from vicinal import __version__, _files
-from vicinal._arrays import choose_device, pixel_type
+from vicinal._arrays.devices import choose_device
+from vicinal._arrays.types import pixel_type
 from vicinal._cli import steps
 from vicinal._devices import DeviceError, survey
 

@@ -9,10 +9,9 @@ from typing import Protocol
 import numpy as np
 
 from vicinal._compiler import c, ir, llvm
+from vicinal._compiler.dialects import DIALECTS
 from vicinal._compiler.language import trace
 from vicinal._devices import Device, DeviceError
-
-_DIALECTS = {"opencl": c.OPENCL}
 
 
 class Description(Protocol):
@@ -37,7 +36,7 @@ class Compiled:
 
 
 def render(kernel: ir.Kernel, language: str) -> str:
-    return llvm.render(kernel) if language == "llvm" else c.render(kernel, _DIALECTS[language])
+    return llvm.render(kernel) if language == "llvm" else c.render(kernel, DIALECTS[language])
 
 
 @functools.lru_cache(maxsize=512)

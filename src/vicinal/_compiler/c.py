@@ -1,4 +1,4 @@
-"""Renders a kernel as C for a GPU. A dialect is a table of spellings."""
+"""Renders a kernel as C for a GPU, in one of the `dialects`."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from vicinal._compiler.dialects import Dialect
 from vicinal._compiler.ir import (
     BOOL,
     F64,
@@ -16,55 +17,8 @@ from vicinal._compiler.ir import (
     Instruction,
     Kernel,
     Loop,
-    Space,
     Type,
     walk,
-)
-
-
-@dataclass(frozen=True)
-class Dialect:
-    prelude: str
-    float64_prelude: str
-    signature: str
-    types: dict[str, str]
-    pointers: dict[Space, str]
-    local_array: str
-    packed: str
-    bitcast: str
-    group: tuple[str, str, str]
-    thread: str
-    barrier: str
-
-
-OPENCL = Dialect(
-    prelude="#pragma OPENCL FP_CONTRACT OFF",
-    float64_prelude="#pragma OPENCL EXTENSION cl_khr_fp64 : enable",
-    signature="__kernel __attribute__((reqd_work_group_size({threads}, 1, 1)))\nvoid {name}",
-    types={
-        "bool": "bool",
-        "int8": "char",
-        "uint8": "uchar",
-        "int16": "short",
-        "uint16": "ushort",
-        "int32": "int",
-        "uint32": "uint",
-        "int64": "long",
-        "uint64": "ulong",
-        "float32": "float",
-        "float64": "double",
-    },
-    pointers={
-        Space.INPUT: "__global const {} *",
-        Space.OUTPUT: "__global {} *",
-        Space.LOCAL: "__local {} *",
-    },
-    local_array="__local {type} {name}[{count}] __attribute__((aligned(32)));",
-    packed="({type})({values})",
-    bitcast="as_{type}({value})",
-    group=("(int)get_group_id(0)", "(int)get_group_id(1)", "(int)get_group_id(2)"),
-    thread="(int)get_local_id(0)",
-    barrier="barrier(CLK_LOCAL_MEM_FENCE);",
 )
 
 _OPERATORS = {
@@ -73,7 +27,6 @@ _OPERATORS = {
     **{"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="},
 }
 _FUNCTIONS = {"min", "max", "fma", "fabs", "rint"}
-_SUFFIXES = {"int32": "", "uint32": "u", "int64": "L", "uint64": "UL"}
 _LONGEST_INLINED = 60
 
 
@@ -113,7 +66,9 @@ class _Renderer:
         fields = [f"    {self.type(value)} {name};" for name, value in kernel.parameters.items()]
         for name, parameter in kernel.parameters.items():
             self.spelt[parameter] = _Expression(f"p.{name}")
-        arguments = [f"{self.type(b)}restrict {self.name(b)}" for b in kernel.buffers.values()]
+        arguments = [
+            f"{self.type(b)}{dialect.restrict} {self.name(b)}" for b in kernel.buffers.values()
+        ]
         for array in kernel.locals:
             type, name = dialect.types[array.type.name], self.name(array)
             self.write(dialect.local_array.format(type=type, name=name, count=array.detail))
@@ -140,7 +95,9 @@ class _Renderer:
         name = self.dialect.types[value.type.name]
         if value.space is not None:
             return self.dialect.pointers[value.space].format(name)
-        return name if value.lanes == 1 else f"{name}{value.lanes}"
+        return (
+            name if value.lanes == 1 else self.dialect.vector.format(type=name, lanes=value.lanes)
+        )
 
     def name(self, value: Instruction) -> str:
         stem = value.name or "t"
@@ -264,7 +221,8 @@ class _Renderer:
             case op, [a, b] if op in _OPERATORS:
                 return self.narrowed(it, f"{a} {_OPERATORS[op]} {b}")
             case op, _ if op in _FUNCTIONS:
-                return f"{op}({', '.join(operand.text for operand in operands)})", False
+                call = f"{op}({', '.join(operand.text for operand in operands)})"
+                return self.narrowed(it, call)[0], False
         raise ValueError(f"{it.op} has no meaning on a GPU")
 
     def narrowed(self, it: Instruction, text: str) -> tuple[str, bool]:
@@ -274,17 +232,17 @@ class _Renderer:
         return text, True
 
     def literal(self, number: np.generic, type: Type) -> _Expression:
-        name = self.dialect.types[type.name]
+        name, suffixes = self.dialect.types[type.name], self.dialect.suffixes
         if type.kind == "f" and not np.isfinite(number):
             bits = np.dtype(f"u{type.itemsize}")
             value = self.literal(number.view(bits), bits)
             return _Expression(self.dialect.bitcast.format(type=name, value=value))
         if type.kind == "f":
             text = str(number) + ("" if type == F64 else "f")
-        elif type.name not in _SUFFIXES:
+        elif type.name not in suffixes:
             text = f"({name}){number.item():d}"
         elif type.kind == "i" and number == np.iinfo(type).min:  # C has no literal for it
-            text = f"-{np.iinfo(type).max}{_SUFFIXES[type.name]} - 1"
+            text = f"-{np.iinfo(type).max}{suffixes[type.name]} - 1"
         else:
-            text = f"{number}{_SUFFIXES[type.name]}"
+            text = f"{number}{suffixes[type.name]}"
         return _Expression(text, compound=text.startswith("-"))

@@ -1,6 +1,25 @@
 """Devices compile, allocate, copy and launch. They know nothing about filters."""
 
-from vicinal._devices.base import Device, DeviceError, GroupTooLargeError, Limits, Memory
-from vicinal._devices.registry import find, survey
+from vicinal._devices.base import (
+    Address,
+    Device,
+    DeviceError,
+    GroupTooLargeError,
+    Limits,
+    Memory,
+    Queue,
+)
+from vicinal._devices.registry import find, first_gpu, survey
 
-__all__ = ["Device", "DeviceError", "GroupTooLargeError", "Limits", "Memory", "find", "survey"]
+__all__ = [
+    "Address",
+    "Device",
+    "DeviceError",
+    "GroupTooLargeError",
+    "Limits",
+    "Memory",
+    "Queue",
+    "find",
+    "first_gpu",
+    "survey",
+]

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from numpy.typing import NDArray
 
+from vicinal._devices import cache
+
 Memory: TypeAlias = Any  # a device's own handle on an allocation, which keeps it alive
+_Item = TypeVar("_Item")
 
 
 class DeviceError(RuntimeError):
@@ -22,6 +25,13 @@ class GroupTooLargeError(DeviceError):
     """A built kernel needs more registers or local memory than its work-group can have."""
 
 
+class Address(NamedTuple):
+    """Memory that a plain pointer reaches, as on the CPU and under CUDA."""
+
+    address: int
+    owner: object
+
+
 @dataclass(frozen=True)
 class Limits:
     """The properties that schedules are chosen by."""
@@ -32,6 +42,39 @@ class Limits:
     vector_registers: int = 0  # CPU only
     group_threads: int = 0  # GPU only
     local_bytes: int = 0  # GPU only
+
+
+class Queue(ABC):
+    """A device's work, done in the order in which it is asked for."""
+
+    device: Device
+
+    @abstractmethod
+    def allocate(self, size: int) -> Memory:
+        """Memory for this queue's work, which may still be pending when the memory is dropped."""
+
+    @abstractmethod
+    def launch(
+        self,
+        executable: Any,
+        buffers: Sequence[Memory],
+        parameters: bytes,
+        grid: tuple[int, int, int],
+        scratch: int,
+    ) -> None:
+        """Run a grid of work-groups or CPU tasks."""
+
+    @abstractmethod
+    def write(self, memory: Memory, offset: int, array: NDArray[Any]) -> None:
+        """Copy any array to a byte offset: dense, in C order and native byte order. It waits."""
+
+    @abstractmethod
+    def read(self, memory: Memory, offset: int, array: NDArray[Any]) -> None:
+        """The reverse of `write`."""
+
+    @abstractmethod
+    def synchronize(self) -> None:
+        """Wait for all work asked for so far."""
 
 
 class Device(ABC):
@@ -48,41 +91,40 @@ class Device(ABC):
     def __str__(self) -> str:
         return self.name
 
+    @property
     @abstractmethod
-    def compile(self, source: str, name: str, threads: int) -> object:
-        """Build the kernel `name`, whose work-groups have `threads` threads."""
+    def queue(self) -> Queue:
+        """Where work goes unless the caller's array brings a queue of its own."""
+
+    @property
+    @abstractmethod
+    def toolchain(self) -> str:
+        """All that shapes a binary besides its source: the target, versions and options."""
 
     @abstractmethod
-    def allocate(self, size: int) -> Memory: ...
+    def translate(self, source: str, name: str) -> bytes: ...
+
+    @abstractmethod
+    def load(self, binary: bytes, name: str, threads: int) -> object:
+        """The kernel `name`, whose work-groups have `threads` threads, ready to launch."""
+
+    def compile(self, source: str, name: str, threads: int) -> object:
+        return cache.compiled(
+            f"{self.toolchain}\n{source}",
+            lambda: self.translate(source, name),
+            lambda binary: self.load(binary, name, threads),
+        )
+
+    @abstractmethod
+    def constant(self, array: NDArray[Any]) -> Memory:
+        """A copy that any queue may read. Making it waits for none of them."""
 
     def borrow(self, array: NDArray[Any]) -> Memory:
         """A NumPy array's own memory, from its first element, if kernels can address it."""
         return None
 
-    @abstractmethod
-    def write(self, memory: Memory, array: NDArray[Any]) -> None:
-        """Copy any array to the start of memory: dense, in C order and native byte order."""
-
-    @abstractmethod
-    def read(self, memory: Memory, offset: int, array: NDArray[Any]) -> None:
-        """The reverse of `write`, from a byte offset, after all work launched so far."""
-
-    def upload(self, array: NDArray[Any]) -> Memory:
-        memory = self.allocate(array.nbytes)
-        if array.size:
-            self.write(memory, array)
-        return memory
-
-    @abstractmethod
-    def launch(
-        self,
-        executable: Any,
-        buffers: Sequence[Memory],
-        parameters: bytes,
-        grid: tuple[int, int, int],
-        scratch: int,
+    def share(
+        self, work: Callable[[Queue, Iterator[_Item]], None], items: Sequence[_Item], memory: int
     ) -> None:
-        """Run a grid of work-groups or CPU tasks, after all work launched so far."""
-
-    def synchronize(self) -> None:  # noqa: B027 (a device that never queues has nothing to do)
-        """Wait for all work launched so far."""
+        """Get through items that start and end on the host, and need `memory` bytes at a time."""
+        work(self.queue, iter(items))

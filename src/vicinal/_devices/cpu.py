@@ -2,42 +2,31 @@
 
 from __future__ import annotations
 
-import ctypes
 import os
 import struct
 import sys
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal._devices import jit, threads
-from vicinal._devices.base import Device, Limits
+from vicinal._devices import host, jit, threads
+from vicinal._devices.base import Address, Device, Limits, Queue
 
 
-class HostMemory(NamedTuple):
-    address: int
-    owner: object
+class Cpu(Device, Queue):
+    """It is its own queue, since every launch ends before it returns."""
 
-
-def _thread_count() -> int:
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    cap = os.environ.get("VICINAL_NUM_THREADS", "").strip() or str(cores)
-    if not cap.isdecimal() or int(cap) < 1:
-        raise ValueError(f"VICINAL_NUM_THREADS must be a whole number from 1 up, not {cap!r}")
-    return min(cores, int(cap))
-
-
-class Cpu(Device):
     name = "cpu"
     language = "llvm"
     has_float64 = True
     is_host = True
 
     def __init__(self, processor: jit.Processor | None = None) -> None:
+        self.device = self
         self._processor = processor = processor or jit.Processor.host()
-        cores = _thread_count()
+        cores = host.thread_count()
         self.limits = Limits(cores, sys.maxsize, processor.vector_bytes, processor.vector_registers)
         self.description = (
             f"{processor.name}, {8 * processor.vector_bytes}-bit vectors, "
@@ -50,26 +39,36 @@ class Cpu(Device):
     def _new_pool(self) -> None:
         self._pool = threads.Pool(self.limits.cores)
 
-    def compile(self, source: str, name: str, threads: int) -> HostMemory:
-        code = jit.load(source, [name], self._processor)
-        return HostMemory(code[name], code)
+    @property
+    def queue(self) -> Queue:
+        return self
 
-    def allocate(self, size: int) -> HostMemory:
-        return HostMemory(*threads.aligned(size))
+    @property
+    def toolchain(self) -> str:
+        return self._processor.toolchain
 
-    def borrow(self, array: NDArray[Any]) -> HostMemory:
-        return HostMemory(array.ctypes.data, array)
+    def translate(self, source: str, name: str) -> bytes:
+        return jit.translate(source, name, self._processor)
 
-    def write(self, memory: HostMemory, array: NDArray[Any]) -> None:
-        _dense_like(array, memory.address)[...] = array
+    def load(self, binary: bytes, name: str, threads: int) -> Address:
+        code = jit.link(binary, [name], self._processor)
+        return Address(code[name], code)
 
-    def read(self, memory: HostMemory, offset: int, array: NDArray[Any]) -> None:
-        array[...] = _dense_like(array, memory.address + offset)
+    def constant(self, array: NDArray[Any]) -> Address:
+        memory = self.allocate(array.nbytes)
+        self.write(memory, 0, array)
+        return memory
+
+    def borrow(self, array: NDArray[Any]) -> Address:
+        return Address(array.ctypes.data, array)
+
+    def allocate(self, size: int) -> Address:
+        return host.aligned(size)
 
     def launch(
         self,
-        executable: HostMemory,
-        buffers: Sequence[HostMemory],
+        executable: Address,
+        buffers: Sequence[Address],
         parameters: bytes,
         grid: tuple[int, int, int],
         scratch: int,
@@ -78,7 +77,16 @@ class Cpu(Device):
         tasks = grid[0] * grid[1] * grid[2]
         self._pool.run(executable.address, parameters, addresses, tasks, scratch)
 
+    def write(self, memory: Address, offset: int, array: NDArray[Any]) -> None:
+        _dense_like(array, memory, offset)[...] = array
 
-def _dense_like(array: NDArray[Any], address: int) -> NDArray[Any]:
-    memory = memoryview((ctypes.c_uint8 * array.nbytes).from_address(address))
-    return np.ndarray(array.shape, array.dtype.newbyteorder("="), memory)
+    def read(self, memory: Address, offset: int, array: NDArray[Any]) -> None:
+        array[...] = _dense_like(array, memory, offset)
+
+    def synchronize(self) -> None:
+        pass
+
+
+def _dense_like(array: NDArray[Any], memory: Address, offset: int) -> NDArray[Any]:
+    span = host.as_bytes(memory, offset, array.nbytes)
+    return np.ndarray(array.shape, array.dtype.newbyteorder("="), span)

@@ -9,9 +9,12 @@ import threading
 from dataclasses import dataclass
 from typing import Any
 
+import llvmlite
 import llvmlite.binding as llvm
 
 from vicinal._devices.base import DeviceError
+
+_OPTIONS = {"opt": 2, "reloc": "pic", "jit": True}
 
 _lock = threading.Lock()  # a target machine serves one compile at a time
 _serials = itertools.count()
@@ -38,6 +41,11 @@ class Processor:
         return cls(llvm.get_host_cpu_name(), frozenset(filter(None, features.split(","))))
 
     @property
+    def toolchain(self) -> str:
+        versions = llvmlite.__version__, llvm.llvm_version_info, llvm.get_process_triple()
+        return f"{versions} {self.name} {sorted(self.features)} {_OPTIONS}"
+
+    @property
     def vector_bytes(self) -> int:
         return 64 if "+avx512bw" in self.features else 32 if "+avx2" in self.features else 16
 
@@ -51,26 +59,29 @@ def _backend(processor: Processor) -> tuple[Any, Any]:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
-        cpu=processor.name,
-        features=",".join(sorted(processor.features)),
-        opt=2,
-        reloc="pic",
-        jit=True,
+        cpu=processor.name, features=",".join(sorted(processor.features)), **_OPTIONS
     )
     return machine, llvm.create_lljit_compiler(machine, suppress_errors=True)
 
 
-def load(source: str, names: list[str], processor: Processor) -> Any:
-    """Compile a module. The result maps `names` to addresses, which are valid while it lives."""
+def translate(source: str, name: str, processor: Processor) -> bytes:
     with _lock:
-        machine, engine = _backend(processor)
         try:
             module = llvm.parse_assembly(source)
             module.verify()
-            library = llvm.JITLibraryBuilder().add_object_img(machine.emit_object(module))
-            library.add_current_process()  # libm stands in for instructions the processor lacks
-            for name in names:
-                library.export_symbol(name)
-            return library.link(engine, f"vicinal{next(_serials)}")
+            return bytes(_backend(processor)[0].emit_object(module))
+        except RuntimeError as error:
+            raise DeviceError(f"cpu could not compile {name}: {error}") from error
+
+
+def link(binary: bytes, names: list[str], processor: Processor) -> Any:
+    """The result maps `names` to addresses, which are valid while it lives."""
+    with _lock:
+        library = llvm.JITLibraryBuilder().add_object_img(binary)
+        library.add_current_process()  # libm stands in for instructions the processor lacks
+        for name in names:
+            library.export_symbol(name)
+        try:
+            return library.link(_backend(processor)[1], f"vicinal{next(_serials)}")
         except RuntimeError as error:  # an unresolved symbol ends here, not in a crash
-            raise DeviceError(f"cpu could not compile {names[0]}: {error}") from error
+            raise DeviceError(f"cpu could not link {names[0]}: {error}") from error

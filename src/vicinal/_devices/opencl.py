@@ -7,12 +7,14 @@ import os
 import threading
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, ParamSpec, TypeVar
+from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal._devices import cache
 from vicinal._devices.base import Device, DeviceError, GroupTooLargeError, Limits
+from vicinal._devices.gpu import Gpu, GpuQueue
 
 # pyopencl caches launch code that Vicinal does not use, and fails where home is read-only.
 os.environ.setdefault("PYOPENCL_NO_CACHE", "1")
@@ -24,26 +26,30 @@ cl: Any = pyopencl
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
-_process = os.getpid()  # the one that loaded the drivers: their threads do not survive a fork
+_Self = TypeVar("_Self", bound="OpenCl | _Queue")
+
+_ADDERS_PER_UNIT = {"NVIDIA": 128, "AMD": 64, "Advanced Micro": 64, "Apple": 128}  # else 8
+_IDLE_SHARE = 1 / 8  # of the device's memory: the most that a pool keeps for later
 
 
-def _driver_call(function: Callable[_P, _R]) -> Callable[_P, _R]:
-    @functools.wraps(function)
-    def guarded(*arguments: _P.args, **keywords: _P.kwargs) -> _R:
-        if os.getpid() != _process:
-            raise DeviceError(
-                "OpenCL cannot run in a process forked after it was first used: "
-                'start workers with multiprocessing\'s "spawn" method, or use device="cpu"'
-            )
+def _driver_call(
+    method: Callable[Concatenate[_Self, _P], _R],
+) -> Callable[Concatenate[_Self, _P], _R]:
+    @functools.wraps(method)
+    def guarded(self: _Self, /, *arguments: _P.args, **keywords: _P.kwargs) -> _R:
+        device = self.device if isinstance(self, _Queue) else self
+        device.refuse_fork()
         try:
-            return function(*arguments, **keywords)
+            return method(self, *arguments, **keywords)
         except cl.Error as error:
-            raise DeviceError(f"OpenCL failed to {function.__name__}: {error}") from error
+            raise DeviceError(
+                f"{device} failed to {method.__name__.replace('_', ' ')} ({error}): "
+                'update its driver, or use device="cpu"'
+            ) from error
 
     return guarded
 
 
-@_driver_call
 def discover() -> tuple[list[Device], list[str]]:
     """The usable devices, GPUs first, and what went wrong with any platform."""
     handles, problems = [], []
@@ -65,22 +71,18 @@ def discover() -> tuple[list[Device], list[str]]:
     return [OpenCl(f"opencl:{index}", handle) for index, handle in enumerate(handles)], problems
 
 
-class _Session(NamedTuple):
-    context: Any
-    queue: Any  # in order, so memory that returns to the pool can be reused at once
-    pool: Any
-
-
 class _Executable(NamedTuple):
     kernel: Any
     threads: int
+    lock: threading.Lock  # a kernel's arguments are shared state
 
 
-class OpenCl(Device):
+class OpenCl(Gpu):
     language = "opencl"
 
     def __init__(self, name: str, handle: Any) -> None:
-        self.name, self._handle = name, handle
+        self.name, self.handle = name, handle
+        super().__init__()
         self.description = f"{handle.name.strip()} ({handle.platform.name.strip()})"
         self.is_gpu = bool(handle.type & cl.device_type.GPU)
         self.has_float64 = "cl_khr_fp64" in handle.extensions.split()
@@ -90,57 +92,89 @@ class OpenCl(Device):
             group_threads=min(handle.max_work_group_size, handle.max_work_item_sizes[0]),
             local_bytes=handle.local_mem_size,
         )
+        adders = next((n for key, n in _ADDERS_PER_UNIT.items() if key in handle.vendor), 8)
+        self.multiply_adds = 1e6 * handle.max_clock_frequency * self.limits.cores * adders
         self._options = ["-cl-std=CL1.2", "-Werror"]
         if handle.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
             self._options.append("-cl-fp32-correctly-rounded-divide-sqrt")
-        self._lock = threading.RLock()  # a kernel's arguments are shared state
-        self._opened: _Session | None = None
+        self._context: Any = None
+        self.pools: list[Any] = []
+        self.idle_bytes = _IDLE_SHARE * handle.global_mem_size
 
     @property
-    def _session(self) -> _Session:
+    def context(self) -> Any:
         with self._lock:
-            if self._opened is None:
-                context = cl.Context([self._handle])
-                queue = cl.CommandQueue(context)
-                pool = cl.tools.MemoryPool(cl.tools.ImmediateAllocator(queue))
-                self._opened = _Session(context, queue, pool)
-            return self._opened
+            if self._context is None:
+                self._context = cl.Context([self.handle])
+            return self._context
+
+    @property
+    def toolchain(self) -> str:
+        handle = self.handle
+        versions = handle.platform.version, handle.version, handle.driver_version
+        return " ".join([self.description, *versions, *self._options])
+
+    def _built(self, *content: Any) -> Any:
+        with self._lock, warnings.catch_warnings():  # some drivers chat in a clean build's log
+            warnings.simplefilter("ignore", cl.CompilerWarning)
+            return cl.Program(self.context, *content).build(self._options)
 
     @_driver_call
-    def compile(self, source: str, name: str, threads: int) -> _Executable:
-        with warnings.catch_warnings():  # some drivers chat in the log of a clean build
-            warnings.simplefilter("ignore", cl.CompilerWarning)
-            program = cl.Program(self._session.context, source).build(self._options)
+    def translate(self, source: str, name: str) -> bytes:
+        return bytes(self._built(source).binaries[0])
+
+    @_driver_call
+    def load(self, binary: bytes, name: str, threads: int) -> _Executable:
+        return self._executable(self._built([self.handle], [binary]), name, threads)
+
+    @_driver_call
+    def compile(self, source: str, name: str, threads: int) -> object:
+        if cache.is_on():
+            return super().compile(source, name, threads)
+        return self._executable(self._built(source), name, threads)  # a binary costs PoCL seconds
+
+    def _executable(self, program: Any, name: str, threads: int) -> _Executable:
         kernel = cl.Kernel(program, name)
-        info = cl.kernel_work_group_info
-        most = kernel.get_work_group_info(info.WORK_GROUP_SIZE, self._handle)
+        most = kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, self.handle)
         if most < threads:
             raise GroupTooLargeError(f"{self} runs {name} in groups of {most}, not {threads}")
-        return _Executable(kernel, threads)
+        return _Executable(kernel, threads, threading.Lock())
+
+    @_driver_call
+    def new_queue(self) -> _Queue:
+        return _Queue(self)
+
+    @_driver_call
+    def allocate_shared(self, size: int) -> Any:
+        return cl.Buffer(self.context, cl.mem_flags.READ_WRITE, max(size, 1))
+
+
+class _Queue(GpuQueue):
+    device: OpenCl
+
+    def __init__(self, device: OpenCl) -> None:
+        self.device, self._queue = device, cl.CommandQueue(device.context)
+        # The queue is in order, so memory that returns to its own pool can be reused at once.
+        self._pool = cl.tools.MemoryPool(cl.tools.ImmediateAllocator(self._queue))
+        device.pools.append(self._pool)
 
     @_driver_call
     def allocate(self, size: int) -> Any:
-        if size > self.limits.largest_buffer:
+        device, pool = self.device, self._pool
+        if size > device.limits.largest_buffer:
             raise DeviceError(
-                f"{self} cannot hold {size:,} bytes in one buffer; its limit is "
-                f'{self.limits.largest_buffer:,}. Use a smaller array, or device="cpu"'
+                f"{device} cannot hold {size:,} bytes in one buffer; its limit is "
+                f'{device.limits.largest_buffer:,}. Use a smaller array, or device="cpu"'
             )
-        return self._session.pool.allocate(max(size, 1))
-
-    @_driver_call
-    def write(self, memory: Any, array: NDArray[Any]) -> None:
-        dense = np.ascontiguousarray(array, array.dtype.newbyteorder("="))
-        cl.enqueue_copy(self._session.queue, memory, dense.reshape(-1).view(np.uint8))
-
-    @_driver_call
-    def read(self, memory: Any, offset: int, array: NDArray[Any]) -> None:
-        is_dense = array.flags.c_contiguous and array.dtype.isnative
-        dense = array if is_dense else np.empty(array.shape, array.dtype.newbyteorder("="))
-        cl.enqueue_copy(
-            self._session.queue, dense.reshape(-1).view(np.uint8), memory, src_offset=offset
-        )
-        if not is_dense:
-            array[...] = dense
+        self._trim(size)
+        for _ in range(2):
+            try:
+                return pool.allocate(max(size, 1))
+            except cl.MemoryError:
+                for other in device.pools:
+                    other.free_held()
+                self._queue.finish()  # the driver frees a buffer only after its last use
+        raise device.out_of_memory(size)
 
     @_driver_call
     def launch(
@@ -151,14 +185,35 @@ class OpenCl(Device):
         grid: tuple[int, int, int],
         scratch: int,
     ) -> None:
-        kernel, threads = executable
+        kernel, threads, lock = executable
         size = (grid[0] * threads, grid[1], grid[2])
-        with self._lock:
+        with lock:
             for position, buffer in enumerate(buffers):
                 kernel.set_arg(position, buffer)
             kernel.set_arg(len(buffers), parameters)
-            cl.enqueue_nd_range_kernel(self._session.queue, kernel, size, (threads, 1, 1))
+            cl.enqueue_nd_range_kernel(self._queue, kernel, size, (threads, 1, 1))
+
+    @_driver_call
+    def pin(self, size: int) -> Any:
+        flags = cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR
+        buffer = cl.Buffer(self.device.context, flags, size)
+        access = cl.map_flags.READ | cl.map_flags.WRITE
+        return cl.enqueue_map_buffer(self._queue, buffer, access, 0, (size,), np.uint8)[0]
+
+    @_driver_call
+    def send(self, memory: Any, offset: int, pinned: NDArray[np.uint8]) -> None:
+        # A blocking write only promises that the host's bytes were taken.
+        cl.enqueue_copy(self._queue, memory, pinned, dst_offset=offset, is_blocking=False).wait()
+
+    @_driver_call
+    def receive(self, memory: Any, offset: int, pinned: NDArray[np.uint8]) -> None:
+        cl.enqueue_copy(self._queue, pinned, memory, src_offset=offset)
 
     @_driver_call
     def synchronize(self) -> None:
-        self._session.queue.finish()
+        self._queue.finish()
+        self._trim(0)
+
+    def _trim(self, wanted: int) -> None:
+        if self._pool.managed_bytes - self._pool.active_bytes > self.device.idle_bytes + wanted:
+            self._pool.free_held()

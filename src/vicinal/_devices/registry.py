@@ -3,43 +3,56 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import re
 import threading
 
 from vicinal._devices.base import Device, DeviceError
+from vicinal._devices.cpu import Cpu
 
-_lock = threading.Lock()  # a device is made once: its memory belongs to its context
+_REMEDIES = {
+    "cuda": 'install Vicinal with its extra, as in pip install ".[cuda]"',
+    "opencl": "pip install pyopencl",
+}
+_locks = {family: threading.Lock() for family in ("cpu", *_REMEDIES)}
 
 
 @functools.cache
 def _discover(family: str) -> tuple[list[Device], list[str]]:
     if family == "cpu":
-        from vicinal._devices.cpu import Cpu
-
         return [Cpu()], []
-    if family == "cuda":
-        return [], ['this release has no CUDA back end: NVIDIA GPUs run as device="opencl"']
     try:
-        from vicinal._devices import opencl
+        module = importlib.import_module(f"vicinal._devices.{family}")
     except ImportError as error:
-        return [], [f"pyopencl could not be loaded ({error}): pip install pyopencl"]
-    return opencl.discover()
+        return [], [f"{family} could not be loaded ({error}): {_REMEDIES[family]}"]
+    found: tuple[list[Device], list[str]] = module.discover()
+    return found
+
+
+def _family(family: str) -> tuple[list[Device], list[str]]:
+    with _locks[family]:  # a device is made once: its memory belongs to its context
+        return _discover(family)
 
 
 def survey() -> tuple[list[Device], list[str]]:
     """Every device, and the reasons why others are missing."""
-    with _lock:
-        (cpus, _), (others, problems) = _discover("cpu"), _discover("opencl")
-    return cpus + others, problems
+    devices, problems = zip(*map(_family, _locks), strict=True)
+    return [d for found in devices for d in found], [p for found in problems for p in found]
+
+
+def first_gpu() -> Device | None:
+    gpus = (d for family in _REMEDIES for d in _family(family)[0] if d.is_gpu)
+    return next(gpus, None)
 
 
 @functools.lru_cache(maxsize=64)
 def find(name: str) -> Device:
     match = re.fullmatch(r"(cpu)|(opencl|cuda)(?::([0-9]{1,9}))?", name)
     if not match:
-        raise ValueError(f'device must be "auto", "cpu", "opencl" or "opencl:N", not {name!r}')
-    with _lock:
-        devices, problems = _discover(match[1] or match[2])
+        raise ValueError(
+            f'device must be "auto", "cpu", "opencl", "opencl:N", "cuda" or "cuda:N", not {name!r}'
+        )
+    devices, problems = _family(match[1] or match[2])
     index = int(match[3] or 0)
     if index >= len(devices):
         found = [f"found only {', '.join(map(str, devices))}"] if devices else []

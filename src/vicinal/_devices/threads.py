@@ -13,11 +13,10 @@ import platform
 import threading
 from typing import Any
 
-import numpy as np
+from vicinal._devices import cache, jit
+from vicinal._devices.base import Address
+from vicinal._devices.host import CACHE_LINE, aligned
 
-from vicinal._devices import jit
-
-CACHE_LINE = 64
 _IDLE_SPINS = 8192  # about a fifth of a millisecond
 _LARGEST_KEPT_SCRATCH = 64 << 20
 
@@ -114,16 +113,15 @@ done:
 def _native() -> tuple[Any, Any, Any]:
     declare_pause, pause = _PAUSE.get(platform.machine().lower(), ("", ""))
     source = _SOURCE.format(declare_pause=declare_pause, pause=pause)
-    code = jit.load(source, ["lead", "help"], jit.Processor.host())
+    processor = jit.Processor.host()
+    code = cache.compiled(
+        f"{processor.toolchain}\n{source}",
+        lambda: jit.translate(source, "its threads", processor),
+        lambda binary: jit.link(binary, ["lead", "help"], processor),
+    )
     pointer, word = ctypes.c_void_p, ctypes.c_int64
     lead = ctypes.CFUNCTYPE(None, *[pointer] * 5, word, word)(code["lead"])
     return code, lead, ctypes.CFUNCTYPE(None, pointer, word, word)(code["help"])
-
-
-def aligned(size: int) -> tuple[int, object]:
-    """The address of `size` new bytes on a cache line, and the object that owns them."""
-    owner = np.empty(size + CACHE_LINE, np.uint8)
-    return -(-owner.ctypes.data // CACHE_LINE) * CACHE_LINE, owner
 
 
 class Pool:
@@ -152,7 +150,7 @@ class Pool:
         finally:
             self._busy.release()
 
-    def _shared_scratch(self, size: int) -> tuple[int, object]:
+    def _shared_scratch(self, size: int) -> Address:
         if size > _LARGEST_KEPT_SCRATCH:
             return aligned(size)
         if size > self._scratch_size:

@@ -146,4 +146,4 @@ def _integer_mean(box: _Box, dtype: Type, truncate: bool) -> Node:
     return mean.convert(dtype)
 
 
-_SUM, _MEAN = Filter("box_sum", _sum), Filter("box_mean", _mean)
+_SUM, _MEAN = Filter("box_sum", "size", _sum), Filter("box_mean", "size", _mean)

@@ -9,22 +9,18 @@ from typing import Any, Unpack
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from vicinal._arrays import (
-    Array,
-    DeviceArray,
-    DeviceLike,
-    as_numpy,
-    layout_of,
-    pixel_type,
-    to_device,
-)
+from vicinal._arrays.devices import DeviceLike
+from vicinal._arrays.kinds import as_numpy
+from vicinal._arrays.types import pixel_type
 from vicinal._compiler.ir import BOOL, F64, U32, Type
-from vicinal._filters import eager, sums
+from vicinal._devices import find
+from vicinal._filters import calls, eager, sums
 from vicinal._filters.keywords import Call, Keywords, PerAxis
 from vicinal._graph.nodes import Integral, Node, Source
 from vicinal._graph.regions import Window
 from vicinal._kernels.numbers import is_float, register_type
-from vicinal._plan import plan_box_sums
+from vicinal._kernels.pointwise import Convert
+from vicinal._plan import Program, plan_box_sums
 
 
 def integral(image: ArrayLike, *, pad: bool = False, **keywords: Unpack[Keywords]) -> Any:
@@ -61,7 +57,7 @@ def _integral(call: Call, pad: Any) -> Node:
     return sums.exact_sum(add, image, 0, count, dtype)
 
 
-_INTEGRAL = eager.Filter("integral", _integral, Keywords)
+_INTEGRAL = eager.Filter("integral", "pad", _integral, Keywords)
 
 
 def rect_sums(
@@ -72,7 +68,7 @@ def rect_sums(
     axes: PerAxis | None = None,
     channel_axis: int | None = None,
     dtype: DTypeLike | None = None,
-    out: Array | None = None,
+    out: Any = None,
     device: DeviceLike | None = None,
 ) -> Any:
     """The sums of many half-open boxes, from a table that `integral(..., pad=True)` made.
@@ -84,16 +80,36 @@ def rect_sums(
     >>> vc.rect_sums(table, [[0, 0], [1, 0]], [[2, 1], [2, 2]])
     array([4, 7], dtype=uint32)
     """
-    given, chosen = eager.admit(table, "table", out, device)
-    type = pixel_type(given.dtype, "table")
-    if type == BOOL:
-        raise TypeError("table is bool: pass the result of integral(..., pad=True)")
     starts, stops = _corners(start, "start"), _corners(stop, "stop")
     if starts.shape != stops.shape:
         raise ValueError(f"start has the shape {starts.shape}, but stop has {stops.shape}")
-    call = Call(Source(given.shape, type, ()), {"axes": axes, "channel_axis": channel_axis})
-    summed = call.axes(starts.shape[1], "start")
-    limits = [given.shape[axis] - 1 for axis in summed]
+
+    def program_for(request: calls.Request) -> Program:
+        given = request.image
+        type = pixel_type(given.dtype, "table")
+        if type == BOOL:
+            raise TypeError("table is bool: pass the result of integral(..., pad=True)")
+        call = Call(Source(given.shape, type, ()), {"axes": axes, "channel_axis": channel_axis})
+        summed = call.axes(starts.shape[1], "start")
+        _check_boxes(starts, stops, [given.shape[axis] - 1 for axis in summed])
+        choices = itertools.product((False, True), repeat=len(summed))
+        corners = np.stack([np.where(choice, stops, starts) for choice in choices], axis=1)
+        return plan_box_sums(given, summed, corners, request.device or find("cpu"))
+
+    result = calls.call(program_for, table, "table", None, device)
+    if out is None and dtype is None:
+        return result
+    return _CONVERT(result, (None,), {"out": out, "dtype": dtype, "device": "auto"})
+
+
+def _convert(call: Call, _: None) -> Node:
+    return call.image.map(Convert(call.image.dtype, call.dtype(call.image.dtype)))
+
+
+_CONVERT = eager.Filter("rect_sums", "", _convert)
+
+
+def _check_boxes(starts: NDArray[np.int64], stops: NDArray[np.int64], limits: list[int]) -> None:
     wrong = ((starts < 0) | (starts > stops) | (stops > limits)).any(axis=1)
     if wrong.any():
         index = wrong.argmax()
@@ -101,13 +117,6 @@ def rect_sums(
             f"box {index} runs from {starts[index].tolist()} to {stops[index].tolist()}, but "
             f"0 <= start <= stop <= {limits} must hold: is the table padded?"
         )
-
-    choices = itertools.product((False, True), repeat=len(summed))
-    corners = np.stack([np.where(choice, stops, starts) for choice in choices], axis=1)
-    is_elsewhere = isinstance(given, DeviceArray) and given._device is not chosen
-    source = np.asarray(given) if is_elsewhere else given
-    result = eager.run(plan_box_sums(layout_of(source), summed, corners, chosen), source, None)
-    return eager.hand_over(to_device(result, given.device) if is_elsewhere else result, out, dtype)
 
 
 def _corners(corners: ArrayLike, name: str) -> NDArray[np.int64]:

@@ -12,7 +12,8 @@ from typing import Any, Literal, TypeAlias, TypedDict, get_args
 import numpy as np
 from numpy.typing import DTypeLike
 
-from vicinal._arrays import Array, DeviceLike, pixel_type
+from vicinal._arrays.devices import DeviceLike
+from vicinal._arrays.types import pixel_type
 from vicinal._compiler.ir import Type
 from vicinal._graph.nodes import Node
 from vicinal._graph.regions import Border, Box, Window, whole
@@ -32,7 +33,7 @@ class Keywords(TypedDict, total=False):
     channel_axis: int | None
     roi: tuple[slice, ...] | slice | None
     dtype: DTypeLike | None
-    out: Array | None
+    out: Any
     device: DeviceLike | None
 
 

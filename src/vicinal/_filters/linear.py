@@ -9,7 +9,8 @@ from typing import Any, TypeAlias, Unpack
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from vicinal._arrays import as_numpy, pixel_type
+from vicinal._arrays.kinds import as_numpy
+from vicinal._arrays.types import pixel_type
 from vicinal._compiler.ir import BOOL, F32, I32, I64, Type
 from vicinal._filters.eager import Filter
 from vicinal._filters.keywords import Call, WindowKeywords, ascending, check_cells
@@ -116,5 +117,5 @@ def _exactly(weigh: _Weigh, image: Node, cval: int, weights: NDArray[Any], dtype
     return first.map(Recombine(shifts, dtype), *others)  # type: ignore[no-any-return]
 
 
-_CORRELATE = Filter("correlate", functools.partial(_linear, reflected=False))
-_CONVOLVE = Filter("convolve", functools.partial(_linear, reflected=True))
+_CORRELATE = Filter("correlate", "weights", functools.partial(_linear, reflected=False))
+_CONVOLVE = Filter("convolve", "weights", functools.partial(_linear, reflected=True))

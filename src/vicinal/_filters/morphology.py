@@ -9,7 +9,8 @@ from typing import Any, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vicinal._arrays import as_numpy, pixel_type
+from vicinal._arrays.kinds import as_numpy
+from vicinal._arrays.types import pixel_type
 from vicinal._compiler.ir import Type
 from vicinal._filters.eager import Filter
 from vicinal._filters.keywords import (
@@ -251,7 +252,7 @@ def _filter(name: str, *terms: Callable[[_Element, Node], Node]) -> Filter:
         first, *others = (term(element, call.image) for term in terms)
         return first.map(Difference(source, dtype), *others) if others else first.convert(dtype)
 
-    return Filter(name, build)
+    return Filter(name, "footprint", build)
 
 
 def _itself(element: _Element, image: Node) -> Node:

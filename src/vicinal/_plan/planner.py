@@ -19,7 +19,7 @@ from vicinal._plan import jobs
 from vicinal._plan.fuse import Pass, fuse
 from vicinal._plan.lower import lower
 from vicinal._plan.program import IMAGE, RESULT, Program, Recorder
-from vicinal._plan.tiles import tiles
+from vicinal._plan.tiles import tile_bytes, tiles
 from vicinal._plan.views import (
     Layout,
     Order,
@@ -83,8 +83,10 @@ class _Planner:
         held += [self.source] * (not reads) + [output] * (not writes)
         stencils = [step.stencil for step in self.passes]
         size = max((node.dtype.itemsize for node in held), default=0)
+        budget = tile_bytes(self.device, size * volume(box), travels=image.is_numpy)
 
-        for tile in tiles(box, stencils, self.order, size, self.device) if held else [box]:
+        for tile in tiles(box, stencils, self.order, budget // size) if held else [box]:
+            self.recorder.begin_tile()
             regions = self._regions(tile)
             views = {self.source: given[0], output: given[1]}
             views |= {node: self._dense(node.dtype, regions[node]) for node in held}
@@ -173,6 +175,7 @@ def plan_box_sums(
         region_of(whole(table.shape)),
     )
     view, target = _view(IMAGE, table, whole(table.shape)), RESULT
+    recorder.begin_tile()
     if not table.is_addressable(device):
         slot = Workspace("table", math.prod(table.shape) * dtype.itemsize)
         view, target = (

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -10,14 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._compiler.build import build
-from vicinal._devices import Device, Memory
+from vicinal._devices import Device, Memory, Queue
 from vicinal._graph.regions import Region
 from vicinal._kernels.job import Launch, Slot, Table, Workspace
 from vicinal._plan.views import Layout, Order
 
 IMAGE, RESULT = Slot("image"), Slot("result")
 
-_Step: TypeAlias = Callable[[Device, list[Memory], Any, Any], None]
+_Step: TypeAlias = Callable[[Queue, list[Memory], Any, Any], None]
 
 
 @dataclass(frozen=True)
@@ -28,9 +28,9 @@ class _Run:
     grid: tuple[int, int, int]
     scratch: int
 
-    def __call__(self, device: Device, memories: list[Memory], image: Any, result: Any) -> None:
+    def __call__(self, queue: Queue, memories: list[Memory], image: Any, result: Any) -> None:
         buffers = [memories[i] for i in self.buffers]
-        device.launch(self.executable, buffers, self.parameters, self.grid, self.scratch)
+        queue.launch(self.executable, buffers, self.parameters, self.grid, self.scratch)
 
 
 @dataclass(frozen=True)
@@ -41,13 +41,13 @@ class _Fetch:
     order: Order
     memory: int
 
-    def __call__(self, device: Device, memories: list[Memory], image: Any, result: Any) -> None:
+    def __call__(self, queue: Queue, memories: list[Memory], image: Any, result: Any) -> None:
         image = image[tuple(slice(spans[0].start, spans[-1].stop) for spans in self.region)]
         for axis, spans in enumerate(self.region):
             if len(spans) > 1:
                 cuts = [slice(s.start - spans[0].start, s.stop - spans[0].start) for s in spans]
                 image = np.concatenate([image[(*[slice(None)] * axis, c)] for c in cuts], axis)
-        device.write(memories[self.memory], image.transpose(self.order))
+        queue.write(memories[self.memory], 0, image.transpose(self.order))
 
 
 @dataclass(frozen=True)
@@ -58,8 +58,8 @@ class _Deliver:
     order: Order
     memory: int
 
-    def __call__(self, device: Device, memories: list[Memory], image: Any, result: Any) -> None:
-        device.read(memories[self.memory], 0, result[self.part].transpose(self.order))
+    def __call__(self, queue: Queue, memories: list[Memory], image: Any, result: Any) -> None:
+        queue.read(memories[self.memory], 0, result[self.part].transpose(self.order))
 
 
 @dataclass
@@ -69,21 +69,44 @@ class Program:
     device: Device
     result: Layout  # where the caller gives no `out`
     size: int = 0  # roughly, in bytes
-    _steps: list[_Step] = field(default_factory=list)
+    _tiles: list[list[_Step]] = field(default_factory=list)  # they can run in any order
     _memories: list[Memory] = field(default_factory=lambda: [None, None])
     _workspaces: dict[int, int] = field(default_factory=dict)  # sizes, by index of memory
 
     def new_array(self) -> NDArray[Any]:
         return np.ndarray(self.result.shape, self.result.dtype, strides=self.result.strides)
 
-    def run(self, image: Any, result: Any, image_memory: Memory, result_memory: Memory) -> None:
-        """The arrays serve copies through NumPy, and their memories serve kernels."""
-        device, memories = self.device, self._memories.copy()
-        memories[0], memories[1] = image_memory, result_memory
+    def run_on_host(self, image: NDArray[Any], result: NDArray[Any]) -> None:
+        device = self.device
+        if device.is_host:
+            given = device.borrow(image), device.borrow(result)
+            self._run(device.queue, self._tiles, given, image, result)
+            return
+
+        def work(queue: Queue, tiles: Iterable[list[_Step]]) -> None:
+            self._run(queue, tiles, (None, None), image, result)
+
+        device.share(work, self._tiles, sum(self._workspaces.values()))
+
+    def run_in(self, queue: Queue, image: Memory, result: Memory) -> None:
+        self._run(queue, self._tiles, (image, result), None, None)
+
+    def _run(
+        self,
+        queue: Queue,
+        tiles: Iterable[list[_Step]],
+        given: tuple[Memory, Memory],
+        image: Any,
+        result: Any,
+    ) -> None:
+        """Kernels use the `given` memories, and copies use the NumPy arrays."""
+        memories = self._memories.copy()
+        memories[:2] = given
         for index, size in self._workspaces.items():
-            memories[index] = device.allocate(size)
-        for step in self._steps:
-            step(device, memories, image, result)
+            memories[index] = queue.allocate(size)
+        for steps in tiles:
+            for step in steps:
+                step(queue, memories, image, result)
 
 
 class Recorder:
@@ -94,6 +117,9 @@ class Recorder:
         self._slots = {IMAGE: 0, RESULT: 1}
         self._tables: dict[bytes, int] = {}
         self._free: list[int] = []
+
+    def begin_tile(self) -> None:
+        self._program._tiles.append([])
 
     def launch(self, launch: Launch) -> None:
         compiled, arguments = build(launch.kernel, self._program.device), launch.arguments
@@ -114,7 +140,7 @@ class Recorder:
             self._free.append(self._slots.pop(slot))
 
     def _add(self, step: _Step) -> None:
-        self._program._steps.append(step)
+        self._program._tiles[-1].append(step)
         self._program.size += 1024
 
     def _new_memory(self, memory: Memory) -> int:
@@ -126,7 +152,7 @@ class Recorder:
         if isinstance(slot, Table | np.ndarray):
             values = slot.values if isinstance(slot, Table) else slot
             if (content := values.tobytes()) not in self._tables:
-                self._tables[content] = self._new_memory(program.device.upload(values))
+                self._tables[content] = self._new_memory(program.device.constant(values))
                 program.size += len(content)
             return self._tables[content]
         if slot not in self._slots:

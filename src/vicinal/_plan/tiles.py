@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 
 from vicinal._devices import Device
+from vicinal._devices.gpu import piece_bytes
 from vicinal._graph.nodes import Integral, Stencil
 from vicinal._graph.regions import Box, boxes
 from vicinal._kernels.job import ceil_div, round_up
@@ -22,11 +23,17 @@ _WORK_PER_CORE = 1 << 29  # some tens of milliseconds, for Ctrl-C and for displa
 _LARGEST_LAUNCH = 1 << 30  # GPU kernels index a plane in 32 bits
 
 
-def tiles(
-    box: Box, stencils: Sequence[Stencil], order: Order, size: int, device: Device
-) -> list[Box]:
-    """For passes that hand each other pixels of up to `size` bytes."""
-    limits, least = device.limits, dict.fromkeys(order, 1)
+def tile_bytes(device: Device, total: int, *, travels: bool) -> int:
+    """For an image of `total` bytes, which `travels` if it starts and ends on the host."""
+    if device.is_host:
+        return _TILE_BYTES_PER_THREAD * device.limits.cores
+    most = min(_GPU_TILE_BYTES, device.limits.largest_buffer // 4)
+    return min(most, piece_bytes(total) * 7 // 8) if travels else most  # leaves room for a halo
+
+
+def tiles(box: Box, stencils: Sequence[Stencil], order: Order, pixels: int) -> list[Box]:
+    """Tiles of about `pixels`, or more where the halos would outweigh them."""
+    least = dict.fromkeys(order, 1)
     for stencil in stencils:
         window = stencil.window
         for axis, side in zip(window.axes, window.shape, strict=True):
@@ -34,11 +41,7 @@ def tiles(
             least[axis] = max(least[axis], _LEAST_SIDE) + _HALOS_PER_TILE * halo
         if len(window.axes) == 2:  # its rows are runs over whole pixels
             least |= {axis: len(box[axis]) for axis in inside(order, window.axes[1])}
-    if device.is_host:
-        budget = _TILE_BYTES_PER_THREAD * limits.cores
-    else:
-        budget = min(_GPU_TILE_BYTES, limits.largest_buffer // 4)
-    return list(_pieces(box, _sides(box, budget // size, least.items())))
+    return list(_pieces(box, _sides(box, pixels, least.items())))
 
 
 def launches(

@@ -32,6 +32,17 @@ class Layout(NamedTuple):
     def nbytes(self) -> int:
         return math.prod(self.shape) * self.dtype.itemsize
 
+    @property
+    def byte_span(self) -> tuple[int, int]:
+        """The first byte of the array, and the one after its last."""
+        first = stop = self.offset * self.dtype.itemsize
+        for length, stride in zip(self.shape, self.strides, strict=True):
+            if stride < 0:
+                first += (length - 1) * stride
+            else:
+                stop += (length - 1) * stride
+        return first, stop + self.dtype.itemsize
+
     def is_addressable(self, device: Device) -> bool:
         """Whether the device's kernels can use the array's own memory."""
         return not self.is_numpy or (device.is_host and self.is_aligned and self.dtype.isnative)

@@ -1,0 +1,172 @@
+"""Arrays in a device's memory."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from vicinal._arrays import dlpack
+from vicinal._compiler.ir import Type
+from vicinal._devices import Memory, Queue, find
+from vicinal._plan import Layout
+from vicinal._plan.views import dense_layout
+
+
+class DeviceArray:
+    """An array in a device's memory. `to_device` makes one, and `numpy.asarray` brings it back.
+
+    Filters on it run where it lies, and return without waiting. Indexing it with integers,
+    slices and `...` gives a view, which can serve as an input or as `out`. On CUDA and on the
+    CPU, other libraries take it without a copy, as in `torch.from_dlpack(array)`.
+    """
+
+    __module__ = "vicinal"
+    __slots__ = ("_layout", "_memory", "_queue")
+
+    _layout: Layout
+    _memory: Memory
+    _queue: Queue
+
+    def __init__(self) -> None:
+        raise TypeError("use vicinal.to_device to make a DeviceArray")
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._layout.shape
+
+    @property
+    def dtype(self) -> Type:
+        return self._layout.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    @property
+    def device(self) -> str:
+        """The name of the device that holds it."""
+        return self._queue.device.name
+
+    def synchronize(self) -> None:
+        """Wait until its device has done all work queued so far."""
+        self._queue.synchronize()
+
+    def __len__(self) -> int:
+        return len(self._outline())
+
+    def __repr__(self) -> str:
+        return f"DeviceArray(shape={self.shape}, dtype={self.dtype}, device={self.device!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _revive, (np.asarray(self), self.device)
+
+    def _outline(self) -> NDArray[Any]:
+        """An array of this layout, for NumPy to work out views on. Its pixels are never read."""
+        first = np.empty(1, self.dtype)
+        return np.lib.stride_tricks.as_strided(first, self.shape, self._layout.strides)
+
+    def __getitem__(self, index: Any) -> DeviceArray:
+        parts = index if isinstance(index, tuple) else (index,)
+        for part in parts:
+            is_integer = isinstance(part, int | np.integer) and not isinstance(part, bool)
+            if not (is_integer or isinstance(part, slice) or part is None or part is ...):
+                raise TypeError("a DeviceArray is indexed only by integers, slices, None and ...")
+        outline = self._outline()
+        view = outline[parts if ... in parts else (*parts, ...)]
+        offset = self._layout.offset + (view.ctypes.data - outline.ctypes.data) // view.itemsize
+        layout = self._layout._replace(shape=view.shape, strides=view.strides, offset=offset)
+        return view_of(self._queue, self._memory, layout)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError("a DeviceArray cannot become a NumPy array without a copy")
+        if self.size == 0:
+            return np.empty(self.shape, dtype or self.dtype)
+        first, stop = self._layout.byte_span
+        span = np.empty(stop - first, np.uint8)
+        self._queue.read(self._memory, first, span)
+        offset = self._layout.offset * self.dtype.itemsize - first
+        array: NDArray[Any] = np.ndarray(self.shape, self.dtype, span, offset, self._layout.strides)
+        return array.astype(dtype or self.dtype, copy=array.nbytes != span.nbytes)
+
+    @property
+    def _stream(self) -> Any:
+        """The queue, on CUDA."""
+        return self._queue
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        if self._queue.device.is_host:
+            return dlpack.CPU, 0
+        if self._queue.device.language != "cuda":
+            raise BufferError(f"an array on {self.device} has no DLPack form: use numpy.asarray")
+        return dlpack.CUDA, self._stream.device.index
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> object:
+        array, place = self, self.__dlpack_device__()
+        if dl_device not in (None, place):
+            if copy is False or dl_device != (dlpack.CPU, 0):
+                raise BufferError(
+                    f"an array on {self.device} can leave it only as a copy to the CPU"
+                )
+            array = upload(find("cpu").queue, np.asarray(self))
+        elif copy:
+            array = upload(self._queue, np.asarray(self))
+        place = array.__dlpack_device__()
+        if place[0] == dlpack.CUDA:
+            device = array._stream.device
+            device.mark_shared(array._memory)
+            if stream != -1:  # which asks for no ordering
+                array._stream.precede(device.stream(stream))
+        return dlpack.export(array._memory, array._layout, place, max_version)
+
+
+Array: TypeAlias = NDArray[Any] | DeviceArray
+
+
+def view_of(queue: Queue, memory: Memory, layout: Layout) -> DeviceArray:
+    array = object.__new__(DeviceArray)
+    array._queue, array._memory, array._layout = queue, memory, layout
+    return array
+
+
+def allocate(queue: Queue, layout: Layout) -> DeviceArray:
+    """`layout` is dense."""
+    return view_of(queue, queue.allocate(layout.nbytes), layout._replace(is_numpy=False))
+
+
+def upload(queue: Queue, array: NDArray[Any]) -> DeviceArray:
+    dtype = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
+    held = allocate(
+        queue, dense_layout(array.shape, dtype, tuple(range(array.ndim)), is_numpy=False)
+    )
+    if array.size:
+        queue.write(held._memory, 0, array)
+    return held
+
+
+def _revive(array: NDArray[Any], device: str) -> DeviceArray:
+    return upload(find(device).queue, array)
+
+
+def layout_of(array: Array) -> Layout:
+    if isinstance(array, DeviceArray):
+        return array._layout
+    return Layout(array.shape, array.dtype, array.strides, 0, True, array.flags.aligned)

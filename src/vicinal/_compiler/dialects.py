@@ -1,0 +1,92 @@
+"""How OpenCL C and CUDA C++ spell the few things in which they differ."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from vicinal._compiler.ir import Space
+
+
+@dataclass(frozen=True)
+class Dialect:
+    prelude: str
+    float64_prelude: str
+    signature: str
+    types: dict[str, str]
+    suffixes: dict[str, str]  # of literals; other types get a cast
+    pointers: dict[Space, str]
+    restrict: str
+    vector: str
+    local_array: str
+    packed: str
+    bitcast: str
+    group: tuple[str, str, str]
+    thread: str
+    barrier: str
+
+
+OPENCL = Dialect(
+    prelude="#pragma OPENCL FP_CONTRACT OFF",
+    float64_prelude="#pragma OPENCL EXTENSION cl_khr_fp64 : enable",
+    signature="__kernel __attribute__((reqd_work_group_size({threads}, 1, 1)))\nvoid {name}",
+    types={
+        "bool": "bool",
+        "int8": "char",
+        "uint8": "uchar",
+        "int16": "short",
+        "uint16": "ushort",
+        "int32": "int",
+        "uint32": "uint",
+        "int64": "long",
+        "uint64": "ulong",
+        "float32": "float",
+        "float64": "double",
+    },
+    suffixes={"int32": "", "uint32": "u", "int64": "L", "uint64": "UL"},
+    pointers={
+        Space.INPUT: "__global const {} *",
+        Space.OUTPUT: "__global {} *",
+        Space.LOCAL: "__local {} *",
+    },
+    restrict="restrict",
+    vector="{type}{lanes}",
+    local_array="__local {type} {name}[{count}] __attribute__((aligned(32)));",
+    packed="({type})({values})",
+    bitcast="as_{type}({value})",
+    group=("(int)get_group_id(0)", "(int)get_group_id(1)", "(int)get_group_id(2)"),
+    thread="(int)get_local_id(0)",
+    barrier="barrier(CLK_LOCAL_MEM_FENCE);",
+)
+
+CUDA = Dialect(
+    prelude="""\
+typedef signed char schar;
+typedef unsigned char uchar;
+typedef unsigned short ushort;
+typedef unsigned int uint;
+typedef long long llong;
+typedef unsigned long long ullong;
+
+template <class T> struct alignas(sizeof(T) < 8 ? 4 * sizeof(T) : 16) Pack4 { T x, y, z, w; };
+
+template <class To, class From> __device__ To as(From from) {
+    To to;
+    memcpy(&to, &from, sizeof to);
+    return to;
+}""",
+    float64_prelude="",
+    signature='extern "C" __global__ __launch_bounds__({threads})\nvoid {name}',
+    types=OPENCL.types | {"int8": "schar", "int64": "llong", "uint64": "ullong"},
+    suffixes=OPENCL.suffixes | {"int64": "LL", "uint64": "ULL"},
+    pointers={Space.INPUT: "const {} *", Space.OUTPUT: "{} *", Space.LOCAL: "{} *"},
+    restrict="__restrict__",
+    vector="Pack{lanes}<{type}>",
+    local_array="alignas(32) __shared__ {type} {name}[{count}];",
+    packed="{type}{{{values}}}",
+    bitcast="as<{type}>({value})",
+    group=("(int)blockIdx.x", "(int)blockIdx.y", "(int)blockIdx.z"),
+    thread="(int)threadIdx.x",
+    barrier="__syncthreads();",
+)
+
+DIALECTS = {"opencl": OPENCL, "cuda": CUDA}

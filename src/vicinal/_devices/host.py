@@ -1,0 +1,47 @@
+"""What the host offers to every device."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal._devices.base import Address
+
+CACHE_LINE = 64
+
+
+@functools.cache
+def thread_count() -> int:
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    cap = os.environ.get("VICINAL_NUM_THREADS", "").strip() or str(cores)
+    if not cap.isdecimal() or int(cap) < 1:
+        raise ValueError(f"VICINAL_NUM_THREADS must be a whole number from 1 up, not {cap!r}")
+    return min(cores, int(cap))
+
+
+def aligned(size: int) -> Address:
+    """New bytes that start on a cache line."""
+    owner = np.empty(size + CACHE_LINE, np.uint8)
+    return Address(-(-owner.ctypes.data // CACHE_LINE) * CACHE_LINE, owner)
+
+
+def as_bytes(memory: Address, offset: int, size: int) -> NDArray[np.uint8]:
+    """An array over memory, which keeps it alive. Making it reads nothing."""
+    span = _Span()
+    span.memory = memory
+    span.__array_interface__ = {
+        "data": (memory.address + offset, False),
+        "shape": (size,),
+        "typestr": "|u1",
+        "version": 3,
+    }
+    return np.asarray(span)
+
+
+class _Span:
+    memory: Address
+    __array_interface__: dict[str, object]

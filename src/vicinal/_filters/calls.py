@@ -1,0 +1,115 @@
+"""Carries a call out: from the caller's arrays, through a program, to the result."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vicinal._arrays.device_array import Array, DeviceArray, allocate, layout_of, upload
+from vicinal._arrays.devices import choose_device
+from vicinal._arrays.kinds import Kind, kind_of
+from vicinal._arrays.types import pixel_type
+from vicinal._devices import Address, Device, DeviceError, find
+from vicinal._graph.nodes import Source
+from vicinal._graph.regions import whole
+from vicinal._kernels.pointwise import Convert
+from vicinal._plan import Layout, Program, plan
+
+
+class Request(NamedTuple):
+    """All that a program depends on, besides the filter and its arguments."""
+
+    image: Layout
+    out: Layout | None
+    writes_out: bool  # else the result goes to a new array first
+    device: Device | None  # None: the one that suits the work
+
+
+def call(plan: Callable[[Request], Program], image: Any, name: str, out: Any, asked: object) -> Any:
+    kind = kind_of(image)
+    source = kind.open(image, name)
+    target = None if out is None else _open_out(out, kind, source, name)
+    home = source._queue.device if isinstance(source, DeviceArray) else None
+    device = choose_device(asked, home)
+    start = source if home is None or device is home else np.asarray(source)
+    direct = start is source and (target is None or not _overlap(source, target))
+    request = Request(
+        layout_of(start), None if target is None else layout_of(target), direct, device
+    )
+
+    def attempt(program: Program) -> Any:
+        result, opened = (
+            (out, target) if target is not None else kind.new(program.result, image, source)
+        )
+        if direct:
+            _run(program, source, opened)
+        else:
+            _run_aside(program, start, opened)
+        return result if out is not None else kind.finish(result, source)
+
+    try:
+        return attempt(plan(request))
+    except DeviceError:
+        if device is not None:
+            raise
+    return attempt(plan(request._replace(device=find("cpu"))))  # nobody asked for that GPU
+
+
+def _place(array: Array) -> str:
+    return array.device if isinstance(array, DeviceArray) else "the host"
+
+
+def _open_out(out: Any, kind: Kind, source: Array, name: str) -> Array:
+    own = kind_of(out)
+    target = own.open_out(out)
+    if type(target) is type(source) is np.ndarray:
+        return target
+    if _place(target) != _place(source):
+        raise ValueError(f"out is on {_place(target)}, but {name} is on {_place(source)}: move one")
+    if own is not kind:  # their libraries would not order each other's work
+        raise TypeError(f"out must be {kind.title}, as {name} is, not {own.title}")
+    return target
+
+
+def _overlap(image: Array, out: Array) -> bool:
+    if not (isinstance(image, DeviceArray) and isinstance(out, DeviceArray)):
+        return bool(np.may_share_memory(image, out))
+    if isinstance(image._memory, Address):
+        distance: int = out._memory.address - image._memory.address
+    elif image._memory is out._memory:
+        distance = 0
+    else:
+        return False
+    (first, stop), (out_first, out_stop) = image._layout.byte_span, out._layout.byte_span
+    return first < distance + out_stop and distance + out_first < stop
+
+
+def _run(program: Program, source: Any, target: Any) -> None:
+    if isinstance(source, DeviceArray):
+        program.run_in(source._queue, source._memory, target._memory)
+    else:
+        program.run_on_host(source, target)
+
+
+def _run_aside(program: Program, source: Array, target: Array) -> None:
+    """Through a new array: the target overlaps the source, or the work is done elsewhere."""
+    aside: Array
+    if isinstance(source, DeviceArray):
+        aside = allocate(source._queue, program.result)
+    else:
+        aside = program.new_array()
+    _run(program, source, aside)
+    if isinstance(target, DeviceArray) and not isinstance(aside, DeviceArray):
+        aside = upload(target._queue, aside)
+    home = aside._queue.device if isinstance(aside, DeviceArray) else find("cpu")
+    _run(_copy(layout_of(aside), layout_of(target), home), aside, target)
+
+
+@functools.lru_cache(maxsize=64)
+def _copy(source: Layout, target: Layout, device: Device) -> Program:
+    dtype = pixel_type(source.dtype, "result")
+    copied = Source(source.shape, dtype, ()).map(Convert(dtype, dtype))
+    return plan(copied, whole(source.shape), source, target, device)

@@ -1,0 +1,47 @@
+"""Whether an image on the host is worth sending to a GPU.
+
+Both estimates are for a warm call. The rates were fitted to the benchmark's rows; the choice
+only matters near the point where the two meet, and there either answer is nearly as good.
+"""
+
+from __future__ import annotations
+
+from vicinal._devices import Device, find, first_gpu
+from vicinal._devices.gpu import Gpu, lane_count
+from vicinal._graph.nodes import Correlate, Node, Stencil, in_order
+from vicinal._graph.regions import Box, volume
+
+# Of one CPU thread, a second.
+_BYTES = 12e9
+_MULTIPLY_ADD_VECTORS = 3e9
+_FOLD_VECTORS = 1e9
+
+_LEAST_GAIN = 1e-3  # seconds; for less, no driver is even loaded
+_TRIP = 3e-4  # seconds, however small the image
+_LANE_BYTES = 5e9  # a second, counting both directions
+_BUS_BYTES = 50e9
+_GPU_FOLD_SHARE = 1 / 8  # a table entry costs a GPU as much as eight multiply-adds
+
+
+def best_device(root: Node, box: Box, source_size: int) -> Device:
+    """`source_size` is that of one pixel of the input."""
+    cpu, pixels = find("cpu"), volume(box)
+    stencils = [node for node in in_order(root) if isinstance(node, Stencil)]
+    moved = pixels * (source_size + root.dtype.itemsize)
+
+    def on_cpu(stencil: Stencil) -> float:
+        rate = _MULTIPLY_ADD_VECTORS if isinstance(stencil, Correlate) else _FOLD_VECTORS
+        return pixels * stencil.cost * stencil.dtype.itemsize / cpu.limits.vector_bytes / rate
+
+    at_home = (moved / _BYTES + sum(map(on_cpu, stencils))) / cpu.limits.cores
+    trip = _TRIP + moved / min(_LANE_BYTES * lane_count(), _BUS_BYTES)
+    if at_home - trip < _LEAST_GAIN or not isinstance(gpu := first_gpu(), Gpu):
+        return cpu
+
+    def on_gpu(stencil: Stencil) -> float:
+        share = 1 / 2 if isinstance(stencil, Correlate) else _GPU_FOLD_SHARE
+        # Most GPUs run 64-bit arithmetic at a small fraction of their rate.
+        slowdown = 32 if stencil.dtype.itemsize == 8 else 1
+        return pixels * stencil.cost * slowdown / (share * gpu.multiply_adds)
+
+    return gpu if trip + sum(map(on_gpu, stencils)) < at_home else cpu

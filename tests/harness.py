@@ -1,0 +1,39 @@
+"""What tests need from their surroundings."""
+
+import importlib
+import os
+import subprocess
+import sys
+import textwrap
+import warnings
+
+import pytest
+
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # or JAX takes most of the GPU
+
+
+def lacking(name, why):
+    required = os.environ.get("VICINAL_TEST_REQUIRE", "").split(",")
+    (pytest.fail if name in required else pytest.skip)(why)
+
+
+def library(name):
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return importlib.import_module(name)
+    except ImportError:
+        return lacking(name, f"{name} is not installed")
+
+
+def python(script, **environment):
+    """What a new process prints."""
+    script = "import numpy as np, vicinal as vc\n" + textwrap.dedent(script)
+    done = subprocess.run(
+        [sys.executable, "-c", script],
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+        timeout=200,
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
