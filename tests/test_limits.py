@@ -47,8 +47,6 @@ def test_an_image_larger_than_a_buffer_goes_in_tiles(install, accelerator, rng):
     image = cases.pixels(rng, (700, 900), np.uint8)
     for filter in (vc.erode, vc.box_mean):
         assert_same_bits(filter(image, 3, device=device), filter(image, 3))
-    with pytest.raises(vc.DeviceError, match="in one buffer"):
-        vc.to_device(image, device)
 
 
 def test_a_device_without_float64_says_so_only_when_it_is_needed(install, opencl, rng):

@@ -41,6 +41,7 @@ def test_pytorch():
             assert not (_is_warm(level) and side.query())
             assert (doubled == 2 * level).all()
             assert (successor == -1).all()
+            del result
 
 
 def _sleeper(cupy):
@@ -70,6 +71,7 @@ def test_cupy():
             assert not (_is_warm(level) and side.done)
             assert (doubled == 2 * level).all()
             assert (successor == -1).all()
+            del result
 
 
 def test_new_weights_do_not_wait_for_the_stream(rng):

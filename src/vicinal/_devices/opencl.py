@@ -97,6 +97,8 @@ class OpenCl(Gpu):
         self._options = ["-cl-std=CL1.2", "-Werror"]
         if handle.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
             self._options.append("-cl-fp32-correctly-rounded-divide-sqrt")
+        if "cl_nv_compiler_options" in handle.extensions.split():
+            self._options.append("-cl-nv-maxrregcount=80")  # so that three groups of 256 fit
         self._context: Any = None
         self.pools: list[Any] = []
         self.idle_bytes = _IDLE_SHARE * handle.global_mem_size

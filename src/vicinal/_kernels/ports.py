@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 
 from vicinal._compiler.ir import I64, Type
 from vicinal._compiler.language import (
@@ -59,6 +60,11 @@ class Source:
 
     def row(self, y: Value) -> Pointer:
         return _row("source", self._ports.source, self._plane, y)
+
+    def column(self, y: Value, x: Value, rows: int) -> Iterator[Pointer]:
+        """Each place from the one above: else a compiler keeps every row's address in registers."""
+        steps = [parameter("source_pitch", I64)] * (rows - 1)
+        return itertools.accumulate(steps, Pointer.__add__, initial=self.row(y) + x)
 
     def finish(self, stored: Value) -> Value:
         """The load function."""

@@ -22,7 +22,7 @@ from vicinal._kernels.gpu.tiling import WARP, Tiling, fit, group_size, local_cel
 from vicinal._kernels.job import Job, Launch, Ports
 from vicinal._kernels.taps import RegisterBlock, Taps, multiply_add
 
-_LARGEST_UNROLLED = 25
+_LARGEST_UNROLLED = 49
 
 
 @dataclass(frozen=True)

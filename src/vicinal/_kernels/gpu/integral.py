@@ -10,6 +10,7 @@ from __future__ import annotations
 import functools
 import itertools
 import operator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from vicinal._compiler.ir import I32, I64, Type
@@ -17,12 +18,14 @@ from vicinal._compiler.language import (
     Pointer,
     Value,
     Variable,
+    assign,
     barrier,
     buffer,
     constant,
     group_id,
     local,
     loop,
+    maximum,
     minimum,
     named,
     otherwise,
@@ -50,13 +53,13 @@ def _load_column(source: Source, top: Value, x: Value, rows: int) -> list[Value]
     """The only margins are the zeros that pad the table."""
     pixels = [Variable("pixel", source.fill) for _ in range(rows)]
     with when(source.columns.holds(x, 1)):
+        places = list(source.column(top, x, rows))
         with when(source.rows.holds(top, rows)):
-            for y, pixel in enumerate(pixels):
-                pixel.value = source.finish(source.row(top + y)[x])
+            assign(pixels, [source.finish(place[0]) for place in places])
         with otherwise():
             for y, pixel in enumerate(pixels):
                 with when(source.rows.holds(top + y, 1)):
-                    pixel.value = source.finish(source.row(top + y)[x])
+                    pixel.value = source.finish(places[y][0])
     return [pixel.value for pixel in pixels]
 
 
@@ -151,7 +154,12 @@ class IntegralKernel:
             self._scan_band(source, top)
             return
         for x in loop(thread_id(), parameter("width", I32), self.threads, name="x"):
-            self._store_column(self._column(source, top, x), top, x)
+            for y, total in enumerate(self._column(source, top, x)):
+                inside = (top + y >= parameter("first_row", I32)) & (
+                    top + y < parameter("height", I32)
+                )
+                with when(inside):
+                    self._store(total, top + y, x)
 
     def _column(self, source: Source, top: Value, x: Value) -> list[Value]:
         pixels = _load_column(source, top, x, self.rows)
@@ -196,15 +204,21 @@ class IntegralKernel:
             barrier()
 
             with when((thread_id() < segments * length) & (x < width)):
-                self._store_column([(tile + thread_id())[y * pitch] for y in range(rows)], top, x)
+                for y in _stored_rows(top, x, rows):
+                    self._store((tile + thread_id())[y * pitch], top + y, x)
 
-    def _store_column(self, column: list[Value], top: Value, x: Value) -> None:
-        first_row, first_column = parameter("first_row", I32), parameter("first_column", I32)
-        for y, total in enumerate(column):
-            inside = (top + y >= first_row) & (top + y < parameter("height", I32))
-            with when(inside & (x >= first_column)):
-                target = Target(self.ports, group_id(2), top + y - first_row, self.type)
-                target.store(x - first_column, total)
+    def _store(self, total: Value, y: Value, x: Value) -> None:
+        target = Target(self.ports, group_id(2), y - parameter("first_row", I32), self.type)
+        target.store(x - parameter("first_column", I32), total)
+
+
+def _stored_rows(top: Value, x: Value, rows: int) -> Iterator[Value]:
+    """A real loop: unrolled, its rows' addresses would crowd out other work-groups."""
+    first = maximum(parameter("first_row", I32) - top, 0)
+    stop = select(
+        x >= parameter("first_column", I32), minimum(parameter("height", I32) - top, rows), 0
+    )
+    return loop(first, stop, name="y")
 
 
 def integral(job: Job, type: Type, scan: Scan, limits: Limits) -> list[Launch]:

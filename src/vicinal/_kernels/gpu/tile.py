@@ -58,7 +58,9 @@ class Tile:
     ) -> None:
         tiling, source = self._tiling, self._source
         slots = ceil_div(columns if isinstance(columns, int) else tiling.pitch, tiling.across)
-        batch = min(ceil_div(_LOADS_IN_FLIGHT, slots), ceil_div(tiling.depth, tiling.down))
+        # Where this is only the path for edges, its registers must not crowd out other groups.
+        loads = _LOADS_IN_FLIGHT // 2 if interior is None else _LOADS_IN_FLIGHT
+        batch = min(ceil_div(loads, slots), ceil_div(tiling.depth, tiling.down))
         xs = [self.x + slot * tiling.across for slot in range(slots)]
         places = [left + minimum(x, columns - 1) for x in xs]
 
