@@ -11,6 +11,7 @@ from rows import ROWS, random_image
 
 import vicinal as vc
 from vicinal._devices import find
+from vicinal._filters import eager
 
 _HOST = libraries.Library()
 
@@ -24,7 +25,7 @@ def _pinned_trip(name, size):
     """There and back, between memory that is already pinned and the device."""
     queue = find(name).queue
     pinned, memory = queue.pin(size), queue.allocate(size)
-    return _warm(lambda: (queue.send(memory, 0, pinned), queue.receive(memory, 0, pinned)))
+    return _warm(lambda: (queue.send(memory, 0, pinned)(), queue.receive(memory, 0, pinned)()))
 
 
 def trips(gpus):
@@ -37,21 +38,27 @@ def trips(gpus):
             line(name, f"{side}² {image.dtype}", own, pinned, f"{pinned / own:.0%}")
 
 
+def _choice(row, image):
+    """The device that "auto" takes."""
+    eager._programs.clear()
+    libraries.Vicinal("auto", on_host=True).prepare(row, image)()
+    (planned,) = eager._programs.values()
+    return planned.program.device.name
+
+
 def choices(gpus):
-    names, ratios = ["cpu", *gpus, "auto"], []
-    heading(["Row", "Image"], [*(f"{name}, ms" for name in names), "auto over the best"])
+    names, ratios = ["cpu", *gpus], []
+    heading(["Row", "Image", "auto"], [*(f"{name}, ms" for name in names), "auto over the best"])
     for side in (256, 1024, 2048, 4096, 8192):
         for image in (random_image((side, side), dtype) for dtype in (np.uint8, np.float32)):
             for row in ROWS:
-                calls = (
-                    libraries.Vicinal(name, on_host=True).prepare(row, image) for name in names
-                )
-                *named, auto = map(_warm, calls)
-                ratios.append(auto / min(named))
-                line(row.title, f"{side}² {image.dtype}", *named, auto, ratios[-1])
-    print(
-        f"\n{sum(ratio <= 1.25 for ratio in ratios)} of {len(ratios)} are within 25% of the best."
-    )
+                ours = (libraries.Vicinal(name, on_host=True) for name in names)
+                times = {each.device: _warm(each.prepare(row, image)) for each in ours}
+                chosen = _choice(row, image)
+                ratios.append(times[chosen] / min(times.values()))
+                line(row.title, f"{side}² {image.dtype}", chosen, *times.values(), ratios[-1])
+    close = sum(ratio <= 1.25 for ratio in ratios)
+    print(f"\n{close} of {len(ratios)} are within 25% of the best.")
 
 
 def small_calls(gpus):

@@ -41,7 +41,7 @@ def _table(devices, options):
     shape = options.shape or ((4096, 4096) if is_cpu else (8192, 8192))
 
     print("", *(f"{device}: {device.description}." for device in devices), sep="\n")
-    print(", ".join(f"{library.name} {library.version}" for library in peers) + ".")
+    print(*(f"{library.name} {library.version}." for library in peers))
     print(f"{shape[0]}×{shape[1]} pixels, in milliseconds.\n")
     names = [library.name for library in (*ours, *peers)]
     heading(["Row", "Type"], [*names, "Floor", "Speed-up", "Over floor"])

@@ -18,9 +18,8 @@ def pretend_gpu(opencl, monkeypatch):
     real, events = find(opencl), []
     device = type(real)(real.name, real.handle)
     device.multiply_adds, device.events = 1e14, events
-    device.share = lambda *arguments: (
-        events.append("used") or real.__class__.share(device, *arguments)
-    )
+    lanes = device.lanes
+    device.lanes = lambda memory: events.append("used") or lanes(memory)
     monkeypatch.setattr(eager, "_programs", {})
     monkeypatch.setattr(choice, "first_gpu", lambda: events.append("sought") or device)
     return device

@@ -24,14 +24,19 @@ def test_a_large_image_is_filtered_in_strips(accelerator, rng, mode):
     assert_same_bits(vc.box_mean(image, 3, mode=mode, device=accelerator), expected)
 
 
-def test_a_failure_in_one_lane_is_raised_and_the_next_call_works(accelerator):
-    def work(queue, items):
-        if 7 in items:
-            raise vc.DeviceError("item 7")
+def test_an_interrupted_trip_writes_nothing_later(accelerator):
+    device, landed = find(accelerator), np.zeros(5, int)
+    held = vc.to_device(np.arange(5), accelerator)
 
-    with pytest.raises(vc.DeviceError, match="item 7"):
-        find(accelerator).share(work, range(50), 0)
-    assert_same_bits(vc.to_device(np.arange(5), accelerator), np.arange(5))
+    def interrupted():
+        with device.lanes(0) as lanes:
+            lanes[0].read(held._memory, 0, landed)
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        interrupted()
+    assert_same_bits(held, np.arange(5))
+    assert not landed.any()
 
 
 def test_exhausted_memory_is_an_error_and_the_next_call_works(accelerator):

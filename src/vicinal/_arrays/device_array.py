@@ -149,7 +149,8 @@ def view_of(queue: Queue, memory: Memory, layout: Layout) -> DeviceArray:
 
 def allocate(queue: Queue, layout: Layout) -> DeviceArray:
     """`layout` is dense."""
-    return view_of(queue, queue.allocate(layout.nbytes), layout._replace(is_numpy=False))
+    layout = layout._replace(is_numpy=False) if layout.is_numpy else layout
+    return view_of(queue, queue.allocate(layout.nbytes), layout)
 
 
 def upload(queue: Queue, array: NDArray[Any]) -> DeviceArray:

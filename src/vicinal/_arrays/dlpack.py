@@ -23,7 +23,7 @@ _KINDS, _BFLOAT = {0: "i", 1: "u", 2: "f", 6: "b"}, 4
 # DLTensor: data, device type and index, axes, type code, bits and lanes, shape, strides, offset.
 _TENSOR = struct.Struct("PiiiBBHPPQ")
 _VERSIONED_HEADER = struct.calcsize("IIPPQ")
-_PACK_ALIGNMENT = 32  # kernels take memory to start on a multiple of this
+PACK_ALIGNMENT = 32  # kernels take memory to start on a multiple of this
 
 _address_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
@@ -67,7 +67,7 @@ def read(capsule: object, name: str) -> tuple[int | None, Address, Layout]:
         return None, Address(first, capsule), Layout(shape, dtype, strides, 0, False)
     if first % size:
         raise ValueError(f"{name} is not aligned to the size of its elements: pass a copy")
-    offset = first % _PACK_ALIGNMENT
+    offset = first % PACK_ALIGNMENT
     return (
         index,
         Address(first - offset, capsule),

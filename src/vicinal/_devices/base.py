@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias
 
 from numpy.typing import NDArray
 
 from vicinal._devices import cache
 
 Memory: TypeAlias = Any  # a device's own handle on an allocation, which keeps it alive
-_Item = TypeVar("_Item")
 
 
 class DeviceError(RuntimeError):
@@ -66,7 +66,7 @@ class Queue(ABC):
 
     @abstractmethod
     def write(self, memory: Memory, offset: int, array: NDArray[Any]) -> None:
-        """Copy any array to a byte offset: dense, in C order and native byte order. It waits."""
+        """Copy any array to a byte offset: dense, in C order and native byte order."""
 
     @abstractmethod
     def read(self, memory: Memory, offset: int, array: NDArray[Any]) -> None:
@@ -123,8 +123,9 @@ class Device(ABC):
         """A NumPy array's own memory, from its first element, if kernels can address it."""
         return None
 
-    def share(
-        self, work: Callable[[Queue, Iterator[_Item]], None], items: Sequence[_Item], memory: int
-    ) -> None:
-        """Get through items that start and end on the host, and need `memory` bytes at a time."""
-        work(self.queue, iter(items))
+    def lanes(self, memory: int) -> AbstractContextManager[Sequence[Queue]]:
+        """Queues for work that starts and ends on the host, and needs `memory` bytes on each.
+
+        Their reads may not have arrived until the block ends.
+        """
+        return nullcontext([self.queue])

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import struct
 import sys
 from collections.abc import Sequence
@@ -32,12 +31,6 @@ class Cpu(Device, Queue):
             f"{processor.name}, {8 * processor.vector_bytes}-bit vectors, "
             f"{cores} thread{'s' * (cores > 1)}"
         )
-        self._new_pool()
-        if hasattr(os, "register_at_fork"):  # a forked child has no threads
-            os.register_at_fork(after_in_child=self._new_pool)
-
-    def _new_pool(self) -> None:
-        self._pool = threads.Pool(self.limits.cores)
 
     @property
     def queue(self) -> Queue:
@@ -75,13 +68,13 @@ class Cpu(Device, Queue):
     ) -> None:
         addresses = struct.pack(f"{len(buffers)}P", *[buffer.address for buffer in buffers])
         tasks = grid[0] * grid[1] * grid[2]
-        self._pool.run(executable.address, parameters, addresses, tasks, scratch)
+        threads.pool().run(executable.address, parameters, addresses, tasks, scratch)
 
     def write(self, memory: Address, offset: int, array: NDArray[Any]) -> None:
-        _dense_like(array, memory, offset)[...] = array
+        threads.copy(_dense_like(array, memory, offset), array)
 
     def read(self, memory: Address, offset: int, array: NDArray[Any]) -> None:
-        array[...] = _dense_like(array, memory, offset)
+        threads.copy(array, _dense_like(array, memory, offset))
 
     def synchronize(self) -> None:
         pass

@@ -21,11 +21,13 @@ from numpy.typing import NDArray
 
 from vicinal._devices import host, nvrtc
 from vicinal._devices.base import Address, Device, DeviceError, Limits
-from vicinal._devices.gpu import Gpu, GpuQueue
+from vicinal._devices.gpu import Gpu, GpuQueue, Wait
 
 _ADDERS_PER_UNIT = 128
 _IDLE_SHARE = 1 / 8  # of the device's memory: the most that the pool keeps for later
 _LEGACY_STREAM = 1  # the driver and DLPack both call it so
+_UNTIMED = int(driver.CUevent_flags.CU_EVENT_DISABLE_TIMING)
+_SLEEPING = int(driver.CUevent_flags.CU_EVENT_BLOCKING_SYNC)  # a wait does not spin
 
 
 def discover() -> tuple[list[Device], list[str]]:
@@ -78,7 +80,7 @@ class _Executable(NamedTuple):
 
 
 class _Session(NamedTuple):
-    context: Any
+    context: int
     pool: Any
     sweeper: Any  # a stream that frees shared memory, so that no other has to wait
 
@@ -111,8 +113,12 @@ class Cuda(Gpu):
         with self._lock:
             if self._opened:
                 return self._opened
-            context = self._checked(driver.cuDevicePrimaryCtxRetain, self.index)
-            call = functools.partial(self._call_in, context)
+            retain = driver.cuDevicePrimaryCtxRetain
+            context = int(self._checked(retain, retain(self.index)))
+
+            def call(function: Any, *arguments: Any) -> Any:
+                return self._call_in(context, function, arguments)
+
             properties, attributes = driver.CUmemPoolProps(), driver.CUmemPool_attribute
             properties.allocType = driver.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
             properties.location.type = driver.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
@@ -132,19 +138,18 @@ class Cuda(Gpu):
     def call(self, function: Any, *arguments: Any) -> Any:
         """Call the driver in this device's context, and leave the caller's as it was."""
         self.refuse_fork()
-        return self._call_in(self.session.context, function, *arguments)
+        return self._call_in((self._opened or self._open()).context, function, arguments)
 
-    def _call_in(self, context: Any, function: Any, *arguments: Any) -> Any:
-        if int(driver.cuCtxGetCurrent()[1]) == int(context):
-            return self._checked(function, *arguments)
-        self._checked(driver.cuCtxPushCurrent, context)
+    def _call_in(self, context: int, function: Any, arguments: tuple[Any, ...]) -> Any:
+        if int(driver.cuCtxGetCurrent()[1]) == context:
+            return self._checked(function, function(*arguments))
+        self._checked(driver.cuCtxPushCurrent, driver.cuCtxPushCurrent(context))
         try:
-            return self._checked(function, *arguments)
+            return self._checked(function, function(*arguments))
         finally:
             driver.cuCtxPopCurrent()
 
-    def _checked(self, function: Any, *arguments: Any) -> Any:
-        returned = function(*arguments)
+    def _checked(self, function: Any, returned: tuple[Any, ...]) -> Any:
         if not (status := returned[0]):
             return returned[-1]
         if status == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
@@ -177,19 +182,18 @@ class Cuda(Gpu):
         """Somebody else's stream."""
         return Stream(self, handle or _LEGACY_STREAM)
 
-    def allocate_shared(self, size: int) -> Address:
-        with self._lane() as lane:
-            memory = lane.allocate(size)
-            lane.synchronize()
+    def allocate_shared(self, size: int, queue: Stream) -> Address:
+        memory = queue.allocate(size)
+        queue.synchronize()
         self.mark_shared(memory)
-        return memory  # type: ignore[no-any-return]
+        return memory
 
     def mark_shared(self, memory: Address) -> None:
         """Streams that we know nothing of may use it: free it behind all work in the context."""
 
         def free() -> None:
             context, _, sweeper = self.session
-            event = self.call(driver.cuEventCreate, driver.CUevent_flags.CU_EVENT_DISABLE_TIMING)
+            event = self.call(driver.cuEventCreate, _UNTIMED)
             try:
                 self.call(driver.cuCtxRecordEvent, context, event)
                 self.call(driver.cuStreamWaitEvent, sweeper, event, 0)
@@ -201,6 +205,12 @@ class Cuda(Gpu):
         address, owner = memory
         if isinstance(owner, _Resource):
             owner.release = free
+
+
+@functools.cache
+def _fields(buffers: int, parameter_bytes: int) -> tuple[struct.Struct, Any]:
+    fields = struct.Struct(f"{6 + buffers}Q{parameter_bytes}s")
+    return fields, ctypes.c_char * fields.size
 
 
 class Stream(GpuQueue):
@@ -230,51 +240,57 @@ class Stream(GpuQueue):
         grid: tuple[int, int, int],
         scratch: int,
     ) -> None:
-        # The driver's `extra` list: 1 and the arguments' address, 2 and that of their size, 0.
-        size = 8 * len(buffers) + len(parameters)
-        block = (ctypes.c_char * (48 + size))()
-        extra, addresses = ctypes.addressof(block), [buffer.address for buffer in buffers]
-        fields = 1, extra + 48, 2, extra + 40, 0, size, *addresses
-        block.raw = struct.pack(f"{len(fields)}Q", *fields) + parameters
         function, threads, _ = executable
-        shape = *grid, threads, 1, 1
-        self.device.call(driver.cuLaunchKernel, function, *shape, 0, self.handle, 0, extra)
+        fields, new_block = _fields(len(buffers), len(parameters))
+        block = new_block()
+        extra, addresses = ctypes.addressof(block), [buffer.address for buffer in buffers]
+        # The driver's `extra` list: 1 and the arguments' address, 2 and that of their size, 0.
+        fields.pack_into(
+            block, 0, 1, extra + 48, 2, extra + 40, 0, fields.size - 48, *addresses, parameters
+        )
+        self.device.call(
+            driver.cuLaunchKernel, function, *grid, threads, 1, 1, 0, self.handle, 0, extra
+        )
 
     def pin(self, size: int) -> NDArray[np.uint8]:
+        # Never freed: a ferry lasts as long as the process.
         address = int(self.device.call(driver.cuMemHostAlloc, size, 0))
-        return host.as_bytes(Address(address, None), 0, size)  # a lane lasts as long as the process
+        return host.as_bytes(Address(address, None), 0, size)
 
-    def send(self, memory: Address, offset: int, pinned: NDArray[np.uint8]) -> None:
+    def send(self, memory: Address, offset: int, pinned: NDArray[np.uint8]) -> Wait:
         places = memory.address + offset, pinned.ctypes.data
         self.device.call(driver.cuMemcpyHtoDAsync, *places, pinned.nbytes, self.handle)
-        self.synchronize()
+        return _Event(self).wait
 
-    def receive(self, memory: Address, offset: int, pinned: NDArray[np.uint8]) -> None:
+    def receive(self, memory: Address, offset: int, pinned: NDArray[np.uint8]) -> Wait:
         places = pinned.ctypes.data, memory.address + offset
         self.device.call(driver.cuMemcpyDtoHAsync, *places, pinned.nbytes, self.handle)
-        self.synchronize()
+        return _Event(self).wait
 
     def synchronize(self) -> None:
         self.device.call(driver.cuStreamSynchronize, self.handle)
 
-    def _mark(self) -> Any:
-        flags = driver.CUevent_flags
-        sleepy = flags.CU_EVENT_DISABLE_TIMING | flags.CU_EVENT_BLOCKING_SYNC
-        event = self.device.call(driver.cuEventCreate, sleepy)
-        self.device.call(driver.cuEventRecord, event, self.handle)
-        return event
-
     def precede(self, other: Stream) -> None:
         """Make another stream's later work wait for this one's so far. The host goes on."""
-        event = self._mark()
-        self.device.call(driver.cuStreamWaitEvent, other.handle, event, 0)
-        self.device.call(driver.cuEventDestroy, event)
+        event = _Event(self)
+        self.device.call(driver.cuStreamWaitEvent, other.handle, event.handle, 0)
 
     def hold(self, owner: object) -> None:
         """Keep an object alive until the work so far is done."""
+        self.device.keeper.submit(lambda event, _: event.wait(), _Event(self, _SLEEPING), owner)
 
-        def wait(event: Any, _owner: object) -> None:
-            self.device.call(driver.cuEventSynchronize, event)
-            self.device.call(driver.cuEventDestroy, event)
 
-        self.device.keeper.submit(wait, self._mark(), owner)
+class _Event(_Resource):
+    """The end of a stream's work so far."""
+
+    __slots__ = ("_call", "handle")
+
+    def __init__(self, stream: Stream, flags: int = 0) -> None:
+        super().__init__(lambda: None)
+        self._call = call = stream.device.call
+        self.handle = call(driver.cuEventCreate, _UNTIMED | flags)
+        self.release = functools.partial(call, driver.cuEventDestroy, self.handle)
+        call(driver.cuEventRecord, self.handle, stream.handle)
+
+    def wait(self) -> None:
+        self._call(driver.cuEventSynchronize, self.handle)

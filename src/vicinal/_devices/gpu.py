@@ -1,93 +1,124 @@
 """How host data reaches a GPU and comes back, under either driver.
 
-One thread cannot copy into pinned memory as fast as the bus empties it. So the work is dealt
-out to lanes: threads that each have a queue and a pinned buffer of their own, and take one
-piece at a time all the way through. One lane's copies then overlap another's kernels, and no
-queue ever waits for another.
+Pieces pass through a ring of pinned buffers. The host copies into the next buffer, with all its
+threads, while the bus empties the earlier ones. Strips of an image take turns on a few queues,
+so that one goes up while another is filtered and a third comes down.
 """
 
 from __future__ import annotations
 
-import collections
 import os
 import threading
 from abc import abstractmethod
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent import futures
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal._devices import threads
 from vicinal._devices.base import Device, DeviceError, Memory, Queue
-from vicinal._devices.host import thread_count
 
-PINNED_BYTES = 8 << 20  # of each lane
-_MOST_LANES = 12
-_LEAST_PIECE = 1 << 20  # bytes; less does not pay for waking a thread
+PINNED_BYTES = 8 << 20  # of each buffer
+_BUFFERS, _LANES = 5, 3
+_LEAST_PIECE = 1 << 20  # bytes; less takes longer to ask for than to move
 
-_Item = TypeVar("_Item")
-_Piece = tuple[int, NDArray[Any]]  # a byte offset, and the part of an array that lies there
-
-
-def lane_count() -> int:
-    return min(thread_count(), _MOST_LANES)
+Wait: TypeAlias = Callable[[], object]
 
 
 def piece_bytes(total: int) -> int:
     """The size of the pieces in which so many bytes travel best."""
-    return min(max(total // (2 * lane_count()), _LEAST_PIECE), PINNED_BYTES)
+    return min(max(total // _BUFFERS, _LEAST_PIECE), PINNED_BYTES)
 
 
-def _pieces(offset: int, array: NDArray[Any], most: int) -> Iterator[_Piece]:
-    if array.nbytes <= most:
+def _pieces(offset: int, array: NDArray[Any]) -> Iterator[tuple[int, NDArray[Any]]]:
+    """Parts of an array that fit a buffer, each with its byte offset."""
+    if array.nbytes <= PINNED_BYTES:
         yield offset, array
         return
     row = array.nbytes // len(array)
-    for start in range(0, len(array), count := max(most // row, 1)):
-        part = array[start : start + count] if row <= most else array[start]
-        yield from _pieces(offset + start * row, part, most)
+    for start in range(0, len(array), count := max(PINNED_BYTES // row, 1)):
+        part = array[start : start + count] if row <= PINNED_BYTES else array[start]
+        yield from _pieces(offset + start * row, part)
+
+
+class _Crossing(NamedTuple):
+    pinned: NDArray[np.uint8]
+    wait: Wait
+    destination: NDArray[Any] | None  # on the host, for a piece that is coming down
+
+
+def _staged(part: NDArray[Any], pinned: NDArray[np.uint8]) -> NDArray[Any]:
+    dtype = part.dtype if part.dtype.isnative else part.dtype.newbyteorder("=")
+    return np.ndarray(part.shape, dtype, pinned)
+
+
+class _Ferry:
+    """A ring of pinned buffers and its queues, for one caller at a time."""
+
+    def __init__(self, device: Gpu) -> None:
+        self.lanes = [device.new_queue() for _ in range(_LANES)]
+        for lane in self.lanes:
+            lane.ferry = self
+        self._free = np.split(self.lanes[0].pin(_BUFFERS * PINNED_BYTES), _BUFFERS)
+        self._crossing: deque[_Crossing] = deque()
+
+    def move(
+        self, queue: GpuQueue, memory: Memory, offset: int, array: NDArray[Any], *, up: bool
+    ) -> None:
+        for start, part in _pieces(offset, array):
+            if not self._free:
+                self._land()
+            pinned = self._free[-1]
+            if up:
+                threads.copy(_staged(part, pinned), part)
+            wait = (queue.send if up else queue.receive)(memory, start, pinned[: part.nbytes])
+            self._crossing.append(_Crossing(self._free.pop(), wait, None if up else part))
+
+    def _land(self) -> None:
+        pinned, wait, destination = self._crossing[0]
+        wait()
+        if destination is not None:
+            threads.copy(destination, _staged(destination, pinned))
+        self._free.append(self._crossing.popleft().pinned)
+
+    def finish(self) -> None:
+        while self._crossing:
+            self._land()
+
+    def abandon(self) -> None:
+        """Write nothing more to the caller's arrays."""
+        self._crossing = deque(each._replace(destination=None) for each in self._crossing)
 
 
 class GpuQueue(Queue):
     device: Gpu
-    pinned: NDArray[np.uint8] | None = None  # only a lane has it
+    ferry: _Ferry | None = None  # if it is a lane, whose copies end only with the whole trip
 
     @abstractmethod
     def pin(self, size: int) -> NDArray[np.uint8]: ...
 
     @abstractmethod
-    def send(self, memory: Memory, offset: int, pinned: NDArray[np.uint8]) -> None:
-        """Copy to the device, and wait."""
+    def send(self, memory: Memory, offset: int, pinned: NDArray[np.uint8]) -> Wait:
+        """Start a copy to the device. Call the result to wait for it."""
 
     @abstractmethod
-    def receive(self, memory: Memory, offset: int, pinned: NDArray[np.uint8]) -> None: ...
+    def receive(self, memory: Memory, offset: int, pinned: NDArray[np.uint8]) -> Wait: ...
 
     def write(self, memory: Memory, offset: int, array: NDArray[Any]) -> None:
-        self._move(memory, offset, array, to_device=True)
+        self._move(memory, offset, array, up=True)
 
     def read(self, memory: Memory, offset: int, array: NDArray[Any]) -> None:
-        self._move(memory, offset, array, to_device=False)
+        self._move(memory, offset, array, up=False)
 
-    def _move(self, memory: Memory, offset: int, array: NDArray[Any], *, to_device: bool) -> None:
-        def move(lane: Any, pieces: Iterator[_Piece]) -> None:
-            for start, part in pieces:
-                pinned = lane.pinned[: part.nbytes]
-                staged = np.ndarray(part.shape, part.dtype.newbyteorder("="), pinned)
-                if to_device:
-                    staged[...] = part
-                    lane.send(memory, start, pinned)
-                else:
-                    lane.receive(memory, start, pinned)
-                    part[...] = staged
-
-        if self.pinned is not None:
-            move(self, _pieces(offset, array, PINNED_BYTES))
+    def _move(self, memory: Memory, offset: int, array: NDArray[Any], *, up: bool) -> None:
+        if self.ferry:
+            self.ferry.move(self, memory, offset, array, up=up)
         elif array.size:
-            self.synchronize()
-            pieces = list(_pieces(offset, array, piece_bytes(array.nbytes)))
-            self.device.fan_out(move, pieces, lane_count())
+            with self.device.trip() as ferry:
+                ferry.move(self, memory, offset, array, up=up)
 
 
 class Gpu(Device):
@@ -97,15 +128,14 @@ class Gpu(Device):
         self._process = os.getpid()
         self._lock = threading.RLock()
         self._queue: GpuQueue | None = None
-        self._idle_lanes: list[GpuQueue] = []
-        self._helpers = futures.ThreadPoolExecutor(_MOST_LANES, f"vicinal-{self}")
+        self._idle_ferries: list[_Ferry] = []
 
     @abstractmethod
     def new_queue(self) -> GpuQueue: ...
 
     @abstractmethod
-    def allocate_shared(self, size: int) -> Memory:
-        """Memory that outlives the work of every queue that was given it."""
+    def allocate_shared(self, size: int, queue: Any) -> Memory:
+        """Memory for `queue` at first, which outlives the work of every queue that is given it."""
 
     def refuse_fork(self) -> None:
         """A driver's threads and handles do not survive a fork."""
@@ -123,55 +153,31 @@ class Gpu(Device):
                 self._queue = self.new_queue()
             return self._queue
 
-    def constant(self, array: NDArray[Any]) -> Memory:
-        memory = self.allocate_shared(array.nbytes)
-        if array.size:
-            with self._lane() as lane:
-                lane.write(memory, 0, array)
-        return memory
-
-    def share(
-        self, work: Callable[[Queue, Iterator[_Item]], None], items: Sequence[_Item], memory: int
-    ) -> None:
-        if len(items) == 1 and memory > PINNED_BYTES:  # its copies will fan out instead
-            work(self.queue, iter(items))
-        else:
-            self.fan_out(
-                work, items, min(lane_count(), self.limits.largest_buffer // max(memory, 1))
-            )
-
-    def fan_out(
-        self, work: Callable[[Queue, Iterator[_Item]], None], items: Sequence[_Item], lanes: int
-    ) -> None:
+    @contextmanager
+    def trip(self) -> Iterator[_Ferry]:
         self.refuse_fork()
-        pending = iter(items)
-
-        def serve() -> None:
-            try:
-                with self._lane() as lane:
-                    work(lane, pending)
-            finally:  # after a failure or Ctrl-C, the other lanes stop at their next item
-                collections.deque(pending, maxlen=0)
-
-        helpers = [self._helpers.submit(serve) for _ in range(min(lanes, len(items)) - 1)]
         try:
-            serve()
+            ferry = self._idle_ferries.pop()
+        except IndexError:
+            ferry = _Ferry(self)
+        try:
+            yield ferry
+            ferry.finish()
         finally:
-            failures = [helper.exception() for helper in helpers if not helper.cancel()]
-        for failure in filter(None, failures):
-            raise failure
+            ferry.abandon()
+            self._idle_ferries.append(ferry)
 
     @contextmanager
-    def _lane(self) -> Iterator[GpuQueue]:
-        try:
-            lane = self._idle_lanes.pop()
-        except IndexError:
-            lane = self.new_queue()
-            lane.pinned = lane.pin(PINNED_BYTES)
-        try:
-            yield lane
-        finally:
-            self._idle_lanes.append(lane)
+    def lanes(self, memory: int) -> Iterator[Sequence[Queue]]:
+        with self.trip() as ferry:
+            yield ferry.lanes[: max(self.limits.largest_buffer // max(memory, 1), 1)]
+
+    def constant(self, array: NDArray[Any]) -> Memory:
+        with self.trip() as ferry:
+            memory = self.allocate_shared(array.nbytes, ferry.lanes[0])
+            if array.size:
+                ferry.lanes[0].write(memory, 0, array)
+        return memory
 
     def out_of_memory(self, size: int) -> DeviceError:
         return DeviceError(

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from vicinal._devices import cache
 from vicinal._devices.base import Device, DeviceError, GroupTooLargeError, Limits
-from vicinal._devices.gpu import Gpu, GpuQueue
+from vicinal._devices.gpu import Gpu, GpuQueue, Wait
 
 # pyopencl caches launch code that Vicinal does not use, and fails where home is read-only.
 os.environ.setdefault("PYOPENCL_NO_CACHE", "1")
@@ -97,8 +97,6 @@ class OpenCl(Gpu):
         self._options = ["-cl-std=CL1.2", "-Werror"]
         if handle.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
             self._options.append("-cl-fp32-correctly-rounded-divide-sqrt")
-        if "cl_nv_compiler_options" in handle.extensions.split():
-            self._options.append("-cl-nv-maxrregcount=80")  # so that three groups of 256 fit
         self._context: Any = None
         self.pools: list[Any] = []
         self.idle_bytes = _IDLE_SHARE * handle.global_mem_size
@@ -147,7 +145,7 @@ class OpenCl(Gpu):
         return _Queue(self)
 
     @_driver_call
-    def allocate_shared(self, size: int) -> Any:
+    def allocate_shared(self, size: int, queue: GpuQueue) -> Any:
         return cl.Buffer(self.context, cl.mem_flags.READ_WRITE, max(size, 1))
 
 
@@ -203,13 +201,21 @@ class _Queue(GpuQueue):
         return cl.enqueue_map_buffer(self._queue, buffer, access, 0, (size,), np.uint8)[0]
 
     @_driver_call
-    def send(self, memory: Any, offset: int, pinned: NDArray[np.uint8]) -> None:
-        # A blocking write only promises that the host's bytes were taken.
-        cl.enqueue_copy(self._queue, memory, pinned, dst_offset=offset, is_blocking=False).wait()
+    def send(self, memory: Any, offset: int, pinned: NDArray[np.uint8]) -> Wait:
+        return self._copy(memory, pinned, dst_offset=offset)
 
     @_driver_call
-    def receive(self, memory: Any, offset: int, pinned: NDArray[np.uint8]) -> None:
-        cl.enqueue_copy(self._queue, pinned, memory, src_offset=offset)
+    def receive(self, memory: Any, offset: int, pinned: NDArray[np.uint8]) -> Wait:
+        return self._copy(pinned, memory, src_offset=offset)
+
+    def _copy(self, target: Any, source: Any, **offset: int) -> Wait:
+        event = cl.enqueue_copy(self._queue, target, source, is_blocking=False, **offset)
+        self._queue.flush()
+        return functools.partial(self.finish_a_copy, event)
+
+    @_driver_call
+    def finish_a_copy(self, event: Any) -> None:
+        event.wait()
 
     @_driver_call
     def synchronize(self) -> None:

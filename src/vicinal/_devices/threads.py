@@ -1,24 +1,30 @@
 """A pool of threads that share a launch's tasks without ever taking the GIL.
 
-Waking a Python thread costs more than filtering a small image. So helpers wait for work in
-native code, and go back to Python to sleep only after a short spell with nothing to do. The
-caller works too, and tasks go to whoever asks first: a helper that is late costs nothing.
+Waking a Python thread costs more than filtering a small image. So helpers live in native code:
+they watch for work for a short spell, and then sleep on a lock. Each thread that finds work
+wakes two more. The caller works too, and tasks go to whoever asks first, so a helper that is
+late costs nothing.
 """
 
 from __future__ import annotations
 
 import ctypes
 import functools
+import os
 import platform
+import struct
 import threading
-from typing import Any
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
 
 from vicinal._devices import cache, jit
 from vicinal._devices.base import Address
-from vicinal._devices.host import CACHE_LINE, aligned
+from vicinal._devices.host import CACHE_LINE, aligned, thread_count
 
 _IDLE_SPINS = 8192  # about a fifth of a millisecond
 _LARGEST_KEPT_SCRATCH = 64 << 20
+_COPY_TASK = 128 << 10  # bytes
 
 _PAUSE = {
     "x86_64": ("declare void @llvm.x86.sse2.pause()", "call void @llvm.x86.sse2.pause()"),
@@ -26,11 +32,34 @@ _PAUSE = {
 }
 _PAUSE |= {"amd64": _PAUSE["x86_64"], "arm64": _PAUSE["aarch64"]}
 
-# A board is eight words: tasks unclaimed, tasks unfinished, and the job. The job is read only
-# after a claim has succeeded, and it cannot end before the claimed task does.
+# The words of a board are: tasks unclaimed, tasks unfinished, the job (2 to 7), the functions that
+# take and release a lock (8, 9), and from 16 on a seat for each thread. The job is read only after
+# a claim has succeeded, and it cannot end before the claimed task does.
 _SOURCE = """
 {declare_pause}
 %Job = type {{ptr, ptr, ptr, ptr, i64, i64}}
+%Seat = type {{i64, ptr}}  ; whether it is asleep, and the lock that it sleeps on
+declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)
+declare i64 @llvm.smin.i64(i64, i64)
+
+define internal void @wake(ptr %board, i64 %thread) nounwind {{
+entry:
+  %seats = getelementptr i64, ptr %board, i64 16
+  %seat = getelementptr %Seat, ptr %seats, i64 %thread
+  %state = load atomic i64, ptr %seat monotonic, align 8
+  %awake = icmp eq i64 %state, 0
+  br i1 %awake, label %done, label %ring
+ring:  ; each thread has only one waker
+  store atomic i64 0, ptr %seat seq_cst, align 8
+  %lock_at = getelementptr %Seat, ptr %seat, i64 0, i32 1
+  %lock = load ptr, ptr %lock_at
+  %release_at = getelementptr i64, ptr %board, i64 9
+  %release = load ptr, ptr %release_at
+  call void %release(ptr %lock)
+  br label %done
+done:
+  ret void
+}}
 
 define internal i1 @work(ptr %board, i64 %thread) nounwind {{
 entry:
@@ -44,7 +73,17 @@ claim:
   %fewer = sub i64 %left, 1
   %attempt = cmpxchg ptr %board, i64 %left, i64 %fewer acquire monotonic
   %claimed = extractvalue {{i64, i1}} %attempt, 1
-  br i1 %claimed, label %run, label %look
+  br i1 %claimed, label %share, label %look
+share:
+  %plenty = icmp sgt i64 %fewer, 0
+  br i1 %plenty, label %rouse, label %run
+rouse:
+  %twice = shl i64 %thread, 1
+  %first = add i64 %twice, 1
+  %second = add i64 %twice, 2
+  call void @wake(ptr %board, i64 %first)
+  call void @wake(ptr %board, i64 %second)
+  br label %run
 run:
   %posted = getelementptr i64, ptr %board, i64 2
   %job = load %Job, ptr %posted
@@ -96,56 +135,87 @@ define void @help(ptr %board, i64 %thread, i64 %patience) nounwind {{
 entry:
   br label %poll
 poll:
-  %idle = phi i64 [0, %entry], [%next, %poll]
+  %idle = phi i64 [0, %entry], [%next, %poll], [0, %sleep]
   %worked = call i1 @work(ptr %board, i64 %thread)
   {pause}
   %longer = add i64 %idle, 1
   %next = select i1 %worked, i64 0, i64 %longer
   %bored = icmp sgt i64 %next, %patience
-  br i1 %bored, label %done, label %poll
-done:
+  br i1 %bored, label %sleep, label %poll
+sleep:
+  %seats = getelementptr i64, ptr %board, i64 16
+  %seat = getelementptr %Seat, ptr %seats, i64 %thread
+  %lock_at = getelementptr %Seat, ptr %seat, i64 0, i32 1
+  %lock = load ptr, ptr %lock_at
+  %take_at = getelementptr i64, ptr %board, i64 8
+  %take = load ptr, ptr %take_at
+  store atomic i64 1, ptr %seat seq_cst, align 8
+  %taken = call i32 %take(ptr %lock, i32 1)
+  br label %poll
+}}
+
+define void @copy(ptr %parameters, ptr %buffers, ptr %scratch, i64 %task) nounwind {{
+entry:
+  %fields = load {{ptr, ptr, i64}}, ptr %parameters, align 1
+  %target = extractvalue {{ptr, ptr, i64}} %fields, 0
+  %source = extractvalue {{ptr, ptr, i64}} %fields, 1
+  %size = extractvalue {{ptr, ptr, i64}} %fields, 2
+  %start = mul i64 %task, {copy_task}
+  %rest = sub i64 %size, %start
+  %count = call i64 @llvm.smin.i64(i64 %rest, i64 {copy_task})
+  %to = getelementptr i8, ptr %target, i64 %start
+  %from = getelementptr i8, ptr %source, i64 %start
+  call void @llvm.memcpy.p0.p0.i64(ptr %to, ptr %from, i64 %count, i1 false)
   ret void
 }}
 """
+_FIRST_SEAT = 16
+
+
+class _Native(NamedTuple):
+    code: Any
+    lead: Any
+    help: Any
 
 
 @functools.cache
-def _native() -> tuple[Any, Any, Any]:
+def _native() -> _Native:
     declare_pause, pause = _PAUSE.get(platform.machine().lower(), ("", ""))
-    source = _SOURCE.format(declare_pause=declare_pause, pause=pause)
+    source = _SOURCE.format(declare_pause=declare_pause, pause=pause, copy_task=_COPY_TASK)
     processor = jit.Processor.host()
     code = cache.compiled(
         f"{processor.toolchain}\n{source}",
         lambda: jit.translate(source, "its threads", processor),
-        lambda binary: jit.link(binary, ["lead", "help"], processor),
+        lambda binary: jit.link(binary, ["lead", "help", "copy"], processor),
     )
     pointer, word = ctypes.c_void_p, ctypes.c_int64
     lead = ctypes.CFUNCTYPE(None, *[pointer] * 5, word, word)(code["lead"])
-    return code, lead, ctypes.CFUNCTYPE(None, pointer, word, word)(code["help"])
+    return _Native(code, lead, ctypes.CFUNCTYPE(None, pointer, word, word)(code["help"]))
 
 
-class Pool:
-    """Runs a launch on `size` threads, the caller among them."""
+def _board(threads: int) -> Any:
+    """With empty seats for the threads that the last ones would wake."""
+    return (ctypes.c_void_p * (_FIRST_SEAT + 2 * (2 * threads + 1)))()
 
-    def __init__(self, size: int) -> None:
-        self._size = size
-        self._board = (ctypes.c_int64 * 8)()
+
+class _Pool:
+    def __init__(self) -> None:
+        self._size = thread_count()
+        self._board = _board(self._size)
         self._busy = threading.Lock()
-        self._sleepers: list[threading.Lock] = []
         self._started = False
         self._scratch, self._scratch_size = aligned(0), 0
 
     def run(self, kernel: int, parameters: bytes, buffers: bytes, tasks: int, scratch: int) -> None:
-        _, lead, _ = _native()
-        stride = -(-scratch // CACHE_LINE) * CACHE_LINE
-        if tasks == 1 or not self._busy.acquire(blocking=False):
-            # Alone: there is nothing to share, or another caller has the helpers.
+        lead, stride = _native().lead, -(-scratch // CACHE_LINE) * CACHE_LINE
+        if not self._busy.acquire(blocking=False):  # another caller has the helpers
             address, _owner = aligned(stride)
-            lead((ctypes.c_int64 * 8)(), kernel, parameters, buffers, address, 0, tasks)
+            lead(_board(1), kernel, parameters, buffers, address, 0, tasks)
             return
         try:
+            if tasks > 1 and not self._started:
+                self._start()
             address, _owner = self._shared_scratch(stride * self._size)
-            self._wake(tasks - 1)
             lead(self._board, kernel, parameters, buffers, address, stride, tasks)
         finally:
             self._busy.release()
@@ -157,22 +227,36 @@ class Pool:
             self._scratch, self._scratch_size = aligned(size), size
         return self._scratch
 
-    def _wake(self, count: int) -> None:
-        if not self._started:
-            self._started = True
-            for index in range(1, self._size):
-                name = f"vicinal-{index}"
-                threading.Thread(target=self._serve, args=(index,), name=name, daemon=True).start()
-        for _ in range(min(count, len(self._sleepers))):
-            self._sleepers.pop().release()
+    def _start(self) -> None:
+        """Python's own locks work on every system, and need no GIL."""
+        self._started, api, board = True, ctypes.pythonapi, self._board
+        new_lock = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThread_allocate_lock", api))
+        take = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(
+            ("PyThread_acquire_lock", api)
+        )
+        board[8], board[9] = (
+            ctypes.cast(f, ctypes.c_void_p) for f in (take, api.PyThread_release_lock)
+        )
+        for index in range(1, self._size):
+            board[_FIRST_SEAT + 2 * index + 1] = lock = new_lock()
+            take(lock, 1)
+            arguments = board, index, _IDLE_SPINS
+            threading.Thread(
+                None, _native().help, f"vicinal-{index}", arguments, daemon=True
+            ).start()
 
-    def _serve(self, index: int) -> None:
-        _code, _, help_out = _native()
-        alarm = threading.Lock()
-        alarm.acquire()
-        while True:
-            help_out(self._board, index, _IDLE_SPINS)
-            self._sleepers.append(alarm)
-            if self._board[0]:  # work was posted while this thread was on its way to sleep
-                help_out(self._board, index, 0)
-            alarm.acquire()
+
+pool = functools.cache(_Pool)  # `pool().run` shares out the tasks of a launch
+
+if hasattr(os, "register_at_fork"):  # a forked child has no threads
+    os.register_at_fork(after_in_child=pool.cache_clear)
+
+
+def copy(target: NDArray[Any], source: NDArray[Any]) -> None:
+    """`target[...] = source`, by all threads where both are one run of the same bytes."""
+    is_plain = target.flags.c_contiguous and source.flags.c_contiguous
+    if is_plain and target.dtype == source.dtype and source.nbytes > 2 * _COPY_TASK:
+        fields = struct.pack("PPq", target.ctypes.data, source.ctypes.data, source.nbytes)
+        pool().run(_native().code["copy"], fields, b"", -(-source.nbytes // _COPY_TASK), 0)
+    else:
+        target[...] = source

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from vicinal._arrays.device_array import Array, DeviceArray, allocate, layout_of, upload
 from vicinal._arrays.devices import choose_device
-from vicinal._arrays.kinds import Kind, kind_of
+from vicinal._arrays.kind import Kind
+from vicinal._arrays.kinds import kind_of
 from vicinal._arrays.types import pixel_type
 from vicinal._devices import Address, Device, DeviceError, find
 from vicinal._graph.nodes import Source
@@ -18,14 +19,9 @@ from vicinal._graph.regions import whole
 from vicinal._kernels.pointwise import Convert
 from vicinal._plan import Layout, Program, plan
 
-
-class Request(NamedTuple):
-    """All that a program depends on, besides the filter and its arguments."""
-
-    image: Layout
-    out: Layout | None
-    writes_out: bool  # else the result goes to a new array first
-    device: Device | None  # None: the one that suits the work
+# All that a program depends on besides the filter: the layouts of the image and of `out`, whether
+# kernels may write straight to `out`, and the device, or None for the one that suits the work.
+Request: TypeAlias = tuple[Layout, Layout | None, bool, Device | None]
 
 
 def call(plan: Callable[[Request], Program], image: Any, name: str, out: Any, asked: object) -> Any:
@@ -36,26 +32,17 @@ def call(plan: Callable[[Request], Program], image: Any, name: str, out: Any, as
     device = choose_device(asked, home)
     start = source if home is None or device is home else np.asarray(source)
     direct = start is source and (target is None or not _overlap(source, target))
-    request = Request(
-        layout_of(start), None if target is None else layout_of(target), direct, device
-    )
-
-    def attempt(program: Program) -> Any:
-        result, opened = (
-            (out, target) if target is not None else kind.new(program.result, image, source)
-        )
-        if direct:
-            _run(program, source, opened)
-        else:
-            _run_aside(program, start, opened)
-        return result if out is not None else kind.finish(result, source)
-
+    request = layout_of(start), None if target is None else layout_of(target), direct, device
     try:
-        return attempt(plan(request))
+        program = plan(request)
+        if target is None:
+            result, target = kind.new(program.result, image, source)
+        (_run if direct else _run_aside)(program, start, target)
     except DeviceError:
         if device is not None:
             raise
-    return attempt(plan(request._replace(device=find("cpu"))))  # nobody asked for that GPU
+        return call(plan, image, name, out, "cpu")  # nobody asked for that GPU
+    return kind.finish(result, source) if out is None else out
 
 
 def _place(array: Array) -> str:

@@ -20,6 +20,7 @@ from vicinal._plan import Layout, Program, best_device, plan
 
 _CACHE_BYTES = 32 << 20
 _MOST_PROGRAMS = 256
+_PLAIN = frozenset({int, float, tuple, np.ndarray})
 
 
 class _Planned(NamedTuple):
@@ -43,7 +44,8 @@ class Filter:
     def __call__(self, image: Any, arguments: tuple[Any, ...], shared: Mapping[str, Any]) -> Any:
         keywords = dict(shared)
         out, asked = keywords.pop("out", None), keywords.pop("device", None)
-        if not is_plain(arguments[0]):  # planning reads a window's values
+        # Planning reads a window's values, so they have to be on the host.
+        if arguments[0].__class__ not in _PLAIN and not is_plain(arguments[0]):
             arguments = as_numpy(arguments[0], self.argument), *arguments[1:]
         signature = _signature(arguments, keywords)
 
@@ -53,7 +55,7 @@ class Filter:
             if planned is None:
                 planned = self._plan(arguments, keywords, request)
                 if signature is not None:
-                    planned.program.size += len(signature)
+                    planned.program.size += len(pickle.dumps(signature))
                     _remember(key, planned)
             for doubt in planned.doubts:
                 warnings.warn(doubt, stacklevel=5)
@@ -82,13 +84,15 @@ class Filter:
         return _Planned(plan(root, box, image, out if writes_out else None, device), call.doubts)
 
 
-def _signature(arguments: tuple[Any, ...], keywords: Mapping[str, Any]) -> bytes | None:
-    """Pickles tell 1 from 1.0 and 0.0 from −0.0, and see inside arrays. None is ever loaded."""
-    for argument in arguments:
-        if isinstance(argument, np.ndarray) and argument.nbytes > _CACHE_BYTES:
-            return None
+def _signature(arguments: tuple[Any, ...], keywords: Mapping[str, Any]) -> Hashable | None:
+    """Pickles tell 1 from 1.0 and 0.0 from −0.0. None is ever loaded."""
+    window, cells = arguments[0], None
+    if window.__class__ is np.ndarray and window.nbytes <= _CACHE_BYTES:  # pickles it too slowly
+        arguments, cells = arguments[1:], (window.shape, window.dtype, window.tobytes())
+    elif isinstance(window, np.ndarray):
+        return None
     try:
-        return pickle.dumps((arguments, keywords), pickle.HIGHEST_PROTOCOL)
+        return cells, pickle.dumps((arguments, keywords)) if arguments or keywords else b""
     except (pickle.PicklingError, TypeError, AttributeError):
         return None
 

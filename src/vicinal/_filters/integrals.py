@@ -85,7 +85,7 @@ def rect_sums(
         raise ValueError(f"start has the shape {starts.shape}, but stop has {stops.shape}")
 
     def program_for(request: calls.Request) -> Program:
-        given = request.image
+        given, _, _, chosen = request
         type = pixel_type(given.dtype, "table")
         if type == BOOL:
             raise TypeError("table is bool: pass the result of integral(..., pad=True)")
@@ -94,7 +94,7 @@ def rect_sums(
         _check_boxes(starts, stops, [given.shape[axis] - 1 for axis in summed])
         choices = itertools.product((False, True), repeat=len(summed))
         corners = np.stack([np.where(choice, stops, starts) for choice in choices], axis=1)
-        return plan_box_sums(given, summed, corners, request.device or find("cpu"))
+        return plan_box_sums(given, summed, corners, chosen or find("cpu"))
 
     result = calls.call(program_for, table, "table", None, device)
     if out is None and dtype is None:

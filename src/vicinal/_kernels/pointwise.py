@@ -201,9 +201,7 @@ class IntegerMean:
 
     result: Type  # that of the pixels summed, so the mean fits
     truncate: bool
-    via: (
-        Type | None
-    )  # from `exact_float`: multiplying by a reciprocal vectorises, dividing does not
+    via: Type | None  # from `exact_float`: a reciprocal's product vectorises, a division does not
 
     def __call__(self, *values: Value) -> Value:
         total = values[0]

@@ -7,7 +7,7 @@ only matters near the point where the two meet, and there either answer is nearl
 from __future__ import annotations
 
 from vicinal._devices import Device, find, first_gpu
-from vicinal._devices.gpu import Gpu, lane_count
+from vicinal._devices.gpu import Gpu
 from vicinal._graph.nodes import Correlate, Node, Stencil, in_order
 from vicinal._graph.regions import Box, volume
 
@@ -34,7 +34,7 @@ def best_device(root: Node, box: Box, source_size: int) -> Device:
         return pixels * stencil.cost * stencil.dtype.itemsize / cpu.limits.vector_bytes / rate
 
     at_home = (moved / _BYTES + sum(map(on_cpu, stencils))) / cpu.limits.cores
-    trip = _TRIP + moved / min(_LANE_BYTES * lane_count(), _BUS_BYTES)
+    trip = _TRIP + moved / min(_LANE_BYTES * cpu.limits.cores, _BUS_BYTES)
     if at_home - trip < _LEAST_GAIN or not isinstance(gpu := first_gpu(), Gpu):
         return cpu
 

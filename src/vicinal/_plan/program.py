@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+import itertools
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -79,34 +80,29 @@ class Program:
     def run_on_host(self, image: NDArray[Any], result: NDArray[Any]) -> None:
         device = self.device
         if device.is_host:
-            given = device.borrow(image), device.borrow(result)
-            self._run(device.queue, self._tiles, given, image, result)
+            self.run_in(device.queue, device.borrow(image), device.borrow(result), image, result)
             return
+        with device.lanes(sum(self._workspaces.values())) as lanes:
+            ready = [(q, self._allocate(q, None, None)) for q in lanes[: len(self._tiles)]]
+            for steps, (queue, memories) in zip(self._tiles, itertools.cycle(ready)):
+                for step in steps:
+                    step(queue, memories, image, result)
 
-        def work(queue: Queue, tiles: Iterable[list[_Step]]) -> None:
-            self._run(queue, tiles, (None, None), image, result)
-
-        device.share(work, self._tiles, sum(self._workspaces.values()))
-
-    def run_in(self, queue: Queue, image: Memory, result: Memory) -> None:
-        self._run(queue, self._tiles, (image, result), None, None)
-
-    def _run(
-        self,
-        queue: Queue,
-        tiles: Iterable[list[_Step]],
-        given: tuple[Memory, Memory],
-        image: Any,
-        result: Any,
+    def run_in(
+        self, queue: Queue, source: Memory, target: Memory, image: Any = None, result: Any = None
     ) -> None:
-        """Kernels use the `given` memories, and copies use the NumPy arrays."""
-        memories = self._memories.copy()
-        memories[:2] = given
-        for index, size in self._workspaces.items():
-            memories[index] = queue.allocate(size)
-        for steps in tiles:
+        """Kernels use the memories, and copies use the NumPy arrays."""
+        memories = self._allocate(queue, source, target)
+        for steps in self._tiles:
             for step in steps:
                 step(queue, memories, image, result)
+
+    def _allocate(self, queue: Queue, source: Memory, target: Memory) -> list[Memory]:
+        memories = self._memories.copy()
+        memories[0], memories[1] = source, target
+        for index, size in self._workspaces.items():
+            memories[index] = queue.allocate(size)
+        return memories
 
 
 class Recorder:

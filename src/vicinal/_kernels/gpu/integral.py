@@ -204,8 +204,8 @@ class IntegralKernel:
             barrier()
 
             with when((thread_id() < segments * length) & (x < width)):
-                for y in _stored_rows(top, x, rows):
-                    self._store((tile + thread_id())[y * pitch], top + y, x)
+                for down in _stored_rows(top, x, rows):
+                    self._store((tile + thread_id())[down * pitch], top + down, x)
 
     def _store(self, total: Value, y: Value, x: Value) -> None:
         target = Target(self.ports, group_id(2), y - parameter("first_row", I32), self.type)
