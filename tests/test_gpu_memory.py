@@ -7,7 +7,7 @@ from checks import assert_same_bits
 from harness import library
 
 import vicinal as vc
-from vicinal._devices import find, gpu
+from vicinal._devices import copies, find, gpu
 
 
 @pytest.mark.parametrize("shape", [(3000, 1500), (2, 5_000_001), (9_000_001,)])
@@ -15,6 +15,18 @@ def test_a_large_array_travels_in_pieces(accelerator, rng, shape):
     image = pixels(rng, shape, np.uint16)
     assert image.nbytes > gpu.PINNED_BYTES
     assert_same_bits(vc.to_device(image.astype(">u2")[::-1], accelerator), image[::-1])
+
+
+@pytest.mark.parametrize("streaming", [False, True])
+@pytest.mark.parametrize(
+    "part", [np.s_[:], np.s_[3:, 1:-2], np.s_[::-1, 5:], np.s_[:, ::2], np.s_[7:8], np.s_[:, 9]]
+)
+def test_a_threaded_copy_writes_its_part_and_no_more(rng, part, streaming):
+    source = pixels(rng, (300, 1001, 3), np.uint8)
+    target, expected = np.zeros_like(source), np.zeros_like(source)
+    expected[part] = source[part]
+    copies.copy(target[part], source[part].copy(), streaming=streaming)
+    assert_same_bits(target, expected)
 
 
 @pytest.mark.parametrize("mode", ["reflect", "wrap"])

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal._devices import host, jit, threads
+from vicinal._devices import copies, host, jit, threads
 from vicinal._devices.base import Address, Device, Limits, Queue
 
 
@@ -71,10 +71,10 @@ class Cpu(Device, Queue):
         threads.pool().run(executable.address, parameters, addresses, tasks, scratch)
 
     def write(self, memory: Address, offset: int, array: NDArray[Any]) -> None:
-        threads.copy(_dense_like(array, memory, offset), array)
+        copies.copy(_dense_like(array, memory, offset), array)
 
     def read(self, memory: Address, offset: int, array: NDArray[Any]) -> None:
-        threads.copy(array, _dense_like(array, memory, offset))
+        copies.copy(array, _dense_like(array, memory, offset))
 
     def synchronize(self) -> None:
         pass

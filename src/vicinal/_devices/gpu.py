@@ -18,7 +18,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal._devices import threads
+from vicinal._devices import copies
 from vicinal._devices.base import Device, DeviceError, Memory, Queue
 
 PINNED_BYTES = 8 << 20  # of each buffer
@@ -73,7 +73,7 @@ class _Ferry:
                 self._land()
             pinned = self._free[-1]
             if up:
-                threads.copy(_staged(part, pinned), part)
+                copies.copy(_staged(part, pinned), part, streaming=True)
             wait = (queue.send if up else queue.receive)(memory, start, pinned[: part.nbytes])
             self._crossing.append(_Crossing(self._free.pop(), wait, None if up else part))
 
@@ -81,7 +81,7 @@ class _Ferry:
         pinned, wait, destination = self._crossing[0]
         wait()
         if destination is not None:
-            threads.copy(destination, _staged(destination, pinned))
+            copies.copy(destination, _staged(destination, pinned), streaming=True)
         self._free.append(self._crossing.popleft().pinned)
 
     def finish(self) -> None:

@@ -12,11 +12,8 @@ import ctypes
 import functools
 import os
 import platform
-import struct
 import threading
 from typing import Any, NamedTuple
-
-from numpy.typing import NDArray
 
 from vicinal._devices import cache, jit
 from vicinal._devices.base import Address
@@ -24,7 +21,6 @@ from vicinal._devices.host import CACHE_LINE, aligned, thread_count
 
 _IDLE_SPINS = 8192  # about a fifth of a millisecond
 _LARGEST_KEPT_SCRATCH = 64 << 20
-_COPY_TASK = 128 << 10  # bytes
 
 _PAUSE = {
     "x86_64": ("declare void @llvm.x86.sse2.pause()", "call void @llvm.x86.sse2.pause()"),
@@ -39,8 +35,6 @@ _SOURCE = """
 {declare_pause}
 %Job = type {{ptr, ptr, ptr, ptr, i64, i64}}
 %Seat = type {{i64, ptr}}  ; whether it is asleep, and the lock that it sleeps on
-declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)
-declare i64 @llvm.smin.i64(i64, i64)
 
 define internal void @wake(ptr %board, i64 %thread) nounwind {{
 entry:
@@ -153,21 +147,6 @@ sleep:
   %taken = call i32 %take(ptr %lock, i32 1)
   br label %poll
 }}
-
-define void @copy(ptr %parameters, ptr %buffers, ptr %scratch, i64 %task) nounwind {{
-entry:
-  %fields = load {{ptr, ptr, i64}}, ptr %parameters, align 1
-  %target = extractvalue {{ptr, ptr, i64}} %fields, 0
-  %source = extractvalue {{ptr, ptr, i64}} %fields, 1
-  %size = extractvalue {{ptr, ptr, i64}} %fields, 2
-  %start = mul i64 %task, {copy_task}
-  %rest = sub i64 %size, %start
-  %count = call i64 @llvm.smin.i64(i64 %rest, i64 {copy_task})
-  %to = getelementptr i8, ptr %target, i64 %start
-  %from = getelementptr i8, ptr %source, i64 %start
-  call void @llvm.memcpy.p0.p0.i64(ptr %to, ptr %from, i64 %count, i1 false)
-  ret void
-}}
 """
 _FIRST_SEAT = 16
 
@@ -178,16 +157,20 @@ class _Native(NamedTuple):
     help: Any
 
 
+def assemble(source: str, names: list[str]) -> Any:
+    """Hand-written LLVM IR, linked for the host."""
+    processor = jit.Processor.host()
+    return cache.compiled(
+        f"{processor.toolchain}\n{source}",
+        lambda: jit.translate(source, "its threads", processor),
+        lambda binary: jit.link(binary, names, processor),
+    )
+
+
 @functools.cache
 def _native() -> _Native:
     declare_pause, pause = _PAUSE.get(platform.machine().lower(), ("", ""))
-    source = _SOURCE.format(declare_pause=declare_pause, pause=pause, copy_task=_COPY_TASK)
-    processor = jit.Processor.host()
-    code = cache.compiled(
-        f"{processor.toolchain}\n{source}",
-        lambda: jit.translate(source, "its threads", processor),
-        lambda binary: jit.link(binary, ["lead", "help", "copy"], processor),
-    )
+    code = assemble(_SOURCE.format(declare_pause=declare_pause, pause=pause), ["lead", "help"])
     pointer, word = ctypes.c_void_p, ctypes.c_int64
     lead = ctypes.CFUNCTYPE(None, *[pointer] * 5, word, word)(code["lead"])
     return _Native(code, lead, ctypes.CFUNCTYPE(None, pointer, word, word)(code["help"]))
@@ -250,13 +233,3 @@ pool = functools.cache(_Pool)  # `pool().run` shares out the tasks of a launch
 
 if hasattr(os, "register_at_fork"):  # a forked child has no threads
     os.register_at_fork(after_in_child=pool.cache_clear)
-
-
-def copy(target: NDArray[Any], source: NDArray[Any]) -> None:
-    """`target[...] = source`, by all threads where both are one run of the same bytes."""
-    is_plain = target.flags.c_contiguous and source.flags.c_contiguous
-    if is_plain and target.dtype == source.dtype and source.nbytes > 2 * _COPY_TASK:
-        fields = struct.pack("PPq", target.ctypes.data, source.ctypes.data, source.nbytes)
-        pool().run(_native().code["copy"], fields, b"", -(-source.nbytes // _COPY_TASK), 0)
-    else:
-        target[...] = source

@@ -6,20 +6,21 @@ only matters near the point where the two meet, and there either answer is nearl
 
 from __future__ import annotations
 
+import math
+
 from vicinal._devices import Device, find, first_gpu
 from vicinal._devices.gpu import Gpu
 from vicinal._graph.nodes import Correlate, Node, Stencil, in_order
 from vicinal._graph.regions import Box, volume
 
 # Of one CPU thread, a second.
+_MULTIPLY_ADD_VECTORS = 2e9
+_FOLD_VECTORS = 0.7e9
 _BYTES = 12e9
-_MULTIPLY_ADD_VECTORS = 3e9
-_FOLD_VECTORS = 1e9
 
-_LEAST_GAIN = 1e-3  # seconds; for less, no driver is even loaded
-_TRIP = 3e-4  # seconds, however small the image
-_LANE_BYTES = 5e9  # a second, counting both directions
-_BUS_BYTES = 50e9
+_MEMORY_BYTES = 50e9  # a second, for all threads together
+_LEAST_GAIN = 3e-4  # seconds; for less, no driver is even loaded
+_TRIP = 4e-4  # seconds, however small the image
 _GPU_FOLD_SHARE = 1 / 8  # a table entry costs a GPU as much as eight multiply-adds
 
 
@@ -33,8 +34,9 @@ def best_device(root: Node, box: Box, source_size: int) -> Device:
         rate = _MULTIPLY_ADD_VECTORS if isinstance(stencil, Correlate) else _FOLD_VECTORS
         return pixels * stencil.cost * stencil.dtype.itemsize / cpu.limits.vector_bytes / rate
 
-    at_home = (moved / _BYTES + sum(map(on_cpu, stencils))) / cpu.limits.cores
-    trip = _TRIP + moved / min(_LANE_BYTES * cpu.limits.cores, _BUS_BYTES)
+    in_memory = moved / min(_BYTES * cpu.limits.cores, _MEMORY_BYTES)
+    at_home = math.hypot(in_memory, sum(map(on_cpu, stencils)) / cpu.limits.cores)  # they overlap
+    trip = _TRIP + 2 * in_memory  # the host copies each pixel into pinned memory and out again
     if at_home - trip < _LEAST_GAIN or not isinstance(gpu := first_gpu(), Gpu):
         return cpu
 
