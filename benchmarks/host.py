@@ -51,7 +51,7 @@ def choices(gpus):
     heading(["Row", "Image", "auto"], [*(f"{name}, ms" for name in names), "auto over the best"])
     for side in (256, 1024, 2048, 4096, 8192):
         for image in (random_image((side, side), dtype) for dtype in (np.uint8, np.float32)):
-            for row in ROWS:
+            for row in (row for row in ROWS if image.dtype in row.types):
                 ours = (libraries.Vicinal(name, on_host=True) for name in names)
                 times = {each.device: _warm(each.prepare(row, image)) for each in ours}
                 chosen = _choice(row, image)

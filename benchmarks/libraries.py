@@ -1,7 +1,8 @@
 """Vicinal and its peers behind one interface, each by its fastest route.
 
 `prepare` does all that can be done ahead, and returns the call to time. The call returns its
-result. Every library reflects at the border, if it can.
+result. Every library reflects at the border if it can, but a median repeats the edge, as OpenCV's
+must.
 """
 
 import importlib
@@ -13,6 +14,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 import vicinal as vc
+
+
+def _as_numbers(image):
+    return image.view(np.uint8) if image.dtype == bool else image
 
 
 class Library:
@@ -54,6 +59,12 @@ class Vicinal(Library):
         footprint = row.side if row.is_square else row.window
         return lambda: vc.erode(image, footprint, out=out, device=self.device)
 
+    def gaussian(self, row, image, out):
+        return lambda: vc.gaussian(image, row.sigma, out=out, device=self.device)
+
+    def median(self, row, image, out):
+        return lambda n=row.side: vc.median(image, n, mode="nearest", out=out, device=self.device)
+
 
 class OpenCv(Library):
     name = "OpenCV"
@@ -63,8 +74,10 @@ class OpenCv(Library):
         self.version = self.cv.__version__
 
     def prepare(self, row, image):
+        if row.ndim == 3:
+            return None
         if row.filter != "integral":
-            return super().prepare(row, image)
+            return super().prepare(row, _as_numbers(image))
         is_bytes = image.dtype == np.uint8
         table = np.zeros(np.add(image.shape, 1), np.int32 if is_bytes else np.float64)
         image, table = self.put(image), self.put(table)
@@ -82,6 +95,13 @@ class OpenCv(Library):
     def erode(self, row, image, out):
         footprint = row.window.astype(np.uint8)
         return lambda: self.cv.erode(image, footprint, out)
+
+    def gaussian(self, row, image, out):
+        size, border = row.window.shape, self.cv.BORDER_REFLECT
+        return lambda: self.cv.GaussianBlur(image, size, row.sigma, out, borderType=border)
+
+    def median(self, row, image, out):
+        return lambda: self.cv.medianBlur(image, row.side, out)
 
 
 class OpenCvOpenCl(OpenCv):
@@ -123,7 +143,16 @@ class SciPy(Library):
 
     def erode(self, row, image, out):
         window = {"size": row.side} if row.is_square else {"footprint": self.put(row.window)}
+        if image.dtype == bool and (row.side == 3 or not row.is_square):
+            cells = self.put(row.window)
+            return lambda: self.ndimage.binary_erosion(image, cells, output=out, border_value=1)
         return lambda: self.ndimage.minimum_filter(image, output=out, **window)
+
+    def gaussian(self, row, image, out):
+        return lambda: self.ndimage.gaussian_filter(image, row.sigma, output=out)
+
+    def median(self, row, image, out):
+        return lambda: self.ndimage.median_filter(image, row.side, output=out, mode="nearest")
 
 
 class CuPy(SciPy):
@@ -157,18 +186,29 @@ class Clesperanto(Library):
         self.cle.pull(self._token)  # its queue is in order
 
     def prepare(self, row, image):
-        return None if row.filter == "integral" else super().prepare(row, image)
+        return None if row.filter == "integral" else super().prepare(row, _as_numbers(image))
+
+    @staticmethod
+    def _radii(row):
+        return row.side // 2, row.side // 2, row.side // 2 * (row.ndim == 3)
 
     def correlate(self, row, image, out):
         weights = self.put(row.window)
         return lambda: self.cle.convolve(image, weights, out)
 
     def box_mean(self, row, image, out):
-        return lambda r=row.side // 2: self.cle.mean_filter(image, out, r, r, 0, "box")
+        return lambda: self.cle.mean_filter(image, out, *self._radii(row), "box")
 
     def erode(self, row, image, out):
         shape = "box" if row.is_square else "sphere"
-        return lambda r=row.side // 2: self.cle.minimum_filter(image, out, r, r, 0, shape)
+        return lambda: self.cle.minimum_filter(image, out, *self._radii(row), shape)
+
+    def gaussian(self, row, image, out):
+        sigmas = row.sigma, row.sigma, row.sigma * (row.ndim == 3)
+        return lambda: self.cle.gaussian_blur(image, out, *sigmas)
+
+    def median(self, row, image, out):
+        return lambda: self.cle.median(image, out, *self._radii(row), "box")
 
 
 class PyTorch(Library):
@@ -191,6 +231,9 @@ class PyTorch(Library):
 
     def wait(self, result):
         self.torch.cuda.synchronize()
+
+    def prepare(self, row, image):
+        return super().prepare(row, _as_numbers(image)) if row.ndim == 2 else None
 
     def _in_floats(self, function, image):
         return lambda: function(image[None, None].float())[0, 0].to(image.dtype)

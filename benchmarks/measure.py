@@ -5,34 +5,46 @@ import time
 
 import numpy as np
 
-_RUNS, _SECONDS = 9, 1.5
+_RUNS, _SECONDS = 9, 0.6
+_SLOW = 0.01  # seconds; beside this, waiting for a GPU costs nothing
 
 
 def milliseconds(library, call, pick=statistics.median):
-    """Of warm runs. A call that takes seconds gets fewer of them."""
-    times, deadline = [], time.perf_counter() + _SECONDS
-    while len(times) < _RUNS and time.perf_counter() < deadline:
+    """Of warm runs. A slow call gets fewer of them, and a shorter queue."""
+    times, queue, deadline = [], library.queue, time.perf_counter() + _SECONDS
+
+    def run(calls):
         start = time.perf_counter()
-        for _ in range(library.queue):
+        for _ in range(calls):
             result = call()
         library.wait(result)
-        times.append(1000 * (time.perf_counter() - start) / library.queue)
+        return (time.perf_counter() - start) / calls
+
+    if queue > 1 and run(1) > _SLOW:
+        queue = 2
+    while not times or (len(times) < _RUNS and time.perf_counter() < deadline):
+        times.append(1000 * run(queue))
     return pick(times)
 
 
 def agrees(row, result, expected, *, is_peer):
     """Peers differ in how they round and how they treat the border, so they get some slack."""
-    result, expected = (a[-min(len(result), len(expected)) :] for a in (result, expected))
-    width = min(result.shape[1], expected.shape[1])  # OpenCV pads its integral
-    result, expected = result[:, -width:], expected[:, -width:].astype(result.dtype)
+    if row.filter == "integral":  # OpenCV pads it
+        rows, columns = np.minimum(result.shape, expected.shape)
+        result, expected = result[-rows:, -columns:], expected[-rows:, -columns:]
+    result = result[tuple(map(slice, expected.shape))]
     if is_peer:
-        inside = (slice(row.side, -row.side), slice(row.side, 4 * row.side + 64))
+        inside = (slice(row.side, -row.side),) * (row.ndim - 1)
+        inside += (slice(row.side, 4 * row.side + 64),)
         result, expected = result[inside], expected[inside]
-    if row.filter == "erode" or (row.filter == "integral" and result.dtype.kind != "f"):
+    expected = expected.astype(result.dtype)
+    is_whole = result.dtype.kind != "f"
+    if row.filter in ("erode", "median") or (row.filter == "integral" and is_whole):
         return np.array_equal(result, expected)
-    if result.dtype.kind == "f":
+    if not is_whole:
         return bool((abs(result - expected) <= 1e-4 * expected).all())
-    return bool((np.maximum(result, expected) - np.minimum(result, expected)).max() <= 1 + is_peer)
+    slack = row.ndim if is_peer else 1  # SciPy truncates after each axis
+    return bool((np.maximum(result, expected) - np.minimum(result, expected)).max() <= slack)
 
 
 def _text(cell):

@@ -12,6 +12,8 @@ class Row:
     title: str
     filter: str
     window: np.ndarray | None  # weights, or a footprint
+    types: tuple = (np.uint8, np.float32)
+    sigma: float = 0
 
     @property
     def side(self):
@@ -21,6 +23,10 @@ class Row:
     def is_square(self):
         return bool(self.window.all())
 
+    @property
+    def ndim(self):
+        return 2 if self.window is None else self.window.ndim
+
     def result_type(self, dtype):
         if self.filter != "integral":
             return np.dtype(dtype)
@@ -29,23 +35,44 @@ class Row:
     @property
     def multiply_adds(self):
         """For each pixel, where the arithmetic can outlast the copy."""
+        if self.filter == "gaussian":
+            return self.ndim * self.side
         return self.window.size if self.filter == "correlate" else 0
 
 
-def _weights(side):
-    weights = np.random.default_rng(side).random((side, side), np.float32) + 0.1
+def _weights(side, ndim=2):
+    weights = np.random.default_rng(side).random((side,) * ndim, np.float32) + 0.1
     return weights / weights.sum()
+
+
+def _box(side, ndim=2):
+    return np.ones((side,) * ndim, bool)
 
 
 ROWS = [
     *(Row(f"correlate {n}×{n}", "correlate", _weights(n)) for n in (3, 7, 15)),
-    *(Row(f"box mean {n}", "box_mean", np.ones((n, n), bool)) for n in (3, 15, 101)),
+    *(Row(f"box mean {n}", "box_mean", _box(n)) for n in (3, 15, 101)),
     Row("integral", "integral", None),
-    *(Row(f"erode {n}×{n}", "erode", np.ones((n, n), bool)) for n in (3, 15, 101)),
+    *(Row(f"erode {n}×{n}", "erode", _box(n)) for n in (3, 15, 101)),
     *(Row(f"erode, disk {r}", "erode", vc.disk(r)) for r in (7, 25)),
+    *(Row(f"Gaussian, sigma {s}", "gaussian", _box(8 * s + 1), sigma=s) for s in (2, 8)),
+    *(Row(f"median {n}×{n}", "median", _box(n)) for n in (3, 5)),
+    Row("median 15×15", "median", _box(15), (np.uint8,)),
+    *(Row(f"mask, erode {n}×{n}", "erode", _box(n), (bool,)) for n in (3, 15)),
+    *(Row(f"mask, erode, disk {r}", "erode", vc.disk(r), (bool,)) for r in (7, 25)),
+]
+VOLUME_ROWS = [
+    Row("volume, correlate 3×3×3", "correlate", _weights(3, 3)),
+    Row("volume, box mean 5", "box_mean", _box(5, 3)),
+    Row("volume, erode 3×3×3", "erode", _box(3, 3)),
+    Row("volume, erode, ball 3", "erode", vc.ball(3)),
+    Row("volume, Gaussian, sigma 2", "gaussian", _box(17, 3), sigma=2),
+    Row("volume, median 3×3×3", "median", _box(3, 3)),
 ]
 
 
 def random_image(shape, dtype):
     rng = np.random.default_rng(0)
+    if dtype is bool:
+        return rng.random(shape, np.float32) > 0.001  # so that an erosion leaves something
     return rng.integers(0, 256, shape, dtype) if dtype == np.uint8 else rng.random(shape, dtype)

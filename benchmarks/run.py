@@ -1,6 +1,7 @@
 """Times Vicinal beside every peer that is installed, and prints Markdown tables."""
 
 import argparse
+import functools
 import itertools
 import re
 import statistics
@@ -10,7 +11,7 @@ import libraries
 import numpy as np
 from floor import Floor
 from measure import agrees, heading, line, milliseconds
-from rows import ROWS, random_image
+from rows import ROWS, VOLUME_ROWS, random_image
 
 import vicinal as vc
 
@@ -31,30 +32,26 @@ def _time(library, row, image, expected):
     return None
 
 
-def _table(devices, options):
-    """For the CPU, or for GPUs, which share one set of peers."""
-    is_cpu = devices[0].name == "cpu"
-    ours = [libraries.Vicinal(device.name) for device in devices]
-    peers = libraries.installed(_CPU_PEERS if is_cpu else _GPU_PEERS, options.peers)
-    copiers = [libraries.NumPy()] if is_cpu else libraries.installed([libraries.CuPy])
-    floor, judge = Floor(ours[0], *copiers) if copiers else None, libraries.OpenCv()
-    shape = options.shape or ((4096, 4096) if is_cpu else (8192, 8192))
+def _expected(row, image):
+    """OpenCV's result; of a volume, SciPy's on the first planes."""
+    if row.ndim == 2:
+        return libraries.OpenCv().prepare(row, image)()
+    planes = 2 * row.side + 2
+    result = libraries.SciPy().prepare(row, image[: planes + row.side].astype(np.float32))()
+    return result[:planes].round() if image.dtype == np.uint8 else result[:planes]
 
-    print("", *(f"{device}: {device.description}." for device in devices), sep="\n")
-    print(*(f"{library.name} {library.version}." for library in peers))
-    print(f"{shape[0]}×{shape[1]} pixels, in milliseconds.\n")
+
+def _table(ours, peers, floor, rows, shape):
+    print(f"\n{'×'.join(map(str, shape))} pixels, in milliseconds.\n")
     names = [library.name for library in (*ours, *peers)]
     heading(["Row", "Type"], [*names, "Floor", "Speed-up", "Over floor"])
-    speed_ups = []
-    images = [random_image(shape, dtype) for dtype in (np.uint8, np.float32)]
-    for row in (row for row in ROWS if re.search(options.rows, row.title)):
-        for image in images:
-            expected = judge.prepare(row, image)()
+    speed_ups, image_of = [], functools.cache(functools.partial(random_image, shape))
+    for row in rows:
+        for image in map(image_of, row.types):
+            expected = _expected(row, image)
             own, others = ([_time(each, row, image, expected) for each in g] for g in (ours, peers))
-            best, least = (
-                min(filter(None, others), default=0),
-                floor and floor.milliseconds(row, image),
-            )
+            best = min(filter(None, others), default=0)
+            least = floor and floor.milliseconds(row, image)
             speed_up = best and [best / time for time in own]
             speed_ups += [speed_up] if best else []
             over_floor = least and [time / least for time in own]
@@ -62,6 +59,23 @@ def _table(devices, options):
     for library, column in zip(ours, zip(*speed_ups, strict=True), strict=False):
         mean = statistics.geometric_mean(column)
         print(f"\n{library.name} is {mean:.2f} times the fastest peer, as a geometric mean.")
+
+
+def _tables(devices, options):
+    """For the CPU, or for GPUs, which share one set of peers."""
+    is_cpu = devices[0].name == "cpu"
+    ours = [libraries.Vicinal(device.name) for device in devices]
+    peers = libraries.installed(_CPU_PEERS if is_cpu else _GPU_PEERS, options.peers)
+    copiers = [libraries.NumPy()] if is_cpu else libraries.installed([libraries.CuPy])
+    floor = Floor(ours[0], *copiers) if copiers else None
+    print("", *(f"{device}: {device.description}." for device in devices), sep="\n")
+    print(*(f"{library.name} {library.version}." for library in peers))
+    for rows, shape in (
+        (ROWS, options.shape or (4096 if is_cpu else 8192,) * 2),
+        (VOLUME_ROWS, (256 if is_cpu else 512,) * 3),
+    ):
+        if chosen := [row for row in rows if re.search(options.rows, row.title)]:
+            _table(ours, peers, floor, chosen, shape)
 
 
 def main():
@@ -75,7 +89,7 @@ def main():
     usual = [name for name, device in devices.items() if device.is_gpu or name == "cpu"]
     chosen = [devices[vc.to_device(0, name).device] for name in options.device or usual]
     for _, group in itertools.groupby(chosen, lambda device: device.name == "cpu"):
-        _table(list(group), options)
+        _tables(list(group), options)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """NVRTC compiles the CUDA that we generate, which takes no GPU."""
 
-import cases
+import draws
 import gpu_sample
 import pytest
 from harness import library
@@ -35,7 +35,7 @@ def nvrtc():
 
 
 @pytest.mark.parametrize(
-    "case", [*gpu_sample.SAMPLE.values(), *map(cases.draw, range(600_000, 600_039))]
+    "case", [*gpu_sample.SAMPLE.values(), *map(draws.draw, range(600_000, 600_039))]
 )
 def test_it_compiles(install, nvrtc, case):
     device = _Compiler(nvrtc)

@@ -2,15 +2,21 @@
 
 import numpy as np
 import pytest
-from cases import FILTERS, LINEAR, pixels
+from cases import pixels
 from checks import assert_same_bits
+from draws import FILTERS
 from numpy.testing import assert_array_equal
 
 import vicinal as vc
 
 
 def _window_for(name):
-    return () if name == "integral" else (np.ones((3, 3)),) if name in LINEAR else (3,)
+    return {
+        **dict.fromkeys(["integral", "laplacian"], ()),
+        **dict.fromkeys(["correlate", "convolve", "separable"], ([[1, 1, 1]] * 2,)),
+        **dict.fromkeys(["sobel", "scharr"], (0,)),
+        **dict.fromkeys(["unsharp", "difference_of_gaussians", "rank", "percentile"], (3, 2)),
+    }.get(name, (3,))
 
 
 def test_nan_does_not_smear_along_a_sum(device):
@@ -123,7 +129,7 @@ def test_layout_makes_no_difference(device, rng, tmp_path, name):
         assert_same_bits(getattr(vc, name)(view, *_window_for(name), device=device), expected)
 
 
-@pytest.mark.parametrize("name", FILTERS)
+@pytest.mark.parametrize("name", dict(FILTERS))
 def test_an_empty_image_gives_an_empty_result(device, name):
     result = getattr(vc, name)(np.empty((0, 5), np.uint8), *_window_for(name), device=device)
     assert result.shape == (0, 5)

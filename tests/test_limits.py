@@ -4,6 +4,7 @@ import platform
 from dataclasses import replace
 
 import cases
+import draws
 import numpy as np
 import pytest
 from checks import assert_same_bits
@@ -32,12 +33,12 @@ def _restricted(name, **limits):
 def test_an_older_processor_gives_the_same_bits(install, name, seed):
     if not _OLDER[name].features <= Processor.host().features:
         pytest.skip(f"this processor lacks {name}")
-    cases.draw(seed).check(install(Cpu(_OLDER[name])))
+    draws.draw(seed).check(install(Cpu(_OLDER[name])))
 
 
 @pytest.mark.parametrize("seed", range(500_000, 500_012))
 def test_a_small_gpu_gives_the_same_bits(install, accelerator, seed):
-    cases.draw(seed).check(
+    draws.draw(seed).check(
         install(_restricted(accelerator, local_bytes=16 << 10, group_threads=64))
     )
 

@@ -3,13 +3,14 @@
 import os
 
 import cases
+import draws
 import pytest
 
 from vicinal._filters import eager
 from vicinal._kernels.cpu import integral, strip
 from vicinal._plan import tiles
 
-_PAIRS = len(cases.FILTERS) * len(cases.TYPES)
+_PAIRS = len(draws.FILTERS) * len(cases.TYPES)
 
 
 def _seeds(first, count):
@@ -34,23 +35,23 @@ def _tiny_tiles(monkeypatch):
         monkeypatch.setattr(module, name, value)
 
 
-@pytest.mark.parametrize("seed", _seeds(0, 3 * _PAIRS))
+@pytest.mark.parametrize("seed", _seeds(0, 2 * _PAIRS))
 def test_cpu(seed):
-    cases.draw(seed).check("cpu")
+    draws.draw(seed).check("cpu")
 
 
 @pytest.mark.usefixtures("_tiny_tiles")
-@pytest.mark.parametrize("seed", _seeds(100_000, _PAIRS))
+@pytest.mark.parametrize("seed", _seeds(100_000, _PAIRS / 2))
 def test_cpu_in_tiles(seed):
-    cases.draw(seed).check("cpu")
+    draws.draw(seed).check("cpu")
 
 
-@pytest.mark.parametrize("seed", _seeds(200_000, _PAIRS / 2))
+@pytest.mark.parametrize("seed", _seeds(200_000, _PAIRS / 4))
 def test_accelerator(accelerator, seed):
-    cases.draw(seed).check(accelerator)
+    draws.draw(seed).check(accelerator)
 
 
 @pytest.mark.usefixtures("_tiny_tiles")
-@pytest.mark.parametrize("seed", _seeds(300_000, 12))
+@pytest.mark.parametrize("seed", _seeds(300_000, len(draws.FILTERS)))
 def test_accelerator_in_tiles(accelerator, seed):
-    cases.draw(seed).check(accelerator)
+    draws.draw(seed).check(accelerator)

@@ -20,9 +20,10 @@ from vicinal._arrays.devices import DeviceInfo, devices
 from vicinal._arrays.kinds import to_device
 from vicinal._devices import DeviceError
 from vicinal._filters.boxes import box_mean, box_sum
+from vicinal._filters.derivatives import laplacian, scharr, sobel
 from vicinal._filters.footprints import ball, diamond, disk, line
 from vicinal._filters.integrals import integral, rect_sums
-from vicinal._filters.linear import convolve, correlate
+from vicinal._filters.linear import convolve, correlate, separable
 from vicinal._filters.morphology import (
     black_tophat,
     closing,
@@ -32,6 +33,10 @@ from vicinal._filters.morphology import (
     opening,
     white_tophat,
 )
+from vicinal._filters.ranks import median, percentile, rank
+from vicinal._filters.relief import rolling_ball
+from vicinal._filters.smoothing import difference_of_gaussians, gaussian, unsharp
+from vicinal._filters.spread import local_std, local_variance, sauvola
 
 __version__ = "0.1.0"
 
@@ -48,14 +53,28 @@ __all__ = [
     "correlate",
     "devices",
     "diamond",
+    "difference_of_gaussians",
     "dilate",
     "disk",
     "erode",
+    "gaussian",
     "integral",
+    "laplacian",
     "line",
+    "local_std",
+    "local_variance",
+    "median",
     "morphological_gradient",
     "opening",
+    "percentile",
+    "rank",
     "rect_sums",
+    "rolling_ball",
+    "sauvola",
+    "scharr",
+    "separable",
+    "sobel",
     "to_device",
+    "unsharp",
     "white_tophat",
 ]

@@ -18,6 +18,7 @@ from vicinal._compiler.ir import (
     Kernel,
     Loop,
     Type,
+    While,
     walk,
 )
 
@@ -26,7 +27,7 @@ _OPERATORS = {
     **{"and": "&", "or": "|", "xor": "^", "shl": "<<", "shr": ">>"},
     **{"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="},
 }
-_FUNCTIONS = {"min", "max", "fma", "fabs", "rint"}
+_FUNCTIONS = {"min", "max", "fma", "fabs", "rint", "sqrt"}
 _LONGEST_INLINED = 60
 
 
@@ -136,6 +137,8 @@ class _Renderer:
                 self.nested(
                     f"for ({type} {i} = {start}; {i} < {stop}; {i} += {step})", statement.body
                 )
+            elif isinstance(statement, While):
+                self.nested(f"while ({self.spelt[statement.operands[0]]})", statement.body)
             elif isinstance(statement, Branch):
                 self.nested(f"if ({self.use(statement.operands[0]).text})", statement.body)
                 if statement.orelse:

@@ -54,13 +54,21 @@ class Loop:
 
 
 @dataclass(eq=False)
+class While:
+    """Runs `body` for as long as a variable, the operand, is true."""
+
+    operands: tuple[Instruction]
+    body: Block = field(default_factory=list)
+
+
+@dataclass(eq=False)
 class Branch:
     operands: tuple[Instruction]
     body: Block = field(default_factory=list)
     orelse: Block = field(default_factory=list)
 
 
-Statement: TypeAlias = Instruction | Loop | Branch
+Statement: TypeAlias = Instruction | Loop | While | Branch
 Block: TypeAlias = list[Statement]
 
 EFFECTS = frozenset({"store", "store_packed", "declare", "assign", "barrier", "prefetch", "fence"})

@@ -1,7 +1,7 @@
 """The kernel language: typed values whose operators record instructions.
 
 A kernel is a Python function that runs once, under `trace`. Python's own loops and conditions
-unroll and specialise; `loop` and `when` become control flow on the device:
+unroll and specialise; `loop`, `repeating` and `when` become control flow on the device:
 
     source, target = buffer("source", F32), buffer("target", F32, writable=True)
     for x in loop(0, parameter("width", I32)):
@@ -181,6 +181,10 @@ def clamp(value: Value, low: Operand, high: Operand) -> Value:
 
 def fabs(value: Value) -> Value:
     return _arithmetic("fabs", value)
+
+
+def sqrt(value: Value) -> Value:
+    return _arithmetic("sqrt", value)
 
 
 def rint(value: Value) -> Value:
@@ -368,6 +372,17 @@ def loop(start: Index, stop: Index, step: Index = 1, name: str = "i") -> Iterato
     _tracer.get().block.append(statement)
     with _inside(statement.body):
         yield Value(statement.counter)
+
+
+@contextmanager
+def repeating(condition: Callable[[], Value]) -> Iterator[None]:
+    """A loop on the device that goes on while `condition()` holds."""
+    goes_on = Variable("goes_on", condition())
+    statement = ir.While((goes_on._declaration,))
+    _tracer.get().block.append(statement)
+    with _inside(statement.body):
+        yield
+        goes_on.value = condition()
 
 
 @contextmanager

@@ -9,11 +9,12 @@ from __future__ import annotations
 import itertools
 import re
 import struct
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from vicinal._compiler.ir import BOOL, Block, Branch, Instruction, Kernel, Loop, Type, walk
+from vicinal._compiler.ir import BOOL, Block, Branch, Instruction, Kernel, Loop, Type, While, walk
 
 # Spellings for signed, unsigned and floating-point operands.
 _BINARY = {
@@ -40,8 +41,11 @@ _INTRINSICS = {
     "fma": ("", "", "fma"),
     "fabs": ("", "", "fabs"),
     "rint": ("", "", "rint"),
+    "sqrt": ("", "", "sqrt"),
 }
 _COLUMN = {"i": 0, "u": 1, "b": 1, "f": 2}
+
+_Arm: TypeAlias = tuple[str, dict[Instruction, str]]  # a block, and the variables as it leaves them
 
 
 def render(kernel: Kernel) -> str:
@@ -88,6 +92,11 @@ def _conversion(old: Type, new: Type) -> str:
     if _bits(new) > _bits(old):
         return "sext" if old.kind == "i" else "zext"
     return "trunc" if _bits(new) < _bits(old) else "bitcast"
+
+
+def _phi(variable: Instruction, *arms: _Arm) -> str:
+    sources = ", ".join(f"[{values[variable]}, %{label}]" for label, values in arms)
+    return f"phi {_type(variable)} {sources}"
 
 
 class _Renderer:
@@ -140,6 +149,8 @@ class _Renderer:
         for statement in block:
             if isinstance(statement, Loop):
                 self.loop(statement)
+            elif isinstance(statement, While):
+                self.repeat(statement)
             elif isinstance(statement, Branch):
                 self.branch(statement)
             else:
@@ -151,37 +162,41 @@ class _Renderer:
         }
         return [variable for variable in self.variables if variable in assigned]
 
-    def merge(self, changed: list[Instruction], *arms: tuple[str, dict[Instruction, str]]) -> None:
+    def merge(self, changed: list[Instruction], *arms: _Arm) -> None:
         for variable in changed:
-            sources = ", ".join(f"[{values[variable]}, %{label}]" for label, values in arms)
-            self.variables[variable] = self.define(f"phi {_type(variable)} {sources}")
+            self.variables[variable] = self.define(_phi(variable, *arms))
 
     def loop(self, loop: Loop) -> None:
-        serial = next(self.serials)
+        counter, index = loop.counter, _type(loop.counter)
         start, stop, step = (self.names[operand] for operand in loop.operands)
-        index = _type(loop.counter)
-        carried = self.changed_in(loop.body)
-        before = self.label, dict(self.variables)
-        enters = self.define(f"icmp slt {index} {start}, {stop}")
-        self.do(f"br i1 {enters}, label %loop{serial}, label %after{serial}")
 
+        def goes_on() -> str:
+            return self.define(f"icmp slt {index} {self.variables[counter]}, {stop}")
+
+        def body() -> None:
+            self.names[counter] = self.variables[counter]
+            self.block(loop.body)
+            self.variables[counter] = self.define(f"add nsw {index} {self.names[counter]}, {step}")
+
+        self.variables[counter] = start
+        self.cycle([counter, *self.changed_in(loop.body)], goes_on, body)
+
+    def repeat(self, loop: While) -> None:
+        (flag,), body = loop.operands, loop.body
+        self.cycle(self.changed_in(body), lambda: self.variables[flag], lambda: self.block(body))
+
+    def cycle(
+        self, carried: list[Instruction], goes_on: Callable[[], str], body: Callable[[], None]
+    ) -> None:
+        serial, before = next(self.serials), (self.label, dict(self.variables))
+        self.do(f"br i1 {goes_on()}, label %loop{serial}, label %after{serial}")
         self.enter(f"loop{serial}")
-        top = len(self.lines)
-        self.names[loop.counter] = counter = self.fresh()
-        phis = {variable: self.fresh() for variable in carried}
+        top, phis = len(self.lines), {variable: self.fresh() for variable in carried}
         self.variables.update(phis)
-        self.block(loop.body)
-        following = self.define(f"add nsw {index} {counter}, {step}")
-        repeats = self.define(f"icmp slt {index} {following}, {stop}")
-        self.do(f"br i1 {repeats}, label %loop{serial}, label %after{serial}")
-        heads = [(counter, index, start, following)]
-        heads += [(phis[v], _type(v), before[1][v], self.variables[v]) for v in carried]
-        self.lines[top:top] = [
-            f"  {name} = phi {type} [{first}, %{before[0]}], [{later}, %{self.label}]"
-            for name, type, first, later in heads
-        ]
-
+        body()
+        self.do(f"br i1 {goes_on()}, label %loop{serial}, label %after{serial}")
         last = self.label, dict(self.variables)
+        self.lines[top:top] = [f"  {name} = {_phi(v, before, last)}" for v, name in phis.items()]
         self.enter(f"after{serial}")
         self.merge(carried, before, last)
 

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from vicinal._compiler.ir import BOOL, F32, F64, I32, I64, Type
 from vicinal._filters import sums
 from vicinal._filters.eager import Filter
-from vicinal._filters.keywords import Call, PerAxis, WindowKeywords
+from vicinal._filters.keywords import Call, Mode, PerAxis, WindowKeywords
 from vicinal._graph.nodes import Node
 from vicinal._graph.regions import Window
 from vicinal._kernels.numbers import bounds, float_accumulator, is_float, is_half, sum_type
@@ -53,15 +53,15 @@ def box_mean(
 
 
 @dataclass(frozen=True)
-class _Box:
+class SlidingBox:
     image: Node
     window: Window
     cval: float
     inside_only: bool
 
     @classmethod
-    def of(cls, call: Call, size: Any) -> _Box:
-        mode, cval = call.mode("reflect"), call.cval
+    def of(cls, call: Call, size: Any, default: Mode = "reflect") -> SlidingBox:
+        mode, cval = call.mode(default), call.cval
         window = call.window(*call.size(size, "size"), mode)
         nothing = -0.0 if is_float(call.image.dtype) else 0
         return cls(call.image, window, cval if mode == "constant" else nothing, mode == "ignore")
@@ -105,7 +105,7 @@ class _Box:
 
 
 def _sum(call: Call, size: Any) -> Node:
-    box, source = _Box.of(call, size), call.image.dtype
+    box, source = SlidingBox.of(call, size), call.image.dtype
     if is_float(source):
         dtype = call.dtype(F32 if is_half(source) else source)
         return box.float_sum(dtype).convert(dtype)
@@ -116,7 +116,7 @@ def _sum(call: Call, size: Any) -> Node:
 def _mean(call: Call, size: Any, rounding: Any) -> Node:
     if not isinstance(rounding, str) or rounding not in ("nearest", "trunc"):
         raise ValueError(f'rounding must be "nearest" or "trunc", not {rounding!r}')
-    box, source, truncate = _Box.of(call, size), call.image.dtype, rounding == "trunc"
+    box, source, truncate = SlidingBox.of(call, size), call.image.dtype, rounding == "trunc"
     dtype = call.dtype(F32 if source == BOOL else source)
     if is_float(source):
         total = box.float_sum(dtype)
@@ -126,7 +126,7 @@ def _mean(call: Call, size: Any, rounding: Any) -> Node:
     return _integer_mean(box, dtype, truncate)
 
 
-def _integer_mean(box: _Box, dtype: Type, truncate: bool) -> Node:
+def _integer_mean(box: SlidingBox, dtype: Type, truncate: bool) -> Node:
     source, pixels = box.image.dtype, sums.as_numbers(box.image)
     largest = max(map(abs, bounds(source))) * box.count
     accumulator = sum_type(source, box.count)

@@ -25,7 +25,7 @@ _PLAIN = frozenset({int, float, tuple, np.ndarray})
 
 class _Planned(NamedTuple):
     program: Program
-    doubts: list[str]  # to warn of, on every call
+    doubts: set[str]  # to warn of, on every call
 
 
 _programs: dict[Hashable, _Planned] = {}
@@ -45,7 +45,7 @@ class Filter:
         keywords = dict(shared)
         out, asked = keywords.pop("out", None), keywords.pop("device", None)
         # Planning reads a window's values, so they have to be on the host.
-        if arguments[0].__class__ not in _PLAIN and not is_plain(arguments[0]):
+        if arguments and arguments[0].__class__ not in _PLAIN and not is_plain(arguments[0]):
             arguments = as_numpy(arguments[0], self.argument), *arguments[1:]
         signature = _signature(arguments, keywords)
 
@@ -86,7 +86,7 @@ class Filter:
 
 def _signature(arguments: tuple[Any, ...], keywords: Mapping[str, Any]) -> Hashable | None:
     """Pickles tell 1 from 1.0 and 0.0 from −0.0. None is ever loaded."""
-    window, cells = arguments[0], None
+    window, cells = arguments[0] if arguments else None, None
     if window.__class__ is np.ndarray and window.nbytes <= _CACHE_BYTES:  # pickles it too slowly
         arguments, cells = arguments[1:], (window.shape, window.dtype, window.tobytes())
     elif isinstance(window, np.ndarray):

@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 import math
-import numbers
 from collections.abc import Sequence
 from fractions import Fraction
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal._filters.keywords import LONGEST_SIDE, check_cells, check_window, whole_number
+from vicinal._filters.keywords import (
+    LONGEST_SIDE,
+    check_cells,
+    check_window,
+    for_each,
+    one_or_more,
+    real_number,
+    whole_number,
+)
 
 
 def disk(r: float | Sequence[float]) -> NDArray[np.bool_]:
@@ -22,7 +28,7 @@ def disk(r: float | Sequence[float]) -> NDArray[np.bool_]:
            [1, 1, 1, 1, 1],
            [0, 0, 1, 0, 0]])
     """
-    return _ellipsoid(r, 2)
+    return ellipsoid(for_each(one_or_more(real_number, r, "r"), 2, "r"), "r")
 
 
 def ball(r: float | Sequence[float]) -> NDArray[np.bool_]:
@@ -31,7 +37,7 @@ def ball(r: float | Sequence[float]) -> NDArray[np.bool_]:
     >>> int(vc.ball(1).sum())
     7
     """
-    return _ellipsoid(r, 3)
+    return ellipsoid(for_each(one_or_more(real_number, r, "r"), 3, "r"), "r")
 
 
 def diamond(r: int) -> NDArray[np.bool_]:
@@ -42,7 +48,7 @@ def diamond(r: int) -> NDArray[np.bool_]:
            [1, 1, 1],
            [0, 1, 0]])
     """
-    steps = math.floor(_radius(r))
+    steps = math.floor(_radius(real_number(r, "r"), "r"))
     check_cells((2 * steps + 1,) * 2, "a diamond")
     distances = np.abs(np.arange(-steps, steps + 1))
     return distances[:, None] <= steps - distances
@@ -58,7 +64,10 @@ def line(length: int, angle: float = 0) -> NDArray[np.bool_]:
            [0, 1, 0],
            [1, 0, 0]])
     """
-    length, radians = whole_number(length, "length"), math.radians(_real(angle, "angle") % 180)
+    length, radians = (
+        whole_number(length, "length"),
+        math.radians(real_number(angle, "angle") % 180),
+    )
     check_window((length,), "length")
     direction = np.array([-math.sin(radians), math.cos(radians)])
     direction /= direction[np.abs(direction).argmax()]
@@ -72,25 +81,16 @@ def line(length: int, angle: float = 0) -> NDArray[np.bool_]:
     return mask
 
 
-def _real(value: Any, name: str) -> float:
-    if not isinstance(value, numbers.Real):
-        raise TypeError(f"{name} must be a number, not {value!r}")
-    if not -1e300 < value < 1e300:  # type: ignore[operator]
-        raise ValueError(f"{name} must be finite, not {value}")
-    return float(value)
+def _radius(r: float, name: str) -> float:
+    if not 0 <= r < (LONGEST_SIDE + 1) / 2:
+        raise ValueError(f"{name} must be from 0 to {LONGEST_SIDE // 2:,}, not {r:g}")
+    return r
 
 
-def _radius(r: Any) -> float:
-    if not 0 <= (radius := _real(r, "r")) < (LONGEST_SIDE + 1) / 2:
-        raise ValueError(f"r must be from 0 to {LONGEST_SIDE // 2:,}, not {r}")
-    return radius
-
-
-def _ellipsoid(r: Any, ndim: int) -> NDArray[np.bool_]:
-    radii = [_radius(radius) for radius in (r if np.ndim(r) else [np.asarray(r).item()] * ndim)]
-    if len(radii) != ndim:
-        raise ValueError(f"r must be one radius or {ndim}, not {len(radii)}")
-    check_cells([2 * int(radius) + 1 for radius in radii], "a footprint")
+def ellipsoid(radii: Sequence[float], name: str) -> NDArray[np.bool_]:
+    check_cells(
+        [2 * int(_radius(radius, name)) + 1 for radius in radii], f"a footprint of this {name}"
+    )
     axes = np.ix_(*(np.arange(-int(radius), int(radius) + 1) for radius in radii))
     scales = [max(radius, 1.0) for radius in radii]  # below 1 there is only x = 0
     distances = np.sum(

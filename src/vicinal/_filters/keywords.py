@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 import numbers
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias, TypedDict, get_args
+from typing import Any, Literal, TypeAlias, TypedDict, TypeVar, get_args
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -24,6 +24,8 @@ MOST_CELLS = 2**24
 
 Mode: TypeAlias = Literal["reflect", "mirror", "nearest", "wrap", "constant", "ignore"]
 PerAxis: TypeAlias = int | Sequence[int]
+RealPerAxis: TypeAlias = float | Sequence[float]
+_Number = TypeVar("_Number", int, float)
 
 
 class Keywords(TypedDict, total=False):
@@ -37,11 +39,16 @@ class Keywords(TypedDict, total=False):
     device: DeviceLike | None
 
 
-class WindowKeywords(Keywords, total=False):
+class BorderKeywords(Keywords, total=False):
     """The keywords of every filter that slides a window."""
 
     mode: Mode
     cval: float
+
+
+class WindowKeywords(BorderKeywords, total=False):
+    """The keywords of every filter whose window is given, and so need not be centred."""
+
     anchor: PerAxis | None
 
 
@@ -54,12 +61,35 @@ def whole_number(value: Any, name: str) -> int:
     raise TypeError(f"{name} must be an integer, not {value!r}")
 
 
-def whole_numbers(values: Any, name: str) -> int | tuple[int, ...]:
-    """One integer, or a flat sequence of them."""
+def real_number(value: Any, name: str) -> float:
+    number = value.item() if getattr(value, "shape", None) == () else value
+    if not isinstance(number, numbers.Real) or isinstance(number, bool):
+        raise TypeError(f"{name} must be a number, not {value!r}")
+    if not -1e300 < number < 1e300:  # type: ignore[operator]
+        raise ValueError(f"{name} must be finite, not {value}")
+    return float(number)
+
+
+def one_or_more(
+    read: Callable[[Any, str], _Number], values: Any, name: str
+) -> _Number | tuple[_Number, ...]:
+    """One number, or a flat sequence of them."""
     is_sequence = isinstance(values, Sequence) and not isinstance(values, str | bytes)
-    if is_sequence or (isinstance(values, np.ndarray) and values.ndim):
-        return tuple(whole_number(value, f"every item of {name}") for value in values)
-    return whole_number(values, name)
+    if is_sequence or getattr(values, "shape", ()) != ():
+        return tuple(read(value, f"every item of {name}") for value in values)
+    return read(values, name)
+
+
+def whole_numbers(values: Any, name: str) -> int | tuple[int, ...]:
+    return one_or_more(whole_number, values, name)
+
+
+def for_each(values: _Number | tuple[_Number, ...], count: int, name: str) -> tuple[_Number, ...]:
+    if not isinstance(values, tuple):
+        return (values,) * count
+    if len(values) != count:
+        raise ValueError(f"{name} must be one number or {count}, not {len(values)}")
+    return values
 
 
 def check_window(shape: Sequence[int], name: str) -> None:
@@ -79,13 +109,13 @@ class Call:
 
     image: Node
     keywords: Mapping[str, Any]
-    doubts: list[str] = field(default_factory=list)
+    doubts: set[str] = field(default_factory=set)
 
     def dtype(self, natural: Type) -> Type:
         asked = self.keywords.get("dtype")
         return natural if asked is None else pixel_type(asked, "dtype")
 
-    def _axis(self, axis: Any, name: str) -> int:
+    def axis(self, axis: Any, name: str) -> int:
         index, ndim = whole_number(axis, name), len(self.image.shape)
         if not -ndim <= index < ndim:
             raise ValueError(f"{name} is {index}, but the image has {ndim} axes")
@@ -94,14 +124,14 @@ class Call:
     @property
     def channel_axis(self) -> int | None:
         axis = self.keywords.get("channel_axis")
-        return None if axis is None else self._axis(axis, "channel_axis")
+        return None if axis is None else self.axis(axis, "channel_axis")
 
     def _listed_axes(self) -> tuple[int, ...]:
         if (given := self.keywords.get("axes")) is None:
             return tuple(axis for axis in range(len(self.image.shape)) if axis != self.channel_axis)
         listed = whole_numbers(given, "axes")
         listed = (listed,) if isinstance(listed, int) else listed
-        return tuple(self._axis(axis, "an item of axes") for axis in listed)
+        return tuple(self.axis(axis, "an item of axes") for axis in listed)
 
     @property
     def axis_count(self) -> int:
@@ -124,7 +154,7 @@ class Call:
         if not 1 <= len(axes) <= 3:
             raise ValueError(f"filters run along 1 to 3 axes, not {len(axes)}: {advice}")
         if count is None and given is None and channel is None and shape[2:] in ((3,), (4,)):
-            self.doubts.append(
+            self.doubts.add(
                 f"an image of shape {shape} is being filtered as a volume: pass channel_axis=-1 "
                 "if it is in colour, or axes=(0, 1, 2) if it is not"
             )
@@ -137,6 +167,14 @@ class Call:
         shape = (sides,) * len(axes) if isinstance(sides, int) else sides
         check_window(shape, name)
         return axes, shape
+
+    def lengths(self, given: Any, name: str) -> tuple[tuple[int, ...], tuple[float, ...]]:
+        """The axes, and a length such as a sigma along each."""
+        lengths = one_or_more(real_number, given, name)
+        axes = self.axes(len(lengths) if isinstance(lengths, tuple) else None, name)
+        if min(lengths := for_each(lengths, len(axes), name)) < 0:
+            raise ValueError(f"{name} must not be negative, but is {given}")
+        return axes, lengths
 
     def mode(self, default: Mode) -> Mode:
         mode: Mode = self.keywords.get("mode", default)

@@ -2,30 +2,22 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from vicinal._arrays.kinds import as_numpy
-from vicinal._arrays.types import pixel_type
-from vicinal._compiler.ir import Type
+from vicinal._compiler.ir import BOOL, Type
 from vicinal._filters.eager import Filter
-from vicinal._filters.keywords import (
-    Call,
-    Mode,
-    WindowKeywords,
-    ascending,
-    check_cells,
-    whole_number,
-)
-from vicinal._filters.sums import as_numbers
+from vicinal._filters.elements import Element
+from vicinal._filters.keywords import Call, WindowKeywords, whole_number
+from vicinal._filters.relief import probe
 from vicinal._graph.nodes import Node
 from vicinal._graph.regions import Window
-from vicinal._kernels.numbers import bounds, is_float
-from vicinal._kernels.pointwise import Difference, FromKey, Operation, ToKey
+from vicinal._kernels.pointwise import Difference, Operation
 from vicinal._kernels.recipes import Footprint
 
 _MOST_ITERATIONS = 65_535
@@ -35,6 +27,7 @@ def erode(
     image: ArrayLike,
     footprint: ArrayLike,
     *,
+    heights: ArrayLike | None = None,
     iterations: int = 1,
     **keywords: Unpack[WindowKeywords],
 ) -> Any:
@@ -44,27 +37,36 @@ def erode(
     array whose non-zero cells count. `iterations` repeats the erosion. A NaN in the window gives
     NaN, and −0 is below +0. Takes the shared keywords; `mode` is "ignore" unless given.
 
+    `heights`, of the footprint's shape, are subtracted from the pixels first. Whole heights on an
+    integer image are exact, and the result saturates. The cost then follows the footprint's area.
+
     >>> vc.erode(np.uint8([5, 3, 8, 9, 7]), 3)
     array([3, 3, 3, 7, 7], dtype=uint8)
+    >>> vc.erode(np.uint8([5, 3, 8, 9, 7]), 3, heights=[0, 4, 0])
+    array([1, 0, 3, 5, 3], dtype=uint8)
     """
-    return _ERODE(image, (footprint, iterations), keywords)
+    heights = None if heights is None else as_numpy(heights, "heights")
+    return _ERODE(image, (footprint, iterations, heights), keywords)
 
 
 def dilate(
     image: ArrayLike,
     footprint: ArrayLike,
     *,
+    heights: ArrayLike | None = None,
     iterations: int = 1,
     **keywords: Unpack[WindowKeywords],
 ) -> Any:
     """The maximum of x[p − i + anchor] over the cells i of a footprint. See `erode`.
 
-    The footprint is reflected, so that the laws of morphology hold for any footprint.
+    The footprint is reflected, so that the laws of morphology hold for any footprint. `heights`
+    are added to the pixels.
 
     >>> vc.dilate(np.uint8([0, 0, 9, 0, 0]), np.array([0, 1, 1]))
     array([0, 0, 9, 9, 0], dtype=uint8)
     """
-    return _DILATE(image, (footprint, iterations), keywords)
+    heights = None if heights is None else as_numpy(heights, "heights")
+    return _DILATE(image, (footprint, iterations, heights), keywords)
 
 
 def opening(
@@ -145,81 +147,46 @@ def morphological_gradient(
 
 
 @dataclass(frozen=True)
-class _Element:
-    """A footprint as it is applied: where, past which border, and how often."""
+class _Repeated:
+    """An element, and how often each erosion and each dilation applies it."""
 
-    window: Window
-    footprint: Footprint
-    cval: float | None  # None leaves the pixels outside out
-    iterations: int
+    element: Element
+    times: int
+
+    @classmethod
+    def of(cls, call: Call, footprint: Any, iterations: Any, heights: Any = None) -> _Repeated:
+        times = whole_number(iterations, "iterations")
+        if not 1 <= times <= _MOST_ITERATIONS:
+            raise ValueError(f"iterations must be from 1 to {_MOST_ITERATIONS:,}, not {times}")
+        element = Element.of(call, footprint, "ignore", heights)
+        if element.heights is not None and element.heights.any():
+            return cls(element, times)
+        if element.footprint.mask is None and _grows_by_repeating(element.window):
+            window = _repeated(element.window, times, call.image.shape)
+            return cls(Element(window, Footprint(window.shape), element.cval), 1)
+        return cls(replace(element, heights=None), times)
+
+    def apply(self, image: Node, operation: Operation, dtype: Type) -> Node:
+        element = self.element if operation == "min" else self.element.reflected()
+        if element.heights is None:
+            return element.extreme(image, operation, self.times).convert(dtype)
+        if image.dtype == BOOL:
+            raise TypeError("heights have no meaning on a bool image: convert it to integers")
+        for _ in range(self.times - 1):
+            image = probe(image, element, operation, image.dtype)
+        return probe(image, element, operation, dtype)
 
     def erode(self, image: Node) -> Node:
-        return self._fold(image, "min", self.window, self.footprint)
+        return self.apply(image, "min", image.dtype)
 
     def dilate(self, image: Node) -> Node:
-        mask = self.footprint.mask
-        reflected = self.footprint if mask is None else Footprint.of(np.flip(mask))
-        return self._fold(image, "max", self.window.reflected(), reflected)
+        return self.apply(image, "max", image.dtype)
 
     def open(self, image: Node) -> Node:
         return self.dilate(self.erode(image))
 
     def close(self, image: Node) -> Node:
         return self.erode(self.dilate(image))
-
-    def _fold(
-        self, image: Node, operation: Operation, window: Window, footprint: Footprint
-    ) -> Node:
-        type, is_min = image.dtype, operation == "min"
-        if is_float(type):
-            key, losing = ToKey(type, operation), np.inf if is_min else -np.inf
-            pixels, fill = image.map(key), key.of(losing if self.cval is None else self.cval)
-        else:
-            pixels = as_numbers(image)
-            fill = bounds(type)[is_min] if self.cval is None else int(self.cval)
-        for _ in range(self.iterations):
-            pixels = pixels.fold(operation, window, footprint, fill, pixels.dtype)
-        return pixels.map(FromKey(type)) if is_float(type) else pixels.convert(type)
-
-
-def _element(call: Call, given: Any, iterations: Any) -> _Element:
-    mode, cval = call.mode("ignore"), call.cval
-    iterations = whole_number(iterations, "iterations")
-    if not 1 <= iterations <= _MOST_ITERATIONS:
-        raise ValueError(f"iterations must be from 1 to {_MOST_ITERATIONS:,}, not {iterations}")
-    window, footprint = _footprint(call, given, mode)
-    if footprint.mask is None and _grows_by_repeating(window):
-        window, iterations = _repeated(window, iterations, call.image.shape), 1
-        footprint = Footprint(window.shape)
-    return _Element(window, footprint, cval if mode == "constant" else None, iterations)
-
-
-def _footprint(call: Call, given: Any, mode: Mode) -> tuple[Window, Footprint]:
-    """A mask is cropped to its cells, so its window need not hold the output pixel."""
-    cells = as_numpy(given, "footprint")
-    is_listed = isinstance(given, list | tuple) and cells.ndim == 1 and cells.dtype != bool
-    if cells.ndim == 0 or (is_listed and not _is_listed_mask(call, cells)):
-        window = call.window(*call.size(given, "footprint"), mode)
-        return window, Footprint(window.shape)
-    pixel_type(cells.dtype, "footprint")
-    axes = call.axes(cells.ndim, "footprint")
-    check_cells(cells.shape, "footprint")
-    window, mask = (
-        call.window(axes, cells.shape, mode),
-        cells.astype(bool).transpose(ascending(axes)),
-    )
-    if not mask.any():
-        raise ValueError("footprint has no non-zero cell")
-    others = [tuple(set(range(mask.ndim)) - {axis}) for axis in range(mask.ndim)]
-    used = [np.flatnonzero(mask.any(axis=rest)).tolist() for rest in others]
-    mask = mask[tuple(slice(indices[0], indices[-1] + 1) for indices in used)]
-    offsets = tuple(o + indices[0] for o, indices in zip(window.offsets, used, strict=True))
-    return replace(window, shape=mask.shape, offsets=offsets), Footprint.of(mask)
-
-
-def _is_listed_mask(call: Call, cells: np.ndarray) -> bool:
-    """Zeros and ones along one axis cannot be a size, which would have a single item."""
-    return len(cells) > 1 and bool(np.isin(cells, (0, 1)).all()) and call.axis_count == 1
 
 
 def _grows_by_repeating(window: Window) -> bool:
@@ -243,11 +210,15 @@ def _repeated(window: Window, times: int, lengths: tuple[int, ...]) -> Window:
     return replace(window, shape=tuple(shape), offsets=tuple(offsets))
 
 
-def _filter(name: str, *terms: Callable[[_Element, Node], Node]) -> Filter:
+def _extreme(call: Call, *arguments: Any, operation: Operation) -> Node:
+    return _Repeated.of(call, *arguments).apply(call.image, operation, call.dtype(call.image.dtype))
+
+
+def _filter(name: str, *terms: Callable[[_Repeated, Node], Node]) -> Filter:
     """One function of the image, or the difference of two."""
 
     def build(call: Call, footprint: Any, iterations: Any) -> Node:
-        element, source = _element(call, footprint, iterations), call.image.dtype
+        element, source = _Repeated.of(call, footprint, iterations), call.image.dtype
         dtype: Type = call.dtype(source)
         first, *others = (term(element, call.image) for term in terms)
         return first.map(Difference(source, dtype), *others) if others else first.convert(dtype)
@@ -255,14 +226,14 @@ def _filter(name: str, *terms: Callable[[_Element, Node], Node]) -> Filter:
     return Filter(name, "footprint", build)
 
 
-def _itself(element: _Element, image: Node) -> Node:
+def _itself(element: _Repeated, image: Node) -> Node:
     return image
 
 
-_ERODE = _filter("erode", _Element.erode)
-_DILATE = _filter("dilate", _Element.dilate)
-_OPENING = _filter("opening", _Element.open)
-_CLOSING = _filter("closing", _Element.close)
-_WHITE_TOPHAT = _filter("white_tophat", _itself, _Element.open)
-_BLACK_TOPHAT = _filter("black_tophat", _Element.close, _itself)
-_GRADIENT = _filter("morphological_gradient", _Element.dilate, _Element.erode)
+_ERODE = Filter("erode", "footprint", functools.partial(_extreme, operation="min"))
+_DILATE = Filter("dilate", "footprint", functools.partial(_extreme, operation="max"))
+_OPENING = _filter("opening", _Repeated.open)
+_CLOSING = _filter("closing", _Repeated.close)
+_WHITE_TOPHAT = _filter("white_tophat", _itself, _Repeated.open)
+_BLACK_TOPHAT = _filter("black_tophat", _Repeated.close, _itself)
+_GRADIENT = _filter("morphological_gradient", _Repeated.dilate, _Repeated.erode)

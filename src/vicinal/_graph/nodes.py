@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._compiler.ir import Type
 from vicinal._graph.regions import Box, Region, Window, merge
-from vicinal._kernels.pointwise import Convert, Operation, Pointwise
+from vicinal._kernels.pointwise import Convert, Operation, Pointwise, is_long
+from vicinal._kernels.ranks import Selection, Slide
 from vicinal._kernels.recipes import Footprint
+from vicinal._kernels.taps import Weights
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,10 +41,6 @@ class Node:
     ) -> Fold:
         return Fold(self.shape, dtype, (self,), window, fill, operation, footprint)
 
-    def shift(self, window: Window, fill: float) -> Node:
-        """The one pixel of a window of one."""
-        return self.fold("sum", window, Footprint(window.shape), fill, self.dtype)
-
 
 class Source(Node):
     """The caller's array."""
@@ -56,6 +54,10 @@ class Constant(Node):
 @dataclass(frozen=True, eq=False, repr=False)
 class Map(Node):
     function: Pointwise
+
+    @property
+    def is_long(self) -> bool:
+        return is_long(self.function, tuple(node.dtype for node in self.inputs))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -97,12 +99,34 @@ class Fold(Stencil):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Correlate(Stencil):
-    weights: NDArray[Any]  # the window's axes, and then one for channels
-    channel_axis: int | None  # if the channels have weights of their own
+    weights: Weights
+    channel_axis: int | None = None  # if the channels have weights of their own
 
     @property
     def cost(self) -> int:
-        return int(np.prod(self.window.shape))
+        return self.weights.used.size
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Separable(Stencil):
+    """A correlation along each axis, the last axis first."""
+
+    lines: tuple[NDArray[Any], ...]
+
+    @property
+    def cost(self) -> int:
+        return sum(self.window.shape)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Rank(Stencil):
+    footprint: Footprint
+    selection: Selection
+
+    @functools.cached_property
+    def cost(self) -> int:
+        slide = Slide.of(self.footprint.cells.reshape(1, -1, self.window.shape[-1]))
+        return 8 * (slide.size if self.dtype.itemsize > 2 else min(slide.size, 64 * slide.runs))
 
 
 class Integral(Stencil):

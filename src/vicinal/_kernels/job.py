@@ -1,8 +1,9 @@
 """What the planner asks of a schedule, and what it gets back.
 
 A job is a stack of planes. A plane's rows are dense runs of elements; interleaved channels are
-just a wider row, whose taps lie `channels` apart. Output (y, x) reads a window whose first
-cell is input *position* (y, x). Positions that lie past the edge of the image are sent
+just a wider row, whose taps lie `channels` apart. A window has layers, rows and columns, and
+output (z, y, x) reads the one whose first cell is input *position* (z, y, x). Under a window of
+one layer, the planes are just a batch. Positions that lie past the edge of the image are sent
 elsewhere by a small table, so kernels know nothing of border modes, regions or tiles.
 """
 
@@ -42,6 +43,7 @@ class Ports:
     load: tuple[Pointwise, ...]
     store: tuple[Step, ...]
     target: Type
+    is_long: bool = False  # the store function is too long to unroll, and the window is one pixel
 
     @property
     def label(self) -> str:
@@ -121,6 +123,7 @@ class Job:
     width: int  # in elements
     channels: int
     source: Planes
+    layers: Reach
     rows: Reach
     columns: Reach
     fill: int | float  # after the load function
@@ -134,6 +137,7 @@ class Job:
             "channels": self.channels,
             "fill": self.fill,
             **self.source.arguments("source"),
+            **self.layers.arguments("layer"),
             **self.rows.arguments("row"),
             **self.columns.arguments("column"),
             **self.target.arguments("target"),
@@ -158,7 +162,7 @@ class Launch(NamedTuple):
     grid: tuple[int, int, int]
     arguments: dict[str, Any]  # numbers, slots, and arrays to copy to the device
     scratch: int = 0  # bytes for each CPU thread
-    spent: Workspace | None = None  # no later launch needs it
+    spent: Slot | None = None  # no later launch needs it
 
 
 def ceil_div(a: int, b: int) -> int:

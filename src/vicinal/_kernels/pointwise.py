@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, Protocol, TypeAlias
 
@@ -12,13 +13,16 @@ import numpy as np
 from vicinal._compiler.ir import BOOL, F32, F64, I32, I64, U32, U64, Type
 from vicinal._compiler.language import (
     Value,
+    buffer,
     constant,
     fabs,
     fma,
     has_float64,
     maximum,
     minimum,
+    parameter,
     select,
+    trace,
 )
 from vicinal._kernels.numbers import (
     bounds,
@@ -30,6 +34,8 @@ from vicinal._kernels.numbers import (
     round_small,
     storage,
 )
+
+_LONGEST_FUSED = 120  # instructions
 
 
 class Pointwise(Protocol):
@@ -43,17 +49,36 @@ class Pointwise(Protocol):
     def __hash__(self) -> int: ...
 
 
-Operation: TypeAlias = Literal["sum", "min", "max"]
+@functools.lru_cache(maxsize=1024)
+def is_long(function: Pointwise, arguments: tuple[Type, ...]) -> bool:
+    """Whether a copy for each output of a register block would take too long to compile."""
+
+    def write() -> None:
+        value = function(*(parameter(f"x{i}", storage(t)) for i, t in enumerate(arguments)))
+        buffer("result", value.type, writable=True).store(value)
+
+    return len(trace(write, "trial", 1, has_float64=True).body) > _LONGEST_FUSED
+
+
+Operation: TypeAlias = Literal["sum", "min", "max", "all", "any"]  # the last two bit by bit
+
+_COMBINE: dict[Operation, Callable[[Value, Value], Value]] = {
+    "sum": operator.add,
+    "min": minimum,
+    "max": maximum,
+    "all": operator.and_,
+    "any": operator.or_,
+}
 
 
 def combine(operation: Operation, a: Value, b: Value) -> Value:
-    return a + b if operation == "sum" else minimum(a, b) if operation == "min" else maximum(a, b)
+    return _COMBINE[operation](a, b)
 
 
 def identity(operation: Operation, type: Type) -> int | float:
     if operation == "sum":
         return -0.0 if type.kind == "f" else 0  # +0 would turn a sum of −0 into +0
-    return bounds(type)[operation == "min"]
+    return bounds(type)[operation in ("min", "all")]
 
 
 @dataclass(frozen=True)
@@ -87,7 +112,7 @@ class Wrap:
         return values[0].cast(self.result)
 
 
-def _flip_negatives(bits: Value) -> Value:
+def flip_negatives(bits: Value) -> Value:
     return bits ^ ((bits >> (8 * bits.type.itemsize - 1)) & bounds(bits.type)[1])
 
 
@@ -111,7 +136,7 @@ class ToKey:
     def __call__(self, *values: Value) -> Value:
         bits, limits = values[0].bitcast(self.result), bounds(self.result)
         is_nan = (bits & limits[1]) > self._bits(np.inf)
-        return select(is_nan, limits[self.operation == "max"], _flip_negatives(bits))
+        return select(is_nan, limits[self.operation == "max"], flip_negatives(bits))
 
     def of(self, number: float) -> int:
         """The key of a constant."""
@@ -126,7 +151,7 @@ class FromKey:
     result: Type
 
     def __call__(self, *values: Value) -> Value:
-        return _flip_negatives(values[0]).bitcast(storage(self.result))
+        return flip_negatives(values[0]).bitcast(storage(self.result))
 
 
 @dataclass(frozen=True)
@@ -146,6 +171,32 @@ class Difference:
         unsigned = integer("u", self.source.itemsize)
         magnitude = maximum(a, b).cast(unsigned) - minimum(a, b).cast(unsigned)
         return encode_signed(a < b, magnitude, self.result)
+
+
+@dataclass(frozen=True)
+class Sharpen:
+    """x + amount·(x − blurred), of the arguments blurred, x and amount."""
+
+    source: Type
+    result: Type
+
+    def __call__(self, *values: Value) -> Value:
+        blurred, stored, amount = values
+        pixel = decode(stored, self.source).cast(self.result)
+        return fma(amount, pixel - blurred, pixel)
+
+
+@dataclass(frozen=True)
+class Replace:
+    """Puts `value` in place of whatever is at least as far from zero as `limit`, on its side."""
+
+    result: Type
+    limit: float
+    value: float
+
+    def __call__(self, *values: Value) -> Value:
+        is_beyond = values[0] >= self.limit if self.limit > 0 else values[0] <= self.limit
+        return select(is_beyond, self.value, values[0])
 
 
 def product(factors: tuple[Value, ...], type: Type) -> Value:

@@ -73,6 +73,33 @@ class Source:
         return stored.cast(self._cell)
 
 
+class Layer(Source):
+    """The plane that one layer of a window reads, which may lie past the edge."""
+
+    def __init__(self, ports: Ports, position: Value, cell: Type) -> None:
+        super().__init__(ports, position, cell)
+        self.layers = Axis("layer", position.type)
+        self._plane, self._outside = self.layers.locate(position)
+
+    def holds(self, top: Value, left: Value, rows: Value | int, columns: Value | int) -> Value:
+        """Whether all positions of a rectangle lie where they seem to."""
+        inside = self.rows.holds(top, rows) & self.columns.holds(left, columns)
+        return inside & self._outside.equals(False)
+
+    def locate_row(self, position: Value) -> tuple[Value, Value]:
+        place, outside = self.rows.locate(position)
+        return place, outside | self._outside
+
+    def gather(self, ys: Sequence[Value], xs: Sequence[Value]) -> list[Value]:
+        """The pixels at any positions, row by row."""
+        rows, columns = [self.locate_row(y) for y in ys], [self.columns.locate(x) for x in xs]
+        return [
+            select(no_row | no_column, self.fill, self.finish(self.row(y)[x]))
+            for y, no_row in rows
+            for x, no_column in columns
+        ]
+
+
 class Target:
     """One row of a job's output, which takes values of the type `result`."""
 

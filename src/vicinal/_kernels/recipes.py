@@ -55,6 +55,19 @@ class Footprint:
     def reshape(self, shape: tuple[int, ...]) -> Footprint:
         return Footprint(shape, None if self.mask is None else self.mask.reshape(shape))
 
+    @property
+    def cells(self) -> Mask:
+        return np.ones(self.shape, bool) if self.mask is None else self.mask
+
+    def layers(self) -> list[tuple[list[int], Footprint]]:
+        """Each distinct layer of a footprint on three axes, with the indices that it has."""
+        if self.mask is None:
+            return [(list(range(self.shape[0])), Footprint(self.shape[1:]))]
+        indices: dict[bytes, list[int]] = {}
+        for index in np.flatnonzero(self.mask.any(axis=(1, 2))).tolist():
+            indices.setdefault(self.mask[index].tobytes(), []).append(index)
+        return [(same, Footprint.of(self.mask[same[0]])) for same in indices.values()]
+
     @functools.cached_property
     def cost(self) -> int:
         """Roughly how many table entries an output reads."""
@@ -180,7 +193,7 @@ def pieces(
         for start, recipe in parts:
             yield ((0, start), recipe) if height == 1 else ((start, 0), _transposed(recipe))
         return
-    mask = np.ones((height, width), bool) if footprint.mask is None else footprint.mask
+    mask = footprint.cells
     for top in range(0, height, room[0]):
         for left in range(0, width, room[1]):
             block = mask[top : top + room[0], left : left + room[1]]

@@ -1,39 +1,90 @@
-"""What the CPU's schedules and the GPU's both offer."""
+"""What the CPU's schedules and the GPU's both offer. Windows have layers, rows and columns."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
-
-from numpy.typing import NDArray
+from typing import NamedTuple, TypeAlias
 
 from vicinal._compiler.ir import Type
 from vicinal._devices import Limits
 from vicinal._kernels.cpu import correlate as cpu_correlate
 from vicinal._kernels.cpu import fold as cpu_fold
 from vicinal._kernels.cpu import integral as cpu_integral
+from vicinal._kernels.cpu import packing as cpu_packing
+from vicinal._kernels.cpu import rank as cpu_rank
+from vicinal._kernels.cpu.ring import fits_ring
 from vicinal._kernels.gpu import correlate as gpu_correlate
 from vicinal._kernels.gpu import fold as gpu_fold
 from vicinal._kernels.gpu import integral as gpu_integral
+from vicinal._kernels.gpu import packing as gpu_packing
+from vicinal._kernels.gpu import rank as gpu_rank
 from vicinal._kernels.job import Job, Launch, Scan
+from vicinal._kernels.packing import Packing
 from vicinal._kernels.pointwise import Operation
+from vicinal._kernels.ranks import Selection
 from vicinal._kernels.recipes import Footprint
+from vicinal._kernels.taps import Weights
 
 MOST_SCANNED_CHANNELS = 4  # an integral keeps a running sum for each in registers
 
+_LEAST_PACKED_COST = 14
+
+# Whether one pass can do the rows and the columns of a window, on an image of a given height,
+# number of channels and type.
+AtOnce: TypeAlias = Callable[[tuple[int, ...], int, int, Type, Limits], bool]
+
 
 class Schedules(NamedTuple):
-    correlate: Callable[[Job, NDArray[Any], Limits], list[Launch]]
+    # The first weights, if any, go along each row beforehand. They are given as a column.
+    correlate: Callable[[Job, Weights | None, Weights, Limits], list[Launch]]
+    separates_at_once: AtOnce
     fold: Callable[[Job, Operation, Footprint, Type, Type, Limits], list[Launch]]
-    folds_at_once: Callable[[Footprint, int, int, Type, Limits], bool]
+    folds_at_once: AtOnce
     integral: Callable[[Job, Type, Scan, Limits], list[Launch]]
+    rank: Callable[[Job, Footprint, Selection, Limits], list[Launch]]
+    word: Type  # that masks are packed into
+    pack: Callable[[Packing, Job, Limits], Launch]
+    unpack: Callable[[Packing, Job, Limits], Launch]
+
+    def fold_mask(
+        self, job: Job, operation: Operation, footprint: Footprint, type: Type, limits: Limits
+    ) -> list[Launch]:
+        """Of pixels that are 0 or 1. They are packed, unless the window or the image is small."""
+        packing = Packing.choose(job, self.word)
+        is_small = 2 * math.prod(packing.input_shape) > job.planes * job.height * job.width
+        if is_small or footprint.cost < _LEAST_PACKED_COST:
+            return self.fold(job, operation, footprint, type, type, limits)
+        first, packed, last = packing.jobs()
+        (fold,) = self.fold(packed, operation, footprint, self.word, self.word, limits)
+        return [
+            self.pack(packing, first, limits),
+            fold._replace(spent=packed.source.slot),
+            self.unpack(packing, last, limits)._replace(spent=packed.target.slot),
+        ]
 
 
 _CPU = Schedules(
-    cpu_correlate.correlate, cpu_fold.fold, cpu_fold.folds_at_once, cpu_integral.integral
+    cpu_correlate.correlate,
+    fits_ring,
+    cpu_fold.fold,
+    fits_ring,
+    cpu_integral.integral,
+    cpu_rank.rank,
+    cpu_packing.WORD,
+    cpu_packing.pack,
+    cpu_packing.unpack,
 )
 _GPU = Schedules(
-    gpu_correlate.correlate, gpu_fold.fold, gpu_fold.folds_at_once, gpu_integral.integral
+    gpu_correlate.correlate,
+    gpu_correlate.separates_at_once,
+    gpu_fold.fold,
+    gpu_fold.folds_at_once,
+    gpu_integral.integral,
+    gpu_rank.rank,
+    gpu_packing.WORD,
+    gpu_packing.pack,
+    gpu_packing.unpack,
 )
 
 

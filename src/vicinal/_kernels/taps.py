@@ -1,15 +1,16 @@
-"""Weighted sums over a window.
+"""Weighted sums over a window, and their kin in morphology: the least or greatest of x + w.
 
-Every output adds its taps in one order: down each column of the window, columns left to right.
-A thread that owns a column of outputs then loads each pixel once for all of them, whatever the
-alignment or the number of channels. Zero weights are left out, so they cannot spread a NaN.
+Every output takes its taps in one order: down each column of the window, columns left to right,
+layer after layer. A thread that owns a column of outputs then loads each pixel once for all of
+them, whatever the alignment or the number of channels. Zero weights are left out of a sum, so
+they cannot spread a NaN.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,62 +28,141 @@ from vicinal._compiler.language import (
     select,
     when,
 )
+from vicinal._kernels.numbers import integer
+from vicinal._kernels.pointwise import Operation, combine, flip_negatives, identity
+from vicinal._kernels.recipes import Mask
+
+SHORT_LINE = 5  # longer lines, as Gaussians have, share one kernel for every length
 
 _LONGEST_SEGMENT = 16
 _ANY_LENGTH = (8, 4, 2, 1)
 
 
-def multiply_add(total: Value, weight: Value, pixel: Value) -> Value:
-    return fma(weight, pixel, total) if total.type.kind == "f" else total + weight * pixel
+@dataclass(frozen=True, eq=False)
+class Weights:
+    values: NDArray[Any]  # the window's axes, and then one for channels
+    used: Mask  # the window's axes
+    operation: Operation = "sum"  # of w·x; or else "min" or "max" of x + w
+
+    @classmethod
+    def of(cls, values: NDArray[Any]) -> Weights:
+        return cls(values, np.asarray(values.any(axis=-1)))
+
+    @property
+    def arithmetic(self) -> Arithmetic:
+        return Arithmetic(self.values.dtype, self.operation)
+
+    def reshape(self, shape: tuple[int, ...]) -> Weights:
+        return replace(self, values=self.values.reshape(*shape, -1), used=self.used.reshape(shape))
+
+
+@dataclass(frozen=True)
+class Arithmetic:
+    """How taps make a total."""
+
+    type: Type
+    operation: Operation
+
+    @property
+    def _is_keyed(self) -> bool:
+        return self.operation != "sum" and self.type.kind == "f"
+
+    def start(self, lanes: int = 1) -> Value:
+        if self.operation == "sum":
+            return constant(0, self.type, lanes)
+        key = integer("i", self.type.itemsize)
+        return constant(identity(self.operation, key), key, lanes)
+
+    def add(self, total: Value, weight: Value, pixel: Value) -> Value:
+        if self.operation == "sum":
+            return fma(weight, pixel, total) if self.type.kind == "f" else total + weight * pixel
+        term = pixel + weight
+        if self._is_keyed:
+            term = self._turn(flip_negatives(term.bitcast(total.type)), 1)
+        return combine(self.operation, total, term)
+
+    def finish(self, total: Value) -> Value:
+        return flip_negatives(self._turn(total, -1)).bitcast(self.type) if self._is_keyed else total
+
+    def _turn(self, key: Value, direction: int) -> Value:
+        """NaNs lie at both ends of the keys. This wraps the losing ones round to win too."""
+        nans = (1 << np.finfo(self.type).nmant) - 1
+        bits = key.bitcast(integer("u", key.type.itemsize))
+        is_up = (self.operation == "min") == (direction > 0)
+        return (bits + nans if is_up else bits - nans).bitcast(key.type)
+
+
+class Segment(NamedTuple):
+    """The start of some taps in one column of the window, in a kernel."""
+
+    layer: Value
+    top: Value
+    column: Value
 
 
 @dataclass(frozen=True)
 class Taps:
     """The part of a set of weights that shapes the code which applies them."""
 
-    type: Type
+    arithmetic: Arithmetic
     lengths: tuple[int, ...]  # of the segments that columns are cut into
-    per_channel: bool
-    masked: bool  # some weight is zero in only some channels
+    per_channel: bool = False
+    masked: bool = False  # some weight is zero in only some channels
+    prefix: str = ""  # of its arguments
 
     @classmethod
-    def of(cls, weights: NDArray[Any]) -> Taps:
-        """`weights` has axes for rows, columns and channels."""
-        used = weights.any(axis=2)
-        height = len(weights)
-        whole_columns = height <= _LONGEST_SEGMENT and not np.diff(used, axis=0).any()
-        lengths = (height,) if whole_columns else tuple(n for n in _ANY_LENGTH if n <= height)
-        return cls(weights.dtype, lengths, weights.shape[2] > 1, not weights[used].all())
+    def of(cls, weights: Weights) -> Taps:
+        """`weights` has layers, rows and columns."""
+        _, height, width, period = weights.values.shape
+        longest = _LONGEST_SEGMENT if width > 1 else SHORT_LINE
+        whole_columns = height <= longest and not np.diff(weights.used, axis=1).any()
+        masked = period > 1 and not weights.values[weights.used].all()
+        return cls(
+            weights.arithmetic, (height,) if whole_columns else _ANY_LENGTH, period > 1, masked
+        )
 
-    def segments(self, weights: NDArray[Any]) -> NDArray[np.int64]:
-        """A row for each segment, in order: its top, its column and its length."""
-        edges = np.diff(weights.any(axis=2).T, axis=1, prepend=False, append=False)
-        columns, rows = np.nonzero(edges)
-        columns, tops, left = columns[::2], rows[::2], rows[1::2] - rows[::2]
+    @classmethod
+    def of_row_pass(cls, weights: Weights) -> Taps:
+        """The first pass of a separable filter, whose weights are given as a column."""
+        return cls(weights.arithmetic, _ANY_LENGTH, prefix="across_")
+
+    @property
+    def type(self) -> Type:
+        return self.arithmetic.type
+
+    def segments(self, weights: Weights) -> NDArray[np.int64]:
+        """A row for each segment, in order: its layer, its top, its column and its length."""
+        edges = np.diff(weights.used.transpose(0, 2, 1), prepend=False, append=False)
+        layers, columns, rows = np.nonzero(edges)
+        starts, left = np.stack([layers, rows, columns, 0 * rows], 1)[::2], rows[1::2] - rows[::2]
         parts = []
         for length in self.lengths:
             counts, left = np.divmod(left, length)
             ranks = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
-            starts = np.repeat(tops, counts) + ranks * length
-            parts.append(np.stack([starts, np.repeat(columns, counts), 0 * starts + length], 1))
-            tops = tops + counts * length
+            parts.append(np.repeat(starts, counts, axis=0))
+            parts[-1][:, 1] += ranks * length
+            parts[-1][:, 3] = length
+            starts[:, 1] += counts * length
         segments = np.concatenate(parts)
-        return segments[np.lexsort((segments[:, 0], segments[:, 1]))]
+        return segments[np.lexsort((segments[:, 1], segments[:, 2], segments[:, 0]))]
 
     def arguments(
-        self, weights: NDArray[Any], segments: NDArray[np.int64], lanes: int
+        self, weights: Weights, segments: NDArray[np.int64] | None = None, lanes: int = 1
     ) -> dict[str, Any]:
         """The weights in order, each followed by its channels again as far as a vector reaches."""
-        period = weights.shape[2]
-        ordered = weights.transpose(1, 0, 2)[weights.any(axis=2).T]
+        segments = self.segments(weights) if segments is None else segments
+        period = weights.values.shape[-1]
+        ordered = weights.values.transpose(0, 2, 1, 3)[weights.used.transpose(0, 2, 1)]
         pitch = period + lanes - 1 if self.per_channel else 1
-        firsts = np.cumsum(segments[:, 2]) - segments[:, 2]
-        return {
+        firsts = np.cumsum(segments[:, 3]) - segments[:, 3]
+        arguments = {
             "weights": ordered[:, np.arange(pitch) % period],
             "segments": np.column_stack([segments, firsts]).astype(np.int32),
+            "segment_count": len(segments),
             "weight_pitch": pitch,
             "period": period,
         }
+        return {self.prefix + name: value for name, value in arguments.items()}
 
 
 class RegisterBlock:
@@ -91,52 +171,52 @@ class RegisterBlock:
     def __init__(self, taps: Taps, rows: int, columns: Sequence[Value], lanes: int) -> None:
         """`columns` are positions in the row. Repeat one where the channels are in step."""
         self._taps, self._lanes = taps, lanes
-        weights = buffer("weights", taps.type)
+        weights = buffer(f"{taps.prefix}weights", taps.type)
         self._weights = [
             weights + x % parameter("period", x.type) if taps.per_channel else weights
             for x in columns
         ]
         self._index = columns[0].type
-        zero = constant(0, taps.type, lanes)
-        self._totals = [[Variable("total", zero) for _ in columns] for _ in range(rows)]
+        start = taps.arithmetic.start(lanes)
+        self._totals = [[Variable("total", start) for _ in columns] for _ in range(rows)]
 
     def rows(self) -> Iterator[list[Value]]:
-        return ([total.value for total in row] for row in self._totals)
+        finish = self._taps.arithmetic.finish
+        return ([finish(total.value) for total in row] for row in self._totals)
 
-    def add(
-        self, first: Value | int, stop: Value, read: Callable[[Value, Value, int], list[Value]]
-    ) -> None:
-        """Add a range of segments. `read(top, column, i)` gives the pixels `i` rows below a top."""
+    def add(self, read: Callable[[Segment, int], list[Value]], *span: Value) -> None:
+        """Add a span of segments, or all. `read` gives the pixels so many rows below a start."""
+        taps = self._taps
+        first, stop = span or (0, parameter(f"{taps.prefix}segment_count", self._index))
         for index in loop(first, stop, name="segment"):
-            fields = buffer("segments", I32) + index * 4
-            top, column, length, tap = (fields[i].cast(self._index) for i in range(4))
-            pitch = parameter("weight_pitch", self._index) if self._taps.per_channel else 1
+            fields = buffer(f"{taps.prefix}segments", I32) + index * 5
+            *start, length, tap = (fields[i].cast(self._index) for i in range(5))
+            pitch = parameter("weight_pitch", self._index) if taps.per_channel else 1
             weights = [pointer + tap * pitch for pointer in self._weights]
-            if len(self._taps.lengths) == 1:
-                self._segment(self._taps.lengths[0], weights, pitch, top, column, read)
+            if len(taps.lengths) == 1:
+                self._segment(taps.lengths[0], weights, pitch, Segment(*start), read)
                 continue
-            for case in self._taps.lengths:
+            for case in taps.lengths:
                 with when(length.equals(case)):
-                    self._segment(case, weights, pitch, top, column, read)
+                    self._segment(case, weights, pitch, Segment(*start), read)
 
     def _segment(
         self,
         length: int,
         weights: list[Pointer],
         pitch: Value | int,
-        top: Value,
-        column: Value,
-        read: Callable[[Value, Value, int], list[Value]],
+        start: Segment,
+        read: Callable[[Segment, int], list[Value]],
     ) -> None:
         lanes = self._lanes if self._taps.per_channel else 1
         for i in range(length + len(self._totals) - 1):
-            pixels = read(top, column, i)
+            pixels = read(start, i)
             for row, totals in enumerate(self._totals):
                 if 0 <= i - row < length:
                     for total, pixel, pointer in zip(totals, pixels, weights, strict=True):
                         weight = (pointer + pitch * (i - row)).load(lanes)
                         before = total.value
-                        after = multiply_add(before, weight, pixel)
+                        after = self._taps.arithmetic.add(before, weight, pixel)
                         total.value = (
                             select(weight.differs(0), after, before) if self._taps.masked else after
                         )

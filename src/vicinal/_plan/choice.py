@@ -10,7 +10,7 @@ import math
 
 from vicinal._devices import Device, find, first_gpu
 from vicinal._devices.gpu import Gpu
-from vicinal._graph.nodes import Correlate, Node, Stencil, in_order
+from vicinal._graph.nodes import Correlate, Node, Separable, Stencil, in_order
 from vicinal._graph.regions import Box, volume
 
 # Of one CPU thread, a second.
@@ -31,7 +31,9 @@ def best_device(root: Node, box: Box, source_size: int) -> Device:
     moved = pixels * (source_size + root.dtype.itemsize)
 
     def on_cpu(stencil: Stencil) -> float:
-        rate = _MULTIPLY_ADD_VECTORS if isinstance(stencil, Correlate) else _FOLD_VECTORS
+        rate = (
+            _MULTIPLY_ADD_VECTORS if isinstance(stencil, Correlate | Separable) else _FOLD_VECTORS
+        )
         return pixels * stencil.cost * stencil.dtype.itemsize / cpu.limits.vector_bytes / rate
 
     in_memory = moved / min(_BYTES * cpu.limits.cores, _MEMORY_BYTES)
@@ -41,7 +43,7 @@ def best_device(root: Node, box: Box, source_size: int) -> Device:
         return cpu
 
     def on_gpu(stencil: Stencil) -> float:
-        share = 1 / 2 if isinstance(stencil, Correlate) else _GPU_FOLD_SHARE
+        share = 1 / 2 if isinstance(stencil, Correlate | Separable) else _GPU_FOLD_SHARE
         # Most GPUs run 64-bit arithmetic at a small fraction of their rate.
         slowdown = 32 if stencil.dtype.itemsize == 8 else 1
         return pixels * stencil.cost * slowdown / (share * gpu.multiply_adds)

@@ -50,8 +50,8 @@ def fuse(root: Node, innermost: int) -> list[Pass]:
         while isinstance(node, Map):
             own = max((i for i, n in enumerate(node.inputs) if is_private(n)), default=0)
             store.insert(0, (node, own))
-            node = node.inputs[own]
-            if not is_private(node):
+            stands_alone, node = node.is_long, node.inputs[own]
+            if stands_alone or not is_private(node):
                 return Pass(node, (), _copy(node, innermost), tuple(store), output)
         assert isinstance(node, Stencil)
         source, load = node.inputs[0], list[Pointwise]()

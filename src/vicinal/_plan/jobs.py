@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vicinal._devices import Device, Limits
-from vicinal._graph.nodes import Constant, Correlate, Fold, Integral, Node, Stencil
+from vicinal._graph.nodes import Constant, Correlate, Fold, Integral, Node, Rank, Separable, Stencil
 from vicinal._graph.regions import Box, fold_back, region_of
 from vicinal._kernels.job import (
     OUTSIDE,
@@ -27,6 +27,7 @@ from vicinal._kernels.job import (
 )
 from vicinal._kernels.numbers import storage
 from vicinal._kernels.schedules import MOST_SCANNED_CHANNELS, schedules_for
+from vicinal._kernels.taps import Weights
 from vicinal._plan import tiles
 from vicinal._plan.fuse import Pass
 from vicinal._plan.views import Order, View, dense_strides, inside
@@ -39,8 +40,9 @@ _LONG_ROW = 4096
 class _Frame:
     """The part that each axis plays. Those not named here are a batch."""
 
-    down: int | None  # the filter axis that counts rows
-    across: int | None  # the filter axis along them
+    through: int | None  # the filter axis that counts planes
+    down: int | None  # the one that counts rows
+    across: int | None  # the one along them
     run: Order  # the axes that make up a row
 
     @classmethod
@@ -55,7 +57,8 @@ class _Frame:
 
         if down or (channels <= most and is_dense((axis, *inner))):
             assert is_dense((axis, *inner))
-            return cls(down[0] if down else None, axis, (axis, *inner))
+            through, rows = [None, None, *down][-2:]
+            return cls(through, rows, axis, (axis, *inner))
         run: Order = ()
         for outer in reversed(inner):
             length = math.prod(len(box[a]) for a in run)
@@ -63,10 +66,14 @@ class _Frame:
             if length >= _LONG_ROW or repeats_weights or not is_dense((outer, *run)):
                 break
             run = (outer, *run)
-        return cls(axis, None, run)
+        return cls(None, axis, None, run)
 
-    def flatten(self, window: tuple[int, ...]) -> tuple[int, int]:
-        return (1 if self.down is None else window[0], 1 if self.across is None else window[-1])
+    def window_of(self, stencil: Stencil) -> tuple[int, ...]:
+        """Its layers, rows and columns."""
+        sides: dict[int | None, int] = dict(
+            zip(stencil.window.axes, stencil.window.shape, strict=True)
+        )
+        return tuple(sides.get(axis, 1) for axis in (self.through, self.down, self.across))
 
 
 def _channel_axis(stencil: Stencil) -> int | None:
@@ -86,7 +93,7 @@ def launches(
     in_memory = [views[node] for node in (*step.reads, step.output)]
     frame = _Frame.choose(step.stencil, step.stencil.computes(box), in_memory, order)
     outer = tuple(axis for axis in order if axis not in frame.run[1:])
-    for piece in tiles.launches(box, step.stencil, outer, frame.down, device):
+    for piece in tiles.launches(box, step.stencil, outer, (frame.through, frame.down), device):
         for job, channel in _jobs(step, piece, frame, views, order):
             yield from _schedule(step.stencil, job, piece, frame, channel, limits)
 
@@ -94,18 +101,26 @@ def launches(
 def _schedule(
     stencil: Stencil, job: Job, box: Box, frame: _Frame, channel: int, limits: Limits
 ) -> list[Launch]:
-    schedules, window = schedules_for(limits), frame.flatten(stencil.window.shape)
+    schedules, window = schedules_for(limits), frame.window_of(stencil)
     if isinstance(stencil, Fold):
         footprint, loaded = stencil.footprint.reshape(window), stencil.inputs[0].dtype
+        if stencil.operation in ("all", "any"):
+            return schedules.fold_mask(job, stencil.operation, footprint, loaded, limits)
         return schedules.fold(job, stencil.operation, footprint, loaded, stencil.dtype, limits)
+    if isinstance(stencil, Rank):
+        return schedules.rank(job, stencil.footprint.reshape(window), stencil.selection, limits)
+    if isinstance(stencil, Separable):
+        down, across = (Weights.of(line.reshape(1, -1, 1, 1)) for line in stencil.lines)
+        return schedules.correlate(job, across, down, limits)
     if isinstance(stencil, Correlate):
-        weights, axis = stencil.weights.reshape(*window, -1), stencil.channel_axis
+        weights, axis = stencil.weights.reshape(window), stencil.channel_axis
         if axis is not None and axis in frame.run:
             repeats = math.prod(len(box[a]) for a in inside(frame.run, axis))
-            weights = weights[..., box[axis].start : box[axis].stop].repeat(repeats, axis=2)
+            own = weights.values[..., box[axis].start : box[axis].stop]
+            weights = Weights.of(own.repeat(repeats, axis=-1))
         elif axis is not None:
-            weights = weights[..., box[axis].start + channel, None]
-        return schedules.correlate(job, weights, limits)
+            weights = Weights.of(weights.values[..., box[axis].start + channel, None])
+        return schedules.correlate(job, None, weights, limits)
     row, column = (None if a is None else box[a].start for a in (frame.down, frame.across))
     scan = Scan(row is not None, column is not None, row or 0, (column or 0) * job.channels)
     return schedules.integral(job, stencil.dtype, scan, limits)
@@ -138,9 +153,13 @@ def _jobs(
     single = _Batch(1, (0,) * len(corners))
     shared = [b for b in batches if not b.strides[-1]] + [single, single]
     rows = shared.pop(0) if frame.down is None else batch(frame.down)
-    planes = max(shared, key=lambda b: b.length)
+    planes = max(shared, key=lambda b: b.length) if frame.through is None else batch(frame.through)
     looped = [b for b in batches if b is not rows and b is not planes]
-    steps = [rows.length if frame.down is not None else tiles.GRID_LIMIT, tiles.GRID_LIMIT]
+    # Filter axes have been cut to the grid already, where that is allowed.
+    steps = [
+        tiles.GRID_LIMIT if axis is None else len(computed[axis])
+        for axis in (frame.down, frame.through)
+    ]
     ranges = [range(0, b.length, n) for b, n in zip((rows, planes), steps, strict=True)]
 
     store = tuple(
@@ -149,7 +168,8 @@ def _jobs(
         )
         for node, own in step.store
     )
-    ports = Ports(storage(step.source.dtype), step.load, store, storage(step.output.dtype))
+    is_long = any(node.is_long for node, _ in step.store)
+    ports = Ports(storage(step.source.dtype), step.load, store, storage(step.output.dtype), is_long)
     for starts in itertools.product(*ranges, *(range(b.length) for b in looped)):
         moves = list(zip(starts, (rows, planes, *looped), strict=True))
         offsets = [c + sum(n * b.strides[i] for n, b in moves) for i, c in enumerate(corners)]
@@ -158,13 +178,15 @@ def _jobs(
             for i, view in enumerate(stores, 1)
         }
         height = min(rows.length - starts[0], steps[0])
+        count = min(planes.length - starts[1], steps[1])
         job = Job(
             ports=ports,
-            planes=min(planes.length - starts[1], steps[1]),
+            planes=count,
             height=height,
             width=width,
             channels=channels,
             source=Planes(source.slot, offsets[0], rows.strides[0], planes.strides[0]),
+            layers=Reach.plain(count) if frame.through is None else reaches[frame.through],
             rows=Reach.plain(height) if frame.down is None else reaches[frame.down],
             columns=Reach.plain(width) if frame.across is None else reaches[frame.across],
             fill=stencil.fill,

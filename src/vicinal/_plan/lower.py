@@ -1,7 +1,7 @@
-"""Rewrites stencils into ones that a single kernel can do: on one axis or two.
+"""Rewrites stencils into ones that a single kernel can do.
 
-A rectangle is folded along its last axis first, whether it is split here or not. So float sums
-keep their order, and their bits, on every device.
+Rectangles and separable filters go along their last axis first, whether they are split here or
+not. So float sums keep their order, and their bits, on every device.
 """
 
 from __future__ import annotations
@@ -10,18 +10,23 @@ import functools
 import math
 import operator
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from vicinal._devices import Limits
-from vicinal._graph.nodes import Correlate, Fold, Integral, Node, Stencil, in_order
+from vicinal._graph.nodes import Correlate, Fold, Integral, Node, Rank, Separable, Stencil, in_order
 from vicinal._kernels import recipes
 from vicinal._kernels.numbers import sum_type
 from vicinal._kernels.pointwise import Combine
 from vicinal._kernels.recipes import Footprint
-from vicinal._kernels.schedules import MOST_SCANNED_CHANNELS, schedules_for
+from vicinal._kernels.schedules import MOST_SCANNED_CHANNELS, AtOnce, schedules_for
+from vicinal._kernels.taps import Weights
 from vicinal._plan.views import Order, inside
+
+_MOST_MASK_ROWS = 4096  # in all layers together; the CPU keeps a few tables for each
 
 
 def lower(root: Node, order: Order, limits: Limits) -> Node:
@@ -42,14 +47,18 @@ class _Lowering:
     def stencil(self, node: Stencil) -> Node:
         if isinstance(node, Integral):
             return self._integral(node)
-        assert isinstance(node, Fold | Correlate)
         node = _without_idle_axes(node)
-        if isinstance(node, Fold) and node.footprint.mask is None:
-            return self._rectangle(node)
-        return self._slice_by_slice(node) if len(node.window.axes) == 3 else node
+        if isinstance(node, Fold):
+            return self._rectangle(node) if node.footprint.mask is None else self._mask(node)
+        return self._separable(node) if isinstance(node, Separable) else node
 
     def _channels(self, node: Stencil) -> int:
         return math.prod(node.shape[axis] for axis in inside(self.order, node.window.axes[-1]))
+
+    def _fits(self, node: Stencil, at_once: AtOnce) -> bool:
+        axes, shape = node.window.axes, node.window.shape
+        height, channels = node.shape[axes[0]], self._channels(node)
+        return len(axes) == 2 and at_once(shape, height, channels, node.dtype, self.limits)
 
     def _integral(self, node: Integral) -> Node:
         axes = node.window.axes
@@ -62,15 +71,7 @@ class _Lowering:
 
     def _rectangle(self, node: Fold) -> Node:
         (image,), window = node.inputs, node.window
-        if len(window.axes) == 1:
-            return node
-        if len(window.axes) == 2 and schedules_for(self.limits).folds_at_once(
-            node.footprint,
-            node.shape[window.axes[0]],
-            self._channels(node),
-            node.dtype,
-            self.limits,
-        ):
+        if len(window.axes) == 1 or self._fits(node, schedules_for(self.limits).folds_at_once):
             return node
         rest, line = window.along(window.axes[1:]), window.along(window.axes[:1])
         dtype, fill = node.dtype, node.fill
@@ -80,44 +81,78 @@ class _Lowering:
         if node.operation == "sum":
             fill = _sum_of_constant(fill, rest.shape, dtype)
         inner = image.fold(node.operation, rest, Footprint(rest.shape), node.fill, dtype)
-        return self._rectangle(inner).fold(
+        return self.stencil(inner).fold(
             node.operation, line, Footprint(line.shape), fill, node.dtype
         )
 
-    def _slice_by_slice(self, node: Fold | Correlate) -> Node:
-        """A window on three axes, as windows on two over shifted copies of the volume."""
-        window = node.window
-        cells = node.weights if isinstance(node, Correlate) else node.footprint.mask
-        assert cells is not None
+    def _separable(self, node: Separable) -> Node:
+        if self._fits(node, schedules_for(self.limits).separates_at_once):
+            return node
+        (image,), (first, *others), (line, *rest) = node.inputs, node.window.axes, node.lines
+        fill = node.fill
+        if others:
+            image = self.stencil(replace(node, window=node.window.along(others), lines=(*rest,)))
+            fill = functools.reduce(_weighed_constant, reversed(rest), fill)
+        window = node.window.along([first])
+        return Correlate(node.shape, node.dtype, (image,), window, fill, Weights.of(line[:, None]))
+
+    def _mask(self, node: Fold) -> Node:
+        """A vast one on three axes is folded in halves."""
+        window, cells = node.window, node.footprint.cells
+        if cells.ndim < 3 or len(cells) == 1 or math.prod(cells.shape[:2]) <= _MOST_MASK_ROWS:
+            return node
         parts = []
-        for index in np.flatnonzero(cells.reshape(len(cells), -1).any(axis=1)).tolist() or [0]:
-            plane = replace(
-                window.along(window.axes[:1]), shape=(1,), offsets=(window.offsets[0] + index,)
-            )
-            flat = replace(
-                node,
-                inputs=(node.inputs[0].shift(plane, node.fill),),
-                window=window.along(window.axes[1:]),
-            )
-            if isinstance(flat, Correlate):
-                parts.append(self.stencil(replace(flat, weights=cells[index])))
-            else:
-                parts.append(self.stencil(replace(flat, footprint=Footprint.of(cells[index]))))
-        combine = Combine(node.operation if isinstance(node, Fold) else "sum", node.dtype)
+        for start, half in zip((0, (len(cells) + 1) // 2), np.array_split(cells, 2), strict=True):
+            offsets = (window.offsets[0] + start, *window.offsets[1:])
+            part = replace(window, shape=half.shape, offsets=offsets)
+            if half.any():
+                parts.append(self.stencil(replace(node, window=part, footprint=Footprint.of(half))))
+        combine = Combine(node.operation, node.dtype)
         return functools.reduce(lambda total, part: total.map(combine, part), parts)
 
 
-def _without_idle_axes(node: Fold | Correlate) -> Fold | Correlate:
+def _without_idle_axes(node: Stencil) -> Stencil:
     """Along an axis where the window is the pixel itself, the image is just a batch."""
     window = node.window
-    sides = zip(window.axes, window.shape, window.offsets, strict=True)
-    axes = tuple(axis for axis, *side in sides if side != [1, 0]) or window.axes[-1:]
-    if axes == window.axes:
+    is_idle = [side == (1, 0) for side in zip(window.shape, window.offsets, strict=True)]
+    if isinstance(node, Separable):
+        is_idle = [idle and line[0] == 1 for idle, line in zip(is_idle, node.lines, strict=True)]
+    kept = [index for index, idle in enumerate(is_idle) if not idle] or [-1]
+    # Inside two filter axes, an idle third would count as interleaved channels, and far too many.
+    if len(kept) == len(is_idle) or kept == [0, 1]:
         return node
-    window = window.along(axes)
+    window = window.along(window.axes[index] for index in kept)
+    if isinstance(node, Separable):
+        return replace(node, window=window, lines=tuple(node.lines[index] for index in kept))
     if isinstance(node, Correlate):
-        return replace(node, window=window, weights=node.weights.reshape(*window.shape, -1))
+        return replace(node, window=window, weights=node.weights.reshape(window.shape))
+    assert isinstance(node, Fold | Rank)
     return replace(node, window=window, footprint=node.footprint.reshape(window.shape))
+
+
+def _weighed_constant(number: float, line: NDArray[Any]) -> float:
+    """What a kernel's weighted sum comes to where every pixel is `number`, to the last bit."""
+    if line.dtype.kind != "f":
+        return number * int(line.sum())
+    total: Any = line.dtype.type(0)
+    with np.errstate(all="ignore"):
+        pixel = line.dtype.type(number)
+        for weight in line[line != 0] if pixel else ():
+            total = _fused_multiply_add(weight, pixel, total)
+    return float(total)
+
+
+def _fused_multiply_add(a: Any, b: Any, c: Any) -> Any:
+    if not (np.isfinite(b) and np.isfinite(c)):
+        return c if np.isfinite(b) else a * b + c
+    exact = Fraction(float(a)) * Fraction(float(b)) + Fraction(float(c))
+    if abs(exact) >= 2**1024 - 2**970:
+        return c.dtype.type(math.inf if exact > 0 else -math.inf)
+    double = np.float64(float(exact))
+    if c.dtype != double.dtype and exact != Fraction(double) and double.view(np.int64) % 2 == 0:
+        # Round to odd, so that rounding again to float32 equals rounding once.
+        double = np.nextafter(double, math.inf if exact > Fraction(double) else -math.inf)
+    return c.dtype.type(double)
 
 
 def _sum_of_constant(number: float, shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> float:

@@ -39,13 +39,13 @@ def tiles(box: Box, stencils: Sequence[Stencil], order: Order, pixels: int) -> l
         for axis, side in zip(window.axes, window.shape, strict=True):
             halo = len(box[axis]) if isinstance(stencil, Integral) else side - 1
             least[axis] = max(least[axis], _LEAST_SIDE) + _HALOS_PER_TILE * halo
-        if len(window.axes) == 2:  # its rows are runs over whole pixels
-            least |= {axis: len(box[axis]) for axis in inside(order, window.axes[1])}
+        if len(window.axes) > 1:  # its rows are runs over whole pixels
+            least |= {axis: len(box[axis]) for axis in inside(order, window.axes[-1])}
     return list(_pieces(box, _sides(box, pixels, least.items())))
 
 
 def launches(
-    box: Box, stencil: Stencil, axes: Order, down: int | None, device: Device
+    box: Box, stencil: Stencil, axes: Order, gridded: Iterable[int | None], device: Device
 ) -> Iterator[Box]:
     """Only `axes` may be cut. Pieces stay large beside the halo, unless that takes too long."""
     halos = dict(zip(stencil.window.axes, stencil.window.shape, strict=True))
@@ -58,8 +58,9 @@ def launches(
     ]
     most = min(_WORK_PER_CORE * device.limits.cores // stencil.cost, _LARGEST_LAUNCH)
     sides = _sides(box, most, least)
-    if down is not None and not is_integral:
-        sides[down] = min(sides[down], GRID_LIMIT)
+    for axis in gridded:
+        if axis is not None and not is_integral:
+            sides[axis] = min(sides[axis], GRID_LIMIT)
     return _pieces(box, sides)
 
 

@@ -1,100 +1,107 @@
-"""Correlation on the CPU: a block of rows by vectors in registers, over a ring of input rows."""
+"""Correlation on the CPU: a block of rows by vectors in registers, over a ring of input rows.
+
+A separable filter weighs each row as it enters the ring.
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
 
 from vicinal._compiler.ir import I64
-from vicinal._compiler.language import (
-    Pointer,
-    Value,
-    Variable,
-    buffer,
-    constant,
-    loop,
-    parameter,
-    scratch,
-    when,
-)
+from vicinal._compiler.language import Pointer, Value, constant, loop, parameter, scratch, when
 from vicinal._devices import Limits
+from vicinal._kernels.cpu.ring import Ring, ring_arguments
 from vicinal._kernels.cpu.strip import SPILL_BYTES, Strip, Strips, row_pitch
 from vicinal._kernels.job import Job, Launch, Ports
-from vicinal._kernels.taps import RegisterBlock, Taps
+from vicinal._kernels.taps import RegisterBlock, Segment, Taps, Weights
+
+_ROWS = 4  # in a register block
 
 
 @dataclass(frozen=True)
 class CorrelateKernel:
     ports: Ports
+    row_pass: Taps | None
     taps: Taps
     lanes: int
-    rows: int
     vectors: int
     in_step: bool  # every vector starts on the same channel
     threads = 1
 
     @property
     def name(self) -> str:
-        return f"correlate_{self.ports.label}"
+        title = "separable" if self.row_pass else f"weighted_{self.taps.arithmetic.operation}"
+        return f"{title}_{self.ports.label}"
 
     def write(self) -> None:
-        strip = Strip(self.ports, self.taps.type, self.lanes)
-        ring = scratch(self.taps.type, SPILL_BYTES)
-        depth, reach = parameter("depth", I64), parameter("reach", I64)
-        starts = buffer("row_starts", I64)  # the ring's rows twice over, so that no index wraps
-        block = self.vectors * self.lanes
-        staged = Variable("staged", constant(0, I64))
+        type, lanes = self.taps.type, self.lanes
+        strip = Strip(self.ports, type, lanes)
+        ring = Ring(scratch(type, parameter("ring_at", I64)))
 
-        for top in loop(0, strip.height, self.rows, name="top"):
-            for row in loop(staged.value, top + depth, name="row"):
-                line = ring + starts[row % depth]
-                strip.stage(row, line, strip.width + reach)
-                # The last block overhangs, and stale bits could be slow subnormals.
-                for x in loop(strip.width + reach, strip.width + reach + block, self.lanes):
-                    line[x] = constant(0, self.taps.type, self.lanes)
-            staged.value = top + depth
-            targets = [strip.target(top + i, self.taps.type) for i in range(self.rows)]
-            for x in loop(0, strip.width, block, name="x"):
-                totals = self._weigh(ring + x, starts + top % depth, strip.left + x)
-                for i, vectors in enumerate(totals.rows()):
+        def stage(layer: Value, row: Value, into: Pointer) -> None:
+            line = scratch(type, SPILL_BYTES) if self.row_pass else into
+            end = strip.width + parameter("reach", I64)
+            strip.stage(row, line, end, layer)
+            # The last block overhangs, and stale bits could be slow subnormals.
+            for x in loop(end, end + 2 * self.vectors * lanes, lanes):
+                line[x] = constant(0, type, lanes)
+            if self.row_pass:
+                self._weigh_row(self.row_pass, line, into, strip.width)
+
+        for top in loop(0, strip.height, _ROWS, name="top"):
+            ring.advance(top, stage)
+            targets = [strip.target(top + i, type) for i in range(_ROWS)]
+            for x in loop(0, strip.width, self.vectors * lanes, name="x"):
+                for i, vectors in enumerate(self._weigh(ring, x, strip.left + x).rows()):
                     with when(top + i < strip.height):
                         strip.emit(targets[i], x, vectors)
 
-    def _weigh(self, ring: Pointer, starts: Pointer, x: Value) -> RegisterBlock:
-        def read(top: Value, column: Value, i: int) -> list[Value]:
-            pixels = ring + column * parameter("channels", I64) + (starts + top)[i]
-            return [(pixels + v * self.lanes).load(self.lanes) for v in range(self.vectors)]
+    def _load(self, pixels: Pointer, count: int) -> list[Value]:
+        return [(pixels + v * self.lanes).load(self.lanes) for v in range(count)]
 
-        columns = [x + v * (0 if self.in_step else self.lanes) for v in range(self.vectors)]
-        totals = RegisterBlock(self.taps, self.rows, columns, self.lanes)
-        totals.add(0, parameter("segment_count", I64), read)
+    def _weigh(self, ring: Ring, x: Value, place: Value) -> RegisterBlock:
+        def read(start: Segment, i: int) -> list[Value]:
+            column = x + start.column * parameter("channels", I64)
+            return self._load(ring.row(start.layer, start.top, i) + column, self.vectors)
+
+        columns = [place + v * (0 if self.in_step else self.lanes) for v in range(self.vectors)]
+        totals = RegisterBlock(self.taps, _ROWS, columns, self.lanes)
+        totals.add(read)
         return totals
 
+    def _weigh_row(self, taps: Taps, line: Pointer, into: Pointer, width: Value) -> None:
+        count = 2 * self.vectors  # enough totals to hide the latency of a multiply-add
+        for x in loop(0, width, count * self.lanes, name="x"):
 
-def correlate(job: Job, weights: NDArray[Any], limits: Limits) -> list[Launch]:
-    taps = Taps.of(weights)
-    height, width, period = weights.shape
-    lanes = limits.vector_bytes // taps.type.itemsize
+            def read(start: Segment, i: int, x: Value = x) -> list[Value]:
+                return self._load(line + x + (start.top + i) * parameter("channels", I64), count)
+
+            totals = RegisterBlock(taps, 1, [x] * count, self.lanes)
+            totals.add(read)
+            for v, vector in enumerate(next(totals.rows())):
+                into[x + v * self.lanes] = vector
+
+
+def correlate(job: Job, across: Weights | None, weights: Weights, limits: Limits) -> list[Launch]:
+    taps, row_pass = Taps.of(weights), Taps.of_row_pass(across) if across else None
+    layers, height, _, period = weights.values.shape
+    type = taps.type
+    lanes = limits.vector_bytes // type.itemsize
     in_step = lanes % period == 0
     # Registers hold rows × vectors totals, a row of pixels, and a weight for each row; where
     # channels are out of step, a weight for each total.
     vectors = limits.vector_registers // 8 if in_step else limits.vector_registers // 16
-    kernel = CorrelateKernel(job.ports, taps, lanes, 4, vectors, in_step)
+    kernel = CorrelateKernel(job.ports, row_pass, taps, lanes, vectors, in_step)
 
-    block, depth, reach = vectors * lanes, height + kernel.rows - 1, (width - 1) * job.channels
-    strips = Strips.choose(job, limits, taps.type, block, depth, height * width)
-    pitch = row_pitch(strips.width + reach + block, taps.type)
-    segments = taps.segments(weights)
-    arguments = strips.arguments() | taps.arguments(weights, segments, lanes)
-    arguments |= {
-        "depth": depth,
-        "reach": reach,
-        "row_starts": np.arange(2 * depth, dtype=np.int64) % depth * pitch,
-        "segment_count": len(segments),
-    }
-    return [
-        Launch(kernel, strips.grid, arguments, SPILL_BYTES + depth * pitch * taps.type.itemsize)
-    ]
+    block, depth, reach = vectors * lanes, height + _ROWS - 1, job.columns.length - job.width
+    cost = weights.used.size + (across.used.size if across else 0)
+    strips = Strips.choose(job, limits, type, block, layers * depth, cost)
+    line = row_pitch(strips.width + reach + 2 * block, type)
+    pitch = row_pitch(strips.width + block, type) if across else line
+    ring_at = SPILL_BYTES + line * type.itemsize
+    arguments = strips.arguments() | taps.arguments(weights, lanes=lanes)
+    arguments |= ring_arguments(layers, depth, pitch) | {"reach": reach, "ring_at": ring_at}
+    if across and row_pass:
+        arguments |= row_pass.arguments(across)
+    size = ring_at + layers * depth * pitch * type.itemsize
+    return [Launch(kernel, strips.grid, arguments, size)]

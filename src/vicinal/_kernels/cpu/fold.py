@@ -37,16 +37,6 @@ from vicinal._kernels.recipes import Footprint, Recipe
 _VECTORS = 4  # in a register block
 _TALLEST_PLAIN_SUM = 4
 _CURSOR_LANES = 4
-_LARGEST_RING = 8 << 20  # bytes
-
-
-def folds_at_once(
-    footprint: Footprint, height: int, channels: int, type: Type, limits: Limits
-) -> bool:
-    """A rectangle takes one pass, unless its ring would be vast, or mostly repeated margins."""
-    rows, columns = footprint.shape
-    ring = rows * 4 * columns * channels * type.itemsize
-    return rows <= max(2 * height, 64) and ring <= _LARGEST_RING
 
 
 @dataclass(frozen=True)
@@ -66,7 +56,7 @@ class FoldKernel:
     def write(self) -> None:
         strip = Strip(self.ports, self.cell, self.lanes)
         rings = _Cursors(self.cell)
-        rise, tables = parameter("rise", I64), parameter("tables", I64)
+        rise, inputs, tables = (parameter(name, I64) for name in ("rise", "inputs", "tables"))
         block = _VECTORS * self.lanes
         totals = scratch(self.result, parameter("totals_at", I64))
         if self.running:
@@ -74,8 +64,10 @@ class FoldKernel:
                 totals[x] = constant(0, self.result, self.lanes)
 
         for row in loop(0, strip.height + rise, name="row"):
-            strip.stage(row, rings[0], strip.width + parameter("reach", I64))
-            for table in loop(1, tables, name="table"):
+            for table in loop(0, inputs, name="input"):
+                layer, reach, _, _ = _table_fields(table)
+                strip.stage(row, rings[table], strip.width + reach, layer)
+            for table in loop(inputs, tables, name="table"):
                 lag, reach, first, stop = _table_fields(table)
                 with when(row >= lag):
                     into = rings[table]
@@ -157,22 +149,36 @@ class _Table:
     lag: int = 0  # input rows that pass before its first row is ready
     reach: int = 0  # columns past the strip that it must cover
     depth: int = 1  # rows that its ring keeps
+    layer: int = 0  # of the window, if it is an input
 
 
-def _tables(sweeps: tuple[Recipe, ...], rise: int, channels: int) -> list[_Table]:
-    """The input, the tables of each sweep and its result. The last is the output."""
-    tables = [_Table()]
-    for recipe in sweeps:
-        gathered = []
-        for level in recipe:
-            if level.grow:
-                tables.append(
-                    _Table([_Tap(len(tables) - 1, y, x * channels) for y, x in level.grow])
-                )
-            gathered += [_Tap(len(tables) - 1, y, x * channels) for y, x in level.gather]
-        tables.append(_Table(gathered))
-    for table in tables[1:]:
-        table.lag = max(tables[tap.table].lag + tap.row for tap in table.taps)
+def _tables(
+    layers: list[tuple[list[int], tuple[Recipe, ...]]], rise: int, channels: int
+) -> list[_Table]:
+    """The inputs, the tables of each layer's sweeps, and the output.
+
+    Layers with the same cells, as a ball has in pairs, are folded first and then share tables.
+    """
+    tables = [_Table(layer=index) for same, _ in layers for index in same]
+    inputs, output = iter(range(len(tables))), []
+
+    def table_of(taps: list[_Tap]) -> int:
+        tables.append(_Table(taps))
+        return len(tables) - 1
+
+    for same, sweeps in layers:
+        gathered = [_Tap(next(inputs), 0, 0) for _ in same]
+        for recipe in sweeps:
+            is_input = len(same) == 1 and recipe is sweeps[0]
+            last, gathered = gathered[0].table if is_input else table_of(gathered), []
+            for level in recipe:
+                if level.grow:
+                    last = table_of([_Tap(last, y, x * channels) for y, x in level.grow])
+                gathered += [_Tap(last, y, x * channels) for y, x in level.gather]
+        output += gathered
+    table_of(output)
+    for table in tables:
+        table.lag = max((tables[tap.table].lag + tap.row for tap in table.taps), default=0)
     tables[-1].lag = rise  # more than its taps need, if the last rows of a mask are empty
     for table in reversed(tables):
         for tap in table.taps:
@@ -194,7 +200,8 @@ def _lay_out(tables: list[_Table], width: int, cell: Type) -> tuple[np.ndarray, 
     cursors = [cursor(index, 0, 0) for index in range(len(tables))]
     fields = []
     for table in tables:
-        fields.append([table.lag, table.reach, len(cursors), len(cursors) + len(table.taps)])
+        taps = len(cursors), len(cursors) + len(table.taps)
+        fields.append([table.lag if table.taps else table.layer, table.reach, *taps])
         cursors += [cursor(i, table.lag - tables[i].lag - y, x) for i, y, x in table.taps]
     cursors += cursors[:1] * (-len(cursors) % _CURSOR_LANES)
     return np.array(fields, np.int64), np.array(cursors, np.int64).T, int(ends[-1])
@@ -204,19 +211,20 @@ def fold(
     job: Job, operation: Operation, footprint: Footprint, type: Type, result: Type, limits: Limits
 ) -> list[Launch]:
     """`type` is that of the loaded pixels, and `result` is wide enough for their fold."""
-    height, width = footprint.shape
+    _, height, width = footprint.shape
     running = operation == "sum" and result.kind != "f" and height > _TALLEST_PLAIN_SUM
-    cell, sweeps = result, recipes.sweeps(operation, footprint)
+    cell = result
+    layers = [(same, recipes.sweeps(operation, layer)) for same, layer in footprint.layers()]
     if running:
         cell = sum_type(type, width) or result
         cell = cell if cell.itemsize < result.itemsize else result
         ends = (recipes.Level((), ((0, 0), (height - 1, 0))),)
-        sweeps = (*sweeps[: width > 1], ends)
+        layers = [(same, (*sweeps[: width > 1], ends)) for same, sweeps in layers]
     kernel = FoldKernel(
         job.ports, operation, cell, result, running, limits.vector_bytes // cell.itemsize
     )
 
-    tables = _tables(sweeps, height - 1, job.channels)
+    tables = _tables(layers, height - 1, job.channels)
     block = _VECTORS * kernel.lanes
     rows = sum(table.depth for table in tables)
     strips = Strips.choose(job, limits, cell, block, rows, footprint.cost)
@@ -225,7 +233,7 @@ def fold(
     rings_at = round_up(totals_at + running * strips.width * result.itemsize, CACHE_LINE)
     arguments = strips.arguments() | {
         "rise": height - 1,
-        "reach": tables[0].reach,
+        "inputs": sum(not table.taps for table in tables),
         "tables": len(tables) - 1,
         "table_fields": table_fields,
         "cursors": cursor_fields.shape[1],

@@ -8,6 +8,7 @@ from typing import Any
 
 from vicinal._compiler.ir import I32, I64, Type
 from vicinal._compiler.language import (
+    Index,
     Pointer,
     Value,
     clamp,
@@ -23,7 +24,7 @@ from vicinal._compiler.language import (
 )
 from vicinal._devices import Limits
 from vicinal._kernels.job import Job, Ports, ceil_div, round_up
-from vicinal._kernels.ports import Source, Target
+from vicinal._kernels.ports import Layer, Target
 
 CACHE_LINE = 64
 SPILL_BYTES = 2048  # scratch starts with room for one row of a register block
@@ -66,6 +67,12 @@ class Strips:
         width = round_up(ceil_div(job.width, across), block)
         return cls(job, width, ceil_div(job.height, down))
 
+    @classmethod
+    def of_about(cls, job: Job, width: int, height: int, block: int = 1) -> Strips:
+        """Of even sizes, up to those given."""
+        across, down = ceil_div(job.width, width), ceil_div(job.height, height)
+        return cls(job, round_up(ceil_div(job.width, across), block), ceil_div(job.height, down))
+
     @property
     def grid(self) -> tuple[int, int, int]:
         job = self.job
@@ -81,14 +88,13 @@ class Strip:
     """One task's part of a job, inside the kernel."""
 
     def __init__(self, ports: Ports, cell: Type, lanes: int) -> None:
-        self._ports, self._lanes = ports, lanes
+        self._ports, self._cell, self._lanes = ports, cell, lanes
         strips, bands = parameter("strips", I64), parameter("bands", I64)
         self.band, self.plane = task_id() // strips % bands, task_id() // strips // bands
         self.left = task_id() % strips * parameter("strip", I64)
         self.top = self.band * parameter("band", I64)
         self.width = minimum(parameter("strip", I64), parameter("width", I64) - self.left)
         self.height = minimum(parameter("band", I64), parameter("height", I64) - self.top)
-        self.source = Source(ports, self.plane, cell)
 
     def first(self, count: Value) -> Value:
         """A mask of the first `count` lanes."""
@@ -96,10 +102,10 @@ class Strip:
             I32
         )
 
-    def stage(self, row: Value, into: Pointer, count: Value) -> None:
+    def stage(self, row: Value, into: Pointer, count: Value, layer: Index = 0) -> None:
         """Load `count` positions of an input row. It may write up to a vector past them."""
-        source, lanes = self.source, self._lanes
-        y, outside = source.rows.locate(self.top + row)
+        source, lanes = Layer(self._ports, self.plane + layer, self._cell), self._lanes
+        y, outside = source.locate_row(self.top + row)
         with when(outside):
             for x in loop(0, count, lanes):
                 into[x] = source.fill.splat(lanes)

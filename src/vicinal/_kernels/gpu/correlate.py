@@ -6,7 +6,7 @@ of segments. If its halo does not fit, it is staged a few columns at a time.
 
 from __future__ import annotations
 
-import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,29 +14,48 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._compiler.ir import I32, Type
-from vicinal._compiler.language import Value, barrier, buffer, constant, loop, named, parameter
+from vicinal._compiler.language import Value, barrier, loop, named, parameter
 from vicinal._devices import Limits
-from vicinal._kernels.gpu import unrolled
-from vicinal._kernels.gpu.tile import Tile
+from vicinal._kernels.gpu import separable, unrolled
+from vicinal._kernels.gpu.tile import Piece, Tile, record
 from vicinal._kernels.gpu.tiling import WARP, Tiling, fit, group_size, local_cells
 from vicinal._kernels.job import Job, Launch, Ports
-from vicinal._kernels.taps import RegisterBlock, Taps, multiply_add
+from vicinal._kernels.taps import SHORT_LINE, Arithmetic, RegisterBlock, Segment, Taps, Weights
 
 _LARGEST_UNROLLED = 49
 
 
 @dataclass(frozen=True)
-class _WeightedSum:
-    type: Type
-    offsets: tuple[tuple[int, int], ...]
+class _Unrolled:
+    """Sets of taps, each applied to the result of the last."""
 
-    def __call__(self, image: unrolled.Image, channels: int) -> unrolled.Image:
+    arithmetic: Arithmetic
+    passes: tuple[tuple[tuple[int, ...], ...], ...]  # layers, columns and rows
+
+    @classmethod
+    def of(cls, passes: Sequence[Weights]) -> tuple[_Unrolled, dict[str, Any]]:
+        cells = [np.argwhere(weights.used.transpose(0, 2, 1)).tolist() for weights in passes]
+        arguments = {
+            f"weight{stage}_{index}": weights.values[z, y, x, 0]
+            for stage, weights in enumerate(passes)
+            for index, (z, x, y) in enumerate(cells[stage])
+        }
+        return cls(passes[0].arithmetic, tuple(tuple(map(tuple, c)) for c in cells)), arguments
+
+    def __call__(self, layers: Sequence[unrolled.Image], channels: int) -> unrolled.Image:
+        for stage in range(len(self.passes)):
+            layers = [self._weighed(stage, layers, channels)]
+        return layers[0]
+
+    def _weighed(
+        self, stage: int, layers: Sequence[unrolled.Image], channels: int
+    ) -> unrolled.Image:
         def total(y: int, x: int) -> Value:
-            result = constant(0, self.type)
-            for index, (dy, dx) in enumerate(self.offsets):
-                weight = parameter(f"weight{index}", self.type)
-                result = multiply_add(result, weight, image(y + dy, x + dx * channels))
-            return result
+            result = self.arithmetic.start()
+            for index, (z, dx, dy) in enumerate(self.passes[stage]):
+                weight = parameter(f"weight{stage}_{index}", self.arithmetic.type)
+                result = self.arithmetic.add(result, weight, layers[z](y + dy, x + dx * channels))
+            return self.arithmetic.finish(result)
 
         return total
 
@@ -50,7 +69,8 @@ class CorrelateKernel:
 
     @property
     def name(self) -> str:
-        return f"correlate{'_per_channel' * self.taps.per_channel}_{self.ports.label}"
+        variant = "_per_channel" * self.taps.per_channel
+        return f"weighted_{self.taps.arithmetic.operation}{variant}_{self.ports.label}"
 
     @property
     def threads(self) -> int:
@@ -64,55 +84,74 @@ class CorrelateKernel:
         totals = RegisterBlock(self.taps, tiling.rows, columns, lanes=1)
         corner = named("corner", tile.cells + (tile.y * tiling.rows * tiling.pitch + tile.x))
 
-        def read(top: Value, column: Value, i: int) -> list[Value]:
-            pixels = named("pixels", corner + (top * tiling.pitch + column * channels))
+        def read(start: Segment, i: int) -> list[Value]:
+            pixels = named("pixels", corner + (start.top * tiling.pitch + start.column * channels))
             return [pixels[i * tiling.pitch + j * tiling.across] for j in range(tiling.columns)]
 
         for piece in loop(0, parameter("piece_count", I32), name="piece"):
-            fields = buffer("pieces", I32) + piece * 6
-            top, left, height, width, first, stop = (fields[i] for i in range(6))
-            tile.stage(tile.top + top, tile.left + left, height, width)
+            *place, first, stop = record("pieces", piece, 7)
+            tile.stage(Piece(*place), tile.cells)
             barrier()
-            totals.add(first, stop, read)
+            totals.add(read, first, stop)
             barrier()
         for row, values in enumerate(totals.rows()):
             tile.emit(tile.y * tiling.rows + row, values, self.taps.type)
 
 
-def correlate(job: Job, weights: NDArray[Any], limits: Limits) -> list[Launch]:
-    height, width, period = weights.shape
-    window, type = (height, width), weights.dtype
-    tiling = unrolled.tiling_for(window, job.channels, type, limits)
-    if (
-        tiling
-        and period == 1
-        and 0 < np.count_nonzero(weights) <= height * width <= _LARGEST_UNROLLED
-    ):
-        offsets = tuple((y, x) for x, y in np.argwhere(weights[..., 0].T).tolist())
-        values = {f"weight{i}": weights[y, x, 0] for i, (y, x) in enumerate(offsets)}
-        stencils = None, _WeightedSum(type, offsets)
-        return [unrolled.launch("correlate", job, tiling, window, type, stencils, values)]
+def separates_at_once(
+    window: tuple[int, ...], height: int, channels: int, type: Type, limits: Limits
+) -> bool:
+    return separable.tiling_for(window, channels, type, limits) is not None
+
+
+def correlate(job: Job, across: Weights | None, weights: Weights, limits: Limits) -> list[Launch]:
+    layers, height, width, period = weights.values.shape
+    type, operation = weights.values.dtype, weights.operation
+    passes = [across.reshape((1, 1, across.used.size)), weights] if across else [weights]
+    window = layers, height, passes[0].used.shape[2]
+    is_small = period == 1 and all(map(_is_small, passes))
+    if is_small and (tiling := unrolled.tiling_for(window, job.channels, type, limits)):
+        stencil, values = _Unrolled.of(passes)
+        title = "separable" if across else f"weighted_{operation}"
+        return [unrolled.launch(title, job, tiling, window, type, (None, stencil), values)]
+
+    is_row = weights.used.size == width and period == 1 and job.height > 1
+    if across or is_row:
+        if tiling := separable.tiling_for(window[1:], job.channels, type, limits):
+            lines = (across, weights) if across else (weights.reshape((1, width, 1)), None)
+            return [separable.launch(job, tiling, *lines)]
+        assert not across
+    return [_in_pieces(job, weights, limits)]
+
+
+def _is_small(weights: Weights) -> bool:
+    is_line = weights.used.size in weights.used.shape
+    return bool(weights.used.any()) and weights.used.size <= (
+        SHORT_LINE if is_line else _LARGEST_UNROLLED
+    )
+
+
+def _in_pieces(job: Job, weights: Weights, limits: Limits) -> Launch:
+    _, height, width, period = weights.values.shape
 
     def overhead(tiling: Tiling) -> float:
         """Loads of pixels and of weights, in units of staging a cell."""
-        return math.prod(window) * (1 / tiling.rows + 1 / (tiling.rows * tiling.columns)) / 4
+        return int(height * width) * (1 / tiling.rows + 1 / (tiling.rows * tiling.columns)) / 4
 
     taps, threads = Taps.of(weights), group_size(limits)
-    across = min(WARP, threads)
+    across, cells = min(WARP, threads), local_cells(limits, taps.type)
     shapes = [
         Tiling(across, threads // across, columns, rows)
-        for columns in (1, 2, 4)[: 16 // type.itemsize]
+        for columns in (1, 2, 4)[: 16 // taps.type.itemsize]
         for rows in (1, 2, 4, 8)
     ]
-    tiling = fit(
-        shapes, window, job.channels, local_cells(limits, type), overhead, (max(taps.lengths), 1)
-    )
+    tiling = fit(shapes, (height, width), job.channels, cells, overhead, (max(taps.lengths), 1))
     segments = taps.segments(weights)
     pieces = _cut(segments, tiling, job.channels)
-    arguments = job.arguments() | taps.arguments(weights, segments, lanes=1)
+    arguments = job.arguments() | taps.arguments(weights, segments)
     arguments |= {"pieces": pieces, "piece_count": len(pieces)}
     kernel = CorrelateKernel(job.ports, taps, tiling, in_step=across % period == 0)
-    return [Launch(kernel, tiling.grid(job), arguments)]
+    return Launch(kernel, tiling.grid(job), arguments)
 
 
 def _cut(segments: NDArray[np.int64], tiling: Tiling, channels: int) -> NDArray[np.int32]:
@@ -120,13 +159,14 @@ def _cut(segments: NDArray[np.int64], tiling: Tiling, channels: int) -> NDArray[
     rows, columns = tiling.room(channels)
     pieces, first = [], 0
     while first < len(segments):
-        tops, lefts, lengths = segments[first : first + rows * columns].T
+        layers, tops, lefts, lengths = segments[first : first + rows * columns].T
         highest, lowest = np.minimum.accumulate(tops), np.maximum.accumulate(tops + lengths)
-        count = np.count_nonzero((lowest - highest <= rows) & (lefts - lefts[0] < columns))
+        fits = (layers == layers[0]) & (lowest - highest <= rows) & (lefts - lefts[0] < columns)
+        count = int(np.count_nonzero(fits))
         top, left = highest[count - 1], lefts[0]
         height = tiling.height + lowest[count - 1] - top - 1
         width = tiling.width + (lefts[count - 1] - left) * channels
-        pieces.append([top, left * channels, height, width, first, first + count])
-        segments[first : first + count, :2] -= top, left
-        first += int(count)
+        pieces.append([layers[0], top, left * channels, height, width, first, first + count])
+        segments[first : first + count, 1:3] -= top, left
+        first += count
     return np.array(pieces, np.int32)

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,7 +31,7 @@ from vicinal._compiler.language import (
 from vicinal._devices import Limits
 from vicinal._kernels import recipes
 from vicinal._kernels.gpu import unrolled
-from vicinal._kernels.gpu.tile import Tile
+from vicinal._kernels.gpu.tile import Piece, Tile, record
 from vicinal._kernels.gpu.tiling import WARP, Tiling, fit, group_size, local_cells
 from vicinal._kernels.job import Job, Launch, Ports
 from vicinal._kernels.numbers import register_type
@@ -39,7 +39,7 @@ from vicinal._kernels.pointwise import Operation, combine, identity
 from vicinal._kernels.recipes import Footprint, Recipe
 
 _LONGEST_UNROLLED_SIDE = 25
-_LARGEST_UNROLLED_MASK = 25
+_LARGEST_UNROLLED_MASK = 27
 _LARGEST_REGISTER_ONLY = 25  # a larger rectangle's rows are folded once for the whole tile
 _GROWN = 8  # entries that a thread grows between two barriers
 
@@ -55,22 +55,31 @@ def _unrolled_tiling(
 
 
 def folds_at_once(
-    footprint: Footprint, height: int, channels: int, type: Type, limits: Limits
+    window: tuple[int, ...], height: int, channels: int, type: Type, limits: Limits
 ) -> bool:
-    """Whether a rectangle can be done in one pass."""
-    return _unrolled_tiling(footprint, channels, type, limits) is not None
+    return _unrolled_tiling(Footprint((1, *window)), channels, type, limits) is not None
 
 
 @dataclass(frozen=True)
 class _Sweeps:
     operation: Operation
-    sweeps: tuple[Recipe, ...]
+    layers: tuple[tuple[tuple[int, ...], tuple[Recipe, ...]], ...]  # indices, and their sweeps
 
-    def __call__(self, image: unrolled.Image, channels: int) -> unrolled.Image:
+    def __call__(self, layers: Sequence[unrolled.Image], channels: int) -> unrolled.Image:
         fold = functools.partial(combine, self.operation)
-        for recipe in self.sweeps:
-            image = functools.cache(recipes.unroll(recipe, fold, image, channels))
-        return image
+
+        def merged(images: Sequence[unrolled.Image]) -> unrolled.Image:
+            return lambda y, x: functools.reduce(fold, (image(y, x) for image in images))
+
+        def swept(image: unrolled.Image, recipe: Recipe) -> unrolled.Image:
+            return functools.cache(recipes.unroll(recipe, fold, image, channels))
+
+        return merged(
+            [
+                functools.reduce(swept, sweeps, merged([layers[i] for i in same]))
+                for same, sweeps in self.layers
+            ]
+        )
 
 
 @dataclass(frozen=True)
@@ -100,11 +109,11 @@ class FoldKernel:
         folds = self._identities("fold", len(outputs))
 
         for piece in loop(0, parameter("piece_count", I32), name="piece"):
-            top, left, rows, columns, first, stop = _fields("pieces", piece, 6)
-            tile.stage(tile.top + top, tile.left + left, rows, columns)
+            *place, first, stop = record("pieces", piece, 7)
+            tile.stage(Piece(*place), tile.cells)
             barrier()
             for level in loop(first, stop, name="level"):
-                count, grow, gather, end = _fields("levels", level, 4)
+                count, grow, gather, end = record("levels", level, 4)
                 self._grow(tile.cells, count, grow, gather)
                 self._gather(folds, corner, outputs, gather, end)
                 barrier()
@@ -142,12 +151,7 @@ class FoldKernel:
         barrier()
 
 
-def _fields(name: str, index: Value, count: int) -> list[Value]:
-    return [(buffer(name, I32) + index * count)[i] for i in range(count)]
-
-
-def _shapes(threads: int, cell: Type) -> Iterator[Tiling]:
-    most = 128 // register_type(cell).itemsize  # outputs in a thread's registers
+def _shapes(threads: int, most: int) -> Iterator[Tiling]:
     for across in (n for n in (8, 16, 32, 64, 128, 256) if n <= threads or n == 8):
         across = min(across, threads)
         for columns in (1, 2, 4, 8):
@@ -164,18 +168,25 @@ def fold(
     job: Job, operation: Operation, footprint: Footprint, type: Type, result: Type, limits: Limits
 ) -> list[Launch]:
     """`type` is that of the loaded pixels, and `result` is wide enough for their fold."""
-    if tiling := _unrolled_tiling(footprint, job.channels, result, limits):
-        sweeps, row_pass = recipes.sweeps(operation, footprint), None
-        if len(sweeps) == 2 and math.prod(footprint.shape) > _LARGEST_REGISTER_ONLY:
-            row_pass, sweeps = _Sweeps(operation, sweeps[:1]), sweeps[1:]
-        stencils = row_pass, _Sweeps(operation, sweeps)
+    tiling = (
+        None if job.ports.is_long else _unrolled_tiling(footprint, job.channels, result, limits)
+    )
+    if tiling:
+        layers = tuple((tuple(i), recipes.sweeps(operation, f)) for i, f in footprint.layers())
+        stencils: tuple[_Sweeps | None, _Sweeps] = None, _Sweeps(operation, layers)
+        if footprint.mask is None and math.prod(footprint.shape) > _LARGEST_REGISTER_ONLY:
+            across, down = (_Sweeps(operation, (((0,), (sweep,)),)) for sweep in layers[0][1])
+            stencils = across, down
         return [unrolled.launch(operation, job, tiling, footprint.shape, result, stencils, {})]
 
     # Narrow cells get no more room than 32-bit ones: more groups run at once instead.
     cells = local_cells(limits, register_type(result)) - WARP * _GROWN
     least = recipes.LONGEST_SUMMED_RUN if operation == "sum" else 1
-    shapes = _shapes(group_size(limits), result)
-    tiling = fit(shapes, footprint.shape, job.channels, cells, _overhead, (least, least))
+    # The outputs in a thread's registers.
+    shapes = _shapes(
+        group_size(limits), 1 if job.ports.is_long else 128 // register_type(result).itemsize
+    )
+    tiling = fit(shapes, footprint.shape[1:], job.channels, cells, _overhead, (least, least))
     arguments = job.arguments() | _program(operation, footprint, tiling, job.channels)
     return [Launch(FoldKernel(job.ports, operation, result, tiling), tiling.grid(job), arguments)]
 
@@ -190,7 +201,12 @@ def _program(
     def cell(offset: recipes.Offset) -> int:
         return offset[0] * tiling.pitch + offset[1] * channels
 
-    for (top, left), recipe in recipes.pieces(operation, footprint, tiling.room(channels)):
+    parts = (
+        (same, *piece)
+        for same, layer in footprint.layers()
+        for piece in recipes.pieces(operation, layer, tiling.room(channels))
+    )
+    for same, (top, left), recipe in parts:
         spans = recipes.spans(recipe)
         ends = [
             (y + sy, x + sx)
@@ -199,7 +215,8 @@ def _program(
         ]
         rows = tiling.height + max(y for y, _ in ends)
         columns = tiling.width + max(x for _, x in ends) * channels
-        pieces.append([top, left * channels, rows, columns, len(levels), len(levels) + len(recipe)])
+        steps = len(levels), len(levels) + len(recipe)
+        pieces += [[layer, top, left * channels, rows, columns, *steps] for layer in same]
         for span, level in zip(spans, recipe, strict=True):
             count = (rows - 1) * tiling.pitch + columns - cell(span) if level.grow else 0
             gather = len(taps) + len(level.grow)

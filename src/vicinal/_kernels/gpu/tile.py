@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from vicinal._compiler.ir import I32, Type
 from vicinal._compiler.language import (
     Index,
+    Pointer,
     Value,
     Variable,
     assign,
+    buffer,
     group_id,
     local,
     loop,
@@ -17,89 +20,81 @@ from vicinal._compiler.language import (
     named,
     otherwise,
     parameter,
-    select,
     thread_id,
     when,
 )
 from vicinal._kernels.gpu.tiling import Tiling
 from vicinal._kernels.job import Ports, ceil_div
-from vicinal._kernels.ports import Source, Target
+from vicinal._kernels.ports import Layer, Target
 
 PACK = 4  # elements in a packed access
 _LOADS_IN_FLIGHT = 16  # by each thread, to cover the latency of memory
 
 
+class Piece(NamedTuple):
+    """A rectangle of input positions, from the corner of a tile."""
+
+    layer: Index
+    top: Index
+    left: Index
+    rows: Index
+    columns: Index
+
+
+def record(table: str, index: Value, count: int) -> list[Value]:
+    """A row of a table of small numbers."""
+    return [(buffer(table, I32) + index * count)[i] for i in range(count)]
+
+
 class Tile:
     def __init__(self, ports: Ports, tiling: Tiling, cell: Type, slack: int = 0) -> None:
-        self._ports, self._tiling = ports, tiling
+        self._ports, self._tiling, self._cell = ports, tiling, cell
         self.cells = local("tile", cell, tiling.pitch * tiling.depth + slack)
         self.left = named("left", group_id(0) * tiling.width)
         self.top = named("top", group_id(1) * tiling.height)
         self.plane = named("plane", group_id(2))
         self.x = named("x", thread_id() & (tiling.across - 1))
         self.y = named("y", thread_id() >> (tiling.across.bit_length() - 1))
-        self._source = Source(ports, self.plane, cell)
 
-    def _is_interior(self, top: Value, left: Value, rows: Index, columns: Index) -> Value:
-        return self._source.rows.holds(top, rows) & self._source.columns.holds(left, columns)
+    def stage(self, piece: Piece, into: Pointer) -> None:
+        """Load a rectangle of input positions."""
+        source = Layer(self._ports, self.plane + piece.layer, self._cell)
+        top, left = self.top + piece.top, self.left + piece.left
+        self._stage(source, piece, into, source.holds(top, left, piece.rows, piece.columns))
 
-    def stage(self, top: Value, left: Value, rows: Index, columns: Index, shift: int = 0) -> None:
-        """Load a rectangle of input positions, to `shift` cells from the corner of the tile."""
-        self._stage(top, left, rows, columns, shift, self._is_interior(top, left, rows, columns))
-
-    def _stage(
-        self,
-        top: Value,
-        left: Value,
-        rows: Index,
-        columns: Index,
-        shift: int,
-        interior: Value | None,
-    ) -> None:
-        tiling, source = self._tiling, self._source
+    def _stage(self, source: Layer, piece: Piece, into: Pointer, interior: Value | None) -> None:
+        tiling, (_, top, left, rows, columns) = self._tiling, piece
         slots = ceil_div(columns if isinstance(columns, int) else tiling.pitch, tiling.across)
         # Where this is only the path for edges, its registers must not crowd out other groups.
         loads = _LOADS_IN_FLIGHT // 2 if interior is None else _LOADS_IN_FLIGHT
         batch = min(ceil_div(loads, slots), ceil_div(tiling.depth, tiling.down))
         xs = [self.x + slot * tiling.across for slot in range(slots)]
-        places = [left + minimum(x, columns - 1) for x in xs]
+        places = [self.left + left + minimum(x, columns - 1) for x in xs]
 
         for first in loop(self.y, rows, tiling.down * batch, name="row"):
             ys = [first + i * tiling.down for i in range(batch)]
-            positions = [top + minimum(y, rows - 1) for y in ys]
+            positions = [self.top + top + minimum(y, rows - 1) for y in ys]
             if interior is None:
-                pixels = self._near_edge(positions, places)
+                pixels = source.gather(positions, places)
             else:  # inside the loop: PoCL 5 crashes on a choice of loops between barriers
                 chosen = [Variable("pixel", source.fill) for _ in range(batch * slots)]
                 with when(interior):
-                    assign(chosen, self._inside(positions, places))
+                    stored = [source.row(y)[x] for y in positions for x in places]
+                    assign(chosen, [source.finish(value) for value in stored])
                 with otherwise():
-                    assign(chosen, self._near_edge(positions, places))
+                    assign(chosen, source.gather(positions, places))
                 pixels = [pixel.value for pixel in chosen]
-            corner = named("corner", self.cells + (first * tiling.pitch + self.x + shift))
+            corner = named("corner", into + (first * tiling.pitch + self.x))
             for index, pixel in enumerate(pixels):
                 i, slot = divmod(index, slots)
                 with when((ys[i] < rows) & (xs[slot] < columns)):
                     corner[i * tiling.down * tiling.pitch + slot * tiling.across] = pixel
 
-    def _inside(self, ys: Sequence[Value], xs: Sequence[Value]) -> list[Value]:
-        return [self._source.finish(self._source.row(y)[x]) for y in ys for x in xs]
-
-    def _near_edge(self, ys: Sequence[Value], xs: Sequence[Value]) -> list[Value]:
-        source = self._source
-        rows = [source.rows.locate(y) for y in ys]
-        columns = [source.columns.locate(x) for x in xs]
-        return [
-            select(no_row | no_column, source.fill, source.finish(source.row(y)[x]))
-            for y, no_row in rows
-            for x, no_column in columns
-        ]
-
-    def stage_packed(self, rows: int, columns: int, shift: int) -> None:
+    def stage_packed(self, layer: int, columns: int, into: Pointer, shift: int) -> None:
         """`stage` for the tile's own halo, where `shift` aligns it with the source's packs."""
-        tiling, source = self._tiling, self._source
-        packs = ceil_div(shift + columns, PACK)
-        with when(self._is_interior(self.top, self.left - shift, rows, packs * PACK)):
+        tiling, source = self._tiling, Layer(self._ports, self.plane + layer, self._cell)
+        rows, packs = tiling.depth, ceil_div(shift + columns, PACK)
+        with when(source.holds(self.top, self.left - shift, rows, packs * PACK)):
             loaded = []
             for start in range(0, rows * packs, tiling.threads):
                 index = thread_id() + start
@@ -110,9 +105,9 @@ class Tile:
                 loaded.append((index, y * tiling.pitch + x, stored))
             for index, cell, stored in loaded:
                 with when(index < rows * packs):
-                    (self.cells + cell).store_packed([source.finish(value) for value in stored])
+                    (into + cell).store_packed([source.finish(value) for value in stored])
         with otherwise():
-            self._stage(self.top, self.left, rows, columns, shift, interior=None)
+            self._stage(source, Piece(layer, 0, 0, rows, columns), into + shift, interior=None)
 
     def emit(
         self, y: Value, values: Sequence[Value], result: Type, *, packed: bool = False

@@ -52,19 +52,19 @@ def local_cells(limits: Limits, cell: Type) -> int:
     return (limits.local_bytes - _RESERVED_BYTES) // cell.itemsize
 
 
-def _coarse(halo: int) -> int:
+def coarse(halo: int) -> int:
     """Round up to one of a few sizes in each octave, so that similar windows share a kernel."""
     return round_up(halo, max(16, 1 << max(halo.bit_length() - 2, 0)))
 
 
 def _with_halo(shapes: Iterable[Tiling], rise: int, reach: int, cells: int) -> Iterator[Tiling]:
     for shape in shapes:
-        depth = min(shape.height + _coarse(rise), cells // shape.width)
+        depth = min(shape.height + coarse(rise), cells // shape.width)
         if depth * (shape.width + reach) > cells:
             depth = min(depth, shape.height + rise)
         if depth >= shape.height:
             yield replace(
-                shape, pitch=min(shape.width + _coarse(reach), cells // depth), depth=depth
+                shape, pitch=min(shape.width + coarse(reach), cells // depth), depth=depth
             )
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
@@ -19,7 +19,7 @@ from vicinal._compiler.language import (
     when,
 )
 from vicinal._devices import Limits
-from vicinal._kernels.gpu.tile import PACK, Tile
+from vicinal._kernels.gpu.tile import PACK, Piece, Tile
 from vicinal._kernels.gpu.tiling import WARP, Tiling, group_size, local_cells
 from vicinal._kernels.job import Job, Launch, Planes, Ports, round_up
 from vicinal._kernels.numbers import register_type
@@ -31,9 +31,9 @@ _FIRST_PASS_COLUMNS = 8
 
 
 class Stencil(Protocol):
-    """Makes one image of another, whose pixels are `channels` elements apart."""
+    """Makes one image of a window's layers, whose pixels are `channels` elements apart."""
 
-    def __call__(self, image: Image, channels: int) -> Image: ...
+    def __call__(self, layers: Sequence[Image], channels: int) -> Image: ...
 
     def __hash__(self) -> int: ...
 
@@ -62,7 +62,7 @@ class UnrolledKernel:
 
     @property
     def name(self) -> str:
-        return f"{self.title}_{self.window[0]}x{self.window[1]}_{self.ports.label}"
+        return f"{self.title}_{'x'.join(map(str, self.window))}_{self.ports.label}"
 
     @property
     def threads(self) -> int:
@@ -70,12 +70,14 @@ class UnrolledKernel:
 
     def write(self) -> None:
         tiling, shift = self.tiling, self.shift
-        tile = Tile(self.ports, tiling, register_type(self.result))
-        columns = tiling.width + (self.window[1] - 1) * self.channels
-        if self.packed_loads:
-            tile.stage_packed(tiling.depth, columns, shift)
-        else:
-            tile.stage(tile.top, tile.left, tiling.depth, columns, shift)
+        starts = [layer * tiling.pitch * tiling.depth for layer in range(self.window[0])]
+        tile = Tile(self.ports, tiling, register_type(self.result), slack=starts[-1])
+        columns = tiling.width + (self.window[2] - 1) * self.channels
+        for layer, start in enumerate(starts):
+            if self.packed_loads:
+                tile.stage_packed(layer, columns, tile.cells + start, shift)
+            else:
+                tile.stage(Piece(layer, 0, 0, tiling.depth, columns), tile.cells + start)
         barrier()
         if self.row_pass is not None:
             self._filter_rows(tile, self.row_pass)
@@ -83,7 +85,8 @@ class UnrolledKernel:
 
         pack = PACK if self.packed_stores else 1
         corner = named("corner", tile.cells + (tile.y * tiling.rows * tiling.pitch + tile.x * pack))
-        image = self.stencil(_reader(corner, tiling.pitch, shift, pack), self.channels)
+        layers = [_reader(corner + start, tiling.pitch, shift, pack) for start in starts]
+        image = self.stencil(layers, self.channels)
         xs = [i // pack * pack * tiling.across + i % pack for i in range(tiling.columns)]
         for y in range(tiling.rows):
             values = [image(y, x) for x in xs]
@@ -97,7 +100,7 @@ class UnrolledKernel:
             y = first + thread_id() % rows
             place = minimum(y, tiling.depth - 1) * tiling.pitch + thread_id() // rows * span
             corner = named("corner", tile.cells + place)
-            image = stencil(_reader(corner, tiling.pitch, self.shift, PACK), self.channels)
+            image = stencil([_reader(corner, tiling.pitch, self.shift, PACK)], self.channels)
             values = [image(0, x) for x in range(span)]
             barrier()
             with when(y < tiling.depth):
@@ -107,16 +110,16 @@ class UnrolledKernel:
 
 
 def tiling_for(
-    window: tuple[int, ...], channels: int, result: Type, limits: Limits
+    window: tuple[int, ...], channels: int, result: Type, limits: Limits, most_rows: int = 8
 ) -> Tiling | None:
     """A tile that holds the window's whole halo, if the device has room for one."""
-    rise, reach = window[0] - 1, (window[1] - 1) * channels
+    layers, rise, reach = window[0], window[1] - 1, (window[2] - 1) * channels
     down, cell = group_size(limits) // WARP, register_type(result)
     if reach > _WIDEST_HALO or down == 0:
         return None
     pitch = (round_up(WARP * PACK + reach + PACK - 1, PACK) // PACK | 1) * PACK
-    for rows in (8, 4, 2)[rise < 6 or cell.itemsize > 4 :]:
-        if pitch * (down * rows + rise) <= local_cells(limits, cell):
+    for rows in (min(n, most_rows) for n in (8, 4, 2)[rise < 6 or cell.itemsize > 4 :]):
+        if layers * pitch * (down * rows + rise) <= local_cells(limits, cell):
             return Tiling(WARP, down, PACK, rows, pitch, down * rows + rise)
     return None
 
@@ -144,7 +147,7 @@ def launch(
         job.ports,
         tiling,
         window,
-        job.channels if window[1] > 1 else 1,
+        job.channels if window[2] > 1 else 1,
         result,
         *stencils,
         shift if packed_loads else 0,

@@ -1,0 +1,106 @@
+"""A footprint as a call applies it, which morphology and ranks share."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal._arrays.kinds import as_numpy
+from vicinal._arrays.types import pixel_type
+from vicinal._compiler.ir import BOOL
+from vicinal._filters.keywords import Call, Mode, ascending, check_cells
+from vicinal._filters.sums import as_numbers
+from vicinal._filters.weighing import finite_numbers
+from vicinal._graph.nodes import Node
+from vicinal._graph.regions import Window
+from vicinal._kernels.numbers import bounds, is_float
+from vicinal._kernels.pointwise import FromKey, Operation, ToKey
+from vicinal._kernels.recipes import Footprint
+
+
+@dataclass(frozen=True)
+class Element:
+    window: Window
+    footprint: Footprint
+    cval: float | None  # None leaves the pixels outside out
+    heights: NDArray[Any] | None = None  # None is flat
+
+    @classmethod
+    def of(cls, call: Call, given: Any, default: Mode, heights: Any = None) -> Element:
+        mode, cval = call.mode(default), call.cval
+        axes, footprint = _footprint(call, given)
+        if heights is not None:
+            heights = _heights(heights, footprint).transpose(ascending(axes))
+        window = call.window(axes, footprint.shape, mode)
+        mask = None if footprint.mask is None else footprint.mask.transpose(ascending(axes))
+        outside = None if mode == "ignore" else cval if mode == "constant" else 0
+        return cls(window, Footprint(window.shape, mask), outside, heights)._cropped()
+
+    def _cropped(self) -> Element:
+        """To its cells, so that its window need not hold the output pixel."""
+        if (mask := self.footprint.mask) is None:
+            return self
+        others = [tuple(set(range(mask.ndim)) - {axis}) for axis in range(mask.ndim)]
+        used = [np.flatnonzero(mask.any(axis=rest)).tolist() for rest in others]
+        part = tuple(slice(indices[0], indices[-1] + 1) for indices in used)
+        offsets = tuple(o + cut.start for o, cut in zip(self.window.offsets, part, strict=True))
+        window = replace(self.window, shape=mask[part].shape, offsets=offsets)
+        heights = None if self.heights is None else self.heights[part]
+        return Element(window, Footprint.of(mask[part]), self.cval, heights)
+
+    def reflected(self) -> Element:
+        mask, heights = (
+            a if a is None else np.flip(a) for a in (self.footprint.mask, self.heights)
+        )
+        return Element(
+            self.window.reflected(), Footprint(self.window.shape, mask), self.cval, heights
+        )
+
+    def extreme(self, image: Node, operation: Operation, times: int = 1) -> Node:
+        """The "min" or the "max" over the footprint, whatever the heights."""
+        type, is_min = image.dtype, operation == "min"
+        if is_float(type):
+            key, losing = ToKey(type, operation), np.inf if is_min else -np.inf
+            pixels, fill = image.map(key), key.of(losing if self.cval is None else self.cval)
+        else:
+            pixels = as_numbers(image)
+            fill = bounds(type)[is_min] if self.cval is None else int(self.cval)
+        if type == BOOL:
+            operation = "all" if is_min else "any"
+        for _ in range(times):
+            pixels = pixels.fold(operation, self.window, self.footprint, fill, pixels.dtype)
+        return pixels.map(FromKey(type)) if is_float(type) else pixels.convert(type)
+
+
+def _footprint(call: Call, given: Any) -> tuple[tuple[int, ...], Footprint]:
+    """With its axes in the caller's order."""
+    cells = as_numpy(given, "footprint")
+    is_listed = isinstance(given, list | tuple) and cells.ndim == 1 and cells.dtype != bool
+    if cells.ndim == 0 or (is_listed and not _is_listed_mask(call, cells)):
+        axes, shape = call.size(given, "footprint")
+        return axes, Footprint(shape)
+    pixel_type(cells.dtype, "footprint")
+    axes = call.axes(cells.ndim, "footprint")
+    check_cells(cells.shape, "footprint")
+    if not (mask := cells.astype(bool)).any():
+        raise ValueError("footprint has no non-zero cell")
+    return axes, Footprint.of(mask)
+
+
+def _is_listed_mask(call: Call, cells: NDArray[Any]) -> bool:
+    """Zeros and ones along one axis cannot be a size, which would have a single item."""
+    return len(cells) > 1 and bool(np.isin(cells, (0, 1)).all()) and call.axis_count == 1
+
+
+def _heights(heights: NDArray[Any], footprint: Footprint) -> NDArray[Any]:
+    """Those outside the footprint do not matter, and may be infinite."""
+    if heights.shape != footprint.shape:
+        raise ValueError(
+            f"heights has the shape {heights.shape}, but the footprint has {footprint.shape}"
+        )
+    check_cells(heights.shape, "heights")
+    pixel_type(heights.dtype, "heights")
+    return finite_numbers(np.where(footprint.cells, heights, np.zeros_like(heights)), "heights")

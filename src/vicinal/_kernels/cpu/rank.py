@@ -1,0 +1,225 @@
+"""Rank filters on the CPU: vectors over a ring of rows, or a histogram over a staged block."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from vicinal._compiler.ir import I32, I64, U8, Type
+from vicinal._compiler.language import (
+    Pointer,
+    Value,
+    buffer,
+    constant,
+    loop,
+    parameter,
+    scratch,
+    select,
+    when,
+)
+from vicinal._devices import Limits
+from vicinal._kernels import ranks
+from vicinal._kernels.cpu.ring import Ring, ring_arguments
+from vicinal._kernels.cpu.strip import CACHE_LINE, SPILL_BYTES, Strip, Strips, row_pitch
+from vicinal._kernels.job import Job, Launch, Ports, round_up
+from vicinal._kernels.numbers import integer
+from vicinal._kernels.ranks import Bins, Histogram, Selection, Slide
+from vicinal._kernels.recipes import Footprint
+
+_VECTORS = 4  # bisected together
+_LINES = 32  # in a block, beside each other
+
+
+@dataclass(frozen=True)
+class NetworkKernel:
+    ports: Ports
+    selection: Selection
+    size: int
+    lanes: int
+    threads = 1
+
+    @property
+    def name(self) -> str:
+        return f"rank_{self.selection.rank}_of_{self.size}_{self.ports.label}"
+
+    def write(self) -> None:
+        type = self.selection.type
+        strip = Strip(self.ports, type, self.lanes)
+        for row, ring in _rows(strip, type):
+            taps, target = [_tap(ring, i) for i in range(self.size)], strip.target(row, type)
+            for x in loop(0, strip.width, self.lanes, name="x"):
+                pixels = [(tap + x).load(self.lanes) for tap in taps]
+                strip.emit(target, x, [ranks.by_network(pixels, self.selection)])
+
+
+@dataclass(frozen=True)
+class BisectionKernel:
+    ports: Ports
+    type: Type
+    has_nan: bool
+    count: Type
+    lanes: int
+    threads = 1
+
+    @property
+    def name(self) -> str:
+        return f"rank_by_bits_{self.ports.label}"
+
+    def write(self) -> None:
+        strip, size = Strip(self.ports, self.type, self.lanes), parameter("size", I64)
+        places, cells = scratch(I64, SPILL_BYTES), scratch(self.type)
+        for row, ring in _rows(strip, self.type):
+            for i in loop(0, size):
+                places[i] = (_tap(ring, i).address() - cells.address()) // self.type.itemsize
+            target = strip.target(row, self.type)
+            for x in loop(0, strip.width, _VECTORS * self.lanes, name="x"):
+                strip.emit(target, x, self._bisect(cells + x, places, size))
+
+    def _bisect(self, cells: Pointer, places: Pointer, size: Value) -> list[Value]:
+        def pixels(tap: Value | int) -> list[Value]:
+            start = cells + places[tap]
+            return [(start + v * self.lanes).load(self.lanes) for v in range(_VECTORS)]
+
+        def window() -> Iterator[list[Value]]:
+            return map(pixels, loop(0, size, name="tap"))
+
+        return ranks.by_bits(window, pixels(0), self.count, self.has_nan)
+
+
+def _rows(strip: Strip, type: Type) -> Iterator[tuple[Value, Ring]]:
+    ring = Ring(scratch(type, parameter("ring_at", I64)))
+    count = strip.width + parameter("reach", I64)
+    for row in loop(0, strip.height, name="top"):
+        ring.advance(row, lambda layer, y, into: strip.stage(y, into, count, layer))
+        yield row, ring
+
+
+def _tap(ring: Ring, index: Value | int) -> Pointer:
+    layer, y, x = ((buffer("cells", I32) + index * 3)[i].cast(I64) for i in range(3))
+    return ring.row(layer, y) + x
+
+
+@dataclass(frozen=True)
+class HistogramKernel:
+    ports: Ports
+    type: Type
+    bins: Bins
+    lanes: int
+    threads = 1
+
+    @property
+    def name(self) -> str:
+        return f"rank_by_histogram_{self.ports.label}"
+
+    def write(self) -> None:
+        strip, pitch = Strip(self.ports, self.type, self.lanes), parameter("pitch", I64)
+        counters = scratch(self.bins.count, SPILL_BYTES)
+        found, cells = (scratch(self.type, parameter(at, I64)) for at in ("found_at", "cells_at"))
+        for i in loop(0, self.bins.size, 16):
+            counters[i] = constant(0, self.bins.count, 16)
+        for layer in loop(0, parameter("layers", I64), name="layer"):
+            for y in loop(0, strip.height + parameter("rise", I64), name="row"):
+                into = cells + (layer * parameter("depth", I64) + y) * pitch
+                strip.stage(y, into, strip.width + parameter("reach", I64), layer)
+
+        is_down, channels = parameter("is_down", I64).differs(0), parameter("channels", I64)
+        step, end = (
+            select(is_down, pitch, channels),
+            select(is_down, strip.height * pitch, strip.width),
+        )
+        for y in loop(0, select(is_down, 1, strip.height), name="y"):
+            for x in loop(0, select(is_down, strip.width, channels), name="x"):
+                with when(x < strip.width):
+                    self._slide(counters, cells + y * pitch, found + y * pitch, x, end, step)
+
+        for y in loop(0, strip.height, name="y"):
+            target = strip.target(y, self.type)
+            for x in loop(0, strip.width, self.lanes, name="x"):
+                strip.emit(target, x, [(found + (y * pitch + x)).load(self.lanes)])
+
+    def _slide(
+        self,
+        counters: Pointer,
+        cells: Pointer,
+        found: Pointer,
+        first: Value,
+        end: Value,
+        step: Value,
+    ) -> None:
+        def read(place: Value, taps: Sequence[Value]) -> list[Value]:
+            return [ranks.to_unsigned((cells + place)[buffer("cells", I64)[i]]) for i in taps]
+
+        nothing = constant(0, self.bins.key)
+        histogram = Histogram(self.bins, counters.__add__, read, nothing, nothing)
+        histogram.fill(first)
+        for place in loop(first, end, step, name="place"):
+            with when(place > first):
+                histogram.slide_to(place)
+            found[place] = ranks.from_unsigned(histogram.search(), self.type)
+        histogram.empty(end - 1 - (end - 1 - first) % step)
+
+
+def rank(job: Job, footprint: Footprint, selection: Selection, limits: Limits) -> list[Launch]:
+    slide, size = Slide.of(footprint.cells), selection.type.itemsize
+    # Rough cycles for a pixel.
+    bisection = 8 * size * slide.size * size / limits.vector_bytes
+    histogram = size * (4 * slide.runs + 40) if size <= 2 else np.inf
+    if histogram < bisection:
+        return [_by_histogram(job, footprint, slide, selection, limits)]
+    return [_by_vectors(job, footprint, slide, selection, limits)]
+
+
+def _by_vectors(
+    job: Job, footprint: Footprint, slide: Slide, selection: Selection, limits: Limits
+) -> Launch:
+    type, (layers, depth, _) = selection.type, footprint.shape
+    lanes = limits.vector_bytes // type.itemsize
+    count = U8 if slide.size < 256 else ranks.count_type(slide.size)
+    count = integer("u", max(count.itemsize, type.itemsize))
+    kernel = (
+        NetworkKernel(job.ports, selection, slide.size, lanes)
+        if slide.size <= 32 * min(type.itemsize, 4)
+        else BisectionKernel(job.ports, type, selection.has_nan, count, lanes)
+    )
+    block, reach = _VECTORS * lanes, job.columns.length - job.width
+    strips = Strips.choose(job, limits, type, block, layers * depth, 4 * slide.size)
+    pitch = row_pitch(strips.width + reach + block, type)
+    ring_at = round_up(SPILL_BYTES + 8 * slide.size, CACHE_LINE)
+    arguments = strips.arguments() | ring_arguments(layers, depth, pitch) | slide.arguments()
+    arguments |= {
+        "cells": (slide.cells[: slide.size] * (1, 1, job.channels)).astype(np.int32),
+        "rank": selection.rank,
+        "reach": reach,
+        "ring_at": ring_at,
+    }
+    return Launch(kernel, strips.grid, arguments, ring_at + layers * depth * pitch * type.itemsize)
+
+
+def _by_histogram(
+    job: Job, footprint: Footprint, slide: Slide, selection: Selection, limits: Limits
+) -> Launch:
+    type, layers = selection.type, footprint.shape[0]
+    lanes, digit = limits.vector_bytes // type.itemsize, 8 * type.itemsize
+    key, count = integer("u", type.itemsize), ranks.count_type(slide.size)
+    bins = Bins(key, digit, 0 if digit == 8 else 5, count, selection.has_nan)
+    # Filling and emptying the histogram costs as much as sliding it by one run's length.
+    length = 8 * slide.size // slide.runs + 256
+    width, height = (_LINES, length) if slide.is_down else (length * job.channels, _LINES)
+    strips = Strips.of_about(job, width, height)
+
+    rise, reach = job.rows.length - job.height, job.columns.length - job.width
+    pitch, depth = row_pitch(strips.width + reach + lanes, type), strips.height + rise
+    found_at = round_up(SPILL_BYTES + bins.size * count.itemsize, CACHE_LINE)
+    cells_at = found_at + strips.height * pitch * type.itemsize
+    arguments = strips.arguments() | slide.arguments()
+    arguments |= {
+        "cells": slide.cells @ np.array([depth * pitch, pitch, job.channels], np.int64),
+        "rank": selection.rank,
+        "is_down": slide.is_down,
+        **{"layers": layers, "rise": rise, "reach": reach, "pitch": pitch, "depth": depth},
+        **{"found_at": found_at, "cells_at": cells_at},
+    }
+    size = cells_at + layers * depth * pitch * type.itemsize
+    return Launch(HistogramKernel(job.ports, type, bins, lanes), strips.grid, arguments, size)

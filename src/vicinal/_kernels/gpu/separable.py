@@ -1,0 +1,107 @@
+"""Weights along the rows of a tile, and then down its columns, in one trip through memory.
+
+The row pass works in place. Neighbouring threads take neighbouring rows, which an odd pitch puts
+in different banks, and each slides along its own, so a pixel is loaded once for many taps.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from vicinal._compiler.ir import I32, Type
+from vicinal._compiler.language import Value, barrier, loop, named, parameter, thread_id, when
+from vicinal._devices import Limits
+from vicinal._kernels.gpu.tile import Piece, Tile
+from vicinal._kernels.gpu.tiling import WARP, Tiling, coarse, group_size, local_cells
+from vicinal._kernels.job import Job, Launch, Ports, ceil_div
+from vicinal._kernels.taps import RegisterBlock, Segment, Taps, Weights
+
+_THREADS_PER_ROW = 8
+_MOST_STAGED = 3  # cells for each output; with more, two passes are faster
+
+
+@dataclass(frozen=True)
+class SeparableKernel:
+    ports: Ports
+    row_pass: Taps
+    taps: Taps | None
+    tiling: Tiling
+    channels: int
+
+    @property
+    def name(self) -> str:
+        return f"{'separable' if self.taps else 'weighted_row'}_{self.ports.label}"
+
+    @property
+    def threads(self) -> int:
+        return self.tiling.threads
+
+    def write(self) -> None:
+        tiling, type = self.tiling, self.row_pass.type
+        tile = Tile(self.ports, tiling, type)
+        rows = tiling.height + parameter("rise", I32)
+        tile.stage(Piece(0, 0, 0, rows, tiling.width + parameter("reach", I32)), tile.cells)
+        barrier()
+        self._weigh_rows(tile, rows)
+        corner = named("corner", tile.cells + (tile.y * tiling.rows * tiling.pitch + tile.x))
+
+        def read(start: Segment | None, i: int) -> list[Value]:
+            pixels = corner if start is None else named("pixels", corner + start.top * tiling.pitch)
+            return [pixels[i * tiling.pitch + j * tiling.across] for j in range(tiling.columns)]
+
+        results = (read(None, i) for i in range(tiling.rows))
+        if self.taps:
+            totals = RegisterBlock(self.taps, tiling.rows, [tile.x] * tiling.columns, lanes=1)
+            totals.add(read)
+            results = (values for values in totals.rows())
+        for row, values in enumerate(results):
+            tile.emit(tile.y * tiling.rows + row, values, type)
+
+    def _weigh_rows(self, tile: Tile, rows: Value) -> None:
+        tiling, channels = self.tiling, self.channels
+        together = min(tiling.threads // _THREADS_PER_ROW, tiling.height)
+        blocks = tiling.threads // together // channels
+        span = ceil_div(tiling.width, blocks * channels)
+        block, channel = thread_id() // together // channels, thread_id() // together % channels
+        x = block * (span * channels) + channel
+        for first in loop(0, rows, together, name="row"):
+            y = first + thread_id() % together
+            is_busy = (y < rows) & (x < tiling.width)
+            line = named("line", tile.cells + (y * tiling.pitch + x))
+            totals = RegisterBlock(self.row_pass, span, [x], lanes=1)
+            with when(is_busy):
+                totals.add(lambda at, i, line=line: [(line + at.top * channels)[i * channels]])  # type: ignore[misc]
+            barrier()
+            with when(is_busy):
+                for i, (total,) in enumerate(totals.rows()):
+                    line[i * channels] = total
+        barrier()
+
+
+def tiling_for(window: tuple[int, ...], channels: int, type: Type, limits: Limits) -> Tiling | None:
+    """A tile that holds the whole halo of a window of rows and columns, if there is room."""
+    rise, reach, down = window[0] - 1, (window[1] - 1) * channels, group_size(limits) // WARP
+    if channels > _THREADS_PER_ROW or down == 0:
+        return None
+    for columns, rows in ((2, 8), (2, 4)) if rise else ((4, 4), (4, 2), (4, 1)):
+        width, height = WARP * columns, down * rows
+        together = min(WARP * down // _THREADS_PER_ROW, height)
+        span = ceil_div(width, WARP * down // together // channels * channels) * channels
+        pitch = (ceil_div(width, span) * span + coarse(reach)) | 1
+        cells = pitch * (depth := height + coarse(rise))
+        if cells <= local_cells(limits, type) and (
+            not rise or cells <= _MOST_STAGED * width * height
+        ):
+            return Tiling(WARP, down, columns, rows, pitch, depth)
+    return None
+
+
+def launch(job: Job, tiling: Tiling, across: Weights, down: Weights | None) -> Launch:
+    """Both sets of weights are given as columns."""
+    row_pass, taps = Taps.of_row_pass(across), Taps.of(down) if down else None
+    arguments = job.arguments() | row_pass.arguments(across)
+    arguments |= {"rise": job.rows.length - job.height, "reach": job.columns.length - job.width}
+    if down and taps:
+        arguments |= taps.arguments(down)
+    kernel = SeparableKernel(job.ports, row_pass, taps, tiling, job.channels)
+    return Launch(kernel, tiling.grid(job), arguments)

@@ -1,0 +1,138 @@
+"""Calls that are large or odd enough to reach each method, where random ones seldom do."""
+
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from cases import Case, pixels
+from checks import assert_same_bits
+
+import vicinal as vc
+from vicinal._compiler.build import build
+from vicinal._filters import eager
+from vicinal._plan import lower, program
+
+
+@pytest.fixture
+def kernels(monkeypatch):
+    """The descriptions of the kernels that are launched, in order."""
+    seen = []
+    monkeypatch.setattr(eager, "_programs", {})
+    monkeypatch.setattr(program, "build", lambda it, device: seen.append(it) or build(it, device))
+    return seen
+
+
+def _check(device, name, image, window, *arguments, mode="reflect", cval=0, **keywords):
+    size = np.shape(window) if isinstance(window, np.ndarray) else window
+    keywords |= {"axes": tuple(range(len(size))), "mode": mode, "cval": cval}
+    if name != "gaussian":
+        keywords["anchor"] = tuple(side // 2 for side in size)
+    Case(name, image, [window, *arguments], keywords).check(device)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shape", "footprint", "mode"),
+    [
+        (np.uint8, (70, 140), np.ones((45, 45)), "constant"),
+        (np.int8, (150, 9, 3), np.ones((401, 1)), "wrap"),
+        (np.uint16, (40, 150, 2), vc.disk(17), "mirror"),
+        (np.int16, (300, 20), np.ones((121, 5)), "nearest"),
+        (np.float16, (5, 700), np.ones((1, 301)), "reflect"),
+        (np.uint16, (5, 6, 30), np.ones((3, 5, 81)), "constant"),
+    ],
+)
+def test_a_large_rank_slides_a_histogram(device, kernels, rng, dtype, shape, footprint, mode):
+    image = pixels(rng, shape, dtype, specials=True)
+    _check(device, "percentile", image, footprint, 40, mode=mode, cval=7)
+    assert "histogram" in kernels[0].name
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int64])
+def test_a_large_rank_of_wide_pixels(device, rng, dtype):
+    _check(device, "median", pixels(rng, (150, 70), dtype), vc.disk(7))
+
+
+def test_a_rank_counts_past_16_bits(device):
+    image = np.zeros((3, 3), np.uint8)
+    image[1] = 9
+    assert_same_bits(vc.median(image, 301, mode="wrap", device=device), 0 * image)
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "footprint", "mode"),
+    [
+        ("erode", (333, 150), vc.disk(6), "ignore"),
+        ("dilate", (400, 70, 3), vc.line(31, 20), "wrap"),
+        ("white_tophat", (300, 2100), (33, 41), "constant"),
+        ("closing", (70, 12, 40), vc.ball(3), "mirror"),
+        ("dilate", (90, 5, 40), vc.diamond(3)[None], "ignore"),
+    ],
+)
+def test_a_mask_is_packed_into_bits(device, kernels, rng, name, shape, footprint, mode):
+    mask = (rng.random(shape) < 0.003) ^ (name in ("erode", "white_tophat"))
+    _check(device, name, mask, footprint, mode=mode, cval=1)
+    assert "pack" in [kernel.name for kernel in kernels]
+
+
+def test_a_vast_footprint_on_three_axes_is_folded_in_parts(device, kernels, monkeypatch, rng):
+    monkeypatch.setattr(lower, "_MOST_MASK_ROWS", 20)
+    _check(device, "dilate", pixels(rng, (9, 10, 40), np.uint8), vc.ball(3), mode="ignore")
+    assert len(kernels) >= 8
+
+
+@pytest.mark.parametrize(("sigma", "passes"), [(0.5, 1), (2, 1), (40, 2)])
+def test_a_gaussian_takes_one_trip_where_it_can(device, kernels, rng, sigma, passes):
+    image = pixels(rng, (100, 140), np.float32)
+    vc.gaussian(image, sigma, device=device)
+    assert len(kernels) == passes
+    _check(device, "gaussian", image, (sigma, sigma), mode="constant", cval=float(np.float32(0.3)))
+
+
+@pytest.mark.parametrize("shape", [(2, 3, 64, 64), (2, 20, 64, 64)])
+def test_a_sweep_of_sigmas_shares_kernels(device, kernels, shape):
+    batch, axes = np.zeros(shape, np.float32), (2, 3) if shape[1] == 3 else (1, 2, 3)
+    for sigma in np.linspace(0.7, 2, 25):
+        vc.gaussian(batch, sigma, axes=axes, device=device)
+    assert len(set(kernels)) == len(axes) - 1
+
+
+def test_a_constant_extends_a_separable_filter_once(device):
+    result = vc.separable(np.uint8([[0]]), [1, 2, 4], mode="constant", cval=1, device=device)
+    assert result.item() == 7 * 7 - 2 * 2
+
+
+def test_a_zero_in_a_line_keeps_nan_out(device):
+    image = np.zeros((5, 5), np.float32)
+    image[2, 2] = np.nan
+    reached = np.isnan(vc.sobel(image, 1, device=device))
+    assert np.argwhere(reached).tolist() == [[y, x] for y in (1, 2, 3) for x in (1, 3)]
+
+
+@pytest.mark.parametrize(("dtype", "offset"), [(np.float32, 2**23), (np.float64, 2**46)])
+def test_a_variance_ignores_a_large_offset(device, rng, dtype, offset):
+    signal = rng.integers(-3, 4, (40, 50)).astype(dtype)  # across a power of two, once shifted
+    expected = vc.local_variance(signal.astype(np.int8), (9, 31), dtype=np.float64)
+    result = vc.local_variance(signal + offset, (9, 31), device=device)
+    np.testing.assert_allclose(result, expected, rtol=1e-4 if dtype == np.float64 else 1e-7)
+
+
+@pytest.mark.parametrize("value", [np.float32(0.1), np.float64(1e9 / 3), np.int64(2**63 - 5)])
+def test_a_flat_window_has_no_variance(device, value):
+    image = np.full((30, 40), value)
+    image[:, :3] = 0
+    assert not vc.local_std(image, (101, 7), mode="ignore", device=device)[:, 6:].any()
+
+
+def test_a_variance_over_the_largest_window():
+    share = Fraction(32_767, 65_535) ** 2  # of the window that is the corner pixel
+    result = vc.local_variance(np.uint16([[65_535, 0], [0, 0]]), 65_535, mode="wrap")
+    assert result[0, 0] == pytest.approx(float(65_535**2 * share * (1 - share)), rel=1e-6)
+
+
+@pytest.mark.parametrize("dtype", [np.uint64, np.int64])
+def test_heights_are_exact_across_the_middle_of_64_bits(device, rng, dtype):
+    image = rng.integers(0, 20, (9, 30)).astype(dtype) + dtype(
+        np.iinfo(dtype).min // 2 + np.iinfo(dtype).max // 2 - 9
+    )
+    for name in ("erode", "dilate"):
+        _check(device, name, image, (2, 2), mode="ignore", heights=np.array([[3, -4], [0, 1]]))
