@@ -43,7 +43,7 @@ def agrees(row, result, expected, *, is_peer):
         return np.array_equal(result, expected)
     if not is_whole:
         return bool((abs(result - expected) <= 1e-4 * expected).all())
-    slack = row.ndim if is_peer else 1  # SciPy truncates after each axis
+    slack = 3 if is_peer else 1  # SciPy truncates after each axis, and OpenCV rounds its taps
     return bool((np.maximum(result, expected) - np.minimum(result, expected)).max() <= slack)
 
 

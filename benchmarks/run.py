@@ -33,12 +33,14 @@ def _time(library, row, image, expected):
 
 
 def _expected(row, image):
-    """OpenCV's result; of a volume, SciPy's on the first planes."""
-    if row.ndim == 2:
-        return libraries.OpenCv().prepare(row, image)()
-    planes = 2 * row.side + 2
-    result = libraries.SciPy().prepare(row, image[: planes + row.side].astype(np.float32))()
-    return result[:planes].round() if image.dtype == np.uint8 else result[:planes]
+    """OpenCV's result; of a volume, SciPy's on the first planes. Both round too early in bytes."""
+    judge, planes = libraries.OpenCv(), None
+    if row.ndim == 3:
+        judge, planes = libraries.SciPy(), 2 * row.side + 2
+        image = image[: planes + row.side]
+    if image.dtype == np.uint8 and (row.filter == "gaussian" or row.ndim == 3):
+        return judge.prepare(row, image.astype(np.float32))()[:planes].round()
+    return judge.prepare(row, image)()[:planes]
 
 
 def _table(ours, peers, floor, rows, shape):

@@ -8,7 +8,8 @@ import timeit
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+import sheet
+from PIL import Image
 from skimage import data
 
 import vicinal as vc
@@ -69,18 +70,6 @@ def timed(job, image, device):
     return result, 1000 * np.median(runs)
 
 
-def contact_sheet(pictures):
-    side, gap, caption = len(RGB), 12, 36
-    sheet = Image.new("RGB", (3 * (side + gap) + gap, 2 * (side + caption) + gap), "white")
-    draw, font = ImageDraw.Draw(sheet), ImageFont.load_default(18)
-    for index, (title, pixels) in enumerate(pictures.items()):
-        x, y = gap + index % 3 * (side + gap), gap + index // 3 * (side + caption)
-        shown = pixels * (255 / pixels.max()) if pixels.dtype == np.uint32 else pixels
-        sheet.paste(Image.fromarray(shown.clip(0, 255).astype(np.uint8)).convert("RGB"), (x, y))
-        draw.text((x, y + side + 6), title, "black", font)
-    return sheet
-
-
 def main(path):
     devices, pictures = vc.devices(), {"Eileen Collins (NASA, public domain)": RGB}
     for device in devices:
@@ -91,9 +80,11 @@ def main(path):
         if len({result.tobytes() for result in results}) > 1:
             sys.exit(f"The devices disagree on: {title}")
         print(f"{title:<46}", *(f"{time:9.3f}" for time in times))
-        pictures[title] = results[0]
+        pictures[title] = (
+            results[0] if job is summed_areas else results[0].clip(0, 255).astype("u1")
+        )
     path.parent.mkdir(parents=True, exist_ok=True)
-    contact_sheet(pictures).save(path)
+    sheet.save(path, pictures)
     print(f"\nWrote {path}." + " Every device gave the same bits." * (len(devices) > 1))
 
 

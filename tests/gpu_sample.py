@@ -10,14 +10,15 @@ import vicinal as vc
 _rng = np.random.default_rng(0)
 
 
-def _case(name, shape, dtype, window, mode="reflect", layout="plain"):
-    size = window.shape[:2] if isinstance(window, np.ndarray) else window
-    keywords = {"axes": (0, 1), "channel_axis": 2 if len(shape) == 3 else None}
+def _case(name, shape, dtype, window, mode="reflect", layout="plain", ndim=2, **keywords):
+    size = window.shape[:ndim] if isinstance(window, np.ndarray) else window
+    keywords |= {"axes": tuple(range(ndim)), "channel_axis": ndim if len(shape) > ndim else None}
     if name == "integral":
         arguments, keywords["pad"] = (), True
     else:
-        arguments = (window,)
-        keywords |= {"anchor": tuple(n // 2 for n in size), "mode": mode, "cval": 0}
+        arguments, keywords = (window,), keywords | {"mode": mode, "cval": 0}
+    if name not in ("integral", "gaussian"):
+        keywords["anchor"] = tuple(n // 2 for n in size)
     image = pixels(_rng, shape, dtype)
     return Case(name, image, arguments, keywords, layout=layout, out_layout=layout, on_device=True)
 
@@ -31,6 +32,14 @@ SAMPLE = {
     "small rectangle": _case("erode", (40, 150), np.uint8, (3, 3), "ignore", "region"),
     "disk": _case("dilate", (70, 90), np.float32, vc.disk(7), "constant"),
     "integral": _case("integral", (37, 300, 2), np.uint8, None),
+    "separable": _case("gaussian", (70, 30, 3), np.uint8, (1.5, 2)),
+    "weighted row": _case("gaussian", (9, 140), np.float32, (0, 9), "constant"),
+    "heights": _case("erode", (20, 40), np.uint16, vc.disk(4), "ignore", heights=np.eye(9)),
+    "small volume": _case("median", (3, 10, 132), np.uint8, (3, 3, 3), "constant", ndim=3),
+    "ball": _case("erode", (3, 9, 20), np.int16, vc.ball(2), "ignore", ndim=3),
+    "histogram": _case("median", (90, 14), np.uint8, (9, 7)),
+    "histogram by bytes": _case("median", (5, 140), np.float16, (1, 51), "wrap"),
+    "packed mask": _case("dilate", (130, 40), bool, vc.disk(3), "ignore"),
     "strided copy": _case("erode", (9, 11), np.int16, (2, 2), "mirror", "strided"),
 }
 

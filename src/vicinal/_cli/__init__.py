@@ -57,7 +57,9 @@ def _apply(options: argparse.Namespace) -> None:
 
     picture = _files.read(options.input)
     pixel_type(picture.pixels.dtype, str(options.input))
-    axes = picture.find_axes(options.axes)
+    if len(set(letters := options.axes.lower())) < len(letters):
+        raise ValueError(f"--axes names an axis twice: {options.axes}")
+    axes = dict(zip(letters, picture.find_axes(letters), strict=True))
     for step in chain:
         pixels = step.run(
             picture.pixels, axes, options.device, dtype if step is chain[-1] else None

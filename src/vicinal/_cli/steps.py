@@ -6,28 +6,49 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._compiler.ir import Type
 from vicinal._files.grids import parse_number, read_grid
-from vicinal._filters import boxes, footprints, integrals, linear, morphology
+from vicinal._filters import (
+    boxes,
+    derivatives,
+    footprints,
+    integrals,
+    linear,
+    morphology,
+    ranks,
+    relief,
+    smoothing,
+    spread,
+)
 
 HELP = """\
 steps:
+  gaussian:SIGMA                     also order=1x0 and truncate=4
+  unsharp:SIGMA,amount=1.5
+  difference_of_gaussians:SIGMA,high=SIGMA
+  sobel:x  scharr:y  laplacian
   correlate:FILE  convolve:FILE      weights from a .csv, .txt or .npy file
-  box_mean:SIZE   box_sum:SIZE       SIZE is 15, or 15x3 for rows by columns
-  erode:SHAPE     dilate:SHAPE       SHAPE is a SIZE, a FILE, disk=7, ball=3,
-  opening:SHAPE   closing:SHAPE        diamond=2 or line=15,angle=45
+  separable:FILE                     a row of weights for each axis, or one for all
+  box_mean:SIZE   box_sum:SIZE       box_mean also takes rounding=trunc
+  local_variance:SIZE  local_std:SIZE
+  sauvola:SIZE                       the threshold at each pixel; also k=0.2 and r=128
+  integral                           also pad=true
+  median:SHAPE  percentile:SHAPE,q=90  rank:SHAPE,rank=2
+  erode:SHAPE     dilate:SHAPE       also heights=FILE; these seven take iterations=2
+  opening:SHAPE   closing:SHAPE
   white_tophat:SHAPE  black_tophat:SHAPE  morphological_gradient:SHAPE
-  integral
+  rolling_ball:RADIUS                the background
   threshold:LEVEL                    x > LEVEL; written as 0 and 255 to PNG and JPEG
 
-options follow after commas, as in box_mean:5,mode=constant,cval=255:
+SIZE, SIGMA and RADIUS are one number, or one for each axis: 15x3 is rows by columns.
+SHAPE is a SIZE, a FILE, disk=7, ball=3, diamond=2 or line=15,angle=45.
+Options follow after commas, as in box_mean:5,mode=constant,cval=255:
   mode=reflect|mirror|nearest|wrap|constant|ignore  cval=0  anchor=0x2
-  rounding=trunc (box_mean)  iterations=2 (morphology)  pad=true (integral)
 """
 
 _MOST_STEPS = 1000
@@ -52,6 +73,11 @@ def _size_or_grid(text: str) -> Any:
     return _per_axis(text) if re.fullmatch(r"[-+\d.,xX×]+", text) else _grid(text)
 
 
+def _lines(text: str) -> NDArray[Any]:
+    grid = _grid(text)
+    return grid.ravel() if 1 in grid.shape else grid
+
+
 def _threshold(image: NDArray[Any], level: float, *, dtype: Type | None, **_: Any) -> NDArray[Any]:
     with np.errstate(over="ignore"):
         return np.asarray(image > level, dtype)
@@ -63,65 +89,94 @@ _SHAPES: Mapping[str, Callable[..., NDArray[np.bool_]]] = {
     "diamond": footprints.diamond,
     "line": footprints.line,
 }
-_WINDOW: Mapping[str, Callable[[str], Any]] = {
-    "mode": str,
-    "cval": parse_number,
-    "anchor": _per_axis,
-}
+_Options: TypeAlias = Mapping[str, Callable[[str], Any]]
+_BORDER: _Options = {"mode": str, "cval": parse_number}
+_WINDOW: _Options = {**_BORDER, "anchor": _per_axis}
+_BLUR: _Options = {**_BORDER, "truncate": parse_number}
+_FOOTPRINT: _Options = {**_WINDOW, "angle": parse_number, **dict.fromkeys(_SHAPES, _per_axis)}
+_MORPHOLOGY: _Options = {**_FOOTPRINT, "iterations": parse_number}
 
 
 class _Grammar(NamedTuple):
     function: Callable[..., NDArray[Any]]
     argument: Callable[[str], Any] | None
-    example: str
-    options: Mapping[str, Callable[[str], Any]]
+    example: str  # with every option that is required, after a comma
+    options: _Options
 
 
-_MORPHOLOGY = {**_WINDOW, "iterations": parse_number, "angle": parse_number}
-_MORPHOLOGY |= dict.fromkeys(_SHAPES, _per_axis)
+def _steps(
+    functions: Sequence[Callable[..., Any]],
+    argument: Callable[[str], Any] | None,
+    example: str,
+    options: _Options,
+    **own: Callable[[str], Any],
+) -> dict[str, _Grammar]:
+    return {
+        function.__name__.lstrip("_"): _Grammar(function, argument, example, {**options, **own})
+        for function in functions
+    }
+
+
+_COMPOUNDS = [
+    morphology.opening,
+    morphology.closing,
+    morphology.white_tophat,
+    morphology.black_tophat,
+    morphology.morphological_gradient,
+]
 _GRAMMARS = {
-    "correlate": _Grammar(linear.correlate, _grid, "kernel.csv", _WINDOW),
-    "convolve": _Grammar(linear.convolve, _grid, "kernel.csv", _WINDOW),
-    "box_sum": _Grammar(boxes.box_sum, _per_axis, "15x3", _WINDOW),
-    "box_mean": _Grammar(boxes.box_mean, _per_axis, "15x3", {**_WINDOW, "rounding": str}),
-    "integral": _Grammar(integrals.integral, None, "", {"pad": _truth}),
-    **{
-        function.__name__: _Grammar(function, _size_or_grid, "disk=7", _MORPHOLOGY)
-        for function in (
-            morphology.erode,
-            morphology.dilate,
-            morphology.opening,
-            morphology.closing,
-            morphology.white_tophat,
-            morphology.black_tophat,
-            morphology.morphological_gradient,
-        )
-    },
-    "threshold": _Grammar(_threshold, parse_number, "40", {}),
+    **_steps([smoothing.gaussian], _per_axis, "2", _BLUR, order=_per_axis),
+    **_steps([smoothing.unsharp], _per_axis, "2,amount=1.5", _BLUR, amount=parse_number),
+    **_steps([smoothing.difference_of_gaussians], _per_axis, "1,high=3", _BLUR, high=_per_axis),
+    **_steps([derivatives.sobel, derivatives.scharr], str.lower, "x", _BORDER),
+    **_steps([derivatives.laplacian], None, "", _BORDER),
+    **_steps([linear.correlate, linear.convolve], _grid, "kernel.csv", _WINDOW),
+    **_steps([linear.separable], _lines, "kernel.csv", _WINDOW),
+    **_steps([boxes.box_mean], _per_axis, "15x3", _WINDOW, rounding=str),
+    **_steps([boxes.box_sum, spread.local_variance, spread.local_std], _per_axis, "15x3", _WINDOW),
+    **_steps([spread.sauvola], _per_axis, "25", _WINDOW, k=parse_number, r=parse_number),
+    **_steps([integrals.integral], None, "", {}, pad=_truth),
+    **_steps([ranks.median], _size_or_grid, "3", _FOOTPRINT),
+    **_steps([ranks.percentile], _size_or_grid, "5,q=90", _FOOTPRINT, q=parse_number),
+    **_steps([ranks.rank], _size_or_grid, "5,rank=2", _FOOTPRINT, rank=parse_number),
+    **_steps(
+        [morphology.erode, morphology.dilate], _size_or_grid, "disk=7", _MORPHOLOGY, heights=_grid
+    ),
+    **_steps(_COMPOUNDS, _size_or_grid, "disk=7", _MORPHOLOGY),
+    **_steps([relief.rolling_ball], _per_axis, "50", _BORDER),
+    **_steps([_threshold], parse_number, "40", {}),
 }
 
 
 @dataclass(frozen=True, eq=False)
 class Step:
     text: str
-    function: Callable[..., NDArray[Any]]
+    grammar: _Grammar
     arguments: Sequence[Any]
     options: Mapping[str, Any]
 
     def run(
-        self, image: NDArray[Any], axes: Sequence[int], device: str | None, dtype: Type | None
+        self, image: NDArray[Any], axes: Mapping[str, int], device: str | None, dtype: Type | None
     ) -> NDArray[Any]:
-        for window in self.arguments:
-            count = len(window) if isinstance(window, tuple) else np.ndim(window)
-            if count not in (0, len(axes)):
-                raise ValueError(
-                    f"step {self.text}: its window has {count} axes, but --axes names {len(axes)}"
-                )
-        keywords = {**self.options, "axes": axes, "device": device, "dtype": dtype}
+        """`axes` has the index of each letter that --axes names."""
+        keywords = {**self.options, "axes": (*axes.values(),), "device": device, "dtype": dtype}
         try:
-            return self.function(image, *self.arguments, **keywords)
+            arguments = [self._fitted(argument, axes) for argument in self.arguments]
+            return self.grammar.function(image, *arguments, **keywords)
         except (ValueError, TypeError) as error:
             raise ValueError(f"step {self.text}: {error}") from error
+
+    def _fitted(self, argument: Any, axes: Mapping[str, int]) -> Any:
+        if isinstance(argument, str):
+            if argument not in axes:
+                raise ValueError(f"its axis must be one that --axes names: {', '.join(axes)}")
+            return axes[argument]
+        count = len(argument) if isinstance(argument, tuple) else np.ndim(argument)
+        if self.grammar.argument is _lines:
+            count = len(argument) if count == 2 else 0
+        if count not in (0, len(axes)):
+            raise ValueError(f"its window has {count} axes, but --axes names {len(axes)}")
+        return argument
 
 
 def parse(texts: Sequence[str]) -> list[Step]:
@@ -160,4 +215,7 @@ def _step(text: str) -> Step:
     arguments += [make(options.pop(k), *angle) for k, make in _SHAPES.items() if k in options]
     if grammar.argument and len(arguments) != 1:
         raise ValueError(f"{name} needs one argument, as in {name}:{grammar.example}")
-    return Step(text, grammar.function, arguments, options)
+    for required in re.findall(r",(\w+)=", grammar.example):
+        if required not in options:
+            raise ValueError(f"{name} needs {required}=, as in {name}:{grammar.example}")
+    return Step(text, grammar, arguments, options)

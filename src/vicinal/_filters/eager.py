@@ -7,7 +7,7 @@ import threading
 import warnings
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple, get_type_hints
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -67,7 +67,7 @@ class Filter:
         self, arguments: tuple[Any, ...], keywords: Mapping[str, Any], request: calls.Request
     ) -> _Planned:
         image, out, writes_out, device = request
-        known = sorted(get_type_hints(self.keywords))
+        known = sorted(self.keywords.__annotations__)
         for keyword in keywords.keys() - known:
             raise TypeError(
                 f"{self.name} takes no keyword {keyword!r}, only {', '.join(known)} and its own"

@@ -91,7 +91,7 @@ def by_bits(
         counts = [Variable("below", constant(0, count, lanes)) for _ in first]
         for pixels in window():
             for below, pixel, guess in zip(counts, pixels, guesses, strict=True):
-                below.value = below.value + (pixel < guess).cast(count)
+                below.value = select(pixel < guess, below.value + 1, below.value)
         for each, below, guess in zip(found, counts, guesses, strict=True):
             each.value = select(below.value <= rank, guess, each.value)
     if not has_nan:

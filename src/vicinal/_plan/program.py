@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -17,6 +18,8 @@ from vicinal._kernels.job import Launch, Slot, Table, Workspace
 from vicinal._plan.views import Layout, Order
 
 IMAGE, RESULT = Slot("image"), Slot("result")
+
+_LARGEST_SHARED = 16 << 10  # bytes
 
 _Step: TypeAlias = Callable[[Queue, list[Memory], Any, Any], None]
 
@@ -105,6 +108,16 @@ class Program:
         return memories
 
 
+def _constant(device: Device, content: bytes) -> Memory:
+    return (_shared if len(content) <= _LARGEST_SHARED else _shared.__wrapped__)(device, content)
+
+
+@functools.lru_cache(maxsize=256)
+def _shared(device: Device, content: bytes) -> Memory:
+    """Plans that differ only in their weights upload only those."""
+    return device.constant(np.frombuffer(content, np.uint8))
+
+
 class Recorder:
     """Writes a program. Workspaces whose turn is over lend their memory to later ones."""
 
@@ -148,7 +161,7 @@ class Recorder:
         if isinstance(slot, Table | np.ndarray):
             values = slot.values if isinstance(slot, Table) else slot
             if (content := values.tobytes()) not in self._tables:
-                self._tables[content] = self._new_memory(program.device.constant(values))
+                self._tables[content] = self._new_memory(_constant(program.device, content))
                 program.size += len(content)
             return self._tables[content]
         if slot not in self._slots:

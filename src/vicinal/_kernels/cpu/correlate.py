@@ -95,7 +95,7 @@ def correlate(job: Job, across: Weights | None, weights: Weights, limits: Limits
 
     block, depth, reach = vectors * lanes, height + _ROWS - 1, job.columns.length - job.width
     cost = weights.used.size + (across.used.size if across else 0)
-    strips = Strips.choose(job, limits, type, block, layers * depth, cost)
+    strips = Strips.choose(job, limits, type, block, layers * depth, cost, 0 if across else 4)
     line = row_pitch(strips.width + reach + 2 * block, type)
     pitch = row_pitch(strips.width + block, type) if across else line
     ring_at = SPILL_BYTES + line * type.itemsize

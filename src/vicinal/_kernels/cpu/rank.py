@@ -28,6 +28,7 @@ from vicinal._kernels.numbers import integer
 from vicinal._kernels.ranks import Bins, Histogram, Selection, Slide
 from vicinal._kernels.recipes import Footprint
 
+_LARGEST_NETWORK = 81, 128  # cells: of bytes, and of wider pixels
 _VECTORS = 4  # bisected together
 _LINES = 32  # in a block, beside each other
 
@@ -162,27 +163,32 @@ class HistogramKernel:
 
 
 def rank(job: Job, footprint: Footprint, selection: Selection, limits: Limits) -> list[Launch]:
-    slide, size = Slide.of(footprint.cells), selection.type.itemsize
-    # Rough cycles for a pixel.
-    bisection = 8 * size * slide.size * size / limits.vector_bytes
-    histogram = size * (4 * slide.runs + 40) if size <= 2 else np.inf
-    if histogram < bisection:
-        return [_by_histogram(job, footprint, slide, selection, limits)]
-    return [_by_vectors(job, footprint, slide, selection, limits)]
-
-
-def _by_vectors(
-    job: Job, footprint: Footprint, slide: Slide, selection: Selection, limits: Limits
-) -> Launch:
-    type, (layers, depth, _) = selection.type, footprint.shape
+    type, slide = selection.type, Slide.of(footprint.cells)
     lanes = limits.vector_bytes // type.itemsize
+    kernel: NetworkKernel | BisectionKernel
+    if slide.size <= _LARGEST_NETWORK[type.itemsize > 1]:
+        kernel = NetworkKernel(job.ports, selection, slide.size, lanes)
+        return [_over_ring(kernel, job, footprint, slide, selection, limits)]
+
     count = U8 if slide.size < 256 else ranks.count_type(slide.size)
     count = integer("u", max(count.itemsize, type.itemsize))
-    kernel = (
-        NetworkKernel(job.ports, selection, slide.size, lanes)
-        if slide.size <= 32 * min(type.itemsize, 4)
-        else BisectionKernel(job.ports, type, selection.has_nan, count, lanes)
-    )
+    # Rough cycles for a pixel.
+    bisection = 8 * type.itemsize * slide.size * count.itemsize / limits.vector_bytes
+    if type.itemsize <= 2 and type.itemsize * (2 * slide.runs + 12) < bisection:
+        return [_by_histogram(job, footprint, slide, selection, limits)]
+    kernel = BisectionKernel(job.ports, type, selection.has_nan, count, lanes)
+    return [_over_ring(kernel, job, footprint, slide, selection, limits)]
+
+
+def _over_ring(
+    kernel: NetworkKernel | BisectionKernel,
+    job: Job,
+    footprint: Footprint,
+    slide: Slide,
+    selection: Selection,
+    limits: Limits,
+) -> Launch:
+    type, lanes, (layers, depth, _) = selection.type, kernel.lanes, footprint.shape
     block, reach = _VECTORS * lanes, job.columns.length - job.width
     strips = Strips.choose(job, limits, type, block, layers * depth, 4 * slide.size)
     pitch = row_pitch(strips.width + reach + block, type)

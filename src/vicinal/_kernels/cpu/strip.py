@@ -50,12 +50,15 @@ class Strips:
 
     @classmethod
     def choose(
-        cls, job: Job, limits: Limits, cell: Type, block: int, rows: int, cost: int
+        cls, job: Job, limits: Limits, cell: Type, block: int, rows: int, cost: int, halos: int = 4
     ) -> Strips:
-        """For a kernel that keeps `rows` rows, and reads `cost` entries for each output."""
+        """For a kernel that keeps `rows` rows, and reads `cost` entries for each output.
+
+        A strip is at least `halos` times as wide as its halo, whose work is done twice.
+        """
         rise, reach = job.rows.length - job.height, job.columns.length - job.width
         widest = min(_WIDEST_ROW_BYTES, _RING_BYTES // rows) // cell.itemsize
-        across = ceil_div(job.width, max(widest, 4 * reach, block))
+        across = ceil_div(job.width, max(widest, halos * reach, block))
         work = job.planes * job.height * job.width * cost
         wanted = min(_TASKS_PER_THREAD * limits.cores, ceil_div(work, _LEAST_TASK))
         needed = min(limits.cores, wanted)

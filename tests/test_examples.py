@@ -1,0 +1,57 @@
+"""Each job in examples/ against the same job in SciPy and scikit-image."""
+
+import documents
+import jobs
+import microscopy
+import numpy as np
+import pytest
+import remote_sensing
+import training
+from harness import library
+from numpy.testing import assert_allclose, assert_array_equal
+
+
+@pytest.fixture(autouse=True)
+def _on_each_device(device, monkeypatch):
+    monkeypatch.setenv("VICINAL_DEVICE", device)
+
+
+def _assert_nearly_same_mask(mask, expected):
+    """A pixel right on a threshold may fall either way, since the peers sum in float64."""
+    assert 0.003 < expected.mean() < 0.5
+    assert (mask != expected).sum() <= expected.sum() / 200
+
+
+def test_microscopy():
+    stack = microscopy.load((14, 72, 72))
+    (*greys, mask), (*expected, expected_mask) = (
+        microscopy.find_nuclei(stack),
+        jobs.find_nuclei(stack),
+    )
+    assert_allclose(np.array(greys, int), expected, atol=1)
+    _assert_nearly_same_mask(mask, expected_mask)
+
+
+def test_documents():
+    page = documents.load()
+    (flat, *masks), (expected, *expected_masks) = documents.read_page(page), jobs.read_page(page)
+    assert_allclose(flat.astype(int), expected, atol=1)
+    for mask, expected_mask in zip(masks, expected_masks, strict=True):
+        _assert_nearly_same_mask(mask, expected_mask)
+
+
+def test_remote_sensing():
+    scene, clouds = remote_sensing.load()
+    near_cloud, smooth = remote_sensing.smooth_around_holes(scene, clouds)
+    expected_near, expected = jobs.smooth_around_holes(scene, clouds)
+    assert_array_equal(near_cloud, expected_near)
+    assert_array_equal(np.isnan(smooth[0]), near_cloud)  # every stripe is filled
+    assert_allclose(smooth, expected, rtol=1e-5)
+
+
+def test_training(device):
+    batch = training.load(4, 64)
+    held = library("torch").from_numpy(batch).cuda() if device == "cuda" else batch
+    for sigma in training.SIGMAS[:4]:
+        results = [r.cpu() if device == "cuda" else r for r in training.augment(held, sigma)]
+        assert_allclose(np.stack(results), jobs.augment(batch, sigma), atol=1e-5)
