@@ -37,9 +37,10 @@ SAMPLE = {
     "heights": _case("erode", (20, 40), np.uint16, vc.disk(4), "ignore", heights=np.eye(9)),
     "small volume": _case("median", (3, 10, 132), np.uint8, (3, 3, 3), "constant", ndim=3),
     "ball": _case("erode", (3, 9, 20), np.int16, vc.ball(2), "ignore", ndim=3),
-    "histogram": _case("median", (90, 14), np.uint8, (9, 7)),
+    "bisection": _case("median", (9, 20), np.int8, (8, 7)),
+    "histogram": _case("median", (100, 6), np.uint8, (17, 3)),
     "histogram by bytes": _case("median", (5, 140), np.float16, (1, 51), "wrap"),
-    "packed mask": _case("dilate", (130, 40), bool, vc.disk(3), "ignore"),
+    "packed mask": _case("dilate", (520, 280), bool, vc.disk(3), "ignore"),
     "strided copy": _case("erode", (9, 11), np.int16, (2, 2), "mirror", "strided"),
 }
 

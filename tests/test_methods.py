@@ -10,6 +10,7 @@ from checks import assert_same_bits
 import vicinal as vc
 from vicinal._compiler.build import build
 from vicinal._filters import eager
+from vicinal._kernels import schedules
 from vicinal._plan import lower, program
 
 
@@ -35,7 +36,7 @@ def _check(device, name, image, window, *arguments, mode="reflect", cval=0, **ke
     [
         (np.uint8, (70, 140), np.ones((45, 45)), "constant"),
         (np.int8, (150, 9, 3), np.ones((401, 1)), "wrap"),
-        (np.uint16, (40, 150, 2), vc.disk(17), "mirror"),
+        (np.uint16, (30, 90, 2), vc.disk(28), "mirror"),
         (np.int16, (300, 20), np.ones((121, 5)), "nearest"),
         (np.float16, (5, 700), np.ones((1, 301)), "reflect"),
         (np.uint16, (5, 6, 30), np.ones((3, 5, 81)), "constant"),
@@ -48,8 +49,9 @@ def test_a_large_rank_slides_a_histogram(device, kernels, rng, dtype, shape, foo
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.int64])
-def test_a_large_rank_of_wide_pixels(device, rng, dtype):
-    _check(device, "median", pixels(rng, (150, 70), dtype), vc.disk(7))
+@pytest.mark.parametrize("footprint", [vc.disk(7), np.ones((2, 150))], ids=["disk", "long"])
+def test_a_large_rank_of_wide_pixels(device, rng, dtype, footprint):
+    _check(device, "median", pixels(rng, (70, 300), dtype), footprint)
 
 
 def test_a_rank_counts_past_16_bits(device):
@@ -63,12 +65,15 @@ def test_a_rank_counts_past_16_bits(device):
     [
         ("erode", (333, 150), vc.disk(6), "ignore"),
         ("dilate", (400, 70, 3), vc.line(31, 20), "wrap"),
-        ("white_tophat", (300, 2100), (33, 41), "constant"),
+        ("white_tophat", (300, 2100), (33, 71), "constant"),
         ("closing", (70, 12, 40), vc.ball(3), "mirror"),
         ("dilate", (90, 5, 40), vc.diamond(3)[None], "ignore"),
     ],
 )
-def test_a_mask_is_packed_into_bits(device, kernels, rng, name, shape, footprint, mode):
+def test_a_mask_is_packed_into_bits(
+    device, kernels, monkeypatch, rng, name, shape, footprint, mode
+):
+    monkeypatch.setattr(schedules, "_LEAST_PACKED_WORK", 0)
     mask = (rng.random(shape) < 0.003) ^ (name in ("erode", "white_tophat"))
     _check(device, name, mask, footprint, mode=mode, cval=1)
     assert "pack" in [kernel.name for kernel in kernels]

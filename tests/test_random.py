@@ -7,6 +7,7 @@ import draws
 import pytest
 
 from vicinal._filters import eager
+from vicinal._kernels import schedules
 from vicinal._kernels.cpu import integral, strip
 from vicinal._plan import tiles
 
@@ -29,6 +30,7 @@ def _tiny_tiles(monkeypatch):
         (tiles, "_WORK_PER_CORE", 2000),
         (strip, "_LEAST_TASK", 16),
         (strip, "_WIDEST_ROW_BYTES", 64),
+        (schedules, "_LEAST_PACKED_WORK", 0),
         (integral, "_LEAST_BAND", 8),
         (integral, "_CACHED_BYTES", 0),
     ]:

@@ -94,7 +94,8 @@ class Fold(Stencil):
 
     @property
     def cost(self) -> int:
-        return self.footprint.cost
+        is_packed = self.operation in ("all", "any")
+        return self.footprint.cost // 8 + 4 if is_packed else self.footprint.cost
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -126,7 +127,9 @@ class Rank(Stencil):
     @functools.cached_property
     def cost(self) -> int:
         slide = Slide.of(self.footprint.cells.reshape(1, -1, self.window.shape[-1]))
-        return 8 * (slide.size if self.dtype.itemsize > 2 else min(slide.size, 64 * slide.runs))
+        size = self.dtype.itemsize
+        cells = slide.size if size > 2 else min(slide.size, 32 * slide.runs // size)
+        return 3 * cells * (size if slide.size > 128 else 1)  # a bisection takes each bit in turn
 
 
 class Integral(Stencil):

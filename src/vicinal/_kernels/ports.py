@@ -5,12 +5,13 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 
-from vicinal._compiler.ir import I64, Type
+from vicinal._compiler.ir import BOOL, I64, Type
 from vicinal._compiler.language import (
     Pointer,
     Value,
     Variable,
     buffer,
+    constant,
     minimum,
     named,
     parameter,
@@ -76,10 +77,15 @@ class Source:
 class Layer(Source):
     """The plane that one layer of a window reads, which may lie past the edge."""
 
-    def __init__(self, ports: Ports, position: Value, cell: Type) -> None:
+    def __init__(
+        self, ports: Ports, position: Value, cell: Type, *, is_plain: bool = False
+    ) -> None:
+        """`is_plain` says that it never does, which the smallest kernels gain from knowing."""
         super().__init__(ports, position, cell)
         self.layers = Axis("layer", position.type)
-        self._plane, self._outside = self.layers.locate(position)
+        self._outside = constant(False, BOOL)
+        if not is_plain:
+            self._plane, self._outside = self.layers.locate(position)
 
     def holds(self, top: Value, left: Value, rows: Value | int, columns: Value | int) -> Value:
         """Whether all positions of a rectangle lie where they seem to."""

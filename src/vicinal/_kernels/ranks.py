@@ -79,15 +79,19 @@ def count_type(cells: int) -> Type:
 
 
 def by_bits(
-    window: Callable[[], Iterator[list[Value]]], first: list[Value], count: Type, has_nan: bool
+    window: Callable[[], Iterator[list[Value]]],
+    first: list[Value],
+    type: Type,
+    count: Type,
+    has_nan: bool,
 ) -> list[Value]:
-    """Bisects the type's range. `window()` loops over the taps, and `first` is any one of them."""
-    type, lanes = first[0].type, first[0].lanes
-    unsigned, rank = integer("u", type.itemsize), parameter("rank", count)
-    found = [Variable("found", constant(bounds(type)[0], type, lanes)) for _ in first]
+    """Bisects the range of `type`. `window()` loops over the taps, and `first` is any of them."""
+    held, lanes = first[0].type, first[0].lanes
+    unsigned, rank = integer("u", held.itemsize), parameter("rank", count)
+    found = [Variable("found", constant(bounds(type)[0], held, lanes)) for _ in first]
     for done in loop(0, 8 * type.itemsize, name="bit"):
         step = constant(1, unsigned) << (8 * type.itemsize - 1 - done).cast(unsigned)
-        guesses = [(each.value.bitcast(unsigned) + step).bitcast(type) for each in found]
+        guesses = [(each.value.bitcast(unsigned) + step).bitcast(held) for each in found]
         counts = [Variable("below", constant(0, count, lanes)) for _ in first]
         for pixels in window():
             for below, pixel, guess in zip(counts, pixels, guesses, strict=True):
@@ -175,16 +179,19 @@ class Histogram:
         self._below = Variable("below", constant(0, I32))  # keys before that block
         self._nans = Variable("nans", constant(0, I32))
 
-    def fill(self, step: Value) -> None:
-        self._count(step, 0, self._size, 1)
+    def slide(self, first: Value, stop: Value, stride: Index) -> Iterator[Value]:
+        """A loop over steps, at each of which the histogram is that of the window."""
+        middle = self._size + self._runs
+        self._count(first, 0, self._size, 1)
+        for step in loop(first, stop, stride, name="step"):
+            with when(step > first):
+                self._count(step, middle, middle + self._runs, -1)
+                self._count(step, self._size, middle, 1)
+            yield step
 
     def empty(self, step: Value) -> None:
+        """From the last step. It is quicker than clearing many bins."""
         self._count(step, 0, self._size, -1)
-
-    def slide_to(self, step: Value) -> None:
-        middle = self._size + self._runs
-        self._count(step, middle, middle + self._runs, -1)
-        self._count(step, self._size, middle, 1)
 
     def _key(self, digit: Value) -> Value:
         return self._prefix | (digit.cast(self._bins.key) << self._shift)

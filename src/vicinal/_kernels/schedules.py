@@ -28,7 +28,7 @@ from vicinal._kernels.taps import Weights
 
 MOST_SCANNED_CHANNELS = 4  # an integral keeps a running sum for each in registers
 
-_LEAST_PACKED_COST = 14
+_LEAST_PACKED_WORK = 1 << 22  # table entries; with fewer, two more launches cost more
 
 # Whether one pass can do the rows and the columns of a window, on an image of a given height,
 # number of channels and type.
@@ -44,6 +44,7 @@ class Schedules(NamedTuple):
     integral: Callable[[Job, Type, Scan, Limits], list[Launch]]
     rank: Callable[[Job, Footprint, Selection, Limits], list[Launch]]
     word: Type  # that masks are packed into
+    least_packed_cost: int  # of a footprint
     pack: Callable[[Packing, Job, Limits], Launch]
     unpack: Callable[[Packing, Job, Limits], Launch]
 
@@ -52,8 +53,11 @@ class Schedules(NamedTuple):
     ) -> list[Launch]:
         """Of pixels that are 0 or 1. They are packed, unless the window or the image is small."""
         packing = Packing.choose(job, self.word)
-        is_small = 2 * math.prod(packing.input_shape) > job.planes * job.height * job.width
-        if is_small or footprint.cost < _LEAST_PACKED_COST:
+        pixels = job.planes * job.height * job.width
+        is_small = pixels < max(
+            2 * math.prod(packing.input_shape), _LEAST_PACKED_WORK // footprint.cost
+        )
+        if is_small or footprint.cost < self.least_packed_cost:
             return self.fold(job, operation, footprint, type, type, limits)
         first, packed, last = packing.jobs()
         (fold,) = self.fold(packed, operation, footprint, self.word, self.word, limits)
@@ -72,6 +76,7 @@ _CPU = Schedules(
     cpu_integral.integral,
     cpu_rank.rank,
     cpu_packing.WORD,
+    cpu_packing.LEAST_COST,
     cpu_packing.pack,
     cpu_packing.unpack,
 )
@@ -83,6 +88,7 @@ _GPU = Schedules(
     gpu_integral.integral,
     gpu_rank.rank,
     gpu_packing.WORD,
+    gpu_packing.LEAST_COST,
     gpu_packing.pack,
     gpu_packing.unpack,
 )

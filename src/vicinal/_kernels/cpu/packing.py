@@ -13,6 +13,7 @@ from vicinal._kernels.packing import Packing
 from vicinal._kernels.ports import Source
 
 WORD = U8
+LEAST_COST = 14  # of a footprint that gains
 
 _WIDTH, _TASK = 8 << 10, 256 << 10  # pixels
 

@@ -86,7 +86,7 @@ class BisectionKernel:
         def window() -> Iterator[list[Value]]:
             return map(pixels, loop(0, size, name="tap"))
 
-        return ranks.by_bits(window, pixels(0), self.count, self.has_nan)
+        return ranks.by_bits(window, pixels(0), self.type, self.count, self.has_nan)
 
 
 def _rows(strip: Strip, type: Type) -> Iterator[tuple[Value, Ring]]:
@@ -154,10 +154,7 @@ class HistogramKernel:
 
         nothing = constant(0, self.bins.key)
         histogram = Histogram(self.bins, counters.__add__, read, nothing, nothing)
-        histogram.fill(first)
-        for place in loop(first, end, step, name="place"):
-            with when(place > first):
-                histogram.slide_to(place)
+        for place in histogram.slide(first, end, step):
             found[place] = ranks.from_unsigned(histogram.search(), self.type)
         histogram.empty(end - 1 - (end - 1 - first) % step)
 

@@ -1,4 +1,7 @@
-"""Bool pixels into the bits of words and out again, on the GPU. See `Packing`."""
+"""Bool pixels into the bits of words and out again, on the GPU. See `Packing`.
+
+A thread has a few neighbouring words, and moves their pixels at once where those are aligned.
+"""
 
 from __future__ import annotations
 
@@ -8,31 +11,42 @@ from vicinal._compiler.ir import I32, U8, U32
 from vicinal._compiler.language import (
     Value,
     Variable,
+    assign,
     constant,
     group_id,
     loop,
+    maximum,
     minimum,
+    otherwise,
     parameter,
+    select,
     thread_id,
     when,
 )
 from vicinal._devices import Limits
+from vicinal._kernels.gpu.tile import PACK, has_packed_stores
 from vicinal._kernels.gpu.tiling import group_size
 from vicinal._kernels.job import Job, Launch, Ports, ceil_div
 from vicinal._kernels.packing import Packing
 from vicinal._kernels.ports import Layer, Source, Target
 
 WORD = U32
+LEAST_COST = 19  # of a footprint that gains
 
-_COLUMNS = 8  # of a thread, so that it has as many loads in flight
+_BANDS = 4  # loaded together, to cover the latency of memory
 
 
-def _place(threads: int) -> tuple[Value, Value, list[Value]]:
-    """A thread's plane, row and columns. All use the grid's first axis, which is the long one."""
-    groups = (parameter("width", I32) + (threads * _COLUMNS - 1)) // (threads * _COLUMNS)
-    row, left = group_id(0) // groups, group_id(0) % groups * (threads * _COLUMNS) + thread_id()
-    rows = parameter("grid_rows", I32)
-    return row // rows, row % rows, [left + i * threads for i in range(_COLUMNS)]
+def _place(threads: int) -> tuple[Value, Value, Value]:
+    """A thread's plane, row and first column."""
+    index, packs, rows = (
+        group_id(0) * threads + thread_id(),
+        *(parameter(n, I32) for n in ("packs", "grid_rows")),
+    )
+    return index // packs // rows, index // packs % rows, index % packs * PACK
+
+
+def _band(plane: Value, y: Value, band: Value) -> tuple[Value, Value]:
+    return plane + band * parameter("plane_step", I32), y + band * parameter("row_step", I32)
 
 
 @dataclass(frozen=True)
@@ -42,58 +56,77 @@ class PackKernel:
     name = "pack"
 
     def write(self) -> None:
-        plane, y, xs = _place(self.threads)
-        words = [Variable("word", constant(0, WORD)) for _ in xs]
-        for band in loop(0, parameter("bits", I32), name="band"):
-            source = Layer(self.ports, plane + band * parameter("plane_step", I32), U8)
-            pixels = source.gather([y + band * parameter("row_step", I32)], xs)
-            for word, pixel in zip(words, pixels, strict=True):
-                word.value = word.value | (pixel.cast(WORD) << band.cast(WORD))
-        target = Target(self.ports, plane, y, WORD)
-        for x, word in zip(xs, words, strict=True):
-            with when(x < parameter("width", I32)):
-                target.store_packed(x, [word.value])
+        plane, y, x = _place(self.threads)
+        x -= parameter("shift", I32)
+        words = [Variable("word", constant(0, WORD)) for _ in range(PACK)]
+        with when(plane < parameter("grid_planes", I32)):
+            for first in loop(0, parameter("bits", I32), _BANDS, name="band"):
+                bands = [first + i for i in range(_BANDS)]
+                pixels = self._read([_band(plane, y, band) for band in bands], x)
+                for index, pixel in enumerate(pixels):
+                    word, band = words[index % PACK], bands[index // PACK]
+                    word.value = word.value | (pixel.cast(WORD) << band.cast(WORD))
+            target = Target(self.ports, plane, y, WORD)
+            for i, word in enumerate(words):
+                with when((x + i >= 0) & (x + i < parameter("width", I32))):
+                    target.store_packed(x + i, [word.value])
+
+    def _read(self, places: list[tuple[Value, Value]], x: Value) -> list[Value]:
+        layers = [(Layer(self.ports, plane, U8), y) for plane, y in places]
+        source = layers[0][0]
+        pixels = [Variable("pixel", source.fill) for _ in range(len(places) * PACK)]
+        with when(source.columns.holds(x, PACK) & parameter("is_aligned", I32).differs(0)):
+            rows = [(layer, *layer.locate_row(y)) for layer, y in layers]
+            packs = [((layer.row(y) + x).load_packed(PACK), outside) for layer, y, outside in rows]
+            assign(pixels, [select(o, source.fill, source.finish(v)) for p, o in packs for v in p])
+        with otherwise():
+            xs = [maximum(x + i, 0) for i in range(PACK)]
+            assign(pixels, [pixel for layer, y in layers for pixel in layer.gather([y], xs)])
+        return [pixel.value for pixel in pixels]
 
 
 @dataclass(frozen=True)
 class UnpackKernel:
     ports: Ports
     threads: int
+    step: int  # pixels in a store
 
     @property
     def name(self) -> str:
         return f"unpack_{self.ports.label}"
 
     def write(self) -> None:
-        (first, top, xs), width = _place(self.threads), parameter("width", I32)
-        words = [Source(self.ports, first, WORD).row(top)[minimum(x, width - 1)] for x in xs]
-        for band in loop(0, parameter("bits", I32), name="band"):
-            plane = first + band * parameter("plane_step", I32)
-            y = top + band * parameter("row_step", I32)
-            with when((plane < parameter("planes", I32)) & (y < parameter("height", I32))):
-                target = Target(self.ports, plane, y, U8)
-                for x, word in zip(xs, words, strict=True):
-                    with when(x < width):
-                        target.store_packed(x, [(word >> band.cast(WORD)) & 1])
+        (first, top, x), width = _place(self.threads), parameter("width", I32)
+        with when(first < parameter("grid_planes", I32)):
+            row = Source(self.ports, first, WORD).row(top)
+            words = [row[minimum(x + i, width - 1)] for i in range(PACK)]
+            for band in loop(0, parameter("bits", I32), name="band"):
+                plane, y = _band(first, top, band)
+                with when((plane < parameter("planes", I32)) & (y < parameter("height", I32))):
+                    target = Target(self.ports, plane, y, U8)
+                    pixels = [(word >> band.cast(WORD)) & 1 for word in words]
+                    for i in range(0, PACK, self.step):
+                        with when(x + i < width):
+                            target.store_packed(x + i, pixels[i : i + self.step])
 
 
 def _launch(
-    kernel: type[PackKernel | UnpackKernel],
-    packing: Packing,
-    job: Job,
-    shape: tuple[int, int, int],
-    limits: Limits,
+    kernel: PackKernel | UnpackKernel, packing: Packing, job: Job, shape: tuple[int, int, int]
 ) -> Launch:
     planes, rows, width = shape
-    threads = min(group_size(limits), 64 if width < 2048 else 128)
-    grid = planes * rows * ceil_div(width, threads * _COLUMNS), 1, 1
-    arguments = job.arguments() | packing.arguments() | {"grid_rows": rows}
-    return Launch(kernel(job.ports, threads), grid, arguments)
+    packs = ceil_div(width, PACK)
+    arguments = job.arguments() | packing.arguments()
+    arguments |= {"grid_planes": planes, "grid_rows": rows, "packs": packs}
+    return Launch(kernel, (ceil_div(planes * rows * packs, kernel.threads), 1, 1), arguments)
 
 
 def pack(packing: Packing, job: Job, limits: Limits) -> Launch:
-    return _launch(PackKernel, packing, job, packing.input_shape, limits)
+    shift, kernel = job.source.offset % PACK, PackKernel(job.ports, group_size(limits))
+    launch = _launch(kernel, packing, job, (job.planes, job.height, job.width + shift))
+    launch.arguments.update(shift=shift, is_aligned=job.source.is_aligned(PACK, -shift))
+    return launch
 
 
 def unpack(packing: Packing, job: Job, limits: Limits) -> Launch:
-    return _launch(UnpackKernel, packing, job, packing.output_shape, limits)
+    kernel = UnpackKernel(job.ports, group_size(limits), PACK if has_packed_stores(job) else 1)
+    return _launch(kernel, packing, job, packing.output_shape)

@@ -24,7 +24,7 @@ from vicinal._compiler.language import (
     when,
 )
 from vicinal._kernels.gpu.tiling import Tiling
-from vicinal._kernels.job import Ports, ceil_div
+from vicinal._kernels.job import Job, Planes, Ports, ceil_div
 from vicinal._kernels.ports import Layer, Target
 
 PACK = 4  # elements in a packed access
@@ -46,9 +46,22 @@ def record(table: str, index: Value, count: int) -> list[Value]:
     return [(buffer(table, I32) + index * count)[i] for i in range(count)]
 
 
+def has_packed_stores(job: Job) -> bool:
+    """Whether every row that the store function touches is whole packs."""
+    operands = [operand for step in job.ports.store for operand in step.operands]
+    stacks = [job.target] + [
+        planes
+        for planes, operand in zip(job.operands, operands, strict=True)
+        if isinstance(planes, Planes) and operand.varies == "by pixel"
+    ]
+    return job.width % PACK == 0 and all(planes.is_aligned(PACK) for planes in stacks)
+
+
 class Tile:
-    def __init__(self, ports: Ports, tiling: Tiling, cell: Type, slack: int = 0) -> None:
-        self._ports, self._tiling, self._cell = ports, tiling, cell
+    def __init__(
+        self, ports: Ports, tiling: Tiling, cell: Type, slack: int = 0, is_layered: bool = True
+    ) -> None:
+        self._ports, self._tiling, self._cell, self._is_layered = ports, tiling, cell, is_layered
         self.cells = local("tile", cell, tiling.pitch * tiling.depth + slack)
         self.left = named("left", group_id(0) * tiling.width)
         self.top = named("top", group_id(1) * tiling.height)
@@ -56,9 +69,12 @@ class Tile:
         self.x = named("x", thread_id() & (tiling.across - 1))
         self.y = named("y", thread_id() >> (tiling.across.bit_length() - 1))
 
+    def _layer(self, index: Index) -> Layer:
+        return Layer(self._ports, self.plane + index, self._cell, is_plain=not self._is_layered)
+
     def stage(self, piece: Piece, into: Pointer) -> None:
         """Load a rectangle of input positions."""
-        source = Layer(self._ports, self.plane + piece.layer, self._cell)
+        source = self._layer(piece.layer)
         top, left = self.top + piece.top, self.left + piece.left
         self._stage(source, piece, into, source.holds(top, left, piece.rows, piece.columns))
 
@@ -92,7 +108,7 @@ class Tile:
 
     def stage_packed(self, layer: int, columns: int, into: Pointer, shift: int) -> None:
         """`stage` for the tile's own halo, where `shift` aligns it with the source's packs."""
-        tiling, source = self._tiling, Layer(self._ports, self.plane + layer, self._cell)
+        tiling, source = self._tiling, self._layer(layer)
         rows, packs = tiling.depth, ceil_div(shift + columns, PACK)
         with when(source.holds(self.top, self.left - shift, rows, packs * PACK)):
             loaded = []

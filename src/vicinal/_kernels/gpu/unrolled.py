@@ -19,9 +19,9 @@ from vicinal._compiler.language import (
     when,
 )
 from vicinal._devices import Limits
-from vicinal._kernels.gpu.tile import PACK, Piece, Tile
+from vicinal._kernels.gpu.tile import PACK, Piece, Tile, has_packed_stores
 from vicinal._kernels.gpu.tiling import WARP, Tiling, group_size, local_cells
-from vicinal._kernels.job import Job, Launch, Planes, Ports, round_up
+from vicinal._kernels.job import Job, Launch, Ports, round_up
 from vicinal._kernels.numbers import register_type
 
 Image: TypeAlias = Callable[[int, int], Value]  # by row and element, from a thread's corner
@@ -59,6 +59,7 @@ class UnrolledKernel:
     shift: int
     packed_loads: bool
     packed_stores: bool
+    is_layered: bool
 
     @property
     def name(self) -> str:
@@ -71,7 +72,7 @@ class UnrolledKernel:
     def write(self) -> None:
         tiling, shift = self.tiling, self.shift
         starts = [layer * tiling.pitch * tiling.depth for layer in range(self.window[0])]
-        tile = Tile(self.ports, tiling, register_type(self.result), slack=starts[-1])
+        tile = Tile(self.ports, tiling, register_type(self.result), starts[-1], self.is_layered)
         columns = tiling.width + (self.window[2] - 1) * self.channels
         for layer, start in enumerate(starts):
             if self.packed_loads:
@@ -135,13 +136,6 @@ def launch(
 ) -> Launch:
     shift = job.source.offset % PACK
     packed_loads = job.source.is_aligned(PACK, -shift)
-    operands = [o for step in job.ports.store for o in step.operands]
-    written = [job.target] + [
-        planes
-        for planes, operand in zip(job.operands, operands, strict=True)
-        if isinstance(planes, Planes) and operand.varies == "by pixel"
-    ]
-    packed_stores = job.width % PACK == 0 and all(planes.is_aligned(PACK) for planes in written)
     kernel = UnrolledKernel(
         title,
         job.ports,
@@ -152,6 +146,7 @@ def launch(
         *stencils,
         shift if packed_loads else 0,
         packed_loads,
-        packed_stores,
+        has_packed_stores(job),
+        job.layers.length > job.planes or len(job.layers.margins) > 0,
     )
     return Launch(kernel, tiling.grid(job), job.arguments() | arguments)
