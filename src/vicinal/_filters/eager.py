@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import pickle
 import threading
 import warnings
@@ -20,6 +21,7 @@ from vicinal._plan import Layout, Program, best_device, plan
 
 _CACHE_BYTES = 32 << 20
 _MOST_PROGRAMS = 256
+_SIZE = operator.attrgetter("program.size")
 _PLAIN = frozenset({int, float, tuple, np.ndarray})
 
 
@@ -120,7 +122,7 @@ def _remember(key: Hashable, planned: _Planned) -> None:
         return
     try:
         _programs[key] = planned
-        size = sum(kept.program.size for kept in _programs.values())
+        size = sum(map(_SIZE, _programs.values()))
         while size > _CACHE_BYTES or len(_programs) > _MOST_PROGRAMS:
             size -= _programs.pop(next(iter(_programs))).program.size
     finally:

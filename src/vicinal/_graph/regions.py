@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -90,6 +91,10 @@ class Window:
     def needs(self, axis: int, outputs: range, length: int) -> Iterator[range]:
         before, inside, after = self.reach(axis, outputs, length)
         yield inside
-        for margin in filter(None, (before, after)):
-            pixels = fold_back(self.border, np.arange(margin.start, margin.stop), length)
-            yield range(pixels.min(), pixels.max() + 1)
+        yield from (_stand_ins(self.border, margin, length) for margin in (before, after) if margin)
+
+
+@functools.lru_cache(maxsize=256)
+def _stand_ins(border: Border, margin: range, length: int) -> range:
+    pixels = fold_back(border, np.arange(margin.start, margin.stop), length)
+    return range(pixels.min(), pixels.max() + 1)

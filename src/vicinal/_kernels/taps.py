@@ -8,6 +8,7 @@ they cannot spread a NaN.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -36,6 +37,7 @@ SHORT_LINE = 5  # longer lines, as Gaussians have, share one kernel for every le
 
 _LONGEST_SEGMENT = 16
 _ANY_LENGTH = (8, 4, 2, 1)
+_LARGEST_REMEMBERED = 4096  # cells
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,39 +132,44 @@ class Taps:
     def type(self) -> Type:
         return self.arithmetic.type
 
-    def segments(self, weights: Weights) -> NDArray[np.int64]:
-        """A row for each segment, in order: its layer, its top, its column and its length."""
-        edges = np.diff(weights.used.transpose(0, 2, 1), prepend=False, append=False)
-        layers, columns, rows = np.nonzero(edges)
-        starts, left = np.stack([layers, rows, columns, 0 * rows], 1)[::2], rows[1::2] - rows[::2]
-        parts = []
-        for length in self.lengths:
-            counts, left = np.divmod(left, length)
-            ranks = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
-            parts.append(np.repeat(starts, counts, axis=0))
-            parts[-1][:, 1] += ranks * length
-            parts[-1][:, 3] = length
-            starts[:, 1] += counts * length
-        segments = np.concatenate(parts)
-        return segments[np.lexsort((segments[:, 1], segments[:, 2], segments[:, 0]))]
+    def segments(self, weights: Weights) -> NDArray[np.int32]:
+        """A row for each segment, in order: its layer, top, column, length and first weight."""
+        cut = _segments if weights.used.size <= _LARGEST_REMEMBERED else _segments.__wrapped__
+        return cut(weights.used.tobytes(), weights.used.shape, self.lengths).copy()
 
     def arguments(
-        self, weights: Weights, segments: NDArray[np.int64] | None = None, lanes: int = 1
+        self, weights: Weights, segments: NDArray[np.int32] | None = None, lanes: int = 1
     ) -> dict[str, Any]:
         """The weights in order, each followed by its channels again as far as a vector reaches."""
         segments = self.segments(weights) if segments is None else segments
         period = weights.values.shape[-1]
         ordered = weights.values.transpose(0, 2, 1, 3)[weights.used.transpose(0, 2, 1)]
         pitch = period + lanes - 1 if self.per_channel else 1
-        firsts = np.cumsum(segments[:, 3]) - segments[:, 3]
         arguments = {
-            "weights": ordered[:, np.arange(pitch) % period],
-            "segments": np.column_stack([segments, firsts]).astype(np.int32),
+            "weights": ordered[:, np.arange(pitch) % period] if self.per_channel else ordered,
+            "segments": segments,
             "segment_count": len(segments),
             "weight_pitch": pitch,
             "period": period,
         }
         return {self.prefix + name: value for name, value in arguments.items()}
+
+
+@functools.lru_cache(maxsize=64)  # a sweep over sigmas plans at every step
+def _segments(used: bytes, shape: tuple[int, ...], lengths: tuple[int, ...]) -> NDArray[np.int32]:
+    cells = np.frombuffer(used, bool).reshape(shape).transpose(0, 2, 1)
+    layers, columns, rows = np.nonzero(np.diff(cells, prepend=False, append=False))
+    starts, left = np.stack([layers, rows, columns], 1)[::2], rows[1::2] - rows[::2]
+    parts = []
+    for length in lengths:
+        counts, left = np.divmod(left, length)
+        ranks = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
+        part = np.repeat(starts, counts, axis=0) + np.outer(ranks * length, (0, 1, 0))
+        parts.append(np.column_stack([part, np.full(len(part), length)]))
+        starts[:, 1] += counts * length
+    segments = np.concatenate(parts)
+    segments = segments[np.lexsort((segments[:, 1], segments[:, 2], segments[:, 0]))]
+    return np.column_stack([segments, np.cumsum(segments[:, 3]) - segments[:, 3]]).astype(np.int32)
 
 
 class RegisterBlock:

@@ -154,12 +154,12 @@ def _in_pieces(job: Job, weights: Weights, limits: Limits) -> Launch:
     return Launch(kernel, tiling.grid(job), arguments)
 
 
-def _cut(segments: NDArray[np.int64], tiling: Tiling, channels: int) -> NDArray[np.int32]:
+def _cut(segments: NDArray[np.int32], tiling: Tiling, channels: int) -> NDArray[np.int32]:
     """Group consecutive segments that fit the halo, and make each relative to its group."""
     rows, columns = tiling.room(channels)
     pieces, first = [], 0
     while first < len(segments):
-        layers, tops, lefts, lengths = segments[first : first + rows * columns].T
+        layers, tops, lefts, lengths, _ = segments[first : first + rows * columns].T
         highest, lowest = np.minimum.accumulate(tops), np.maximum.accumulate(tops + lengths)
         fits = (layers == layers[0]) & (lowest - highest <= rows) & (lefts - lefts[0] < columns)
         count = int(np.count_nonzero(fits))

@@ -20,7 +20,7 @@ from vicinal._kernels.ranks import Selection, Slide
 from vicinal._kernels.recipes import Footprint
 
 _LARGEST_NETWORK = 49
-_LONGEST_BISECTED_RUN = {1: 14, 2: 40, 4: 120, 8: 120}  # on average, by the bytes of a pixel
+_LONGEST_BISECTED_RUN = {1: 11, 2: 32, 4: 80, 8: 80}  # on average, by the bytes of a pixel
 
 
 @dataclass(frozen=True)

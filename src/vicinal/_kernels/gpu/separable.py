@@ -6,10 +6,20 @@ in different banks, and each slides along its own, so a pixel is loaded once for
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass
 
 from vicinal._compiler.ir import I32, Type
-from vicinal._compiler.language import Value, barrier, loop, named, parameter, thread_id, when
+from vicinal._compiler.language import (
+    Pointer,
+    Value,
+    barrier,
+    loop,
+    named,
+    parameter,
+    thread_id,
+    when,
+)
 from vicinal._devices import Limits
 from vicinal._kernels.gpu.tile import Piece, Tile
 from vicinal._kernels.gpu.tiling import WARP, Tiling, coarse, group_size, local_cells
@@ -64,13 +74,17 @@ class SeparableKernel:
         span = ceil_div(tiling.width, blocks * channels)
         block, channel = thread_id() // together // channels, thread_id() // together % channels
         x = block * (span * channels) + channel
+
+        def read(line: Pointer, start: Segment, i: int) -> list[Value]:
+            return [(line + start.top * channels)[i * channels]]
+
         for first in loop(0, rows, together, name="row"):
             y = first + thread_id() % together
             is_busy = (y < rows) & (x < tiling.width)
             line = named("line", tile.cells + (y * tiling.pitch + x))
             totals = RegisterBlock(self.row_pass, span, [x], lanes=1)
             with when(is_busy):
-                totals.add(lambda at, i, line=line: [(line + at.top * channels)[i * channels]])  # type: ignore[misc]
+                totals.add(functools.partial(read, line))
             barrier()
             with when(is_busy):
                 for i, (total,) in enumerate(totals.rows()):
