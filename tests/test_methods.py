@@ -101,6 +101,16 @@ def test_a_sweep_of_sigmas_shares_kernels(device, kernels, shape):
     assert len(set(kernels)) == len(axes) - 1
 
 
+def test_a_gaussian_keeps_every_flat_level(device):
+    levels = np.broadcast_to(np.arange(2**16, dtype=np.uint16)[::5, None], (13_108, 4))
+    assert_same_bits(vc.gaussian(levels, 3, axes=1, device=device), levels)
+    assert (vc.gaussian(np.full((9, 9), 180, np.uint8), 3, device=device) == 180).all()
+
+
+def test_a_separable_window_may_outgrow_local_memory(device, rng):
+    _check(device, "gaussian", pixels(rng, (20, 30), np.float64), (56.25, 900))
+
+
 def test_a_constant_extends_a_separable_filter_once(device):
     result = vc.separable(np.uint8([[0]]), [1, 2, 4], mode="constant", cval=1, device=device)
     assert result.item() == 7 * 7 - 2 * 2
@@ -121,7 +131,7 @@ def test_a_variance_ignores_a_large_offset(device, rng, dtype, offset):
     np.testing.assert_allclose(result, expected, rtol=1e-4 if dtype == np.float64 else 1e-7)
 
 
-@pytest.mark.parametrize("value", [np.float32(0.1), np.float64(1e9 / 3), np.int64(2**63 - 5)])
+@pytest.mark.parametrize("value", [np.float32(0.1), 1e9 / 3, -1e300, 1e-160, np.int64(2**63 - 5)])
 def test_a_flat_window_has_no_variance(device, value):
     image = np.full((30, 40), value)
     image[:, :3] = 0

@@ -6,7 +6,7 @@ import pytest
 from cases import BORDERS
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
-from skimage import data, morphology
+from skimage import data, filters, morphology, restoration
 
 import vicinal as vc
 
@@ -41,3 +41,24 @@ def test_opencv():
 def test_footprints_of_scikit_image(radius):
     for name in ("disk", "ball", "diamond"):
         assert_array_equal(getattr(vc, name)(radius), getattr(morphology, name)(radius))
+
+
+def test_signs_and_defaults_are_scipys():
+    image = GREY[:60, :70].astype(float)
+    assert_allclose(
+        vc.gaussian(image, 2, order=(1, 2)), ndimage.gaussian_filter(image, 2, (1, 2)), atol=1e-12
+    )
+    assert_array_equal(vc.sobel(image, 0), ndimage.sobel(image, 0))
+    assert_array_equal(vc.laplacian(image), ndimage.laplace(image))
+    assert_array_equal(vc.median(image, (4, 2)), ndimage.median_filter(image, (4, 2)))
+    heights = np.arange(15.0).reshape(3, 5)
+    assert_array_equal(
+        vc.dilate(image, (3, 5), heights=heights, mode="reflect"),
+        ndimage.grey_dilation(image, structure=heights),
+    )
+
+
+def test_the_ball_and_the_threshold_are_scikit_images():
+    image = GREY[:90, :100]
+    assert_array_equal(vc.rolling_ball(image, 25), restoration.rolling_ball(image, radius=25))
+    assert_allclose(vc.sauvola(image, 15), filters.threshold_sauvola(image, 15), rtol=1e-5)

@@ -44,7 +44,7 @@ def probe(image: Node, element: Element, operation: Operation, dtype: Type) -> N
         return _probe(image, element, operation, terms).convert(dtype)
     highest = max(int(heights.max()), -int(heights.min()))
     if highest > Half.MARGIN:
-        raise ValueError(f"heights on an integer image may reach 2**59, not {highest}")
+        raise ValueError(f"heights on an integer image may reach 2**59, not {highest:.3g}")
     if source.itemsize < 8:
         accumulator = I32 if source.itemsize < 4 and highest <= 2**27 else I64
         return _probe(image, element, operation, heights.astype(accumulator)).convert(dtype)

@@ -87,7 +87,7 @@ def _taps(sigma: float, order: int, radius: int) -> NDArray[np.float64]:
     earlier, hermite = 0 * x, 1 + 0 * x
     for degree in range(order):
         earlier, hermite = hermite, x * hermite - degree * earlier
-    taps: NDArray[np.float64] = bell / bell.sum() * hermite / sigma**order
+    taps: NDArray[np.float64] = bell / bell.sum() * hermite * sigma**-order
     return taps
 
 

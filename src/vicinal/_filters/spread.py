@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from vicinal._compiler.ir import F64, I64, U32, U64, Type
 from vicinal._filters.boxes import SlidingBox
 from vicinal._filters.eager import Filter
+from vicinal._filters.elements import Element
 from vicinal._filters.keywords import Call, Mode, PerAxis, WindowKeywords, real_number
 from vicinal._filters.sums import as_numbers
 from vicinal._filters.weighing import fractional_type, rounded
@@ -18,9 +19,11 @@ from vicinal._graph.nodes import Node
 from vicinal._kernels import moments
 from vicinal._kernels.moments import Moments, Piece, SquareDigit
 from vicinal._kernels.numbers import bounds, float_accumulator, is_float, sum_type
+from vicinal._kernels.recipes import Footprint
 from vicinal._kernels.wide import Digit, digits
 
 _MOST_PIXELS = 2**43
+_MOST_EXACT = 2**24  # pieces in a sum
 
 
 def local_variance(image: ArrayLike, size: PerAxis, **keywords: Unpack[WindowKeywords]) -> Any:
@@ -74,7 +77,13 @@ def _float_sums(box: SlidingBox) -> tuple[Moments, list[Node]]:
     ]
     pieces = [Piece(type, False, part) for part in linear] + [Piece(type, True, p) for p in square]
     sums = [box.add(box.image.map(piece), piece.of(box.cval), F64) for piece in pieces]
-    return moments.FloatMoments(len(linear), len(sums)), sums
+    if type != F64 and box.count <= _MOST_EXACT:
+        return moments.FloatMoments(len(linear), len(square), None), sums
+    element = Element(
+        box.window, Footprint(box.window.shape), None if box.inside_only else box.cval
+    )
+    sums += [element.extreme(box.image, "min"), element.extreme(box.image, "max")]
+    return moments.FloatMoments(len(linear), len(square), type), sums
 
 
 def _integer_sums(box: SlidingBox) -> tuple[Moments, list[Node]]:

@@ -21,7 +21,6 @@ from vicinal._kernels.pointwise import product
 from vicinal._kernels.wide import LIMB, Digit, Recombine, magnitude
 
 _HIGH_BITS = 2**64 - 2**27
-_NOISE = 2.0**-98  # of the terms: what the last piece of a float64's square may lose in its sum
 
 
 @dataclass(frozen=True)
@@ -118,9 +117,7 @@ class WideMoments:
         _, total = magnitude(linear, self.shifts)
         _, squares = magnitude(square, self.square_shifts)
         n = count.cast(U64)
-        products = [
-            (shift, term) for shift, term in _products(squares, [n & 2**LIMB - 1, n >> LIMB])
-        ]
+        products = _products(squares, [n & (2**LIMB - 1), n >> LIMB])
         products += [(shift, -term) for shift, term in _products(total, total)]
         shifts, terms = zip(*products, strict=True)
         return Recombine(self.shifts, type)(*linear), Recombine(shifts, type)(*terms)
@@ -138,21 +135,33 @@ def _products(a: Sequence[Value], b: Sequence[Value]) -> list[tuple[int, Value]]
 
 @dataclass(frozen=True)
 class FloatMoments:
-    """From sums of `pieces` of the pixels, and then of those of their squares."""
+    """From sums of pieces of the pixels, and then of their squares.
+
+    Where those may overflow or round, the window's least and greatest pixel follow, to tell a flat
+    one.
+    """
 
     pieces: int
-    sums: int
+    square_pieces: int
+    extremes_of: Type | None
+
+    @property
+    def sums(self) -> int:
+        return self.pieces + self.square_pieces + (0 if self.extremes_of is None else 2)
 
     def __call__(self, sums: Sequence[Value], count: Value, type: Type) -> tuple[Value, Value]:
         n = count.cast(F64)
-        (total, total_rest), (squares, rest) = map(
-            _double, (sums[: self.pieces], sums[self.pieces :])
-        )
+        total, total_rest = _double(sums[: self.pieces])
+        squares, rest = _double(sums[self.pieces :][: self.square_pieces])
         first, second = n * squares, total * total
         first_rest = fma(n, rest, fma(n, squares, -first))
         second_rest = fma(total + total, total_rest, fma(total, total, -second))
         difference = (first - second) + (first_rest - second_rest)
-        return total, select(difference <= first * _NOISE, 0.0, difference)
+        is_zero = difference <= 0
+        if self.extremes_of is not None:
+            least, greatest = (decode(value, self.extremes_of) for value in sums[-2:])
+            is_zero |= (greatest - least).equals(0)
+        return total, select(is_zero, 0.0, difference)
 
 
 def _double(pieces: Sequence[Value]) -> tuple[Value, Value]:
