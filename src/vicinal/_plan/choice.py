@@ -14,13 +14,13 @@ from vicinal._graph.nodes import Correlate, Node, Separable, Stencil, in_order
 from vicinal._graph.regions import Box, volume
 
 # Of one CPU thread, a second.
-_MULTIPLY_ADD_VECTORS = 2e9
+_MULTIPLY_ADD_VECTORS = 1.5e9
 _FOLD_VECTORS = 0.7e9
 _BYTES = 12e9
 
-_MEMORY_BYTES = 50e9  # a second, for all threads together
-_LEAST_GAIN = 3e-4  # seconds; for less, no driver is even loaded
-_TRIP = 4e-4  # seconds, however small the image
+_MEMORY_BYTES = 70e9  # a second, for all threads together
+_LEAST_GAIN = 2e-4  # seconds; for less, no driver is even loaded
+_TRIP = 3e-4  # seconds, however small the image
 _GPU_FOLD_SHARE = 1 / 8  # a table entry costs a GPU as much as eight multiply-adds
 
 
