@@ -79,6 +79,20 @@ def test_a_mask_is_packed_into_bits(
     assert "pack" in [kernel.name for kernel in kernels]
 
 
+@pytest.mark.parametrize(
+    ("name", "shape", "axis", "size", "mode"),
+    [
+        ("box_mean", (20_011,), 0, 30, "ignore"),
+        ("white_tophat", (2, 20_011), 1, 9, "wrap"),
+        ("median", (20_011, 3), 0, 5, "constant"),
+    ],
+)
+def test_a_long_signal_is_laid_out_in_rows(device, kernels, rng, name, shape, axis, size, mode):
+    keywords = {"axes": (axis,), "anchor": (1,), "mode": mode, "cval": 3}
+    Case(name, pixels(rng, shape, np.int16), [(size,)], keywords, roi=np.s_[..., 1:]).check(device)
+    assert len(kernels) >= 5  # for its body and its ends, here and in the plain call
+
+
 def test_a_vast_footprint_on_three_axes_is_folded_in_parts(device, kernels, monkeypatch, rng):
     monkeypatch.setattr(lower, "_MOST_MASK_ROWS", 20)
     _check(device, "dilate", pixels(rng, (9, 10, 40), np.uint8), vc.ball(3), mode="ignore")

@@ -9,7 +9,7 @@ import pytest
 from vicinal._filters import eager
 from vicinal._kernels import schedules
 from vicinal._kernels.cpu import integral, strip
-from vicinal._plan import tiles
+from vicinal._plan import signals, tiles
 
 _PAIRS = len(draws.FILTERS) * len(cases.TYPES)
 
@@ -30,6 +30,9 @@ def _tiny_tiles(monkeypatch):
         (tiles, "_WORK_PER_CORE", 2000),
         (strip, "_LEAST_TASK", 16),
         (strip, "_WIDEST_ROW_BYTES", 64),
+        (signals, "_ROW", 4),
+        (signals, "_HALOS_PER_ROW", 1),
+        (signals, "_ENOUGH_ROWS", 4),
         (schedules, "_LEAST_PACKED_WORK", 0),
         (integral, "_LEAST_BAND", 8),
         (integral, "_CACHED_BYTES", 0),

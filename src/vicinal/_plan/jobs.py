@@ -28,7 +28,7 @@ from vicinal._kernels.job import (
 from vicinal._kernels.numbers import storage
 from vicinal._kernels.schedules import MOST_SCANNED_CHANNELS, schedules_for
 from vicinal._kernels.taps import Weights
-from vicinal._plan import tiles
+from vicinal._plan import signals, tiles
 from vicinal._plan.fuse import Pass
 from vicinal._plan.views import Order, View, dense_strides, inside
 
@@ -68,6 +68,12 @@ class _Frame:
             run = (outer, *run)
         return cls(None, axis, None, run)
 
+    def parts(self, stencil: Stencil, box: Box) -> list[tuple[Box, int]]:
+        if self.down is not None or isinstance(stencil, Integral):
+            return [(box, 1)]
+        others = math.prod(len(span) for axis, span in enumerate(box) if axis not in self.run)
+        return signals.cut(box, stencil, others)
+
     def window_of(self, stencil: Stencil) -> tuple[int, ...]:
         """Its layers, rows and columns."""
         sides: dict[int | None, int] = dict(
@@ -94,8 +100,10 @@ def launches(
     frame = _Frame.choose(step.stencil, step.stencil.computes(box), in_memory, order)
     outer = tuple(axis for axis in order if axis not in frame.run[1:])
     for piece in tiles.launches(box, step.stencil, outer, (frame.through, frame.down), device):
-        for job, channel in _jobs(step, piece, frame, views, order):
-            yield from _schedule(step.stencil, job, piece, frame, channel, limits)
+        for part, rows in frame.parts(step.stencil, piece):
+            for job, channel in _jobs(step, part, frame, views, order):
+                stacked = signals.in_rows(job, rows)
+                yield from _schedule(step.stencil, stacked, part, frame, channel, limits)
 
 
 def _schedule(
