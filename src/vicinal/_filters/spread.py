@@ -17,13 +17,19 @@ from vicinal._filters.sums import as_numbers
 from vicinal._filters.weighing import fractional_type, rounded
 from vicinal._graph.nodes import Node
 from vicinal._kernels import moments
-from vicinal._kernels.moments import Moments, Piece, SquareDigit
+from vicinal._kernels.moments import Moments, Part, Piece, SquareDigit
 from vicinal._kernels.numbers import bounds, float_accumulator, is_float, sum_type
 from vicinal._kernels.recipes import Footprint
 from vicinal._kernels.wide import Digit, digits
 
 _MOST_PIXELS = 2**43
 _MOST_EXACT = 2**24  # pieces in a sum
+# Of a float and of its square, by the float's bytes: enough that each has at most 27 bits.
+_PARTS: dict[int, tuple[list[Part], list[Part]]] = {
+    2: (["whole"], ["whole"]),
+    4: (["whole"], ["high", "low"]),
+    8: (["high", "low"], ["high", "low", "error"]),
+}
 
 
 def local_variance(image: ArrayLike, size: PerAxis, **keywords: Unpack[WindowKeywords]) -> Any:
@@ -69,19 +75,14 @@ def sauvola(
 
 
 def _float_sums(box: SlidingBox) -> tuple[Moments, list[Node]]:
-    """Enough pieces that each has at most 27 bits."""
     type = box.image.dtype
-    linear: list[Any] = ["high", "low"] if type == F64 else ["whole"]
-    square: list[Any] = {2: ["whole"], 4: ["high", "low"], 8: ["high", "low", "error"]}[
-        type.itemsize
-    ]
+    linear, square = _PARTS[type.itemsize]
     pieces = [Piece(type, False, part) for part in linear] + [Piece(type, True, p) for p in square]
     sums = [box.add(box.image.map(piece), piece.of(box.cval), F64) for piece in pieces]
     if type != F64 and box.count <= _MOST_EXACT:
         return moments.FloatMoments(len(linear), len(square), None), sums
-    element = Element(
-        box.window, Footprint(box.window.shape), None if box.inside_only else box.cval
-    )
+    outside = None if box.inside_only else box.cval
+    element = Element(box.window, Footprint(box.window.shape), outside)
     sums += [element.extreme(box.image, "min"), element.extreme(box.image, "max")]
     return moments.FloatMoments(len(linear), len(square), type), sums
 

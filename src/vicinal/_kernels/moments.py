@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Literal, Protocol
+from typing import Literal, Protocol, TypeAlias
 
 import numpy as np
 
@@ -19,6 +19,8 @@ from vicinal._compiler.language import Value, constant, fma, select, sqrt
 from vicinal._kernels.numbers import decode
 from vicinal._kernels.pointwise import product
 from vicinal._kernels.wide import LIMB, Digit, Recombine, magnitude
+
+Part: TypeAlias = Literal["whole", "high", "low", "error"]
 
 _HIGH_BITS = 2**64 - 2**27
 
@@ -57,7 +59,7 @@ class Piece:
 
     source: Type
     squared: bool
-    part: Literal["whole", "high", "low", "error"]
+    part: Part
     result: Type = F64
 
     def __call__(self, *values: Value) -> Value:
@@ -70,12 +72,9 @@ class Piece:
     def of(self, x: float) -> float:
         whole = x * x if self.squared else x
         high = float((np.float64(whole).view(U64) & np.uint64(_HIGH_BITS)).view(F64))
-        error = (
-            float(Fraction(x) ** 2 - Fraction(whole))
-            if np.isfinite(x * x) and self.squared
-            else np.nan
-        )
-        return {"whole": whole, "high": high, "low": whole - high, "error": error}[self.part]
+        if self.part == "error":
+            return float(Fraction(x) ** 2 - Fraction(whole)) if np.isfinite(whole) else np.nan
+        return {"whole": whole, "high": high, "low": whole - high}[self.part]
 
 
 class Moments(Protocol):

@@ -8,22 +8,18 @@ from __future__ import annotations
 
 import functools
 import math
-import operator
 from dataclasses import dataclass, replace
-from fractions import Fraction
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from vicinal._devices import Limits
 from vicinal._graph.nodes import Correlate, Fold, Integral, Node, Rank, Separable, Stencil, in_order
-from vicinal._kernels import recipes
 from vicinal._kernels.numbers import sum_type
 from vicinal._kernels.pointwise import Combine
 from vicinal._kernels.recipes import Footprint
 from vicinal._kernels.schedules import MOST_SCANNED_CHANNELS, AtOnce, schedules_for
 from vicinal._kernels.taps import Weights
+from vicinal._plan import fills
 from vicinal._plan.views import Order, inside
 
 _MOST_MASK_ROWS = 4096  # in all layers together; the CPU keeps a few tables for each
@@ -79,7 +75,7 @@ class _Lowering:
             narrow = sum_type(image.dtype, math.prod(rest.shape)) or dtype
             dtype = narrow if narrow.itemsize < dtype.itemsize else dtype
         if node.operation == "sum":
-            fill = _sum_of_constant(fill, rest.shape, dtype)
+            fill = fills.summed(fill, rest.shape, dtype)
         inner = image.fold(node.operation, rest, Footprint(rest.shape), node.fill, dtype)
         return self.stencil(inner).fold(
             node.operation, line, Footprint(line.shape), fill, node.dtype
@@ -92,7 +88,7 @@ class _Lowering:
         fill = node.fill
         if others:
             image = self.stencil(replace(node, window=node.window.along(others), lines=(*rest,)))
-            fill = functools.reduce(_weighed_constant, reversed(rest), fill)
+            fill = functools.reduce(fills.weighed, reversed(rest), fill)
         window = node.window.along([first])
         return Correlate(node.shape, node.dtype, (image,), window, fill, Weights.of(line[:, None]))
 
@@ -128,41 +124,3 @@ def _without_idle_axes(node: Stencil) -> Stencil:
         return replace(node, window=window, weights=node.weights.reshape(window.shape))
     assert isinstance(node, Fold | Rank)
     return replace(node, window=window, footprint=node.footprint.reshape(window.shape))
-
-
-def _weighed_constant(number: float, line: NDArray[Any]) -> float:
-    """What a kernel's weighted sum comes to where every pixel is `number`, to the last bit."""
-    if line.dtype.kind != "f":
-        return number * int(line.sum())
-    total: Any = line.dtype.type(0)
-    with np.errstate(all="ignore"):
-        pixel = line.dtype.type(number)
-        for weight in line[line != 0] if pixel else ():
-            total = _fused_multiply_add(weight, pixel, total)
-    return float(total)
-
-
-def _fused_multiply_add(a: Any, b: Any, c: Any) -> Any:
-    if not (np.isfinite(b) and np.isfinite(c)):
-        return c if np.isfinite(b) else a * b + c
-    exact = Fraction(float(a)) * Fraction(float(b)) + Fraction(float(c))
-    if abs(exact) >= 2**1024 - 2**970:
-        return c.dtype.type(math.inf if exact > 0 else -math.inf)
-    double = np.float64(float(exact))
-    if c.dtype != double.dtype and exact != Fraction(double) and double.view(np.int64) % 2 == 0:
-        # Round to odd, so that rounding again to float32 equals rounding once.
-        double = np.nextafter(double, math.inf if exact > Fraction(double) else -math.inf)
-    return c.dtype.type(double)
-
-
-def _sum_of_constant(number: float, shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> float:
-    """What a kernel's sum over a rectangle comes to where every pixel is `number`."""
-    if dtype.kind != "f":
-        total = number * math.prod(shape)
-        return total % 2 ** (8 * dtype.itemsize) if dtype.kind == "u" else total
-
-    def along(value: Any, length: int) -> Any:
-        return recipes.unroll(recipes.line("sum", length), operator.add, lambda y, x: value)(0, 0)
-
-    with np.errstate(all="ignore"):
-        return float(functools.reduce(along, reversed(shape), dtype.type(number)))

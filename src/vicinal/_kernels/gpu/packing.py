@@ -38,10 +38,8 @@ _BANDS = 4  # loaded together, to cover the latency of memory
 
 def _place(threads: int) -> tuple[Value, Value, Value]:
     """A thread's plane, row and first column."""
-    index, packs, rows = (
-        group_id(0) * threads + thread_id(),
-        *(parameter(n, I32) for n in ("packs", "grid_rows")),
-    )
+    packs, rows = parameter("packs", I32), parameter("grid_rows", I32)
+    index = group_id(0) * threads + thread_id()
     return index // packs // rows, index // packs % rows, index % packs * PACK
 
 
