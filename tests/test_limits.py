@@ -50,6 +50,12 @@ def test_an_image_larger_than_a_buffer_goes_in_tiles(install, accelerator, rng):
         assert_same_bits(filter(image, 3, device=device), filter(image, 3))
 
 
+def test_an_array_larger_than_a_buffer_cannot_be_held(install, opencl):
+    device = install(_restricted(opencl, largest_buffer=200_000))
+    with pytest.raises(vc.DeviceError, match="in one buffer"):
+        vc.to_device(np.zeros((700, 900), np.uint8), device)
+
+
 def test_a_device_without_float64_says_so_only_when_it_is_needed(install, opencl, rng):
     device = _restricted(opencl)
     device.has_float64 = False

@@ -116,7 +116,7 @@ def test_a_sweep_of_sigmas_shares_kernels(device, kernels, shape):
 
 
 def test_a_gaussian_keeps_every_flat_level(device):
-    levels = np.broadcast_to(np.arange(2**16, dtype=np.uint16)[::5, None], (13_108, 4))
+    levels = np.broadcast_to(np.arange(2**16, dtype=np.uint16)[:, None], (2**16, 4))
     assert_same_bits(vc.gaussian(levels, 3, axes=1, device=device), levels)
     assert (vc.gaussian(np.full((9, 9), 180, np.uint8), 3, device=device) == 180).all()
 

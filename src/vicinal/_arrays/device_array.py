@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from vicinal._arrays import dlpack
 from vicinal._compiler.ir import Type
-from vicinal._devices import Memory, Queue, find
+from vicinal._devices import Memory, Queue, find, host
 from vicinal._plan import Layout
 from vicinal._plan.views import dense_layout
 
@@ -154,7 +154,7 @@ def allocate(queue: Queue, layout: Layout) -> DeviceArray:
 
 
 def upload(queue: Queue, array: NDArray[Any]) -> DeviceArray:
-    dtype = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
+    dtype = host.native(array.dtype)
     held = allocate(
         queue, dense_layout(array.shape, dtype, tuple(range(array.ndim)), is_numpy=False)
     )

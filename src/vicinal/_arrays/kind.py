@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from vicinal._arrays.device_array import Array, DeviceArray, allocate
 from vicinal._plan import Layout
@@ -38,7 +37,7 @@ class Kind:
 
     def new(self, layout: Layout, image: Any, opened: Any) -> tuple[Any, Array]:
         """An array for the result of filtering `image`, and the same opened."""
-        array: NDArray[Any] = np.ndarray(layout.shape, layout.dtype, strides=layout.strides)
+        array = layout.new_array()
         return array, array
 
     def finish(self, result: Any, opened: Array) -> Any:

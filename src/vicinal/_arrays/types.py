@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from vicinal._compiler.ir import Type
+from vicinal._devices.host import native
 
 TYPES = "bool, 8- to 64-bit integers, float16, float32, float64 and bfloat16"
 
@@ -28,4 +29,4 @@ def pixel_type(dtype: object, name: str) -> Type:
         raise TypeError(f"{name} must be one of the types {TYPES}, not {dtype!r}") from None
     if not (known.kind in "biu" or known.char in "efd" or known.name == "bfloat16"):
         raise TypeError(f"{name} has the type {known}; filters take {TYPES}")
-    return known if known.isnative else known.newbyteorder("=")
+    return native(known)

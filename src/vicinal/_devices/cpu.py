@@ -7,7 +7,6 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._devices import copies, host, jit, threads
@@ -81,5 +80,4 @@ class Cpu(Device, Queue):
 
 
 def _dense_like(array: NDArray[Any], memory: Address, offset: int) -> NDArray[Any]:
-    span = host.as_bytes(memory, offset, array.nbytes)
-    return np.ndarray(array.shape, array.dtype.newbyteorder("="), span)
+    return host.dense_like(array, host.as_bytes(memory, offset, array.nbytes))

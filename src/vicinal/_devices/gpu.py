@@ -18,7 +18,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal._devices import copies
+from vicinal._devices import copies, host
 from vicinal._devices.base import Device, DeviceError, Memory, Queue
 
 PINNED_BYTES = 8 << 20  # of each buffer
@@ -50,11 +50,6 @@ class _Crossing(NamedTuple):
     destination: NDArray[Any] | None  # on the host, for a piece that is coming down
 
 
-def _staged(part: NDArray[Any], pinned: NDArray[np.uint8]) -> NDArray[Any]:
-    dtype = part.dtype if part.dtype.isnative else part.dtype.newbyteorder("=")
-    return np.ndarray(part.shape, dtype, pinned)
-
-
 class _Ferry:
     """A ring of pinned buffers and its queues, for one caller at a time."""
 
@@ -73,7 +68,7 @@ class _Ferry:
                 self._land()
             pinned = self._free[-1]
             if up:
-                copies.copy(_staged(part, pinned), part, streaming=True)
+                copies.copy(host.dense_like(part, pinned), part, streaming=True)
             wait = (queue.send if up else queue.receive)(memory, start, pinned[: part.nbytes])
             self._crossing.append(_Crossing(self._free.pop(), wait, None if up else part))
 
@@ -81,7 +76,7 @@ class _Ferry:
         pinned, wait, destination = self._crossing[0]
         wait()
         if destination is not None:
-            copies.copy(destination, _staged(destination, pinned), streaming=True)
+            copies.copy(destination, host.dense_like(destination, pinned), streaming=True)
         self._free.append(self._crossing.popleft().pinned)
 
     def finish(self) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import sys
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +22,15 @@ def thread_count() -> int:
     if not cap.isdecimal() or int(cap) < 1:
         raise ValueError(f"VICINAL_NUM_THREADS must be a whole number from 1 up, not {cap!r}")
     return min(cores, int(cap))
+
+
+def native(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return dtype if dtype.isnative else dtype.newbyteorder("=")
+
+
+def dense_like(array: NDArray[Any], span: NDArray[np.uint8]) -> NDArray[Any]:
+    """The form that an array takes in a device's memory, over some bytes."""
+    return np.ndarray(array.shape, native(array.dtype), span)
 
 
 def aligned(size: int) -> Address:

@@ -13,6 +13,7 @@ from vicinal._compiler.ir import BOOL, F32, F64, I32, I64, Type
 from vicinal._filters import sums
 from vicinal._filters.eager import Filter
 from vicinal._filters.keywords import Call, Mode, PerAxis, WindowKeywords
+from vicinal._filters.weighing import smooth_type
 from vicinal._graph.nodes import Node
 from vicinal._graph.regions import Window
 from vicinal._kernels.numbers import bounds, float_accumulator, is_float, is_half, sum_type
@@ -117,7 +118,7 @@ def _mean(call: Call, size: Any, rounding: Any) -> Node:
     if not isinstance(rounding, str) or rounding not in ("nearest", "trunc"):
         raise ValueError(f'rounding must be "nearest" or "trunc", not {rounding!r}')
     box, source, truncate = SlidingBox.of(call, size), call.image.dtype, rounding == "trunc"
-    dtype = call.dtype(F32 if source == BOOL else source)
+    dtype = call.dtype(smooth_type(source))
     if is_float(source):
         total = box.float_sum(dtype)
         return box.float_mean(total, total.dtype).convert(dtype, truncate=truncate)

@@ -87,7 +87,7 @@ def _run_aside(program: Program, source: Array, target: Array) -> None:
     if isinstance(source, DeviceArray):
         aside = allocate(source._queue, program.result)
     else:
-        aside = program.new_array()
+        aside = program.result.new_array()
     _run(program, source, aside)
     if isinstance(target, DeviceArray) and not isinstance(aside, DeviceArray):
         aside = upload(target._queue, aside)

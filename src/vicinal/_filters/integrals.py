@@ -99,10 +99,10 @@ def rect_sums(
     result = calls.call(program_for, table, "table", None, device)
     if out is None and dtype is None:
         return result
-    return _CONVERT(result, (None,), {"out": out, "dtype": dtype, "device": "auto"})
+    return _CONVERT(result, (), {"out": out, "dtype": dtype, "device": "auto"})
 
 
-def _convert(call: Call, _: None) -> Node:
+def _convert(call: Call) -> Node:
     return call.image.map(Convert(call.image.dtype, call.dtype(call.image.dtype)))
 
 

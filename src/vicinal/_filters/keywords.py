@@ -164,7 +164,7 @@ class Call:
         """The axes, and the window's shape."""
         sides = whole_numbers(size, name)
         axes = self.axes(None if isinstance(sides, int) else len(sides), name)
-        shape = (sides,) * len(axes) if isinstance(sides, int) else sides
+        shape = for_each(sides, len(axes), name)
         check_window(shape, name)
         return axes, shape
 

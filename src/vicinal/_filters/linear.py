@@ -9,7 +9,7 @@ from typing import Any, Unpack
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from vicinal._arrays.kinds import as_numpy
+from vicinal._arrays.kinds import as_numpy, is_plain
 from vicinal._filters.eager import Filter
 from vicinal._filters.keywords import Call, WindowKeywords, check_cells, check_window
 from vicinal._filters.weighing import Weighing, finite_numbers, smooth_type
@@ -52,8 +52,8 @@ def separable(
     array([[1, 2, 3],
            [1, 2, 3]], dtype=uint8)
     """
-    if isinstance(weights, list | tuple):
-        weights = [as_numpy(line, "weights") for line in weights]
+    if isinstance(weights, list | tuple):  # its lines may be arrays of a GPU
+        weights = [line if is_plain(line) else as_numpy(line, "weights") for line in weights]
     return _SEPARABLE(image, (weights,), keywords)
 
 
@@ -78,7 +78,10 @@ def _weights(call: Call, given: Any) -> tuple[tuple[int, ...], NDArray[Any]]:
 
 
 def _separable(call: Call, given: Any) -> Node:
-    depths = {line.ndim for line in given} if isinstance(given, list) else {np.ndim(given) - 1}
+    if isinstance(given, list):
+        depths = {as_numpy(line, "weights").ndim for line in given}
+    else:
+        depths = {np.ndim(given) - 1}
     if depths not in ({0}, {1}):
         raise ValueError("weights must be a line of numbers, or such a line for each filter axis")
     axes = call.axes(len(given) if depths == {1} else None, "weights")

@@ -46,6 +46,10 @@ class Ports:
     is_long: bool = False  # the store function is too long to unroll, and the window is one pixel
 
     @property
+    def operands(self) -> list[Operand]:
+        return [operand for step in self.store for operand in step.operands]
+
+    @property
     def label(self) -> str:
         return f"{self.source.name}_to_{self.target.name}"
 
@@ -130,11 +134,23 @@ class Job:
     operands: tuple[Planes | np.generic, ...]
     target: Planes
 
+    @property
+    def rise(self) -> int:
+        """The rows that the window reads beyond the job's own."""
+        return self.rows.length - self.height
+
+    @property
+    def reach(self) -> int:
+        """The same along a row, in elements."""
+        return self.columns.length - self.width
+
     def arguments(self) -> dict[str, Any]:
         arguments = {
             "height": self.height,
             "width": self.width,
             "channels": self.channels,
+            "rise": self.rise,
+            "reach": self.reach,
             "fill": self.fill,
             **self.source.arguments("source"),
             **self.layers.arguments("layer"),

@@ -41,8 +41,7 @@ class Packing:
     @property
     def input_shape(self) -> tuple[int, int, int]:
         job, (planes, height, _) = self.job, self.output_shape
-        layers, rise = job.layers.length - job.planes, job.rows.length - job.height
-        return planes + layers, height + rise, job.columns.length
+        return planes + job.layers.length - job.planes, height + job.rise, job.columns.length
 
     def _workspace(self, shape: tuple[int, int, int]) -> Planes:
         pitch = round_up(shape[2], _ROW_ALIGNMENT // self.word.itemsize)

@@ -5,8 +5,9 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 
-from vicinal._compiler.ir import BOOL, I64, Type
+from vicinal._compiler.ir import BOOL, I32, I64, Type
 from vicinal._compiler.language import (
+    Index,
     Pointer,
     Value,
     Variable,
@@ -25,6 +26,12 @@ def _row(name: str, type: Type, plane: Value, y: Value, *, writable: bool = Fals
     first = parameter(f"{name}_offset", I64) + plane.cast(I64) * parameter(f"{name}_stride", I64)
     pitch = parameter(f"{name}_pitch", I64)
     return buffer(name, type, writable=writable) + (first + y.cast(I64) * pitch)
+
+
+def record(table: str, index: Index, count: int, type: Type = I32) -> Iterator[Value]:
+    """The fields in one row of a table that the planner has made."""
+    row = buffer(table, type) + index * count
+    return (row[i] for i in range(count))
 
 
 class Axis:
@@ -112,8 +119,9 @@ class Target:
     def __init__(self, ports: Ports, plane: Value, y: Value, result: Type) -> None:
         self._ports, self._result = ports, result
         self.row = named("target_row", _row("target", ports.target, plane, y, writable=True))
-        operands = [operand for step in ports.store for operand in step.operands]
-        self._operands = [self._open(f"operand{i}", o, plane, y) for i, o in enumerate(operands)]
+        self._operands = [
+            self._open(f"operand{i}", o, plane, y) for i, o in enumerate(ports.operands)
+        ]
 
     @staticmethod
     def _open(name: str, operand: Operand, plane: Value, y: Value) -> Pointer | Value:

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal._compiler.ir import I32, Type
+from vicinal._compiler.ir import Type
 from vicinal._compiler.language import (
     Pointer,
     Value,
@@ -31,6 +31,7 @@ from vicinal._compiler.language import (
 )
 from vicinal._kernels.numbers import integer
 from vicinal._kernels.pointwise import Operation, combine, flip_negatives, identity
+from vicinal._kernels.ports import record
 from vicinal._kernels.recipes import Mask
 
 SHORT_LINE = 5  # longer lines, as Gaussians have, share one kernel for every length
@@ -196,8 +197,8 @@ class RegisterBlock:
         taps = self._taps
         first, stop = span or (0, parameter(f"{taps.prefix}segment_count", self._index))
         for index in loop(first, stop, name="segment"):
-            fields = buffer(f"{taps.prefix}segments", I32) + index * 5
-            *start, length, tap = (fields[i].cast(self._index) for i in range(5))
+            fields = record(f"{taps.prefix}segments", index, 5)
+            *start, length, tap = (field.cast(self._index) for field in fields)
             pitch = parameter("weight_pitch", self._index) if taps.per_channel else 1
             weights = [pointer + tap * pitch for pointer in self._weights]
             if len(taps.lengths) == 1:

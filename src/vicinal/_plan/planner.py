@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from vicinal._compiler.ir import Type
 from vicinal._devices import Device, GroupTooLargeError, Limits
+from vicinal._devices.host import native
 from vicinal._graph.nodes import Node, Source, Stencil, in_order
 from vicinal._graph.regions import Box, Region, boxes, region_of, union, volume, whole
 from vicinal._kernels import scattered
@@ -163,7 +164,7 @@ def plan_box_sums(
 ) -> Program:
     """`corners` is indexed by box, corner and axis. The result is a new array, boxes first."""
     others = [axis for axis in range(len(table.shape)) if axis not in axes]
-    shape, dtype = (len(corners), *(table.shape[a] for a in others)), table.dtype.newbyteorder("=")
+    shape, dtype = (len(corners), *(table.shape[a] for a in others)), native(table.dtype)
     program = Program(
         device, dense_layout(shape, dtype, tuple(range(len(shape))), is_numpy=table.is_numpy)
     )

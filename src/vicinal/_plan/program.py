@@ -77,9 +77,6 @@ class Program:
     _memories: list[Memory] = field(default_factory=lambda: [None, None])
     _workspaces: dict[int, int] = field(default_factory=dict)  # sizes, by index of memory
 
-    def new_array(self) -> NDArray[Any]:
-        return np.ndarray(self.result.shape, self.result.dtype, strides=self.result.strides)
-
     def run_on_host(self, image: NDArray[Any], result: NDArray[Any]) -> None:
         device = self.device
         if device.is_host:

@@ -43,7 +43,7 @@ def in_rows(job: Job, rows: int) -> Job:
     def planes(stack: Planes, pitch: int = width) -> Planes:
         return stack._replace(pitch=pitch, stride=stack.pitch)
 
-    kinds = (operand.varies for step in job.ports.store for operand in step.operands)
+    kinds = (operand.varies for operand in job.ports.operands)
     operands = (
         planes(operand, width * (varies == "by pixel")) if isinstance(operand, Planes) else operand
         for operand, varies in zip(job.operands, kinds, strict=True)
@@ -56,7 +56,7 @@ def in_rows(job: Job, rows: int) -> Job:
         source=planes(job.source),
         layers=Reach.plain(job.height),
         rows=Reach.plain(rows),
-        columns=Reach.plain(job.columns.length - job.width + width),
+        columns=Reach.plain(width + job.reach),
         operands=tuple(operands),
         target=planes(job.target),
     )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,6 +42,9 @@ class Layout(NamedTuple):
             else:
                 stop += (length - 1) * stride
         return first, stop + self.dtype.itemsize
+
+    def new_array(self) -> NDArray[Any]:
+        return np.ndarray(self.shape, self.dtype, strides=self.strides)
 
     def is_addressable(self, device: Device) -> bool:
         """Whether the device's kernels can use the array's own memory."""

@@ -11,7 +11,7 @@ from vicinal._compiler.ir import I64
 from vicinal._compiler.language import Pointer, Value, constant, loop, parameter, scratch, when
 from vicinal._devices import Limits
 from vicinal._kernels.cpu.ring import Ring, ring_arguments
-from vicinal._kernels.cpu.strip import SPILL_BYTES, Strip, Strips, row_pitch
+from vicinal._kernels.cpu.strip import SPILL_BYTES, Strip, Strips, load_block, row_pitch
 from vicinal._kernels.job import Job, Launch, Ports
 from vicinal._kernels.taps import RegisterBlock, Segment, Taps, Weights
 
@@ -56,13 +56,12 @@ class CorrelateKernel:
                     with when(top + i < strip.height):
                         strip.emit(targets[i], x, vectors)
 
-    def _load(self, pixels: Pointer, count: int) -> list[Value]:
-        return [(pixels + v * self.lanes).load(self.lanes) for v in range(count)]
-
     def _weigh(self, ring: Ring, x: Value, place: Value) -> RegisterBlock:
         def read(start: Segment, i: int) -> list[Value]:
             column = x + start.column * parameter("channels", I64)
-            return self._load(ring.row(start.layer, start.top, i) + column, self.vectors)
+            return load_block(
+                ring.row(start.layer, start.top, i) + column, self.vectors, self.lanes
+            )
 
         columns = [place + v * (0 if self.in_step else self.lanes) for v in range(self.vectors)]
         totals = RegisterBlock(self.taps, _ROWS, columns, self.lanes)
@@ -74,7 +73,8 @@ class CorrelateKernel:
         for x in loop(0, width, count * self.lanes, name="x"):
 
             def read(start: Segment, i: int, x: Value = x) -> list[Value]:
-                return self._load(line + x + (start.top + i) * parameter("channels", I64), count)
+                pixels = line + x + (start.top + i) * parameter("channels", I64)
+                return load_block(pixels, count, self.lanes)
 
             totals = RegisterBlock(taps, 1, [x] * count, self.lanes)
             totals.add(read)
@@ -93,14 +93,14 @@ def correlate(job: Job, across: Weights | None, weights: Weights, limits: Limits
     vectors = limits.vector_registers // 8 if in_step else limits.vector_registers // 16
     kernel = CorrelateKernel(job.ports, row_pass, taps, lanes, vectors, in_step)
 
-    block, depth, reach = vectors * lanes, height + _ROWS - 1, job.columns.length - job.width
+    block, depth = vectors * lanes, height + _ROWS - 1
     cost = weights.used.size + (across.used.size if across else 0)
     strips = Strips.choose(job, limits, type, block, layers * depth, cost, 0 if across else 4)
-    line = row_pitch(strips.width + reach + 2 * block, type)
+    line = row_pitch(strips.width + job.reach + 2 * block, type)
     pitch = row_pitch(strips.width + block, type) if across else line
     ring_at = SPILL_BYTES + line * type.itemsize
     arguments = strips.arguments() | taps.arguments(weights, lanes=lanes)
-    arguments |= ring_arguments(layers, depth, pitch) | {"reach": reach, "ring_at": ring_at}
+    arguments |= ring_arguments(layers, depth, pitch) | {"ring_at": ring_at}
     if across and row_pass:
         arguments |= row_pass.arguments(across)
     size = ring_at + layers * depth * pitch * type.itemsize

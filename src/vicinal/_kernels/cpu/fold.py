@@ -8,6 +8,7 @@ Integer sums replace the vertical tables by a running total, which is exact for 
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -27,11 +28,13 @@ from vicinal._compiler.language import (
     when,
 )
 from vicinal._devices import Limits
+from vicinal._devices.host import CACHE_LINE
 from vicinal._kernels import recipes
-from vicinal._kernels.cpu.strip import CACHE_LINE, SPILL_BYTES, Strip, Strips, row_pitch
+from vicinal._kernels.cpu.strip import SPILL_BYTES, Strip, Strips, load_block, row_pitch
 from vicinal._kernels.job import Job, Launch, Ports, round_up
 from vicinal._kernels.numbers import sum_type
 from vicinal._kernels.pointwise import Operation, combine
+from vicinal._kernels.ports import record
 from vicinal._kernels.recipes import Footprint, Recipe
 
 _VECTORS = 4  # in a register block
@@ -85,7 +88,7 @@ class FoldKernel:
             rings.advance()
 
     def _block(self, pointer: Pointer) -> list[Value]:
-        return [(pointer + i * self.lanes).load(self.lanes) for i in range(_VECTORS)]
+        return load_block(pointer, _VECTORS, self.lanes)
 
     def _gather(self, rings: _Cursors, first: Value, stop: Value, x: Value) -> list[Value]:
         folds = [Variable("fold", vector) for vector in self._block(rings[first] + x)]
@@ -110,8 +113,8 @@ class FoldKernel:
                 strip.emit(target, x, sums)
 
 
-def _table_fields(table: Value) -> list[Value]:
-    return [(buffer("table_fields", I64) + table * 4)[i] for i in range(4)]
+def _table_fields(table: Value) -> Iterator[Value]:
+    return record("table_fields", table, 4, I64)
 
 
 class _Cursors:
@@ -232,7 +235,6 @@ def fold(
     totals_at = round_up(SPILL_BYTES + cursor_fields[0].nbytes, CACHE_LINE)
     rings_at = round_up(totals_at + running * strips.width * result.itemsize, CACHE_LINE)
     arguments = strips.arguments() | {
-        "rise": height - 1,
         "inputs": sum(not table.taps for table in tables),
         "tables": len(tables) - 1,
         "table_fields": table_fields,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vicinal._compiler.ir import I32, I64, U8, Type
+from vicinal._compiler.ir import I64, U8, Type
 from vicinal._compiler.language import (
     Pointer,
     Value,
@@ -20,11 +20,13 @@ from vicinal._compiler.language import (
     when,
 )
 from vicinal._devices import Limits
+from vicinal._devices.host import CACHE_LINE
 from vicinal._kernels import ranks
 from vicinal._kernels.cpu.ring import Ring, ring_arguments
-from vicinal._kernels.cpu.strip import CACHE_LINE, SPILL_BYTES, Strip, Strips, row_pitch
+from vicinal._kernels.cpu.strip import SPILL_BYTES, Strip, Strips, load_block, row_pitch
 from vicinal._kernels.job import Job, Launch, Ports, round_up
 from vicinal._kernels.numbers import integer
+from vicinal._kernels.ports import record
 from vicinal._kernels.ranks import Bins, Histogram, Selection, Slide
 from vicinal._kernels.recipes import Footprint
 
@@ -80,8 +82,7 @@ class BisectionKernel:
 
     def _bisect(self, cells: Pointer, places: Pointer, size: Value) -> list[Value]:
         def pixels(tap: Value | int) -> list[Value]:
-            start = cells + places[tap]
-            return [(start + v * self.lanes).load(self.lanes) for v in range(_VECTORS)]
+            return load_block(cells + places[tap], _VECTORS, self.lanes)
 
         def window() -> Iterator[list[Value]]:
             return map(pixels, loop(0, size, name="tap"))
@@ -98,7 +99,7 @@ def _rows(strip: Strip, type: Type) -> Iterator[tuple[Value, Ring]]:
 
 
 def _tap(ring: Ring, index: Value | int) -> Pointer:
-    layer, y, x = ((buffer("cells", I32) + index * 3)[i].cast(I64) for i in range(3))
+    layer, y, x = (field.cast(I64) for field in record("cells", index, 3))
     return ring.row(layer, y) + x
 
 
@@ -186,15 +187,14 @@ def _over_ring(
     limits: Limits,
 ) -> Launch:
     type, lanes, (layers, depth, _) = selection.type, kernel.lanes, footprint.shape
-    block, reach = _VECTORS * lanes, job.columns.length - job.width
+    block = _VECTORS * lanes
     strips = Strips.choose(job, limits, type, block, layers * depth, 4 * slide.size)
-    pitch = row_pitch(strips.width + reach + block, type)
+    pitch = row_pitch(strips.width + job.reach + block, type)
     ring_at = round_up(SPILL_BYTES + 8 * slide.size, CACHE_LINE)
     arguments = strips.arguments() | ring_arguments(layers, depth, pitch) | slide.arguments()
     arguments |= {
         "cells": (slide.cells[: slide.size] * (1, 1, job.channels)).astype(np.int32),
         "rank": selection.rank,
-        "reach": reach,
         "ring_at": ring_at,
     }
     return Launch(kernel, strips.grid, arguments, ring_at + layers * depth * pitch * type.itemsize)
@@ -212,8 +212,7 @@ def _by_histogram(
     width, height = (_LINES, length) if slide.is_down else (length * job.channels, _LINES)
     strips = Strips.of_about(job, width, height)
 
-    rise, reach = job.rows.length - job.height, job.columns.length - job.width
-    pitch, depth = row_pitch(strips.width + reach + lanes, type), strips.height + rise
+    pitch, depth = row_pitch(strips.width + job.reach + lanes, type), strips.height + job.rise
     found_at = round_up(SPILL_BYTES + bins.size * count.itemsize, CACHE_LINE)
     cells_at = found_at + strips.height * pitch * type.itemsize
     arguments = strips.arguments() | slide.arguments()
@@ -221,8 +220,11 @@ def _by_histogram(
         "cells": slide.cells @ np.array([depth * pitch, pitch, job.channels], np.int64),
         "rank": selection.rank,
         "is_down": slide.is_down,
-        **{"layers": layers, "rise": rise, "reach": reach, "pitch": pitch, "depth": depth},
-        **{"found_at": found_at, "cells_at": cells_at},
+        "layers": layers,
+        "pitch": pitch,
+        "depth": depth,
+        "found_at": found_at,
+        "cells_at": cells_at,
     }
     size = cells_at + layers * depth * pitch * type.itemsize
     return Launch(HistogramKernel(job.ports, type, bins, lanes), strips.grid, arguments, size)

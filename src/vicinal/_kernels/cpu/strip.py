@@ -23,10 +23,10 @@ from vicinal._compiler.language import (
     when,
 )
 from vicinal._devices import Limits
+from vicinal._devices.host import CACHE_LINE
 from vicinal._kernels.job import Job, Ports, ceil_div, round_up
 from vicinal._kernels.ports import Layer, Target
 
-CACHE_LINE = 64
 SPILL_BYTES = 2048  # scratch starts with room for one row of a register block
 
 _RING_BYTES = 384 << 10  # leaves room in the smallest L2 caches in use
@@ -38,6 +38,10 @@ _TASKS_PER_THREAD = 4  # evens out threads that start late or run slowly
 def row_pitch(elements: int, type: Type) -> int:
     """An odd number of cache lines, so that the rows of a ring spread over the cache's sets."""
     return (ceil_div(elements * type.itemsize, CACHE_LINE) | 1) * CACHE_LINE // type.itemsize
+
+
+def load_block(start: Pointer, vectors: int, lanes: int) -> list[Value]:
+    return [(start + v * lanes).load(lanes) for v in range(vectors)]
 
 
 @dataclass(frozen=True)
@@ -56,7 +60,7 @@ class Strips:
 
         A strip is at least `halos` times as wide as its halo, whose work is done twice.
         """
-        rise, reach = job.rows.length - job.height, job.columns.length - job.width
+        rise, reach = job.rise, job.reach
         widest = min(_WIDEST_ROW_BYTES, _RING_BYTES // rows) // cell.itemsize
         across = ceil_div(job.width, max(widest, halos * reach, block))
         work = job.planes * job.height * job.width * cost

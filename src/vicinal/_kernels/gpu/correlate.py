@@ -17,9 +17,10 @@ from vicinal._compiler.ir import I32, Type
 from vicinal._compiler.language import Value, barrier, loop, named, parameter
 from vicinal._devices import Limits
 from vicinal._kernels.gpu import separable, unrolled
-from vicinal._kernels.gpu.tile import Piece, Tile, record
+from vicinal._kernels.gpu.tile import Piece, Tile
 from vicinal._kernels.gpu.tiling import WARP, Tiling, fit, group_size, local_cells
 from vicinal._kernels.job import Job, Launch, Ports
+from vicinal._kernels.ports import record
 from vicinal._kernels.taps import SHORT_LINE, Arithmetic, RegisterBlock, Segment, Taps, Weights
 
 _LARGEST_UNROLLED = 49

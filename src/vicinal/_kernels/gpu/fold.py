@@ -31,11 +31,12 @@ from vicinal._compiler.language import (
 from vicinal._devices import Limits
 from vicinal._kernels import recipes
 from vicinal._kernels.gpu import unrolled
-from vicinal._kernels.gpu.tile import Piece, Tile, record
+from vicinal._kernels.gpu.tile import Piece, Tile
 from vicinal._kernels.gpu.tiling import WARP, Tiling, fit, group_size, local_cells
 from vicinal._kernels.job import Job, Launch, Ports
 from vicinal._kernels.numbers import register_type
 from vicinal._kernels.pointwise import Operation, combine, identity
+from vicinal._kernels.ports import record
 from vicinal._kernels.recipes import Footprint, Recipe
 
 _LONGEST_UNROLLED_SIDE = 25

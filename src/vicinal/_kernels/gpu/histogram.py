@@ -35,11 +35,10 @@ from vicinal._compiler.language import (
 )
 from vicinal._devices import DeviceError, Limits
 from vicinal._kernels import ranks
-from vicinal._kernels.gpu.tile import record
 from vicinal._kernels.gpu.tiling import WARP, group_size, local_cells
 from vicinal._kernels.job import Job, Launch, Ports, ceil_div
 from vicinal._kernels.numbers import integer
-from vicinal._kernels.ports import Layer, Target
+from vicinal._kernels.ports import Layer, Target, record
 from vicinal._kernels.ranks import Bins, Histogram, Selection, Slide
 
 _STEPS = 64  # outputs of a thread
@@ -153,9 +152,7 @@ class HistogramKernel:
             path.write(i, found(i).load())
 
 
-def launch(
-    job: Job, window: tuple[int, ...], slide: Slide, selection: Selection, limits: Limits
-) -> Launch:
+def launch(job: Job, layers: int, slide: Slide, selection: Selection, limits: Limits) -> Launch:
     type = selection.type
     key, count = integer("u", type.itemsize), ranks.count_type(slide.size)
     bins = Bins(key, 8, 0 if key == U8 else 4, count, selection.has_nan, batch=4)
@@ -172,9 +169,7 @@ def launch(
         "offsets": cells @ np.array([job.source.stride, job.source.pitch, 1], np.int64),
         "rank": selection.rank,
         "is_down": slide.is_down,
-        "layers": window[0],
-        "rise": window[1] - 1,
-        "reach": job.columns.length - job.width,
+        "layers": layers,
     }
     kernel = HistogramKernel(job.ports, type, bins, threads)
     return Launch(kernel, (ceil_div(paths, threads), 1, job.planes), arguments)

@@ -76,19 +76,18 @@ class BisectionKernel:
 
 
 def _bisection(
-    job: Job, window: tuple[int, ...], slide: Slide, selection: Selection, limits: Limits
+    job: Job, layers: int, slide: Slide, selection: Selection, limits: Limits
 ) -> Launch | None:
     """If a tile can hold the whole halo."""
-    layers, rise, reach = window[0], window[1] - 1, job.columns.length - job.width
     across = min(WARP, threads := group_size(limits))
     for rows in (8, 4, 2, 1):
-        down, pitch = threads // across, across + coarse(reach)
-        depth = down * rows + coarse(rise)
+        down, pitch = threads // across, across + coarse(job.reach)
+        depth = down * rows + coarse(job.rise)
         if layers * depth * pitch <= local_cells(limits, selection.type):
             tiling = Tiling(across, down, 1, rows, pitch, depth)
             kernel = BisectionKernel(job.ports, selection.type, selection.has_nan, tiling, layers)
             taps = slide.cells[: slide.size] @ (depth * pitch, pitch, job.channels)
-            arguments = job.arguments() | slide.arguments() | {"rise": rise, "reach": reach}
+            arguments = job.arguments() | slide.arguments()
             arguments |= {"taps": taps.astype(np.int32), "rank": selection.rank}
             return Launch(kernel, tiling.grid(job), arguments)
     return None
@@ -102,5 +101,5 @@ def rank(job: Job, footprint: Footprint, selection: Selection, limits: Limits) -
         network = _Network(tuple(map(tuple, slide.cells[: slide.size].tolist())), selection)
         return [unrolled.launch("rank", job, tiling, window, type, (None, network), {})]
     has_short_runs = slide.size <= _LONGEST_BISECTED_RUN[type.itemsize] * slide.runs
-    launch = _bisection(job, window, slide, selection, limits) if has_short_runs else None
-    return [launch or histogram.launch(job, window, slide, selection, limits)]
+    launch = _bisection(job, window[0], slide, selection, limits) if has_short_runs else None
+    return [launch or histogram.launch(job, window[0], slide, selection, limits)]

@@ -7,7 +7,8 @@ in different banks, and each slides along its own, so a pixel is loaded once for
 from __future__ import annotations
 
 import functools
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 from vicinal._compiler.ir import I32, Type
 from vicinal._compiler.language import (
@@ -23,7 +24,7 @@ from vicinal._compiler.language import (
 from vicinal._devices import Limits
 from vicinal._kernels.gpu.tile import Piece, Tile
 from vicinal._kernels.gpu.tiling import WARP, Tiling, coarse, group_size, local_cells
-from vicinal._kernels.job import Job, Launch, Ports, ceil_div
+from vicinal._kernels.job import Job, Launch, Ports, ceil_div, round_up
 from vicinal._kernels.taps import RegisterBlock, Segment, Taps, Weights
 
 _THREADS_PER_ROW = 8
@@ -59,19 +60,17 @@ class SeparableKernel:
             pixels = corner if start is None else named("pixels", corner + start.top * tiling.pitch)
             return [pixels[i * tiling.pitch + j * tiling.across] for j in range(tiling.columns)]
 
-        results = (read(None, i) for i in range(tiling.rows))
+        results: Iterable[list[Value]] = (read(None, i) for i in range(tiling.rows))
         if self.taps:
             totals = RegisterBlock(self.taps, tiling.rows, [tile.x] * tiling.columns, lanes=1)
             totals.add(read)
-            results = (values for values in totals.rows())
+            results = totals.rows()
         for row, values in enumerate(results):
             tile.emit(tile.y * tiling.rows + row, values, type)
 
     def _weigh_rows(self, tile: Tile, rows: Value) -> None:
         tiling, channels = self.tiling, self.channels
-        together = min(tiling.threads // _THREADS_PER_ROW, tiling.height)
-        blocks = tiling.threads // together // channels
-        span = ceil_div(tiling.width, blocks * channels)
+        together, span = _row_shares(tiling, channels)
         block, channel = thread_id() // together // channels, thread_id() // together % channels
         x = block * (span * channels) + channel
 
@@ -92,21 +91,28 @@ class SeparableKernel:
         barrier()
 
 
+def _row_shares(tiling: Tiling, channels: int) -> tuple[int, int]:
+    """The rows that a group weighs at once, and the outputs of each thread in one of them."""
+    together = min(tiling.threads // _THREADS_PER_ROW, tiling.height)
+    blocks = tiling.threads // together // channels
+    return together, ceil_div(tiling.width, blocks * channels)
+
+
 def tiling_for(window: tuple[int, ...], channels: int, type: Type, limits: Limits) -> Tiling | None:
     """A tile that holds the whole halo of a window of rows and columns, if there is room."""
     rise, reach, down = window[0] - 1, (window[1] - 1) * channels, group_size(limits) // WARP
     if channels > _THREADS_PER_ROW or down == 0:
         return None
     for columns, rows in ((2, 8), (2, 4)) if rise else ((4, 4), (4, 2), (4, 1)):
-        width, height = WARP * columns, down * rows
-        together = min(WARP * down // _THREADS_PER_ROW, height)
-        span = ceil_div(width, WARP * down // together // channels * channels) * channels
-        pitch = (ceil_div(width, span) * span + coarse(reach)) | 1
-        cells = pitch * (depth := height + coarse(rise))
-        if cells <= local_cells(limits, type) and (
-            not rise or cells <= _MOST_STAGED * width * height
-        ):
-            return Tiling(WARP, down, columns, rows, pitch, depth)
+        shape = Tiling(WARP, down, columns, rows)
+        block = _row_shares(shape, channels)[1] * channels
+        pitch, depth = (
+            (round_up(shape.width, block) + coarse(reach)) | 1,
+            shape.height + coarse(rise),
+        )
+        pays = not rise or pitch * depth <= _MOST_STAGED * shape.width * shape.height
+        if pays and pitch * depth <= local_cells(limits, type):
+            return replace(shape, pitch=pitch, depth=depth)
     return None
 
 
@@ -114,7 +120,6 @@ def launch(job: Job, tiling: Tiling, across: Weights, down: Weights | None) -> L
     """Both sets of weights are given as columns."""
     row_pass, taps = Taps.of_row_pass(across), Taps.of(down) if down else None
     arguments = job.arguments() | row_pass.arguments(across)
-    arguments |= {"rise": job.rows.length - job.height, "reach": job.columns.length - job.width}
     if down and taps:
         arguments |= taps.arguments(down)
     kernel = SeparableKernel(job.ports, row_pass, taps, tiling, job.channels)

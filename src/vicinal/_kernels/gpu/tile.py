@@ -12,7 +12,6 @@ from vicinal._compiler.language import (
     Value,
     Variable,
     assign,
-    buffer,
     group_id,
     local,
     loop,
@@ -41,17 +40,11 @@ class Piece(NamedTuple):
     columns: Index
 
 
-def record(table: str, index: Value, count: int) -> list[Value]:
-    """A row of a table of small numbers."""
-    return [(buffer(table, I32) + index * count)[i] for i in range(count)]
-
-
 def has_packed_stores(job: Job) -> bool:
     """Whether every row that the store function touches is whole packs."""
-    operands = [operand for step in job.ports.store for operand in step.operands]
     stacks = [job.target] + [
         planes
-        for planes, operand in zip(job.operands, operands, strict=True)
+        for planes, operand in zip(job.operands, job.ports.operands, strict=True)
         if isinstance(planes, Planes) and operand.varies == "by pixel"
     ]
     return job.width % PACK == 0 and all(planes.is_aligned(PACK) for planes in stacks)
