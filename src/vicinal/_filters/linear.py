@@ -23,7 +23,7 @@ def correlate(image: ArrayLike, weights: ArrayLike, **keywords: Unpack[WindowKey
     weight for each channel. Whole weights on an integer image are exact. Takes the shared
     keywords; `mode` is "reflect" unless given, and cannot be "ignore".
 
-    The cost grows with the number of weights: above about 21×21, an FFT is faster on a CPU.
+    The cost grows with the number of weights: above about 21×21, an FFT can be faster on a CPU.
 
     >>> vc.correlate(np.uint8([10, 20, 40]), [-1, 0, 1], dtype=np.int16)
     array([10, 30, 20], dtype=int16)

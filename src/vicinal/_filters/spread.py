@@ -35,7 +35,7 @@ _PARTS: dict[int, tuple[list[Part], list[Part]]] = {
 def local_variance(image: ArrayLike, size: PerAxis, **keywords: Unpack[WindowKeywords]) -> Any:
     """The variance over a box, divided by n. It is never negative, and zero on a flat window.
 
-    Integers sum exactly, and give a float. A float image loses nothing to a large offset, but
+    Integers sum exactly, and give a float. A float image does not cancel over a large offset, but
     needs a device with float64. Takes the shared keywords; `mode` is "reflect" unless given, and
     "ignore" counts the pixels inside the image.
 
