@@ -12,6 +12,11 @@ import pytest
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # or JAX takes most of the GPU
 
 
+def scaled(first, count):
+    """Seeds for random cases."""
+    return range(first, first + round(count * float(os.environ.get("VICINAL_TEST_SCALE", 1))))
+
+
 def lacking(name, why):
     required = os.environ.get("VICINAL_TEST_REQUIRE", "").split(",")
     (pytest.fail if name in required else pytest.skip)(why)

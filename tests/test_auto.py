@@ -7,7 +7,7 @@ from checks import assert_same_bits
 import vicinal as vc
 from vicinal._devices import find, first_gpu
 from vicinal._filters import eager
-from vicinal._plan import choice
+from vicinal._plan import Kept, choice
 
 _HEAVY = np.ones((700, 700), np.float32), np.ones((61, 61))
 
@@ -20,7 +20,7 @@ def pretend_gpu(opencl, monkeypatch):
     device.multiply_adds, device.events = 1e14, events
     lanes = device.lanes
     device.lanes = lambda memory: events.append("used") or lanes(memory)
-    monkeypatch.setattr(eager, "_programs", {})
+    monkeypatch.setattr(eager, "_programs", Kept())
     monkeypatch.setattr(choice, "first_gpu", lambda: events.append("sought") or device)
     return device
 

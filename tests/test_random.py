@@ -1,27 +1,22 @@
 """Random calls against the reference. Each also has the bits of the plainest call on the CPU."""
 
-import os
-
 import cases
 import draws
 import pytest
+from harness import scaled
 
 from vicinal._filters import eager
 from vicinal._kernels import schedules
 from vicinal._kernels.cpu import integral, strip
-from vicinal._plan import signals, tiles
+from vicinal._plan import Kept, signals, tiles
 
 _PAIRS = len(draws.FILTERS) * len(cases.TYPES)
-
-
-def _seeds(first, count):
-    return range(first, first + round(count * float(os.environ.get("VICINAL_TEST_SCALE", 1))))
 
 
 @pytest.fixture
 def _tiny_tiles(monkeypatch):
     """Cut small images as finely as huge ones are cut."""
-    monkeypatch.setattr(eager, "_programs", {})
+    monkeypatch.setattr(eager, "_programs", Kept())
     for module, name, value in [
         (tiles, "_TILE_BYTES_PER_THREAD", 512),
         (tiles, "_GPU_TILE_BYTES", 512),
@@ -40,23 +35,23 @@ def _tiny_tiles(monkeypatch):
         monkeypatch.setattr(module, name, value)
 
 
-@pytest.mark.parametrize("seed", _seeds(0, 2 * _PAIRS))
+@pytest.mark.parametrize("seed", scaled(0, 2 * _PAIRS))
 def test_cpu(seed):
     draws.draw(seed).check("cpu")
 
 
 @pytest.mark.usefixtures("_tiny_tiles")
-@pytest.mark.parametrize("seed", _seeds(100_000, _PAIRS / 2))
+@pytest.mark.parametrize("seed", scaled(100_000, _PAIRS / 2))
 def test_cpu_in_tiles(seed):
     draws.draw(seed).check("cpu")
 
 
-@pytest.mark.parametrize("seed", _seeds(200_000, _PAIRS / 4))
+@pytest.mark.parametrize("seed", scaled(200_000, _PAIRS / 4))
 def test_accelerator(accelerator, seed):
     draws.draw(seed).check(accelerator)
 
 
 @pytest.mark.usefixtures("_tiny_tiles")
-@pytest.mark.parametrize("seed", _seeds(300_000, len(draws.FILTERS)))
+@pytest.mark.parametrize("seed", scaled(300_000, len(draws.FILTERS)))
 def test_accelerator_in_tiles(accelerator, seed):
     draws.draw(seed).check(accelerator)

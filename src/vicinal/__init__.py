@@ -13,6 +13,8 @@ dtype         The result's type. Conversion rounds to nearest and saturates.
 out           Where to write. It may be a strided view, or overlap the input.
 device        "cpu", "cuda", "opencl", "cuda:1" and so on. The default, "auto", leaves an array on
               its device, and sends one on the host to a GPU only if that pays for the trip.
+
+A lazy image, from `lazy` or `open`, gives a lazy image, and a Dask array gives a Dask array.
 """
 
 from vicinal._arrays.device_array import DeviceArray
@@ -37,6 +39,7 @@ from vicinal._filters.ranks import median, percentile, rank
 from vicinal._filters.relief import rolling_ball
 from vicinal._filters.smoothing import difference_of_gaussians, gaussian, unsharp
 from vicinal._filters.spread import local_std, local_variance, sauvola
+from vicinal._lazy.image import LazyImage, lazy, open, where
 
 __version__ = "0.1.0"
 
@@ -44,6 +47,7 @@ __all__ = [
     "DeviceArray",
     "DeviceError",
     "DeviceInfo",
+    "LazyImage",
     "ball",
     "black_tophat",
     "box_mean",
@@ -60,11 +64,13 @@ __all__ = [
     "gaussian",
     "integral",
     "laplacian",
+    "lazy",
     "line",
     "local_std",
     "local_variance",
     "median",
     "morphological_gradient",
+    "open",
     "opening",
     "percentile",
     "rank",
@@ -76,5 +82,6 @@ __all__ = [
     "sobel",
     "to_device",
     "unsharp",
+    "where",
     "white_tophat",
 ]

@@ -1,5 +1,3 @@
-import sys
+from vicinal._cli import run
 
-from vicinal._cli import main
-
-sys.exit(main())
+run()

@@ -2,25 +2,33 @@
 
 from __future__ import annotations
 
+import functools
 import math
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from vicinal._arrays import dlpack
+from vicinal._arrays.operators import Operators, Outline, fixed, formula
+from vicinal._arrays.types import pixel_type
 from vicinal._compiler.ir import Type
-from vicinal._devices import Memory, Queue, find, host
-from vicinal._plan import Layout
+from vicinal._devices import Device, Memory, Queue, find, host
+from vicinal._graph.regions import whole
+from vicinal._graph.slicing import parse_index
+from vicinal._graph.walks import Graph
+from vicinal._plan import Input, Layout, Program, plan
 from vicinal._plan.views import dense_layout
 
 
-class DeviceArray:
+class DeviceArray(Operators):
     """An array in a device's memory. `to_device` makes one, and `numpy.asarray` brings it back.
 
     Filters on it run where it lies, and return without waiting. Indexing it with integers,
-    slices and `...` gives a view, which can serve as an input or as `out`. On CUDA and on the
-    CPU, other libraries take it without a copy, as in `torch.from_dlpack(array)`.
+    slices and `...` gives a view, which can serve as an input or as `out`. It has the operators
+    of a lazy image, each done at once. On CUDA and on the CPU, other libraries take it without a
+    copy, as in `torch.from_dlpack(array)`.
     """
 
     __module__ = "vicinal"
@@ -63,7 +71,9 @@ class DeviceArray:
         self._queue.synchronize()
 
     def __len__(self) -> int:
-        return len(self._outline())
+        if not self.shape:
+            raise TypeError("an array with no axes has no length")
+        return self.shape[0]
 
     def __repr__(self) -> str:
         return f"DeviceArray(shape={self.shape}, dtype={self.dtype}, device={self.device!r})"
@@ -71,22 +81,40 @@ class DeviceArray:
     def __reduce__(self) -> tuple[Any, ...]:
         return _revive, (np.asarray(self), self.device)
 
-    def _outline(self) -> NDArray[Any]:
-        """An array of this layout, for NumPy to work out views on. Its pixels are never read."""
-        first = np.empty(1, self.dtype)
-        return np.lib.stride_tricks.as_strided(first, self.shape, self._layout.strides)
-
     def __getitem__(self, index: Any) -> DeviceArray:
-        parts = index if isinstance(index, tuple) else (index,)
-        for part in parts:
-            is_integer = isinstance(part, int | np.integer) and not isinstance(part, bool)
-            if not (is_integer or isinstance(part, slice) or part is None or part is ...):
-                raise TypeError("a DeviceArray is indexed only by integers, slices, None and ...")
-        outline = self._outline()
-        view = outline[parts if ... in parts else (*parts, ...)]
-        offset = self._layout.offset + (view.ctypes.data - outline.ctypes.data) // view.itemsize
-        layout = self._layout._replace(shape=view.shape, strides=view.strides, offset=offset)
+        shape, picks = parse_index(index, self.shape)
+        offset, strides = self._layout.offset, [0] * len(shape)
+        for pick, stride in zip(picks, self._layout.strides, strict=True):
+            offset += pick.start * stride // self.dtype.itemsize if all(shape) else 0
+            if pick.axis is not None:
+                strides[pick.axis] = pick.step * stride
+        layout = self._layout._replace(shape=shape, strides=tuple(strides), offset=offset)
         return view_of(self._queue, self._memory, layout)
+
+    def _operate(self, name: str, operands: Sequence[Any]) -> DeviceArray:
+        constants = [fixed(operand, self.size) for operand in operands]
+        arrays = [
+            self._beside(o) for o, known in zip(operands, constants, strict=True) if not known
+        ]
+        outlines = (Outline(a.shape, pixel_type(a.dtype, "an operand")) for a in arrays)
+        graph, shape = formula(name, tuple(known or next(outlines) for known in constants))
+        arrays = [array if array.ndim else array[None] for array in arrays]
+        program = _program(graph, tuple(map(layout_of, arrays)), self._queue.device)
+        run(program, result := allocate(self._queue, program.result), *arrays)
+        return result if shape else result[0]
+
+    def _beside(self, operand: Any) -> Array:
+        if isinstance(operand, DeviceArray):
+            if operand.device != self.device:
+                raise ValueError(
+                    f"one operand is on {self.device} and one on {operand.device}: move one"
+                )
+            return operand
+        if not isinstance(operand, list | tuple) and type(operand) not in (np.ndarray, np.memmap):
+            raise TypeError(
+                f"a DeviceArray cannot be combined with a {type(operand).__name__}: use to_device"
+            )
+        return np.asarray(operand)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
@@ -171,3 +199,20 @@ def layout_of(array: Array) -> Layout:
     if isinstance(array, DeviceArray):
         return array._layout
     return Layout(array.shape, array.dtype, array.strides, 0, True, array.flags.aligned)
+
+
+def run(program: Program, *arrays: Any) -> None:
+    """On the result and then the inputs, in the queue of the first that is on a device."""
+    queue = next((array._queue for array in arrays if type(array) is DeviceArray), None)
+    if queue is None:
+        program.run_on_host(*arrays)
+    else:
+        memories = [a._memory if type(a) is DeviceArray else queue.device.borrow(a) for a in arrays]
+        program.run_in(queue, memories, arrays)
+
+
+@functools.lru_cache(maxsize=128)
+def _program(graph: Graph, layouts: tuple[Layout, ...], device: Device) -> Program:
+    return plan(
+        graph.root, whole(graph.root.shape), [*map(Input, graph.sources, layouts)], None, device
+    )

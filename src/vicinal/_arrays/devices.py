@@ -6,7 +6,7 @@ import os
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from vicinal._devices import Device, find, survey
+from vicinal._devices import Device, find, registry, survey
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,13 @@ def choose_device(asked: object, home: Device | None) -> Device | None:
             return choose_device(default, None)
         except ValueError as error:
             raise ValueError(f"VICINAL_DEVICE is wrong: {error}") from None
+    return home if asked == "auto" else find(asked if isinstance(asked, str) else name_of(asked))
+
+
+def name_of(asked: object) -> str:
+    """Checked, but not looked up: the device may be another machine's."""
     if not isinstance(asked, str | DeviceInfo):
         raise TypeError(f'device must be a name such as "cpu" or "cuda", not {asked!r}')
-    return home if asked == "auto" else find(str(asked))
+    if asked != "auto":
+        registry.parse(str(asked))
+    return str(asked)

@@ -40,8 +40,8 @@ class Kind:
         array = layout.new_array()
         return array, array
 
-    def finish(self, result: Any, opened: Array) -> Any:
-        """What to return of a `new` array, once the work on it is queued."""
+    def finish(self, result: Any, *opened: Array) -> Any:
+        """What to return of a `new` array, once the work on it and on the inputs is queued."""
         return result
 
 

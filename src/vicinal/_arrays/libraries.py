@@ -176,9 +176,10 @@ class Jax(Kind):
         array = allocate(find("cpu").queue, layout)
         return (array, image.device), dlpack.as_array(array._memory, layout)
 
-    def finish(self, result: Any, opened: Any) -> Any:
-        if isinstance(opened, DeviceArray):
-            opened._stream.hold(opened)
+    def finish(self, result: Any, *opened: Array) -> Any:
+        for each in opened:
+            if isinstance(each, DeviceArray):
+                each._stream.hold(each)
         array, device = result
         # Left to itself, JAX would cut a 64-bit result down without a word.
         with self._jax.enable_x64(True) if array.dtype.itemsize == 8 else nullcontext():

@@ -25,6 +25,7 @@ from vicinal._filters import (
     smoothing,
     spread,
 )
+from vicinal._lazy.image import MOST_STEPS, LazyImage
 
 HELP = """\
 steps:
@@ -51,8 +52,6 @@ Options follow after commas, as in box_mean:5,mode=constant,cval=255:
   mode=reflect|mirror|nearest|wrap|constant|ignore  cval=0  anchor=0x2
 """
 
-_MOST_STEPS = 1000
-
 
 def _per_axis(text: str) -> Any:
     numbers = tuple(map(parse_number, re.split("[xX×]", text)))
@@ -78,9 +77,10 @@ def _lines(text: str) -> NDArray[Any]:
     return grid.ravel() if 1 in grid.shape else grid
 
 
-def _threshold(image: NDArray[Any], level: float, *, dtype: Type | None, **_: Any) -> NDArray[Any]:
+def _threshold(image: LazyImage, level: float, *, dtype: Type | None, **_: Any) -> Any:
     with np.errstate(over="ignore"):
-        return np.asarray(image > level, dtype)
+        mask = image > level
+    return mask if dtype is None else mask.astype(dtype)
 
 
 _SHAPES: Mapping[str, Callable[..., NDArray[np.bool_]]] = {
@@ -98,7 +98,7 @@ _MORPHOLOGY: _Options = {**_FOOTPRINT, "iterations": parse_number}
 
 
 class _Grammar(NamedTuple):
-    function: Callable[..., NDArray[Any]]
+    function: Callable[..., LazyImage]
     argument: Callable[[str], Any] | None
     example: str  # with every option that is required, after a comma
     options: _Options
@@ -155,11 +155,9 @@ class Step:
     arguments: Sequence[Any]
     options: Mapping[str, Any]
 
-    def run(
-        self, image: NDArray[Any], axes: Mapping[str, int], device: str | None, dtype: Type | None
-    ) -> NDArray[Any]:
+    def apply(self, image: LazyImage, axes: Mapping[str, int], dtype: Type | None) -> LazyImage:
         """`axes` has the index of each letter that --axes names."""
-        keywords = {**self.options, "axes": (*axes.values(),), "device": device, "dtype": dtype}
+        keywords = {**self.options, "axes": (*axes.values(),), "dtype": dtype}
         try:
             arguments = [self._fitted(argument, axes) for argument in self.arguments]
             return self.grammar.function(image, *arguments, **keywords)
@@ -180,8 +178,8 @@ class Step:
 
 
 def parse(texts: Sequence[str]) -> list[Step]:
-    if len(texts) > _MOST_STEPS:
-        raise ValueError(f"a chain may have {_MOST_STEPS:,} steps, not {len(texts):,}")
+    if len(texts) > MOST_STEPS:
+        raise ValueError(f"a chain may have {MOST_STEPS:,} steps, not {len(texts):,}")
     chain = []
     for text in texts:
         try:

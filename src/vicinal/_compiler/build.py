@@ -39,9 +39,17 @@ def render(kernel: ir.Kernel, language: str) -> str:
     return llvm.render(kernel) if language == "llvm" else c.render(kernel, DIALECTS[language])
 
 
+def _traced(description: Description, device: Device) -> ir.Kernel:
+    return trace(description.write, description.name, description.threads, device.has_float64)
+
+
+def source_of(description: Description, device: Device) -> str:
+    return render(_traced(description, device), device.language)
+
+
 @functools.lru_cache(maxsize=512)
 def build(description: Description, device: Device) -> Compiled:
-    kernel = trace(description.write, description.name, description.threads, device.has_float64)
+    kernel = _traced(description, device)
     if not device.has_float64 and c.uses_float64(kernel):
         raise DeviceError(
             f"{device} ({device.description}) has no float64, which this call computes in: "

@@ -221,6 +221,8 @@ class _Renderer:
                 return self.narrowed(it, f"{condition} ? {a} : {b}")
             case "and" | "or", [a, b] if it.type == BOOL:
                 return f"{a} {2 * _OPERATORS[it.op]} {b}", True
+            case "math", _:
+                return f"{it.detail}({', '.join(operand.text for operand in operands)})", False
             case op, [a, b] if op in _OPERATORS:
                 return self.narrowed(it, f"{a} {_OPERATORS[op]} {b}")
             case op, _ if op in _FUNCTIONS:

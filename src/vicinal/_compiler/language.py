@@ -191,6 +191,12 @@ def rint(value: Value) -> Value:
     return _arithmetic("rint", value)
 
 
+def math(name: str, *operands: Value) -> Value:
+    """A function of C's library, such as "exp". Devices may differ in its last bits."""
+    unified = _unify(operands)
+    return Value(_once(Instruction("math", unified[0].type, unified[0].lanes, unified, name)))
+
+
 def select(condition: Value, if_true: Operand, if_false: Operand) -> Value:
     a, b = _unify((if_true, if_false), condition.lanes)
     return Value(_once(Instruction("select", a.type, a.lanes, (condition.instruction, a, b))))

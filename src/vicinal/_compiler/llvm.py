@@ -245,6 +245,8 @@ class _Renderer:
             case "shuffle":
                 picks = f"<{it.lanes} x i32> <{', '.join(f'i32 {pick}' for pick in it.detail)}>"
                 return self.define(f"shufflevector {', '.join(typed)}, {picks}")
+            case "math":
+                return self.library(it, typed)
             case op if op in _BINARY:
                 spelling = _BINARY[op][_COLUMN[it.operands[0].type.kind]]
                 return self.define(f"{spelling} {typed[0]}, {self.names[it.operands[1]]}")
@@ -252,6 +254,23 @@ class _Renderer:
                 name = f"{_INTRINSICS[op][_COLUMN[it.type.kind]]}.{_overload(it)}"
                 return self.define(self.call(type, name, *typed))
         return self.memory(it, type, typed)
+
+    def library(self, it: Instruction, typed: list[str]) -> str:
+        """C's library takes one lane at a time."""
+        scalar, name = _scalar(it.type), it.detail + "f" * (it.type.itemsize == 4)
+        self.declarations[f"declare {scalar} @{name}({', '.join([scalar] * len(typed))})"] = None
+        if it.lanes == 1:
+            return self.define(f"call {scalar} @{name}({', '.join(typed)})")
+        vector = "poison"
+        for lane in range(it.lanes):
+            arguments = (
+                f"{scalar} {self.define(f'extractelement {t}, i32 {lane}')}" for t in typed
+            )
+            result = self.define(f"call {scalar} @{name}({', '.join(arguments)})")
+            vector = self.define(
+                f"insertelement {_type(it)} {vector}, {scalar} {result}, i32 {lane}"
+            )
+        return vector
 
     def memory(self, it: Instruction, type: str, typed: list[str]) -> str:
         alignment = it.type.itemsize

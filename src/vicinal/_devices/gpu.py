@@ -22,7 +22,8 @@ from vicinal._devices import copies, host
 from vicinal._devices.base import Device, DeviceError, Memory, Queue
 
 PINNED_BYTES = 8 << 20  # of each buffer
-_BUFFERS, _LANES = 5, 3
+LANES = 3
+_BUFFERS = 5
 _LEAST_PIECE = 1 << 20  # bytes; less takes longer to ask for than to move
 
 Wait: TypeAlias = Callable[[], object]
@@ -54,7 +55,7 @@ class _Ferry:
     """A ring of pinned buffers and its queues, for one caller at a time."""
 
     def __init__(self, device: Gpu) -> None:
-        self.lanes = [device.new_queue() for _ in range(_LANES)]
+        self.lanes = [device.new_queue() for _ in range(LANES)]
         for lane in self.lanes:
             lane.ferry = self
         self._free = np.split(self.lanes[0].pin(_BUFFERS * PINNED_BYTES), _BUFFERS)

@@ -45,15 +45,20 @@ def first_gpu() -> Device | None:
     return next(gpus, None)
 
 
-@functools.lru_cache(maxsize=64)
-def find(name: str) -> Device:
+def parse(name: str) -> tuple[str, int]:
+    """A device's family, and its index there."""
     match = re.fullmatch(r"(cpu)|(opencl|cuda)(?::([0-9]{1,9}))?", name)
     if not match:
         raise ValueError(
             f'device must be "auto", "cpu", "opencl", "opencl:N", "cuda" or "cuda:N", not {name!r}'
         )
-    devices, problems = _family(match[1] or match[2])
-    index = int(match[3] or 0)
+    return match[1] or match[2], int(match[3] or 0)
+
+
+@functools.lru_cache(maxsize=64)
+def find(name: str) -> Device:
+    family, index = parse(name)
+    devices, problems = _family(family)
     if index >= len(devices):
         found = [f"found only {', '.join(map(str, devices))}"] if devices else []
         raise DeviceError(f"device {name!r} is not available: {'; '.join(found + problems)}")

@@ -1,76 +1,131 @@
-"""Image files, by their suffix. Output appears whole or not at all."""
+"""Image files, by their suffix, as sources and sinks of regions."""
 
 from __future__ import annotations
 
+import errno
+import math
 import os
-import secrets
-from collections.abc import Callable
+import pkgutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import Any, NamedTuple
 
-from vicinal._files import npy, photos, tiff
-from vicinal._files.picture import Picture
+from numpy.typing import NDArray
 
-__all__ = ["Picture", "check_output", "read", "write"]
+from vicinal._arrays.types import pixel_type
+from vicinal._compiler.ir import Type
+from vicinal._files.access import LARGEST_GRAIN, Pixels, Shape, Writer
+from vicinal._files.labels import Labels
+from vicinal._graph.regions import Box
+
+__all__ = ["Labels", "Pixels", "Writer", "check_output", "is_image", "read", "writer_for"]
 
 
 class _Format(NamedTuple):
+    """Its code is found by name, since each format's library takes a while to import."""
+
     name: str
-    read: Callable[[Path], Picture]
-    write: Callable[[BinaryIO, Picture], None]
+    reader: str
+    writer: str
 
 
-_JPEG = _Format("JPEG", photos.read_jpeg, photos.write_jpeg)
-_TIFF = _Format("TIFF", tiff.read, tiff.write)
+_JPEG = _Format("JPEG", "photos:read_jpeg", "photos:JpegWriter")
+_TIFF = _Format("TIFF", "tiff:read", "tiff:Writer")
+_ZARR = _Format("Zarr", "zarrs:read", "zarrs:Writer")
 _FORMATS = {
-    ".png": _Format("PNG", photos.read_png, photos.write_png),
+    ".png": _Format("PNG", "photos:read_png", "photos:PngWriter"),
     ".jpg": _JPEG,
     ".jpeg": _JPEG,
     ".tif": _TIFF,
     ".tiff": _TIFF,
-    ".npy": _Format("NPY", npy.read, npy.write),
+    ".npy": _Format("NPY", "npy:read", "npy:Writer"),
+    ".zarr": _ZARR,
 }
+
+
+def _is_zarr(path: Path) -> bool:
+    return any((path / name).is_file() for name in ("zarr.json", ".zarray", ".zgroup"))
+
+
+def is_image(path: Path) -> bool:
+    suffix = path.suffix.lower()
+    return _is_zarr(path) or suffix == ".zarr" if path.is_dir() else suffix in _FORMATS
 
 
 def _format_of(path: Path) -> _Format:
     if path.is_dir():
-        raise ValueError(f"{path} is a folder, not an image file")
+        if not _is_zarr(path):
+            raise ValueError(f"{path} is a folder, not an image file or a Zarr")
+        return _ZARR
     if path.suffix.lower() not in _FORMATS:
         raise ValueError(f"{path} must end in one of {', '.join(_FORMATS)}")
     return _FORMATS[path.suffix.lower()]
 
 
-def read(path: Path) -> Picture:
-    format = _format_of(path)
-    if path.stat().st_size == 0:
+def read(path: Path) -> tuple[Pixels, Labels]:
+    """Only the header is read now."""
+    if path.stat().st_size == 0 and not path.is_dir():
         raise ValueError(f"{path} is empty")
-    try:
-        return format.read(path)
-    except (MemoryError, PermissionError):
-        raise
-    except Exception as error:  # decoders share no base class for a damaged file
-        raise ValueError(f"{path} cannot be read as {format.name}: {error}") from error
+    file = _File(path, _format_of(path))
+    return file, file.labels
 
 
-def check_output(path: Path) -> None:
-    """Raise now what `write` would raise about the path, after all the work."""
+class _File(Pixels):
+    """Whatever goes wrong in a format's code names the file."""
+
+    def __init__(self, path: Path, format: _Format) -> None:
+        self._name, self._path, self._format = str(path), path.resolve(), format
+        self._stamp, read = self._stamp_now(), pkgutil.resolve_name(f"{__name__}.{format.reader}")
+        with self._blamed():
+            self._pixels, self.labels = read(self._path)
+        self.shape, self.grain = self._pixels.shape, self._pixels.grain
+        self.dtype = pixel_type(self._pixels.dtype, self._name)
+        if not self.shape:
+            raise ValueError(f"{path} holds a single number, not an image")
+        if (size := math.prod(self.grain) * self.dtype.itemsize) > LARGEST_GRAIN:
+            raise ValueError(
+                f"{path} claims the shape {self.shape}, of which {size:,} bytes would have to be "
+                f"decoded at once. The limit is {LARGEST_GRAIN:,}: save it as tiled TIFF or Zarr"
+            )
+
+    def _stamp_now(self) -> tuple[int, int]:
+        status = self._path.stat()
+        return status.st_size, status.st_mtime_ns
+
+    @contextmanager
+    def _blamed(self) -> Iterator[None]:
+        try:
+            yield
+        except (MemoryError, PermissionError):
+            raise
+        except Exception as error:  # decoders share no base class for a damaged file
+            raise ValueError(
+                f"{self._name} cannot be read as {self._format.name}: {error}"
+            ) from error
+
+    @property
+    def memory(self) -> int:
+        return self._pixels.memory  # type: ignore[no-any-return]
+
+    def read(self, box: Box, into: NDArray[Any]) -> None:
+        with self._blamed():
+            self._pixels.read(box, into)
+        if self._stamp_now() != self._stamp:
+            raise ValueError(f"{self._name} has changed since it was opened: open it again")
+
+
+def check_output(path: Path, *, overwrite: bool) -> None:
+    """Raise now what would be raised about the path after all the work."""
     _format_of(path)
     if not path.parent.is_dir():
         raise ValueError(f"the folder {path.parent} does not exist")
+    if path.exists() and not overwrite:
+        raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), str(path))
 
 
-def write(path: Path, picture: Picture) -> None:
-    format, target = _format_of(path), path.resolve()  # through a link, not over it
-    draft = target.with_name(f".vicinal-{secrets.token_hex(6)}.part")
-    try:
-        with draft.open("xb") as file:
-            format.write(file, picture)
-            file.flush()
-            os.fsync(file.fileno())
-        if target.exists():
-            draft.chmod(target.stat().st_mode)
-        draft.replace(target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror or str(error), str(path)) from error
-    finally:
-        draft.unlink(missing_ok=True)
+def writer_for(path: Path, shape: Shape, dtype: Type, labels: Labels) -> Writer:
+    writer: Writer = pkgutil.resolve_name(f"{__name__}.{_format_of(path).writer}")(
+        path, shape, dtype, labels
+    )
+    return writer

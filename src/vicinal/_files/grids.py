@@ -18,7 +18,7 @@ _LARGEST_FILE = 64 << 20
 
 def read_grid(path: Path) -> NDArray[Any]:
     if path.suffix.lower() == ".npy":
-        return np.array(_files.read(path).pixels)
+        return _files.read(path)[0].load()
     if path.stat().st_size > _LARGEST_FILE:
         raise ValueError(f"{path} is over {_LARGEST_FILE >> 20} MB: save it as .npy")
     try:

@@ -16,8 +16,7 @@ from vicinal._arrays.types import pixel_type
 from vicinal._devices import Address, Device, DeviceError, find
 from vicinal._graph.nodes import Source
 from vicinal._graph.regions import whole
-from vicinal._kernels.pointwise import Convert
-from vicinal._plan import Layout, Program, plan
+from vicinal._plan import Input, Layout, Program, plan
 
 # All that a program depends on besides the filter: the layouts of the image and of `out`, whether
 # kernels may write straight to `out`, and the device, or None for the one that suits the work.
@@ -76,9 +75,9 @@ def _overlap(image: Array, out: Array) -> bool:
 
 def _run(program: Program, source: Any, target: Any) -> None:
     if isinstance(source, DeviceArray):
-        program.run_in(source._queue, source._memory, target._memory)
+        program.run_in(source._queue, [target._memory, source._memory])
     else:
-        program.run_on_host(source, target)
+        program.run_on_host(target, source)
 
 
 def _run_aside(program: Program, source: Array, target: Array) -> None:
@@ -97,6 +96,5 @@ def _run_aside(program: Program, source: Array, target: Array) -> None:
 
 @functools.lru_cache(maxsize=64)
 def _copy(source: Layout, target: Layout, device: Device) -> Program:
-    dtype = pixel_type(source.dtype, "result")
-    copied = Source(source.shape, dtype, ()).map(Convert(dtype, dtype))
-    return plan(copied, whole(source.shape), source, target, device)
+    image = Source(source.shape, pixel_type(source.dtype, "result"), ())
+    return plan(image, whole(source.shape), [Input(image, source)], target, device)

@@ -1,10 +1,8 @@
-"""Computes a filter at once. A call like an earlier one goes straight to that one's program."""
+"""Calls a filter: at once, or as a step of a chain. A call like an earlier one reuses its work."""
 
 from __future__ import annotations
 
-import operator
 import pickle
-import threading
 import warnings
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
@@ -14,14 +12,16 @@ import numpy as np
 
 from vicinal._arrays.kinds import as_numpy, is_plain
 from vicinal._arrays.types import pixel_type
+from vicinal._files.labels import UNNAMED
 from vicinal._filters import calls
 from vicinal._filters.keywords import Call, Keywords, WindowKeywords
-from vicinal._graph.nodes import Node, Source
-from vicinal._plan import Layout, Program, best_device, plan
+from vicinal._graph.nodes import Node, Pick, Source
+from vicinal._graph.regions import Box
+from vicinal._graph.slicing import cropped
+from vicinal._graph.walks import Graph
+from vicinal._lazy.image import LazyImage, extended, is_deferred, lazy
+from vicinal._plan import Input, Kept, Layout, Program, best_device, kept, plan
 
-_CACHE_BYTES = 32 << 20
-_MOST_PROGRAMS = 256
-_SIZE = operator.attrgetter("program.size")
 _PLAIN = frozenset({int, float, tuple, np.ndarray})
 
 
@@ -30,8 +30,13 @@ class _Planned(NamedTuple):
     doubts: set[str]  # to warn of, on every call
 
 
-_programs: dict[Hashable, _Planned] = {}
-_lock = threading.Lock()
+class _Step(NamedTuple):
+    graph: Graph
+    picks: list[Pick]  # where its result lies in its input
+    doubts: set[str]
+
+
+_programs, _steps = Kept[_Planned](), Kept[_Step]()
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +55,8 @@ class Filter:
         if arguments and arguments[0].__class__ not in _PLAIN and not is_plain(arguments[0]):
             arguments = as_numpy(arguments[0], self.argument), *arguments[1:]
         signature = _signature(arguments, keywords)
+        if is_deferred(image):
+            return self._defer(image, arguments, keywords, signature, out, asked)
 
         def program_for(request: calls.Request) -> Program:
             key = self, signature, request
@@ -57,8 +64,9 @@ class Filter:
             if planned is None:
                 planned = self._plan(arguments, keywords, request)
                 if signature is not None:
-                    planned.program.size += len(pickle.dumps(signature))
-                    _remember(key, planned)
+                    _programs.keep(
+                        key, planned, planned.program.size + len(pickle.dumps(signature))
+                    )
             for doubt in planned.doubts:
                 warnings.warn(doubt, stacklevel=5)
             return planned.program
@@ -69,6 +77,17 @@ class Filter:
         self, arguments: tuple[Any, ...], keywords: Mapping[str, Any], request: calls.Request
     ) -> _Planned:
         image, out, writes_out, device = request
+        call, root, box = self._build(image, arguments, {**keywords, **_typed_as(out, keywords)})
+        source = call.image
+        if out is not None:
+            _check_out(out, tuple(map(len, box)))
+        device = device or best_device(root, box, source.dtype.itemsize)
+        program = plan(root, box, [Input(source, image)], out if writes_out else None, device)
+        return _Planned(program, call.doubts)
+
+    def _build(
+        self, image: Layout | LazyImage, arguments: tuple[Any, ...], keywords: Mapping[str, Any]
+    ) -> tuple[Call, Node, Box]:
         known = sorted(self.keywords.__annotations__)
         for keyword in keywords.keys() - known:
             raise TypeError(
@@ -77,19 +96,57 @@ class Filter:
         source = Source(image.shape, pixel_type(image.dtype, "image"), ())
         if not image.shape:
             raise ValueError("image must have at least one axis")
-        call = Call(source, {**keywords, **_typed_as(out, keywords)})
-        root = self.build(call, *arguments)
-        box = call.box(root.shape)
+        root = self.build(call := Call(source, keywords), *arguments)
+        return call, root, call.box(root.shape)
+
+    def _defer(
+        self,
+        given: Any,
+        arguments: tuple[Any, ...],
+        keywords: dict[str, Any],
+        signature: Hashable,
+        out: Any,
+        asked: object,
+    ) -> Any:
+        """One more step of a lazy image's chain, or of a Dask array's graph."""
         if out is not None:
-            _check_out(out, tuple(map(len, box)))
-        device = device or best_device(root, box, source.dtype.itemsize)
-        return _Planned(plan(root, box, image, out if writes_out else None, device), call.doubts)
+            raise TypeError("out cannot be given for a lazy image or a Dask array: use the result")
+        image = lazy(given)
+        labels = image._labels
+        key = self, signature, image.shape, image.dtype, labels and labels.roles
+        if (step := _steps.get(key)) is None:
+            if labels and keywords.get("axes") is None:
+                keywords["axes"] = _space_axes(Call(image._link, keywords), labels.roles)
+            call, root, box = self._build(image, arguments, keywords)
+            # A padded integral has grown at its start.
+            starts = zip(box, root.shape, image.shape, strict=True)
+            picks = [
+                Pick(axis, span.start - (grown - n)) for axis, (span, grown, n) in enumerate(starts)
+            ]
+            step = _Step(Graph(cropped(root, box), (call.image,)), picks, call.doubts)
+            if signature is not None:
+                _steps.keep(key, step, len(pickle.dumps(signature)))
+        for doubt in step.doubts:
+            warnings.warn(doubt, stacklevel=4)
+        shape = step.graph.root.shape
+        labels = labels and labels.picked(step.picks, image.shape, shape)
+        result = extended(self.name, step.graph, [image], shape, labels, asked)
+        return result if image is given else result.compute()
+
+
+def _space_axes(call: Call, roles: str) -> tuple[int, ...] | None:
+    """Beside a `channel_axis`, a file's unnamed axes count as space, as an array's do."""
+    channel = call.channel_axis
+    space = "ZYX" if channel is None else "ZYX" + UNNAMED
+    return (
+        tuple(axis for axis, role in enumerate(roles) if role in space and axis != channel) or None
+    )
 
 
 def _signature(arguments: tuple[Any, ...], keywords: Mapping[str, Any]) -> Hashable | None:
     """Pickles tell 1 from 1.0 and 0.0 from −0.0. None is ever loaded."""
     window, cells = arguments[0] if arguments else None, None
-    if window.__class__ is np.ndarray and window.nbytes <= _CACHE_BYTES:  # pickles it too slowly
+    if window.__class__ is np.ndarray and window.nbytes <= kept.LARGEST:  # pickles it too slowly
         arguments, cells = arguments[1:], (window.shape, window.dtype, window.tobytes())
     elif isinstance(window, np.ndarray):
         return None
@@ -114,16 +171,3 @@ def _check_out(out: Layout, shape: tuple[int, ...]) -> None:
         raise ValueError(f"out has the shape {out.shape}, but the result has {shape}")
     if all(shape) and any(n > 1 and not step for n, step in zip(shape, out.strides, strict=True)):
         raise ValueError("out is a broadcast array, whose pixels share memory: pass a real one")
-
-
-def _remember(key: Hashable, planned: _Planned) -> None:
-    """The oldest programs make way. A forked child may find the lock held for good: never wait."""
-    if planned.program.size > _CACHE_BYTES or not _lock.acquire(blocking=False):
-        return
-    try:
-        _programs[key] = planned
-        size = sum(map(_SIZE, _programs.values()))
-        while size > _CACHE_BYTES or len(_programs) > _MOST_PROGRAMS:
-            size -= _programs.pop(next(iter(_programs))).program.size
-    finally:
-        _lock.release()

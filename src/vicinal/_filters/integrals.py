@@ -12,15 +12,17 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from vicinal._arrays.devices import DeviceLike
 from vicinal._arrays.kinds import as_numpy
 from vicinal._arrays.types import pixel_type
-from vicinal._compiler.ir import BOOL, F64, U32, Type
+from vicinal._compiler.ir import BOOL, F32, F64, U32, Type
 from vicinal._devices import find
 from vicinal._filters import calls, eager, sums
 from vicinal._filters.keywords import Call, Keywords, PerAxis
 from vicinal._graph.nodes import Integral, Node, Source
 from vicinal._graph.regions import Window
-from vicinal._kernels.numbers import is_float, register_type
+from vicinal._kernels.numbers import is_float, is_half, register_type
 from vicinal._kernels.pointwise import Convert
-from vicinal._plan import Program, plan_box_sums
+from vicinal._lazy.image import LazyImage, is_deferred, lazy
+from vicinal._lazy.points import pixels_at
+from vicinal._plan import Layout, Program, plan_box_sums
 
 
 def integral(image: ArrayLike, *, pad: bool = False, **keywords: Unpack[Keywords]) -> Any:
@@ -84,8 +86,8 @@ def rect_sums(
     if starts.shape != stops.shape:
         raise ValueError(f"start has the shape {starts.shape}, but stop has {stops.shape}")
 
-    def program_for(request: calls.Request) -> Program:
-        given, _, _, chosen = request
+    def corners_in(given: Layout | LazyImage) -> tuple[tuple[int, ...], NDArray[np.int64]]:
+        """The summed axes, and the indices by box, corner and axis."""
         type = pixel_type(given.dtype, "table")
         if type == BOOL:
             raise TypeError("table is bool: pass the result of integral(..., pad=True)")
@@ -93,13 +95,35 @@ def rect_sums(
         summed = call.axes(starts.shape[1], "start")
         _check_boxes(starts, stops, [given.shape[axis] - 1 for axis in summed])
         choices = itertools.product((False, True), repeat=len(summed))
-        corners = np.stack([np.where(choice, stops, starts) for choice in choices], axis=1)
-        return plan_box_sums(given, summed, corners, chosen or find("cpu"))
+        return summed, np.stack([np.where(choice, stops, starts) for choice in choices], axis=1)
 
+    def program_for(request: calls.Request) -> Program:
+        given, _, _, chosen = request
+        return plan_box_sums(given, *corners_in(given), chosen or find("cpu"))
+
+    if is_deferred(table):
+        image = lazy(table)
+        result = _CONVERT(
+            _deferred_sums(image, *corners_in(image)),
+            (),
+            {"out": out, "dtype": dtype, "device": device},
+        )
+        return result if isinstance(table, LazyImage) else result.compute()
     result = calls.call(program_for, table, "table", None, device)
     if out is None and dtype is None:
         return result
     return _CONVERT(result, (), {"out": out, "dtype": dtype, "device": "auto"})
+
+
+def _deferred_sums(
+    table: LazyImage, axes: tuple[int, ...], corners: NDArray[np.int64]
+) -> LazyImage:
+    """In the kernel's order and type."""
+    values = pixels_at(table, axes, corners.reshape(-1, len(axes)))
+    values = values.astype(F32) if is_half(table.dtype) else values
+    for _ in axes:
+        values = values[1::2] - values[::2]
+    return values.astype(table.dtype)
 
 
 def _convert(call: Call) -> Node:

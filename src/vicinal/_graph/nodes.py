@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import functools
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
 from vicinal._compiler.ir import Type
-from vicinal._graph.regions import Box, Region, Window, merge
-from vicinal._kernels.pointwise import Convert, Operation, Pointwise, is_long
+from vicinal._graph.regions import Box, Region, Window, cut_at, merge
+from vicinal._kernels.pointwise import LONGEST_FUSED, Convert, Operation, Pointwise, length
 from vicinal._kernels.ranks import Selection, Slide
 from vicinal._kernels.recipes import Footprint
 from vicinal._kernels.taps import Weights
@@ -25,6 +25,10 @@ class Node:
     def needs(self, region: Region) -> Region:
         """The part of its inputs that a part of this image is computed from."""
         return region
+
+    def pieces(self, box: Box) -> list[Box]:
+        """The parts of a box that have to be computed one by one."""
+        return [box]
 
     def map(self, function: Pointwise, *others: Node) -> Node:
         return Map(self.shape, function.result, (self, *others), function)
@@ -55,9 +59,47 @@ class Constant(Node):
 class Map(Node):
     function: Pointwise
 
+    @functools.cached_property
+    def length(self) -> int:
+        return length(self.function, tuple(node.dtype for node in self.inputs))
+
     @property
     def is_long(self) -> bool:
-        return is_long(self.function, tuple(node.dtype for node in self.inputs))
+        return self.length > LONGEST_FUSED
+
+
+class Pick(NamedTuple):
+    """An index into one axis: start + step·(i // hold), for i along the result's `axis`."""
+
+    axis: int | None
+    start: int = 0
+    step: int = 1
+    hold: int = 1
+
+    def at(self, index: int) -> int:
+        return self.start + self.step * (index // self.hold)
+
+    def reads(self, span: range) -> range:
+        ends = self.at(span[0]), self.at(span[-1])
+        return range(min(ends), max(ends) + 1)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Slice(Node):
+    """Pixels of its input. Along an axis that no pick names, they are broadcast."""
+
+    picks: tuple[Pick, ...]  # for each axis of the input
+
+    def needs(self, region: Region) -> Region:
+        return tuple(
+            merge(map(pick.reads, (range(1),) if pick.axis is None else region[pick.axis]))
+            for pick in self.picks
+        )
+
+    def pieces(self, box: Box) -> list[Box]:
+        return cut_at(
+            box, {p.axis: p.hold for p in self.picks if p.axis is not None and p.hold > 1}
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -79,8 +121,8 @@ class Stencil(Node):
     def needs(self, region: Region) -> Region:
         needed = list(region)
         for axis in self.window.axes:
-            length = self.inputs[0].shape[axis]
-            parts = (self.window.needs(axis, span, length) for span in region[axis])
+            extent = self.inputs[0].shape[axis]
+            parts = (self.window.needs(axis, span, extent) for span in region[axis])
             needed[axis] = merge(span for part in parts for span in part)
         return tuple(needed)
 
@@ -132,27 +174,24 @@ class Rank(Stencil):
         return 3 * cells * (size if slide.size > 128 else 1)  # a bisection takes each bit in turn
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class Integral(Stencil):
     """Running sums along the axes of a window of one pixel, which pads if it has an offset."""
 
+    period: int | None = None  # the sums start afresh at its multiples
+
+    def _from_start(self, span: range) -> range:
+        return range(span.start - span.start % self.period if self.period else 0, span.stop)
+
     def computes(self, box: Box) -> Box:
         axes = self.window.axes
-        return tuple(range(span.stop) if i in axes else span for i, span in enumerate(box))
+        return tuple(self._from_start(s) if i in axes else s for i, s in enumerate(box))
 
     def needs(self, region: Region) -> Region:
-        last = self.computes(tuple(spans[-1] for spans in region))
-        axes = self.window.axes
-        return super().needs(tuple((last[i],) if i in axes else s for i, s in enumerate(region)))
+        summed = list(region)
+        for axis in self.window.axes:
+            summed[axis] = merge(map(self._from_start, region[axis]))
+        return super().needs(tuple(summed))
 
-
-def in_order(root: Node) -> list[Node]:
-    """Every node of a graph, inputs first. A long chain would overflow a recursive walk."""
-    ordered: dict[Node, None] = {}
-    pending = [root]
-    while pending:
-        missing = [node for node in pending[-1].inputs if node not in ordered]
-        if missing:
-            pending += reversed(missing)
-        else:
-            ordered.setdefault(pending.pop())
-    return list(ordered)
+    def pieces(self, box: Box) -> list[Box]:
+        return cut_at(box, dict.fromkeys(self.window.axes, self.period) if self.period else {})

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -32,6 +32,38 @@ def region_of(box: Box) -> Region:
 
 def boxes(region: Region) -> Iterator[Box]:
     return itertools.product(*region)
+
+
+def shape_of(region: Region) -> tuple[int, ...]:
+    """Of an array in which each axis's spans follow each other."""
+    return tuple(sum(map(len, spans)) for spans in region)
+
+
+def place(spans: Spans, index: int) -> int:
+    """Where an index of the image lies along an axis of such an array."""
+    return sum(min(max(index - span.start, 0), len(span)) for span in spans)
+
+
+def slices(box: Box, region: Region) -> tuple[slice, ...]:
+    """Where a box lies in an array that holds a region."""
+    starts = (place(spans, span.start) for span, spans in zip(box, region, strict=True))
+    return tuple(slice(start, start + len(span)) for start, span in zip(starts, box, strict=True))
+
+
+def overlap(a: Box, b: Box) -> Box:
+    return tuple(
+        range(max(x.start, y.start), min(x.stop, y.stop)) for x, y in zip(a, b, strict=True)
+    )
+
+
+def cut_at(box: Box, steps: Mapping[int, int]) -> list[Box]:
+    """The parts of a box between the multiples of a step along some of its axes."""
+
+    def cut(span: range, step: int) -> Spans:
+        starts = range(span.start - span.start % step, span.stop, step) if span else ()
+        return tuple(range(max(s, span.start), min(s + step, span.stop)) for s in starts)
+
+    return list(boxes(tuple(cut(s, steps[i]) if i in steps else (s,) for i, s in enumerate(box))))
 
 
 def merge(spans: Iterable[range]) -> Spans:

@@ -30,9 +30,13 @@ class Operand(NamedTuple):
 
 
 class Step(NamedTuple):
+    """A step of the store function.
+
+    Its values are numbered: the stencils' results, the operands, and then each step's result.
+    """
+
     function: Pointwise
-    position: int  # of the value being stored, among the function's arguments
-    operands: tuple[Operand, ...]  # the other arguments
+    arguments: tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -43,11 +47,8 @@ class Ports:
     load: tuple[Pointwise, ...]
     store: tuple[Step, ...]
     target: Type
+    operands: tuple[Operand, ...] = ()
     is_long: bool = False  # the store function is too long to unroll, and the window is one pixel
-
-    @property
-    def operands(self) -> list[Operand]:
-        return [operand for step in self.store for operand in step.operands]
 
     @property
     def label(self) -> str:

@@ -52,7 +52,7 @@ class Packing:
         """To pack, to fold and to unpack."""
         job, word, (layers, rows, columns) = self.job, self.word, self.input_shape
         before, after = self._workspace(self.input_shape), self._workspace(self.output_shape)
-        ports = replace(job.ports, store=(), target=word)
+        ports = replace(job.ports, store=(), target=word, operands=())
         pack = replace(job, ports=ports, operands=(), target=before)
         pack = replace(pack, planes=layers, height=rows, width=columns)
         fold = Job(

@@ -10,7 +10,7 @@ from typing import Literal, Protocol, TypeAlias
 
 import numpy as np
 
-from vicinal._compiler.ir import BOOL, F32, F64, I32, I64, U32, U64, Type
+from vicinal._compiler.ir import BOOL, F32, F64, I32, I64, U32, U64, Instruction, Type
 from vicinal._compiler.language import (
     Value,
     buffer,
@@ -35,7 +35,7 @@ from vicinal._kernels.numbers import (
     storage,
 )
 
-_LONGEST_FUSED = 120  # instructions
+LONGEST_FUSED = 120  # instructions; a register block has a copy for each output, to be compiled
 
 
 class Pointwise(Protocol):
@@ -50,14 +50,15 @@ class Pointwise(Protocol):
 
 
 @functools.lru_cache(maxsize=1024)
-def is_long(function: Pointwise, arguments: tuple[Type, ...]) -> bool:
-    """Whether a copy for each output of a register block would take too long to compile."""
+def length(function: Pointwise, arguments: tuple[Type, ...]) -> int:
+    """In instructions. A loop, or a call of the device's library, counts as many."""
 
     def write() -> None:
         value = function(*(parameter(f"x{i}", storage(t)) for i, t in enumerate(arguments)))
         buffer("result", value.type, writable=True).store(value)
 
-    return len(trace(write, "trial", 1, has_float64=True).body) > _LONGEST_FUSED
+    body = trace(write, "trial", 1, has_float64=True).body
+    return sum(1 if isinstance(s, Instruction) and s.op != "math" else LONGEST_FUSED for s in body)
 
 
 Operation: TypeAlias = Literal["sum", "min", "max", "all", "any"]  # the last two bit by bit

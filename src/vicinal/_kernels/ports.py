@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
+from typing import TypeAlias
 
 from vicinal._compiler.ir import BOOL, I32, I64, Type
 from vicinal._compiler.language import (
@@ -20,6 +21,8 @@ from vicinal._compiler.language import (
     when,
 )
 from vicinal._kernels.job import OUTSIDE, Operand, Ports
+
+Results: TypeAlias = Value | tuple[Value, ...]  # at one pixel, of each stencil that shares a pass
 
 
 def _row(name: str, type: Type, plane: Value, y: Value, *, writable: bool = False) -> Pointer:
@@ -130,15 +133,14 @@ class Target:
         row = _row(name, operand.type, plane, y)
         return row if operand.varies == "by pixel" else row[0]
 
-    def _finish(self, value: Value, read: Callable[[Pointer], Value]) -> Value:
+    def _finish(self, results: Results, read: Callable[[Pointer], Value]) -> Value:
         """The store function."""
-        value = value.cast(self._result)
-        operands = (read(o) if isinstance(o, Pointer) else o for o in self._operands)
-        for step in self._ports.store:
-            arguments = [next(operands) for _ in step.operands]
-            arguments.insert(step.position, value)
-            value = step.function(*arguments)
-        return value
+        results = results if isinstance(results, tuple) else (results,)
+        values = [result.cast(self._result) for result in results]
+        values += [read(o) if isinstance(o, Pointer) else o for o in self._operands]
+        for function, arguments in self._ports.store:
+            values.append(function(*(values[index] for index in arguments)))
+        return values[-1]
 
     def misalignment(self, x: Value, lanes: int) -> Value:
         """How many elements `x` lies past an address that suits a vector."""
@@ -150,7 +152,7 @@ class Target:
         value = self._finish(value, lambda row: (row + x).load(value.lanes, mask))
         (self.row + x).store(value, mask, streaming=streaming)
 
-    def store_packed(self, x: Value, values: Sequence[Value]) -> None:
+    def store_packed(self, x: Value, values: Sequence[Results]) -> None:
         def lane(i: int) -> Value:
             return self._finish(values[i], lambda row: (row + x).load_packed(len(values))[i])
 

@@ -13,11 +13,13 @@ from numpy.typing import NDArray
 from vicinal._compiler.ir import I64, Type
 from vicinal._compiler.language import (
     Value,
+    Variable,
     buffer,
     group_id,
     loop,
     minimum,
     parameter,
+    repeating,
     task_id,
     thread_id,
     when,
@@ -90,9 +92,23 @@ class CopyKernel:
         return f"copy_{self.axes}d_{self.type.name}"
 
     def write(self) -> None:
-        for item in _items(self.threads):
-            source, target = _offsets(item, self.axes, ("source", "target"))
-            buffer("target", self.type, writable=True)[target] = buffer("source", self.type)[source]
+        names, last = ("source", "target"), self.axes - 1
+        source, target = buffer("source", self.type), buffer("target", self.type, writable=True)
+        if self.threads:
+            for item in _items(self.threads):
+                read, written = _offsets(item, self.axes, names)
+                target[written] = source[read]
+            return
+        # A CPU divides once for each run along the last axis.
+        first, width = Variable("first", task_id() * _TASK), parameter(f"extent{last}", I64)
+        stop = minimum(first.value + _TASK, parameter("count", I64))
+        with repeating(lambda: first.value < stop):
+            read, written = _offsets(first.value, self.axes, names)
+            count = minimum(width - first.value % width, stop - first.value)
+            steps = [parameter(f"{name}_stride{last}", I64) for name in names]
+            for i in loop(0, count):
+                target[written + i * steps[1]] = source[read + i * steps[0]]
+            first.value += count
 
 
 def copy(

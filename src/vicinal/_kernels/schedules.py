@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
 from vicinal._compiler.ir import Type
@@ -35,6 +35,13 @@ _LEAST_PACKED_WORK = 1 << 22  # table entries; with fewer, two more launches cos
 AtOnce: TypeAlias = Callable[[tuple[int, ...], int, int, Type, Limits], bool]
 
 
+class Together(NamedTuple):
+    """Several sets of weights with the same window, in one pass."""
+
+    suits: Callable[[Weights | None, Weights, int, Limits], bool]  # given the number of channels
+    correlate: Callable[[Job, Sequence[tuple[Weights | None, Weights]], Limits], list[Launch]]
+
+
 class Schedules(NamedTuple):
     # The first weights, if any, go along each row beforehand. They are given as a column.
     correlate: Callable[[Job, Weights | None, Weights, Limits], list[Launch]]
@@ -47,6 +54,7 @@ class Schedules(NamedTuple):
     least_packed_cost: int  # of a footprint
     pack: Callable[[Packing, Job, Limits], Launch]
     unpack: Callable[[Packing, Job, Limits], Launch]
+    together: Together | None = None  # a CPU's second pass finds the pixels in its cache anyway
 
     def fold_mask(
         self, job: Job, operation: Operation, footprint: Footprint, type: Type, limits: Limits
@@ -91,6 +99,7 @@ _GPU = Schedules(
     gpu_packing.LEAST_COST,
     gpu_packing.pack,
     gpu_packing.unpack,
+    Together(gpu_correlate.shares_pass, gpu_correlate.correlate_together),
 )
 
 

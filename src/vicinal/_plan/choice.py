@@ -10,8 +10,9 @@ import math
 
 from vicinal._devices import Device, find, first_gpu
 from vicinal._devices.gpu import Gpu
-from vicinal._graph.nodes import Correlate, Node, Separable, Stencil, in_order
+from vicinal._graph.nodes import Correlate, Node, Separable, Stencil
 from vicinal._graph.regions import Box, volume
+from vicinal._graph.walks import in_order
 
 # Of one CPU thread, a second.
 _MULTIPLY_ADD_VECTORS = 1.5e9
@@ -25,7 +26,7 @@ _GPU_FOLD_SHARE = 1 / 8  # a table entry costs a GPU as much as eight multiply-a
 
 
 def best_device(root: Node, box: Box, source_size: int) -> Device:
-    """`source_size` is that of one pixel of the input."""
+    """`source_size` is that of one pixel of each input, together."""
     cpu, pixels = find("cpu"), volume(box)
     stencils = [node for node in in_order(root) if isinstance(node, Stencil)]
     moved = pixels * (source_size + root.dtype.itemsize)

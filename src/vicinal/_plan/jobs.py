@@ -22,17 +22,15 @@ from vicinal._kernels.job import (
     Ports,
     Reach,
     Scan,
-    Step,
     Table,
 )
 from vicinal._kernels.numbers import storage
 from vicinal._kernels.schedules import MOST_SCANNED_CHANNELS, schedules_for
 from vicinal._kernels.taps import Weights
 from vicinal._plan import signals, tiles
-from vicinal._plan.fuse import Pass
-from vicinal._plan.views import Order, View, dense_strides, inside
+from vicinal._plan.fuse import Pass, plane_weights
+from vicinal._plan.views import SHORTEST_ROW, Order, View, dense_strides, inside
 
-SHORTEST_ROW = 16  # elements; with fewer inside it, a filter axis runs along the rows
 _LONG_ROW = 4096
 
 
@@ -93,6 +91,15 @@ class _Batch(NamedTuple):
     strides: tuple[int, ...]  # in each view, and last in the channels of the weights
 
 
+def dense_axes(stencil: Stencil, box: Box, order: Order) -> Order:
+    """The axes that have to make one run of elements in every image of a pass."""
+    *down, axis = stencil.window.axes
+    run = (axis, *inside(order, axis))
+    while not down and math.prod(len(box[a]) for a in run[1:]) >= SHORTEST_ROW:
+        run = run[1:]
+    return run
+
+
 def launches(
     step: Pass, box: Box, views: Mapping[Node, View], order: Order, device: Device, limits: Limits
 ) -> Iterator[Launch]:
@@ -103,13 +110,17 @@ def launches(
         for part, rows in frame.parts(step.stencil, piece):
             for job, channel in _jobs(step, part, frame, views, order):
                 stacked = signals.in_rows(job, rows)
-                yield from _schedule(step.stencil, stacked, part, frame, channel, limits)
+                yield from _schedule(step, stacked, part, frame, channel, limits)
 
 
 def _schedule(
-    stencil: Stencil, job: Job, box: Box, frame: _Frame, channel: int, limits: Limits
+    step: Pass, job: Job, box: Box, frame: _Frame, channel: int, limits: Limits
 ) -> list[Launch]:
-    schedules, window = schedules_for(limits), frame.window_of(stencil)
+    stencil, schedules = step.stencil, schedules_for(limits)
+    window = frame.window_of(stencil)
+    if len(step.stencils) > 1:
+        assert schedules.together
+        return schedules.together.correlate(job, [*map(plane_weights, step.stencils)], limits)
     if isinstance(stencil, Fold):
         footprint, loaded = stencil.footprint.reshape(window), stencil.inputs[0].dtype
         if stencil.operation in ("all", "any"):
@@ -118,8 +129,7 @@ def _schedule(
     if isinstance(stencil, Rank):
         return schedules.rank(job, stencil.footprint.reshape(window), stencil.selection, limits)
     if isinstance(stencil, Separable):
-        down, across = (Weights.of(line.reshape(1, -1, 1, 1)) for line in stencil.lines)
-        return schedules.correlate(job, across, down, limits)
+        return schedules.correlate(job, *plane_weights(stencil), limits)
     if isinstance(stencil, Correlate):
         weights, axis = stencil.weights.reshape(window), stencil.channel_axis
         if axis is not None and axis in frame.run:
@@ -129,7 +139,8 @@ def _schedule(
         elif axis is not None:
             weights = Weights.of(weights.values[..., box[axis].start + channel, None])
         return schedules.correlate(job, None, weights, limits)
-    row, column = (None if a is None else box[a].start for a in (frame.down, frame.across))
+    skipped = [own.start - run.start for own, run in zip(box, stencil.computes(box), strict=True)]
+    row, column = (None if axis is None else skipped[axis] for axis in (frame.down, frame.across))
     scan = Scan(row is not None, column is not None, row or 0, (column or 0) * job.channels)
     return schedules.integral(job, stencil.dtype, scan, limits)
 
@@ -170,14 +181,9 @@ def _jobs(
     ]
     ranges = [range(0, b.length, n) for b, n in zip((rows, planes), steps, strict=True)]
 
-    store = tuple(
-        Step(
-            node.function, own, tuple(operands[n][0] for i, n in enumerate(node.inputs) if i != own)
-        )
-        for node, own in step.store
-    )
-    is_long = any(node.is_long for node, _ in step.store)
-    ports = Ports(storage(step.source.dtype), step.load, store, storage(step.output.dtype), is_long)
+    types = storage(step.source.dtype), storage(step.output.dtype)
+    kinds = tuple(kind for kind, _ in operands.values())
+    ports = Ports(types[0], step.load, step.store, types[1], kinds, step.is_long)
     for starts in itertools.product(*ranges, *(range(b.length) for b in looped)):
         moves = list(zip(starts, (rows, planes, *looped), strict=True))
         offsets = [c + sum(n * b.strides[i] for n, b in moves) for i, c in enumerate(corners)]

@@ -13,31 +13,27 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from vicinal._devices import Limits
-from vicinal._graph.nodes import Correlate, Fold, Integral, Node, Rank, Separable, Stencil, in_order
+from vicinal._graph.nodes import Correlate, Fold, Integral, Node, Rank, Separable, Stencil
+from vicinal._graph.walks import rewrite
 from vicinal._kernels.numbers import sum_type
 from vicinal._kernels.pointwise import Combine
 from vicinal._kernels.recipes import Footprint
 from vicinal._kernels.schedules import MOST_SCANNED_CHANNELS, AtOnce, schedules_for
 from vicinal._kernels.taps import Weights
 from vicinal._plan import fills
-from vicinal._plan.views import Order, inside
+from vicinal._plan.views import Orders
 
 _MOST_MASK_ROWS = 4096  # in all layers together; the CPU keeps a few tables for each
 
 
-def lower(root: Node, order: Order, limits: Limits) -> Node:
-    lowering, lowered = _Lowering(order, limits), dict[Node, Node]()
-    for node in in_order(root):
-        rebuilt = (
-            replace(node, inputs=tuple(lowered[i] for i in node.inputs)) if node.inputs else node
-        )
-        lowered[node] = lowering.stencil(rebuilt) if isinstance(rebuilt, Stencil) else rebuilt
-    return lowered[root]
+def lower(root: Node, orders: Orders, limits: Limits) -> Node:
+    lowering = _Lowering(orders, limits)
+    return rewrite(root, lambda node: lowering.stencil(node) if isinstance(node, Stencil) else node)
 
 
 @dataclass(frozen=True)
 class _Lowering:
-    order: Order
+    orders: Orders
     limits: Limits
 
     def stencil(self, node: Stencil) -> Node:
@@ -48,17 +44,14 @@ class _Lowering:
             return self._rectangle(node) if node.footprint.mask is None else self._mask(node)
         return self._separable(node) if isinstance(node, Separable) else node
 
-    def _channels(self, node: Stencil) -> int:
-        return math.prod(node.shape[axis] for axis in inside(self.order, node.window.axes[-1]))
-
     def _fits(self, node: Stencil, at_once: AtOnce) -> bool:
         axes, shape = node.window.axes, node.window.shape
-        height, channels = node.shape[axes[0]], self._channels(node)
+        height, channels = node.shape[axes[0]], self.orders.channels(node)
         return len(axes) == 2 and at_once(shape, height, channels, node.dtype, self.limits)
 
     def _integral(self, node: Integral) -> Node:
         axes = node.window.axes
-        if len(axes) <= 1 + (self._channels(node) <= MOST_SCANNED_CHANNELS):
+        if len(axes) <= 1 + (self.orders.channels(node) <= MOST_SCANNED_CHANNELS):
             return node
         shape = list(node.shape)
         shape[axes[0]] = node.inputs[0].shape[axes[0]]

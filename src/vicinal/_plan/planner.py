@@ -3,53 +3,62 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
-from vicinal._compiler.ir import Type
 from vicinal._devices import Device, GroupTooLargeError, Limits
-from vicinal._devices.host import native
-from vicinal._graph.nodes import Node, Source, Stencil, in_order
-from vicinal._graph.regions import Box, Region, boxes, region_of, union, volume, whole
+from vicinal._graph.nodes import Node, Slice, Stencil
+from vicinal._graph.regions import (
+    Box,
+    Region,
+    boxes,
+    region_of,
+    shape_of,
+    slices,
+    union,
+    volume,
+    whole,
+)
+from vicinal._graph.walks import bearings, in_order
 from vicinal._kernels import scattered
 from vicinal._kernels.job import Slot, Workspace
 from vicinal._plan import jobs
 from vicinal._plan.fuse import Pass, fuse
 from vicinal._plan.lower import lower
-from vicinal._plan.program import IMAGE, RESULT, Program, Recorder
+from vicinal._plan.program import RESULT, Given, Program, Recorder
 from vicinal._plan.tiles import tile_bytes, tiles
-from vicinal._plan.views import (
-    Layout,
-    Order,
-    View,
-    dense_layout,
-    dense_strides,
-    inside,
-    memory_order,
-    shape_of,
-)
+from vicinal._plan.views import Layout, Orders, View, dense_layout, dense_strides, memory_order
 
 
-def plan(root: Node, box: Box, image: Layout, out: Layout | None, device: Device) -> Program:
-    """Compute `box` of a graph with one source. Without `out`, the result is to be a new array."""
-    nodes = in_order(root)
-    filter_axes = {a for node in nodes if isinstance(node, Stencil) for a in node.window.axes}
-    order = memory_order(image, filter_axes)
-    new = dense_layout(tuple(map(len, box)), root.dtype, order, is_numpy=image.is_numpy)
-    (source,) = (node for node in nodes if isinstance(node, Source))
-    limits = device.limits
+class Input(NamedTuple):
+    """One of the caller's arrays: a source of the graph, or a region of it."""
+
+    source: Node
+    layout: Layout
+    region: Region | None = None
+
+
+def plan(
+    root: Node,
+    box: Box,
+    inputs: Sequence[Input],
+    out: Layout | None,
+    device: Device,
+    recorder: type[Recorder] = Recorder,
+) -> Program:
+    """Compute `box` of a graph. Without `out`, the result is to be a new array."""
+    orders, limits = _orders(root, inputs), device.limits
+    is_numpy = all(each.layout.is_numpy for each in inputs)
+    new = dense_layout(tuple(map(len, box)), root.dtype, orders.result, is_numpy=is_numpy)
     while True:
-        program = Program(device, new)
+        program = Program(device, new, len(inputs))
         if volume(box) == 0:
             return program
         try:
-            passes = fuse(lower(root, order, limits), order[-1])
-            _Planner(Recorder(program), passes, source, order, device, limits).record(
-                box, image, out or new
-            )
+            steps = fuse(lowered := lower(root, orders, limits), orders, limits)
+            planner = _Planner(recorder(program), steps, orders, device, limits)
+            planner.record(lowered, box, inputs, out or new)
         except GroupTooLargeError:  # only the built kernel can tell
             if limits.group_threads == 1:
                 raise
@@ -58,135 +67,161 @@ def plan(root: Node, box: Box, image: Layout, out: Layout | None, device: Device
             return program
 
 
-def _view(slot: Slot, layout: Layout, box: Box) -> View:
-    strides = tuple(stride // layout.dtype.itemsize for stride in layout.strides)
-    return View(slot, region_of(box), strides, layout.offset)
+def _orders(root: Node, inputs: Sequence[Input]) -> Orders:
+    """Follow the first input that is like the result."""
+    count = len(root.shape)
+    stencils = (n for n in in_order(root) if isinstance(n, Stencil) and len(n.shape) == count)
+    filter_axes = {axis for stencil in stencils for axis in stencil.window.axes}
+    alike = (each.layout for each in inputs if len(each.layout.shape) == count)
+    return Orders(next((memory_order(layout, filter_axes) for layout in alike), (*range(count),)))
+
+
+def _output(step: Pass | Slice) -> Node:
+    return step if isinstance(step, Slice) else step.output
+
+
+def _needs(step: Pass | Slice, region: Region) -> list[tuple[Node, Region]]:
+    """The images that a step reads for a region of its output, and the part of each."""
+    if isinstance(step, Slice):
+        return [(step.inputs[0], step.needs(region))]
+    return [(step.source, step.stencil.needs(region)), *((n, region) for n in step.reads[1:])]
 
 
 @dataclass(frozen=True)
 class _Planner:
     recorder: Recorder
-    passes: Sequence[Pass]
-    source: Node
-    order: Order
+    steps: Sequence[Pass | Slice]
+    orders: Orders
     device: Device
     limits: Limits
 
-    def record(self, box: Box, image: Layout, result: Layout) -> None:
+    def record(self, root: Node, box: Box, inputs: Sequence[Input], result: Layout) -> None:
         """Kernels work on the caller's arrays where they can, and else on dense copies of tiles."""
-        output = self.passes[-1].output
-        given = _view(IMAGE, image, whole(image.shape)), _view(RESULT, result, box)
-        reads, writes = (
-            self._is_usable(image, given[0], box),
-            self._is_usable(result, given[1], box),
-        )
-        held = [step.output for step in self.passes[:-1]]
-        held += [self.source] * (not reads) + [output] * (not writes)
-        stencils = [step.stencil for step in self.passes]
-        size = max((node.dtype.itemsize for node in held), default=0)
-        budget = tile_bytes(self.device, size * volume(box), travels=image.is_numpy)
+        output = _output(self.steps[-1])
+        layouts = {each.source: each.layout for each in inputs} | {output: result}
+        given = {output: View.of(RESULT, result, region_of(box))}
+        for index, (source, layout, region) in enumerate(inputs, 1):
+            given[source] = View.of(
+                Given("image", index), layout, region or region_of(whole(layout.shape))
+            )
+        needed = self._regions(box)
+        usable = {
+            node: view
+            for node, view in given.items()
+            if node not in needed or self._is_usable(node, layouts[node], view, needed)
+        }
+        held = (node for node in needed if node not in usable)
+        pieces = [box]
+        if size := max((node.dtype.itemsize for node in held), default=0):
+            travels = any(layout.is_numpy for layout in layouts.values())
+            budget = tile_bytes(self.device, size * volume(box), travels=travels)
+            pieces = tiles(box, bearings(root), self.orders, budget // size)
 
-        for tile in tiles(box, stencils, self.order, budget // size) if held else [box]:
-            self.recorder.begin_tile()
-            regions = self._regions(tile)
-            views = {self.source: given[0], output: given[1]}
-            views |= {node: self._dense(node.dtype, regions[node]) for node in held}
-            if not reads and all(image.shape):  # an empty image still has a padded integral
-                self._fetch(given[0], views[self.source], image)
-            self._run_passes(regions, views)
-            if not writes:
-                self._deliver(views[output], given[1], result, tile)
+        for tile in pieces:
+            self.recorder.begin_tile(tile)
+            regions = needed if tile == box else self._regions(tile)
+            views = self._views(regions, usable)
+            for node, layout, _ in inputs:
+                if node not in usable and all(node.shape):  # an empty one has a padded integral
+                    self._fetch(given[node], views[node], layout)
+            self._run(regions, views)
+            if output not in usable:
+                self._deliver(views[output], given[output], result, tile)
 
-    def _is_usable(self, layout: Layout, view: View, box: Box) -> bool:
+    def _is_usable(
+        self, node: Node, layout: Layout, view: View, regions: Mapping[Node, Region]
+    ) -> bool:
         if not layout.is_addressable(self.device) or not all(layout.shape):
             return False
-        for step in self.passes:
-            *down, axis = step.stencil.window.axes
-            run = (axis, *inside(self.order, axis))
-            while not down and math.prod(len(box[a]) for a in run[1:]) >= jobs.SHORTEST_ROW:
-                run = run[1:]
-            if not view.is_dense(box, run):
-                return False
-        return True
+        return all(
+            self._suits(view, step, box)
+            for step in self.steps
+            if isinstance(step, Pass) and node in (*step.reads, step.output)
+            for box in boxes(regions.get(step.output, ((),)))
+        )
+
+    def _suits(self, view: View, step: Pass, box: Box) -> bool:
+        order = self.orders.of(step.output.shape)
+        return view.is_dense(box, jobs.dense_axes(step.stencil, box, order))
 
     def _regions(self, tile: Box) -> dict[Node, Region]:
         """The part of each image that a tile of the result needs."""
-        regions = {self.passes[-1].output: region_of(tile)}
-        for step in reversed(self.passes):
-            region = regions[step.output]
-            for index, node in enumerate(step.reads):
-                needed = region if index else step.stencil.needs(region)
-                regions[node] = union(regions[node], needed) if node in regions else needed
+        regions = {_output(self.steps[-1]): region_of(tile)}
+        for step in reversed(self.steps):
+            if (output := _output(step)) in regions and all(output.shape):
+                for node, needed in _needs(step, regions[output]):
+                    regions[node] = union(regions[node], needed) if node in regions else needed
         return regions
 
-    def _dense(self, dtype: Type, region: Region) -> View:
-        shape = shape_of(region)
-        slot = Workspace("tile", math.prod(shape) * dtype.itemsize)
-        return View(slot, region, dense_strides(shape, self.order))
+    def _views(self, regions: Mapping[Node, Region], usable: dict[Node, View]) -> dict[Node, View]:
+        """A slice that is all of a piece is only another view of its input's memory."""
+        views = usable | {n: self._dense(n, r) for n, r in regions.items() if n not in usable}
+        for step in self.steps:
+            if isinstance(step, Slice) and step.inputs[0] in regions and step in regions:
+                pieces = [piece for box in boxes(regions[step]) for piece in step.pieces(box)]
+                if len(pieces) == 1 and all(step.shape):
+                    views[step] = views[step.inputs[0]].picked(step.picks, pieces[0])
+        return views
 
-    def _run_passes(self, regions: dict[Node, Region], views: dict[Node, View]) -> None:
-        last_reader = {node: step for step in self.passes for node in step.reads}
-        for step in self.passes:
-            for box in boxes(regions[step.output]):
-                for launch in jobs.launches(step, box, views, self.order, self.device, self.limits):
-                    self.recorder.launch(launch)
-            for node in step.reads:
-                if last_reader[node] is step:
+    def _dense(self, node: Node, region: Region) -> View:
+        shape = shape_of(region)
+        slot = Workspace("tile", math.prod(shape) * node.dtype.itemsize)
+        return View(slot, region, dense_strides(shape, self.orders.of(shape)))
+
+    def _run(self, regions: Mapping[Node, Region], views: Mapping[Node, View]) -> None:
+        steps = [s for s in self.steps if _output(s) in regions and all(_output(s).shape)]
+        reads = {s: s.inputs if isinstance(s, Slice) else s.reads for s in steps}
+        last_reader: dict[Slot, object] = {views[n].slot: s for s in steps for n in reads[s]}
+        for step in steps:
+            self.recorder.begin_step(step)
+            for box in boxes(regions[_output(step)]):
+                if isinstance(step, Pass):
+                    for piece in step.stencil.pieces(box):
+                        self._run_pass(step, piece, views)
+                elif (image := views[step.inputs[0]]).slot is not views[step].slot:
+                    for piece in step.pieces(box):
+                        self._copy(image.picked(step.picks, piece), views[step], piece, step)
+            for node in reads[step]:
+                if last_reader[views[node].slot] is step:
                     self.recorder.release(views[node].slot)
+
+    def _run_pass(self, step: Pass, box: Box, views: Mapping[Node, View]) -> None:
+        """An image whose rows have gaps, as a slice's may, goes through a dense copy."""
+        own, staged = region_of(box), dict[Node, View]()
+        for node in (*step.reads, step.output):
+            if node not in staged and not self._suits(views[node], step, box):
+                parts = [region for image, region in _needs(step, own) if image is node] or [own]
+                staged[node] = dense = self._dense(node, union(parts[0], parts[-1]))
+                for part in boxes(dense.region) if node is not step.output else ():
+                    self._copy(views[node], dense, part, node)
+        order, suited = self.orders.of(step.output.shape), {**views, **staged} if staged else views
+        for launch in jobs.launches(step, box, suited, order, self.device, self.limits):
+            self.recorder.launch(launch)
+        if step.output in staged:
+            self._copy(staged[step.output], views[step.output], box, step.output)
+        for view in staged.values():
+            self.recorder.release(view.slot)
 
     def _fetch(self, given: View, dense: View, layout: Layout) -> None:
         if layout.is_numpy:
-            self.recorder.fetch(dense.region, self.order, dense.slot)
+            self.recorder.fetch(given, dense, self.orders.of(layout.shape))
         else:
             for box in boxes(dense.region):
-                self._copy(given, dense, box, layout.dtype)
+                self._copy(given, dense, box, layout)
 
     def _deliver(self, dense: View, given: View, layout: Layout, tile: Box) -> None:
         if layout.is_numpy:
-            starts = [given.place(axis, span.start) for axis, span in enumerate(tile)]
-            part = tuple(slice(s, s + len(span)) for s, span in zip(starts, tile, strict=True))
-            self.recorder.deliver(part, self.order, dense.slot)
+            self.recorder.deliver(slices(tile, given.region), self.orders.result, dense.slot)
         else:
-            self._copy(dense, given, tile, layout.dtype)
+            self._copy(dense, given, tile, layout)
         self.recorder.release(dense.slot)
 
-    def _copy(self, source: View, target: View, box: Box, dtype: Type) -> None:
+    def _copy(self, source: View, target: View, box: Box, like: Node | Layout) -> None:
+        order = self.orders.of(like.shape)
+        order = tuple(axis for axis in order if len(box[axis]) > 1) or order[:1]
         first, second = (
-            scattered.Strided(view.slot, view.corner(box), [view.strides[a] for a in self.order])
+            scattered.Strided(view.slot, view.corner(box), [view.strides[a] for a in order])
             for view in (source, target)
         )
-        shape = [len(box[axis]) for axis in self.order]
-        self.recorder.launch(scattered.copy(first, second, shape, dtype.itemsize, self.limits))
-
-
-def plan_box_sums(
-    table: Layout, axes: Sequence[int], corners: NDArray[np.int64], device: Device
-) -> Program:
-    """`corners` is indexed by box, corner and axis. The result is a new array, boxes first."""
-    others = [axis for axis in range(len(table.shape)) if axis not in axes]
-    shape, dtype = (len(corners), *(table.shape[a] for a in others)), native(table.dtype)
-    program = Program(
-        device, dense_layout(shape, dtype, tuple(range(len(shape))), is_numpy=table.is_numpy)
-    )
-    if math.prod(shape) == 0:
-        return program
-    recorder, order, region = (
-        Recorder(program),
-        tuple(range(len(table.shape))),
-        region_of(whole(table.shape)),
-    )
-    view, target = _view(IMAGE, table, whole(table.shape)), RESULT
-    recorder.begin_tile()
-    if not table.is_addressable(device):
-        slot = Workspace("table", math.prod(table.shape) * dtype.itemsize)
-        view, target = (
-            View(slot, region, dense_strides(table.shape, order)),
-            Workspace("sums", math.prod(shape) * dtype.itemsize),
-        )
-        recorder.fetch(region, order, slot)
-    offsets = corners @ np.array([view.strides[axis] for axis in axes], np.int64)
-    strided = scattered.Strided(view.slot, view.offset, [0, *(view.strides[a] for a in others)])
-    recorder.launch(scattered.box_sums(strided, offsets, target, shape, dtype, device.limits))
-    if target is not RESULT:
-        recorder.deliver((slice(None),), tuple(range(len(shape))), target)
-    return program
+        shape, size = [len(box[axis]) for axis in order], like.dtype.itemsize
+        self.recorder.launch(scattered.copy(first, second, shape, size, self.limits))

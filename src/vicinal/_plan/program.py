@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -13,15 +13,26 @@ from numpy.typing import NDArray
 
 from vicinal._compiler.build import build
 from vicinal._devices import Device, Memory, Queue
-from vicinal._graph.regions import Region
+from vicinal._devices.gpu import LANES
+from vicinal._graph.nodes import Slice
+from vicinal._graph.regions import Box, Region, place
 from vicinal._kernels.job import Launch, Slot, Table, Workspace
-from vicinal._plan.views import Layout, Order
+from vicinal._plan.fuse import Pass
+from vicinal._plan.views import Layout, Order, View
 
-IMAGE, RESULT = Slot("image"), Slot("result")
+
+@dataclass(frozen=True, eq=False)
+class Given(Slot):
+    """One of the caller's arrays: the result, and then the inputs."""
+
+    index: int
+
+
+RESULT = Given("result", 0)
 
 _LARGEST_SHARED = 16 << 10  # bytes
 
-_Step: TypeAlias = Callable[[Queue, list[Memory], Any, Any], None]
+_Step: TypeAlias = Callable[[Queue, list[Memory], Sequence[Any]], None]
 
 
 @dataclass(frozen=True)
@@ -32,7 +43,7 @@ class _Run:
     grid: tuple[int, int, int]
     scratch: int
 
-    def __call__(self, queue: Queue, memories: list[Memory], image: Any, result: Any) -> None:
+    def __call__(self, queue: Queue, memories: list[Memory], arrays: Sequence[Any]) -> None:
         buffers = [memories[i] for i in self.buffers]
         queue.launch(self.executable, buffers, self.parameters, self.grid, self.scratch)
 
@@ -41,12 +52,15 @@ class _Run:
 class _Fetch:
     """Copies a region of the caller's NumPy array into dense memory."""
 
+    array: int
     region: Region
     order: Order
     memory: int
 
-    def __call__(self, queue: Queue, memories: list[Memory], image: Any, result: Any) -> None:
-        image = image[tuple(slice(spans[0].start, spans[-1].stop) for spans in self.region)]
+    def __call__(self, queue: Queue, memories: list[Memory], arrays: Sequence[Any]) -> None:
+        image = arrays[self.array][
+            tuple(slice(spans[0].start, spans[-1].stop) for spans in self.region)
+        ]
         for axis, spans in enumerate(self.region):
             if len(spans) > 1:
                 cuts = [slice(s.start - spans[0].start, s.stop - spans[0].start) for s in spans]
@@ -62,8 +76,8 @@ class _Deliver:
     order: Order
     memory: int
 
-    def __call__(self, queue: Queue, memories: list[Memory], image: Any, result: Any) -> None:
-        queue.read(memories[self.memory], 0, result[self.part].transpose(self.order))
+    def __call__(self, queue: Queue, memories: list[Memory], arrays: Sequence[Any]) -> None:
+        queue.read(memories[self.memory], 0, arrays[0][self.part].transpose(self.order))
 
 
 @dataclass
@@ -72,41 +86,47 @@ class Program:
 
     device: Device
     result: Layout  # where the caller gives no `out`
+    inputs: int
     size: int = 0  # roughly, in bytes
     _tiles: list[list[_Step]] = field(default_factory=list)  # they can run in any order
-    _memories: list[Memory] = field(default_factory=lambda: [None, None])
+    _own: list[Memory] = field(default_factory=list)  # they follow the caller's memories
     _workspaces: dict[int, int] = field(default_factory=dict)  # sizes, by index of memory
+    _scratch: int = 0
 
-    def run_on_host(self, image: NDArray[Any], result: NDArray[Any]) -> None:
+    @property
+    def memory(self) -> int:
+        """The most bytes of the device that a run takes, besides the caller's arrays."""
+        travels = self.result.is_numpy and not self.device.is_host
+        lanes = min(len(self._tiles), LANES) if travels else 1
+        scratch = self._scratch * self.device.limits.cores
+        return lanes * sum(self._workspaces.values()) + scratch + self.size
+
+    def run_on_host(self, *arrays: NDArray[Any]) -> None:
+        """The result, and then the inputs."""
         device = self.device
         if device.is_host:
-            self.run_in(device.queue, device.borrow(image), device.borrow(result), image, result)
+            self.run_in(device.queue, [*map(device.borrow, arrays)], arrays)
             return
         with device.lanes(sum(self._workspaces.values())) as lanes:
-            ready = [(q, self._allocate(q, None, None)) for q in lanes[: len(self._tiles)]]
+            ready = [
+                (q, self._allocate(q, [None] * len(arrays))) for q in lanes[: len(self._tiles)]
+            ]
             for steps, (queue, memories) in zip(self._tiles, itertools.cycle(ready)):
                 for step in steps:
-                    step(queue, memories, image, result)
+                    step(queue, memories, arrays)
 
-    def run_in(
-        self, queue: Queue, source: Memory, target: Memory, image: Any = None, result: Any = None
-    ) -> None:
+    def run_in(self, queue: Queue, given: list[Memory], arrays: Sequence[Any] = ()) -> None:
         """Kernels use the memories, and copies use the NumPy arrays."""
-        memories = self._allocate(queue, source, target)
+        memories = self._allocate(queue, given)
         for steps in self._tiles:
             for step in steps:
-                step(queue, memories, image, result)
+                step(queue, memories, arrays)
 
-    def _allocate(self, queue: Queue, source: Memory, target: Memory) -> list[Memory]:
-        memories = self._memories.copy()
-        memories[0], memories[1] = source, target
+    def _allocate(self, queue: Queue, given: list[Memory]) -> list[Memory]:
+        memories = given + self._own
         for index, size in self._workspaces.items():
             memories[index] = queue.allocate(size)
         return memories
-
-
-def _constant(device: Device, content: bytes) -> Memory:
-    return (_shared if len(content) <= _LARGEST_SHARED else _shared.__wrapped__)(device, content)
 
 
 @functools.lru_cache(maxsize=256)
@@ -120,12 +140,15 @@ class Recorder:
 
     def __init__(self, program: Program) -> None:
         self._program = program
-        self._slots = {IMAGE: 0, RESULT: 1}
+        self._slots: dict[Slot, int] = {}
         self._tables: dict[bytes, int] = {}
         self._free: list[int] = []
 
-    def begin_tile(self) -> None:
+    def begin_tile(self, tile: Box) -> None:
         self._program._tiles.append([])
+
+    def begin_step(self, step: Pass | Slice) -> None:
+        pass
 
     def launch(self, launch: Launch) -> None:
         compiled, arguments = build(launch.kernel, self._program.device), launch.arguments
@@ -133,10 +156,18 @@ class Recorder:
         parameters = np.array(values, compiled.struct).tobytes()
         buffers = tuple(self._memory(arguments[name]) for name in compiled.buffers)
         self._add(_Run(compiled.executable, buffers, parameters, launch.grid, launch.scratch))
+        self._finish(launch)
+
+    def _finish(self, launch: Launch) -> None:
+        self._program._scratch = max(self._program._scratch, launch.scratch)
         self.release(launch.spent)
 
-    def fetch(self, region: Region, order: Order, slot: Slot) -> None:
-        self._add(_Fetch(region, order, self._memory(slot)))
+    def fetch(self, given: View, dense: View, order: Order) -> None:
+        stored = tuple(
+            tuple(range(place(held, span.start), place(held, span.stop)) for span in spans)
+            for spans, held in zip(dense.region, given.region, strict=True)
+        )
+        self._add(_Fetch(self._memory(given.slot), stored, order, self._memory(dense.slot)))
 
     def deliver(self, part: tuple[slice, ...], order: Order, slot: Slot) -> None:
         self._add(_Deliver(part, order, self._memory(slot)))
@@ -150,15 +181,21 @@ class Recorder:
         self._program.size += 1024
 
     def _new_memory(self, memory: Memory) -> int:
-        self._program._memories.append(memory)
-        return len(self._program._memories) - 1
+        self._program._own.append(memory)
+        return self._program.inputs + len(self._program._own)
+
+    def _constant(self, content: bytes) -> Memory:
+        upload = _shared if len(content) <= _LARGEST_SHARED else _shared.__wrapped__
+        return upload(self._program.device, content)
 
     def _memory(self, slot: Slot | NDArray[Any]) -> int:
         program = self._program
+        if isinstance(slot, Given):
+            return slot.index
         if isinstance(slot, Table | np.ndarray):
             values = slot.values if isinstance(slot, Table) else slot
             if (content := values.tobytes()) not in self._tables:
-                self._tables[content] = self._new_memory(_constant(program.device, content))
+                self._tables[content] = self._new_memory(self._constant(content))
                 program.size += len(content)
             return self._tables[content]
         if slot not in self._slots:

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from vicinal._devices import Device
 from vicinal._devices.gpu import piece_bytes
-from vicinal._graph.nodes import Integral, Stencil
+from vicinal._graph.nodes import Integral, Node, Stencil
 from vicinal._graph.regions import Box, boxes
+from vicinal._graph.walks import Bearing
 from vicinal._kernels.job import ceil_div, round_up
-from vicinal._plan.views import Order, inside
+from vicinal._plan.views import Order, Orders, inside
 
 GRID_LIMIT = 65520  # of a GPU's rows and planes; a multiple of _ALIGNMENT
 
@@ -31,17 +32,24 @@ def tile_bytes(device: Device, total: int, *, travels: bool) -> int:
     return min(most, piece_bytes(total) * 7 // 8) if travels else most  # leaves room for a halo
 
 
-def tiles(box: Box, stencils: Sequence[Stencil], order: Order, pixels: int) -> list[Box]:
-    """Tiles of about `pixels`, or more where the halos would outweigh them."""
-    least = dict.fromkeys(order, 1)
-    for stencil in stencils:
-        window = stencil.window
-        for axis, side in zip(window.axes, window.shape, strict=True):
-            halo = len(box[axis]) if isinstance(stencil, Integral) else side - 1
-            least[axis] = max(least[axis], _LEAST_SIDE) + _HALOS_PER_TILE * halo
+def tiles(box: Box, bearings: Mapping[Node, Bearing], orders: Orders, pixels: int) -> list[Box]:
+    """Tiles of about `pixels`, or more where the halos of the graph would outweigh them."""
+    least = dict.fromkeys(orders.result, 1)
+    for stencil, bearing in bearings.items():
+        if not isinstance(stencil, Stencil):
+            continue
+        window, axes = stencil.window, bearing.axes
+        for own, side in zip(window.axes, window.shape, strict=True):
+            if (axis := axes[own]) is not None:
+                halo = (
+                    stencil.period or len(box[axis]) if isinstance(stencil, Integral) else side - 1
+                )
+                least[axis] = max(least[axis], _LEAST_SIDE) + _HALOS_PER_TILE * halo
         if len(window.axes) > 1:  # its rows are runs over whole pixels
-            least |= {axis: len(box[axis]) for axis in inside(order, window.axes[-1])}
-    return list(_pieces(box, _sides(box, pixels, least.items())))
+            inner = (axes[own] for own in inside(orders.of(stencil.shape), window.axes[-1]))
+            least |= {axis: len(box[axis]) for axis in inner if axis is not None}
+    spread = max(bearing.spread for bearing in bearings.values())
+    return list(_pieces(box, _sides(box, int(pixels / spread), least.items())))
 
 
 def launches(

@@ -12,10 +12,13 @@ from numpy.typing import NDArray
 
 from vicinal._compiler.ir import Type
 from vicinal._devices import Device
-from vicinal._graph.regions import Box, Region
+from vicinal._graph.nodes import Pick, Stencil
+from vicinal._graph.regions import Box, Region, region_of, shape_of
 from vicinal._kernels.job import Slot
 
 Order: TypeAlias = tuple[int, ...]  # axes as they nest in memory, outermost first
+
+SHORTEST_ROW = 16  # elements; with fewer inside it, a filter axis runs along the rows
 
 
 class Layout(NamedTuple):
@@ -62,6 +65,19 @@ def memory_order(layout: Layout, filter_axes: Iterable[int]) -> Order:
     return plain if is_broadcast or places != sorted(places) else order
 
 
+class Orders(NamedTuple):
+    """The order of every image in a plan: the result's, if it has as many axes."""
+
+    result: Order
+
+    def of(self, shape: Sequence[int]) -> Order:
+        return self.result if len(shape) == len(self.result) else tuple(range(len(shape)))
+
+    def channels(self, node: Stencil) -> int:
+        """How many elements are interleaved with each pixel along a stencil's last axis."""
+        return math.prod(node.shape[a] for a in inside(self.of(node.shape), node.window.axes[-1]))
+
+
 def inside(order: Order, axis: int) -> Order:
     """The axes that are interleaved with `axis`, as a photo's channels are with its columns."""
     return order[order.index(axis) + 1 :]
@@ -76,10 +92,6 @@ def dense_layout(shape: tuple[int, ...], dtype: Type, order: Order, *, is_numpy:
     return Layout(shape, dtype, strides, 0, is_numpy)
 
 
-def shape_of(region: Region) -> tuple[int, ...]:
-    return tuple(sum(map(len, spans)) for spans in region)
-
-
 @dataclass(frozen=True)
 class View:
     """A region of an image in a slot. Along each axis, its spans follow each other."""
@@ -88,6 +100,11 @@ class View:
     region: Region
     strides: tuple[int, ...]  # in elements
     offset: int = 0
+
+    @classmethod
+    def of(cls, slot: Slot, layout: Layout, region: Region) -> View:
+        strides = tuple(stride // layout.dtype.itemsize for stride in layout.strides)
+        return cls(slot, region, strides, layout.offset)
 
     def places(self, axis: int, indices: NDArray[np.int64]) -> NDArray[np.int64]:
         """Turn indices of the image into indices of the stored array."""
@@ -107,6 +124,16 @@ class View:
         """The offset of a box's first pixel: along all axes, or only those given."""
         axes = range(len(box)) if axes is None else axes
         return self.offset + sum(self.place(a, box[a].start) * self.strides[a] for a in axes)
+
+    def picked(self, picks: Sequence[Pick], box: Box) -> View:
+        """A piece of a slice of this image, in the same memory."""
+        offset, strides = self.offset, [0] * len(box)
+        for own, pick in enumerate(picks):
+            first = pick.at(0 if pick.axis is None else box[pick.axis].start)
+            offset += self.place(own, first) * self.strides[own]
+            if pick.axis is not None and pick.hold == 1:
+                strides[pick.axis] = pick.step * self.strides[own]
+        return View(self.slot, region_of(box), tuple(strides), offset)
 
     def is_dense(self, box: Box, axes: Order) -> bool:
         """Whether these axes of a box make one run of elements."""

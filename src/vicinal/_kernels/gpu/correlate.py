@@ -32,16 +32,19 @@ class _Unrolled:
 
     arithmetic: Arithmetic
     passes: tuple[tuple[tuple[int, ...], ...], ...]  # layers, columns and rows
+    name: str  # of its weights
 
     @classmethod
-    def of(cls, passes: Sequence[Weights]) -> tuple[_Unrolled, dict[str, Any]]:
+    def of(cls, passes: Sequence[Weights], name: str) -> tuple[_Unrolled, dict[str, Any]]:
         cells = [np.argwhere(weights.used.transpose(0, 2, 1)).tolist() for weights in passes]
         arguments = {
-            f"weight{stage}_{index}": weights.values[z, y, x, 0]
+            f"{name}{stage}_{index}": weights.values[z, y, x, 0]
             for stage, weights in enumerate(passes)
             for index, (z, x, y) in enumerate(cells[stage])
         }
-        return cls(passes[0].arithmetic, tuple(tuple(map(tuple, c)) for c in cells)), arguments
+        return cls(
+            passes[0].arithmetic, tuple(tuple(map(tuple, c)) for c in cells), name
+        ), arguments
 
     def __call__(self, layers: Sequence[unrolled.Image], channels: int) -> unrolled.Image:
         for stage in range(len(self.passes)):
@@ -54,7 +57,7 @@ class _Unrolled:
         def total(y: int, x: int) -> Value:
             result = self.arithmetic.start()
             for index, (z, dx, dy) in enumerate(self.passes[stage]):
-                weight = parameter(f"weight{stage}_{index}", self.arithmetic.type)
+                weight = parameter(f"{self.name}{stage}_{index}", self.arithmetic.type)
                 result = self.arithmetic.add(result, weight, layers[z](y + dy, x + dx * channels))
             return self.arithmetic.finish(result)
 
@@ -106,16 +109,11 @@ def separates_at_once(
 
 
 def correlate(job: Job, across: Weights | None, weights: Weights, limits: Limits) -> list[Launch]:
-    layers, height, width, period = weights.values.shape
-    type, operation = weights.values.dtype, weights.operation
-    passes = [across.reshape((1, 1, across.used.size)), weights] if across else [weights]
-    window = layers, height, passes[0].used.shape[2]
-    is_small = period == 1 and all(map(_is_small, passes))
-    if is_small and (tiling := unrolled.tiling_for(window, job.channels, type, limits)):
-        stencil, values = _Unrolled.of(passes)
-        title = "separable" if across else f"weighted_{operation}"
-        return [unrolled.launch(title, job, tiling, window, type, (None, stencil), values)]
+    if _unrolled_tiling(across, weights, job.channels, limits):
+        return correlate_together(job, [(across, weights)], limits)
 
+    _, _, width, period = weights.values.shape
+    type, window = weights.values.dtype, _window(across, weights)
     is_row = weights.used.size == width and period == 1 and job.height > 1
     if across or is_row:
         if tiling := separable.tiling_for(window[1:], job.channels, type, limits):
@@ -123,6 +121,45 @@ def correlate(job: Job, across: Weights | None, weights: Weights, limits: Limits
             return [separable.launch(job, tiling, *lines)]
         assert not across
     return [_in_pieces(job, weights, limits)]
+
+
+def shares_pass(across: Weights | None, weights: Weights, channels: int, limits: Limits) -> bool:
+    return _unrolled_tiling(across, weights, channels, limits) is not None
+
+
+def correlate_together(
+    job: Job, each: Sequence[tuple[Weights | None, Weights]], limits: Limits
+) -> list[Launch]:
+    """Small sets of weights with one window, which then load its pixels once."""
+    stencils, arguments = [], dict[str, Any]()
+    for index, (across, weights) in enumerate(each):
+        name = f"set{index}_weight" if index else "weight"
+        stencil, values = _Unrolled.of(_passes(across, weights), name)
+        stencils.append(stencil)
+        arguments |= values
+    across, weights = each[0]
+    tiling = _unrolled_tiling(across, weights, job.channels, limits)
+    assert tiling
+    title = "separable" if across else f"weighted_{weights.operation}"
+    window, type = _window(across, weights), weights.values.dtype
+    return [unrolled.launch(title, job, tiling, window, type, tuple(stencils), arguments)]
+
+
+def _passes(across: Weights | None, weights: Weights) -> list[Weights]:
+    return [across.reshape((1, 1, across.used.size)), weights] if across else [weights]
+
+
+def _window(across: Weights | None, weights: Weights) -> tuple[int, ...]:
+    layers, height, width = weights.used.shape
+    return layers, height, across.used.size if across else width
+
+
+def _unrolled_tiling(
+    across: Weights | None, weights: Weights, channels: int, limits: Limits
+) -> Tiling | None:
+    if weights.values.shape[-1] > 1 or not all(map(_is_small, _passes(across, weights))):
+        return None
+    return unrolled.tiling_for(_window(across, weights), channels, weights.values.dtype, limits)
 
 
 def _is_small(weights: Weights) -> bool:

@@ -174,11 +174,12 @@ def fold(
     )
     if tiling:
         layers = tuple((tuple(i), recipes.sweeps(operation, f)) for i, f in footprint.layers())
-        stencils: tuple[_Sweeps | None, _Sweeps] = None, _Sweeps(operation, layers)
+        across, rest = None, _Sweeps(operation, layers)
         if footprint.mask is None and math.prod(footprint.shape) > _LARGEST_REGISTER_ONLY:
-            across, down = (_Sweeps(operation, (((0,), (sweep,)),)) for sweep in layers[0][1])
-            stencils = across, down
-        return [unrolled.launch(operation, job, tiling, footprint.shape, result, stencils, {})]
+            across, rest = (_Sweeps(operation, (((0,), (sweep,)),)) for sweep in layers[0][1])
+        return [
+            unrolled.launch(operation, job, tiling, footprint.shape, result, (rest,), {}, across)
+        ]
 
     # Narrow cells get no more room than 32-bit ones: more groups run at once instead.
     cells = local_cells(limits, register_type(result)) - WARP * _GROWN

@@ -99,7 +99,7 @@ def rank(job: Job, footprint: Footprint, selection: Selection, limits: Limits) -
     tiling = unrolled.tiling_for(window, job.channels, type, limits, rows)
     if tiling and slide.size <= _LARGEST_NETWORK:
         network = _Network(tuple(map(tuple, slide.cells[: slide.size].tolist())), selection)
-        return [unrolled.launch("rank", job, tiling, window, type, (None, network), {})]
+        return [unrolled.launch("rank", job, tiling, window, type, (network,), {})]
     has_short_runs = slide.size <= _LONGEST_BISECTED_RUN[type.itemsize] * slide.runs
     launch = _bisection(job, window[0], slide, selection, limits) if has_short_runs else None
     return [launch or histogram.launch(job, window[0], slide, selection, limits)]

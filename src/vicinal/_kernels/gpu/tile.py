@@ -24,7 +24,7 @@ from vicinal._compiler.language import (
 )
 from vicinal._kernels.gpu.tiling import Tiling
 from vicinal._kernels.job import Job, Planes, Ports, ceil_div
-from vicinal._kernels.ports import Layer, Target
+from vicinal._kernels.ports import Layer, Results, Target
 
 PACK = 4  # elements in a packed access
 _LOADS_IN_FLIGHT = 16  # by each thread, to cover the latency of memory
@@ -119,7 +119,7 @@ class Tile:
             self._stage(source, Piece(layer, 0, 0, rows, columns), into + shift, interior=None)
 
     def emit(
-        self, y: Value, values: Sequence[Value], result: Type, *, packed: bool = False
+        self, y: Value, values: Sequence[Results], result: Type, *, packed: bool = False
     ) -> None:
         """Store a thread's values in a row of the tile: a pack, or else `across` apart."""
         y, width = self.top + y, parameter("width", I32)

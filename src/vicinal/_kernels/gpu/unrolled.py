@@ -55,7 +55,7 @@ class UnrolledKernel:
     channels: int
     result: Type
     row_pass: Stencil | None  # runs first, on the whole tile, so that threads do not repeat it
-    stencil: Stencil
+    stencils: tuple[Stencil, ...]  # the store function takes a value from each
     shift: int
     packed_loads: bool
     packed_stores: bool
@@ -87,10 +87,10 @@ class UnrolledKernel:
         pack = PACK if self.packed_stores else 1
         corner = named("corner", tile.cells + (tile.y * tiling.rows * tiling.pitch + tile.x * pack))
         layers = [_reader(corner + start, tiling.pitch, shift, pack) for start in starts]
-        image = self.stencil(layers, self.channels)
+        images = [stencil(layers, self.channels) for stencil in self.stencils]
         xs = [i // pack * pack * tiling.across + i % pack for i in range(tiling.columns)]
         for y in range(tiling.rows):
-            values = [image(y, x) for x in xs]
+            values = [tuple(image(y, x) for image in images) for x in xs]
             tile.emit(tile.y * tiling.rows + y, values, self.result, packed=self.packed_stores)
 
     def _filter_rows(self, tile: Tile, stencil: Stencil) -> None:
@@ -131,8 +131,9 @@ def launch(
     tiling: Tiling,
     window: tuple[int, ...],
     result: Type,
-    stencils: tuple[Stencil | None, Stencil],
+    stencils: tuple[Stencil, ...],
     arguments: dict[str, Any],
+    row_pass: Stencil | None = None,
 ) -> Launch:
     shift = job.source.offset % PACK
     packed_loads = job.source.is_aligned(PACK, -shift)
@@ -143,7 +144,8 @@ def launch(
         window,
         job.channels if window[2] > 1 else 1,
         result,
-        *stencils,
+        row_pass,
+        stencils,
         shift if packed_loads else 0,
         packed_loads,
         has_packed_stores(job),
