@@ -109,6 +109,7 @@ def test_promotion(seed):
         lambda x: x.astype(np.int8) ** 3,
         lambda x: x**2.0 + x**0.5,
         lambda x: 2 ** (x % 9),
+        lambda x: x.astype(np.float16) * 0.1,
         lambda x: (x / 3).astype(np.int16),
         lambda x: np.clip(x, -5, 100),
         lambda x: x.clip(None, 99.5),

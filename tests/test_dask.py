@@ -59,10 +59,9 @@ def test_a_chain_is_one_task_for_each_chunk(da, device, rng):
     assert_same_bits(result.compute(), _chain(image))
 
 
-def test_tasks_are_named_by_their_work(da):
+def test_two_filters_of_one_array_keep_their_own_tasks(da):
     array = da.ones((9, 9), chunks=4)
-    names = [vc.box_sum(array, size).name for size in (3, 5, 3)]
-    assert names[0] == names[2] != names[1]
+    assert ((vc.box_sum(array, 5) - vc.box_sum(array, 3)).compute() == 16).all()
 
 
 def test_an_integral_depends_on_few_chunks(da):

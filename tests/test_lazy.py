@@ -46,7 +46,7 @@ def test_edges(device, shape, dtype, rng):
 
 def test_a_shared_branch_is_computed_once_and_arithmetic_has_no_pass():
     text = edges(vc.lazy(np.empty((99, 99), "f4"))).explain("cpu")
-    assert (text.count("9×9"), text.count("pass ")) == (1, 3)
+    assert (text.count(" 9×9"), text.count("pass ")) == (1, 3)
     assert "sqrt, greater -> bool" in text
 
 

@@ -41,7 +41,7 @@ class Pixels(ABC):
     @property
     def memory(self) -> int:
         """The bytes that reading takes, besides `into`."""
-        return _parcel_memory(self.shape, self.grain, self.dtype)
+        return parcel_memory(self.shape, self.grain, self.dtype)
 
     def load(self) -> NDArray[Any]:
         """All at once, for an image that is known to be small."""
@@ -68,11 +68,14 @@ class Whole(Pixels):
 class Writer(ABC):
     """Making one raises if its format cannot hold the image, and touches nothing."""
 
-    memory = 0  # the bytes that it holds, besides a copy of the block being written
     is_shared = False  # several processes can write at once
 
     def __init__(self, path: Path, shape: Shape, dtype: Type, labels: Labels) -> None:
         self.path, self.shape, self.dtype, self.labels = path, shape, dtype, labels
+
+    def memory(self, block: Shape) -> int:
+        """The bytes that writing takes, besides the block."""
+        return math.prod(block) * self.dtype.itemsize
 
     def begin(self, draft: Path, block: Shape) -> None:  # noqa: B027
         """Blocks start at multiples of `block`, whose rows are whole or a multiple of 8 long."""
@@ -106,7 +109,7 @@ def _parcel(shape: Sequence[int], grain: Sequence[int], dtype: Type) -> list[int
     return sides
 
 
-def _parcel_memory(shape: Shape, grain: Shape, dtype: Type) -> int:
+def parcel_memory(shape: Shape, grain: Shape, dtype: Type) -> int:
     size, total = (math.prod(sides) * dtype.itemsize for sides in (grain, shape))
     return _COPIES * max(min(max(size, _PARCEL) * min(thread_count(), _MOST_THREADS), total), size)
 

@@ -92,7 +92,9 @@ class _Writer(access.Writer):
                 f"{self.format} cannot hold the shape {self.shape}, with axes {roles}: "
                 "write .tif, .npy or .zarr"
             )
-        self.memory = 3 * size * self.dtype.itemsize
+
+    def memory(self, block: Shape) -> int:
+        return 3 * math.prod(self.shape) * self.dtype.itemsize
 
     def begin(self, draft: Path, block: Shape) -> None:
         self._draft = draft

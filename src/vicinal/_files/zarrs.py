@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from vicinal._devices.host import native
 from vicinal._files import access
-from vicinal._files.access import Pixels, Shape, in_parcels
+from vicinal._files.access import Pixels, Shape, in_parcels, parcel_memory
 from vicinal._files.labels import UNIT_NAMES, Axis, Labels, named
 from vicinal._graph.regions import Box, region_of, slices, whole
 
@@ -108,6 +108,9 @@ class Writer(access.Writer):
             side if axis in space else 1 if axis < space[-1] else 16 for axis in range(len(roles))
         )
         self._chunks = tuple(max(min(pair), 1) for pair in zip(sides, self.shape, strict=True))
+
+    def memory(self, block: Shape) -> int:
+        return parcel_memory(block, tuple(map(min, self._chunks, block)), self.dtype)
 
     def begin(self, draft: Path, block: Shape) -> None:
         # No chunk may straddle two blocks.

@@ -20,13 +20,14 @@ from vicinal._graph.nodes import Node, Stencil
 from vicinal._graph.regions import Box, Region, shape_of
 from vicinal._graph.walks import Graph, in_order, regions_for
 from vicinal._kernels.job import ceil_div, round_up
-from vicinal._lazy.budget import Budget, spelt
+from vicinal._lazy.budget import Budget, TooLittleMemoryError
 from vicinal._lazy.feeds import in_chunks
 from vicinal._plan import Input, Layout
 from vicinal._plan.survey import Survey, survey
 from vicinal._plan.views import dense_layout
 
-_LEAST_BLOCK = 1 << 12  # pixels; with fewer, all the time would go on planning
+_LEAST_WEIGHT = 64 << 10  # bytes; with fewer, all the time would go on planning
+_LEAST_SAVING = 0.1  # of the weight; with less, it would go on halos
 _LEAST_ROW = 8  # a byte of a packed mask
 _AMPLE_BLOCK = 1 << 23  # pixels; more only delay the overlap of reading, filtering and writing
 _LARGEST_BLOCK = 1 << 28
@@ -38,7 +39,7 @@ _RUN = 8192  # and what a call of the system costs, for each row of a block
 class _Size(NamedTuple):
     sides: Shape
     buffers: int  # bytes on the host, for reading and writing
-    stages: int  # bytes that the stencils make
+    weight: int  # bytes that are read, made and written for a block
     cost: float  # for each pixel
 
 
@@ -110,10 +111,7 @@ class Sizer:
         least = min(blocks.memory for blocks in needs) * budget.bytes // max(room, 1) + 1
         if not budget.is_firm:
             return self.choose(budget._replace(bytes=least + budget.bytes, is_firm=True))
-        raise ValueError(
-            f"memory of {spelt(budget.bytes)} is too little for this chain's windows and files' "
-            f"chunks: it needs {spelt(least)}"
-        )
+        raise TooLittleMemoryError(budget.bytes, least)
 
     def survey(self, box: Box) -> Survey:
         regions, inputs = regions_for(self._nodes, box), []
@@ -144,15 +142,13 @@ class Sizer:
         while True:
             yield size
             halves = [self._size(sides) for sides in _halves(size.sides)]
-            savings = [
-                math.log((size.buffers + size.stages) / (h.buffers + h.stages)) for h in halves
-            ]
+            savings = [math.log(size.weight / half.weight) for half in halves]
             prices = [
                 (max(math.log(half.cost / size.cost), 0) / saving, index)
                 for index, (half, saving) in enumerate(zip(halves, savings, strict=True))
-                if saving > 0.02
+                if saving > _LEAST_SAVING
             ]
-            if not prices or math.prod(size.sides) <= _LEAST_BLOCK:
+            if not prices or size.weight <= _LEAST_WEIGHT:
                 return
             size = halves[min(prices)[1]]
 
@@ -163,11 +159,10 @@ class Sizer:
         stages = sum(math.prod(shape_of(samples[0][n])) * n.dtype.itemsize for n in stencils)
         # Blocks follow each other along the last axis that is cut.
         cut = max((axis for axis, side in enumerate(sides) if side < blocks.shape[axis]), default=0)
-        buffers, cost = 0, float(stages)
+        buffers, weight, cost = 0, stages, float(stages)
         if isinstance(self._target, Writer):
-            buffers += (
-                min(len(blocks) + 1, 3) * pixels * self._root.dtype.itemsize + self._target.memory
-            )
+            buffers += min(len(blocks), 2) * pixels * self._root.dtype.itemsize
+            buffers += self._target.memory(sides)
             cost += _RUN * math.prod(sides[:cut])
         for source, file in self._files.items():
             if source in samples[0] and all(source.shape):
@@ -175,6 +170,7 @@ class Sizer:
                 buffers += (1 if held == file.shape else 2) * math.prod(
                     held
                 ) * file.dtype.itemsize + file.memory
+                weight += 2 * math.prod(held) * file.dtype.itemsize
                 along = cut if file.shape == blocks.shape else len(held)
                 new = (min(n, sides[axis]) if axis == along else n for axis, n in enumerate(held))
                 cost += (
@@ -182,13 +178,17 @@ class Sizer:
                     * file.dtype.itemsize
                     * (pixels if held == file.shape else math.prod(new))
                 )
-        return _Size(sides, buffers, stages, cost / pixels)
+        return _Size(sides, buffers, weight, cost / pixels)
 
 
 def _halves(sides: Shape) -> Iterator[Shape]:
     for axis, side in enumerate(sides):
-        if side > (_LEAST_ROW if axis == len(sides) - 1 else 1):
-            yield (*sides[:axis], 1 << ((side - 1).bit_length() - 1), *sides[axis + 1 :])
+        if side > (least := _LEAST_ROW if axis == len(sides) - 1 else 1):
+            yield (
+                *sides[:axis],
+                max(1 << ((3 * side // 4).bit_length() - 1), least),
+                *sides[axis + 1 :],
+            )
 
 
 def _most_read(region: Region, file: Pixels) -> Shape:

@@ -39,6 +39,18 @@ class Budget(NamedTuple):
         return size <= (self.bytes if self.is_firm else device.limits.largest_buffer)
 
 
+class TooLittleMemoryError(ValueError):
+    def __init__(self, given: int, needed: int) -> None:
+        super().__init__(given, needed)
+        self.given, self.needed = given, needed
+
+    def __str__(self) -> str:
+        return (
+            f"memory of {spelt(self.given)} is too little for this chain's windows and files' "
+            f"chunks: it needs {spelt(self.needed)}"
+        )
+
+
 def spelt(size: int) -> str:
     """Rounded up, as `memory` takes it."""
     power = min(max((len(str(size)) - 2) // 3, 0), 4)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 
 from vicinal._arrays.device_array import layout_of
 from vicinal._compiler.build import source_of
@@ -19,7 +20,7 @@ from vicinal._lazy.blocks import Blocks, Sizer, plain_layout
 from vicinal._lazy.budget import Budget, spelt
 from vicinal._lazy.evaluation import Opened
 from vicinal._lazy.links import Applied, Chain, is_dask
-from vicinal._lazy.stream import Spill, streaming
+from vicinal._lazy.stream import Spill, streams
 from vicinal._plan import Input
 from vicinal._plan.fuse import Pass
 from vicinal._plan.survey import Survey, survey
@@ -61,9 +62,13 @@ def explain(chain: Chain, asked: object, budget: Budget, *, source: bool) -> Exp
     if blocks:
         found = Sizer(graph, opened.images, layout, device).survey(blocks.samples[0])
     elif (found := _whole(graph, opened, device, budget)) is None:
-        with streaming(graph, opened.images, Spill(root), device, budget, is_trial=True) as stream:
-            blocks = stream.blocks
-            found = stream.sizer.survey(blocks.samples[0])
+        with ExitStack() as cleanup:
+            *earlier, (stream, _) = streams(
+                graph, opened.images, Spill(root), device, budget, cleanup
+            )
+        blocks = stream.blocks
+        found = stream.sizer.survey(blocks.samples[0])
+        lines += [f"first    {len(earlier)} tables of the integrals' carries"] * bool(earlier)
         lines.append(f"blocks   {len(blocks)} of {_by(blocks.sides)}, in {spelt(blocks.memory)}")
     return Explanation("\n".join([*lines, *_passes(found, device, source=source)]))
 

@@ -42,7 +42,8 @@ class Buffers:
     def next(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
         size = math.prod(shape) * dtype.itemsize
         if len(self._bytes[0]) < size:
-            self._bytes[0] = np.empty(size, np.uint8)
+            del self._bytes[0]  # before its successor is made
+            self._bytes.insert(0, np.empty(size, np.uint8))
         self._bytes.reverse()
         return np.ndarray(shape, dtype, self._bytes[1])
 

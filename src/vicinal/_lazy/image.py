@@ -251,6 +251,7 @@ def lazy(array: Any) -> LazyImage:
             raise ValueError(
                 "image has chunks of unknown size: call its compute_chunk_sizes() first"
             )
+        kind_of(array._meta).open(array._meta, "image")
         return held(array)
     opened = kind_of(array).open(array, "image")  # raises now what computing would
     return held(opened if is_plain(array) else array)

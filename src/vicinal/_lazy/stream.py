@@ -19,8 +19,8 @@ from vicinal._files.raw import Raw
 from vicinal._graph.nodes import Integral, Node, Source
 from vicinal._graph.regions import Box, region_of, slices, whole
 from vicinal._graph.walks import Graph, in_order, regions_for
-from vicinal._lazy.blocks import Blocks, Sizer, plain_layout
-from vicinal._lazy.budget import Budget
+from vicinal._lazy.blocks import Blocks, Sizer
+from vicinal._lazy.budget import Budget, TooLittleMemoryError, spelt
 from vicinal._lazy.carries import localised
 from vicinal._lazy.feeds import Buffers, Feed, Part, unread
 from vicinal._lazy.links import needed
@@ -28,8 +28,9 @@ from vicinal._plan import Input, Layout, plan
 
 Progress: TypeAlias = Callable[[Blocks], Iterator[Box]]
 
-_CARRIES_SHARE = 16  # of the budget: one table of an integral's carries may take so small a part
-_PERIODS_SHARE = 256  # and a block of one period along each axis so small a part
+_CARRIES_SHARE = 16  # integrals' carries may take one part in so many of the budget
+_PERIODS_SHARE = 512  # bytes of the budget for each pixel in a cube of one period
+_LEAST_PERIOD = 16
 
 
 class Stream:
@@ -65,7 +66,8 @@ class Stream:
             reading, writing = next(reads, None), list[Future[None]]()
             for box in progress(self.blocks):
                 assert reading
-                fetched, reading = reading.result(), next(reads, None)
+                fetched = reading.result()
+                reading = next(reads, None)
                 if isinstance(target, Writer):
                     out: Array = buffers.next(tuple(map(len, box)), root.dtype)
                 else:
@@ -106,38 +108,74 @@ class Spill(Writer):
 
 @contextmanager
 def streaming(
+    graph: Graph, images: Sequence[Any], target: Writer | Layout, device: Device, budget: Budget
+) -> Iterator[Stream]:
+    """The last stream, once any that come before it have run."""
+    with ExitStack() as cleanup:
+        *earlier, (last, _) = streams(graph, images, target, device, budget, cleanup)
+        for stream, table in earlier:
+            stream.run(table)
+        yield last
+
+
+def streams(
     graph: Graph,
     images: Sequence[Any],
     target: Writer | Layout,
     device: Device,
     budget: Budget,
-    *,
-    is_trial: bool = False,
-) -> Iterator[Stream]:
-    """Works out the carries of any integrals first. A trial leaves them blank."""
-    known: dict[Node, Any] = dict(zip(graph.sources, images, strict=True))
+    cleanup: ExitStack,
+) -> list[tuple[Stream, Any]]:
+    """Those that work out the carries of integrals, each with its table, and then the graph's."""
     integrals = [node for node in in_order(graph.root) if isinstance(node, Integral)]
+    if not integrals:
+        return [(Stream(graph, images, target, device, budget), None)]
     tables = 2 * sum(len(node.window.axes) for node in integrals)
-    share = budget.bytes // _CARRIES_SHARE if tables else 0
-    rest = budget._replace(reserved=share)
+    tried = budget
+    while True:
+        carries = _Carries(
+            dict(zip(graph.sources, images, strict=True)), tables, device, tried, cleanup
+        )
+        try:
+            root = localised(graph.root, carries.period_of, carries.store)
+            found = [*carries.streams, (carries.stream(root, target), None)]
+        except TooLittleMemoryError as error:  # more memory brings longer periods, which need more
+            tried = Budget.of(spelt(error.needed))
+        else:
+            if tried is not budget:
+                raise TooLittleMemoryError(budget.bytes, tried.bytes)
+            return found
 
-    def period_of(node: Integral, axis: int) -> int:
-        pixels = max(budget.bytes // _PERIODS_SHARE, 1)
-        return max(1 << (pixels.bit_length() - 1) // len(node.window.axes), 16)
 
-    def store(node: Node, axis: int) -> Node:
-        source, part = Source(node.shape, node.dtype, ()), needed(node, known)
-        if is_trial or math.prod(node.shape) * node.dtype.itemsize <= share // tables:
-            known[source] = table = np.empty(node.shape, node.dtype)
-            if not is_trial:
-                Stream(*part, plain_layout(node.shape, node), device, rest).run(table)
-            return source
-        folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="vicinal-")))
-        spill = Spill(node)
-        spill.begin(folder / "carries", node.shape)
-        Stream(*part, spill, device, rest).run(spill)
-        known[source] = spill.raw
+class _Carries:
+    def __init__(
+        self,
+        images: dict[Node, Any],
+        tables: int,
+        device: Device,
+        budget: Budget,
+        cleanup: ExitStack,
+    ) -> None:
+        self._images, self._device, self._cleanup = images, device, cleanup
+        self._budget = budget._replace(reserved=budget.bytes // _CARRIES_SHARE)
+        self._largest_held = self._budget.reserved // tables
+        self.streams: list[tuple[Stream, Any]] = []
+
+    def stream(self, root: Node, target: Writer | Layout) -> Stream:
+        return Stream(*needed(root, self._images), target, self._device, self._budget)
+
+    def period_of(self, node: Integral, axis: int) -> int:
+        pixels = max(self._budget.bytes // _PERIODS_SHARE, 1)
+        return max(1 << (pixels.bit_length() - 1) // len(node.window.axes), _LEAST_PERIOD)
+
+    def store(self, node: Node, axis: int) -> Node:
+        source = Source(node.shape, node.dtype, ())
+        if math.prod(node.shape) * node.dtype.itemsize <= self._largest_held:
+            self._images[source] = table = np.empty(node.shape, node.dtype)
+            self.streams.append((self.stream(node, layout_of(table)), table))
+        else:
+            folder = self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="vicinal-"))
+            (spill := Spill(node)).begin(Path(folder, "carries"), node.shape)
+            self._images[source] = spill.raw
+            self.streams.append((self.stream(node, spill), spill))
         return source
-
-    with ExitStack() as cleanup:
-        yield Stream(*needed(localised(graph.root, period_of, store), known), target, device, rest)

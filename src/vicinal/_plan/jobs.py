@@ -214,7 +214,7 @@ def _argument(node: Node, view: View | None, stacks: Mapping[View, Planes]) -> P
     if view is not None:
         return stacks[view]
     assert isinstance(node, Constant)
-    return node.values.reshape(-1)[0]  # type: ignore[no-any-return]
+    return node.values.reshape(-1).view(storage(node.dtype))[0]  # type: ignore[no-any-return]
 
 
 def _merged(batches: list[_Batch]) -> list[_Batch]:
