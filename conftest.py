@@ -15,6 +15,11 @@ from harness import lacking
 import vicinal as vc
 from vicinal._arrays import devices
 from vicinal._devices import find
+from vicinal._filters import eager
+from vicinal._kernels import schedules
+from vicinal._kernels.cpu import integral, strip
+from vicinal._lazy import evaluation
+from vicinal._plan import Kept, signals, tiles
 
 ACCELERATORS = ["opencl", "cuda"]
 
@@ -66,6 +71,29 @@ def install(monkeypatch):
         return "odd"
 
     return install
+
+
+@pytest.fixture
+def tiny_tiles(monkeypatch):
+    """Cut small images as finely as huge ones are cut."""
+    monkeypatch.setattr(eager, "_programs", Kept())
+    monkeypatch.setattr(evaluation, "_programs", Kept())
+    for module, name, value in [
+        (tiles, "_TILE_BYTES_PER_THREAD", 512),
+        (tiles, "_GPU_TILE_BYTES", 512),
+        (tiles, "_LEAST_SIDE", 5),
+        (tiles, "_HALOS_PER_TILE", 0),
+        (tiles, "_WORK_PER_CORE", 2000),
+        (strip, "_LEAST_TASK", 16),
+        (strip, "_WIDEST_ROW_BYTES", 64),
+        (signals, "_ROW", 4),
+        (signals, "_HALOS_PER_ROW", 1),
+        (signals, "_ENOUGH_ROWS", 4),
+        (schedules, "_LEAST_PACKED_WORK", 0),
+        (integral, "_LEAST_BAND", 8),
+        (integral, "_CACHED_BYTES", 0),
+    ]:
+        monkeypatch.setattr(module, name, value)
 
 
 @pytest.fixture

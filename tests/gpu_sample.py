@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 from cases import Case, pixels
+from checks import assert_same_bits
 
 import vicinal as vc
 
@@ -44,8 +45,25 @@ SAMPLE = {
     "strided copy": _case("erode", (9, 11), np.int16, (2, 2), "mirror", "strided"),
 }
 
+
+class _Chain:
+    """Two sets of weights in one pass, and a slice that has to be copied."""
+
+    image = pixels(_rng, (20, 280), np.float32)
+
+    def __call__(self, image):
+        return np.hypot(vc.sobel(image, 0), vc.sobel(image, 1))[::-1, ::2] * np.arange(140.0) > 999
+
+    def check(self, device):
+        assert_same_bits(
+            self(vc.lazy(self.image)).compute(device), self(vc.lazy(self.image)).compute("cpu")
+        )
+
+
+CHECKS = SAMPLE | {"chain": _Chain()}
+
 if __name__ == "__main__":
     device, *titles = sys.argv[1:]
-    for title in titles or SAMPLE:
-        SAMPLE[title].check(device)
+    for title in titles or CHECKS:
+        CHECKS[title].check(device)
     print(*(each.description for each in vc.devices()), sep="\n")

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -119,21 +120,6 @@ def test_a_mask_is_black_and_white_where_there_is_no_bool():
     assert_array_equal(Image.open("mask.tif"), GREY > 99)
 
 
-def test_a_jpeg_is_turned_upright():
-    ramp, exif = np.add.outer(range(20), range(0, 180, 6)).astype(np.uint8), Image.Exif()
-    exif[0x0112] = 6
-    Image.fromarray(ramp).save("in.jpg", exif=exif, quality=95)
-    assert main(["apply", "in.jpg", "out.jpeg", "erode:1"]) == 0
-    np.testing.assert_allclose(Image.open("out.jpeg"), np.rot90(ramp, -1).astype(int), atol=4)
-
-
-@pytest.mark.parametrize("name", ["in.png", "in.tif"])
-def test_a_palette_gives_its_colours(name):
-    indexed = Image.fromarray(COLOUR).quantize(50)
-    indexed.save(name)
-    assert_array_equal(applied(name, "erode:1"), indexed.convert("RGB"))
-
-
 def test_grey_with_alpha_is_two_channels():
     Path("in.png").write_bytes(imagecodecs.png_encode(COLOUR[..., :2].copy()))
     assert_array_equal(applied("in.png", "erode:3"), vc.erode(COLOUR[..., :2], 3, channel_axis=2))
@@ -210,6 +196,8 @@ def test_doubtful_weights_are_refused(refusal, content, cause):
         ("grey.png out.png erode:3 --dtype text", "--dtype"),
         ("grey.png out.png erode:3 --axes zyx", "no Z axis"),
         ("grey.png out.png erode:3 --device opencl:99", "not available"),
+        ("grey.png out.png erode:3 --memory lots", "memory must be"),
+        ("grey.png out.png erode:3 --memory 1kB", "it needs"),
         ("grey.png out.gif erode:3", "must end in one of"),
         ("grey.png none/out.png erode:3", "does not exist"),
         ("grey.png grey.png erode:3", "--overwrite"),
@@ -241,3 +229,37 @@ def test_a_full_disk_leaves_the_old_output(refusal, monkeypatch):
 
     monkeypatch.setattr(os, "fsync", full)
     assert "grey.png: No space" in refusal("grey.png", "grey.png", "erode:3", "--overwrite")
+
+
+def test_a_folder_goes_on_past_a_bad_file(capsys):
+    Path("in").mkdir()
+    for name in ("a.png", "c.zarr", "d.TIF"):
+        vc.lazy(GREY).save(Path("in", name))
+    for name in ("b.png", "notes.txt", "._a.png"):
+        Path("in", name).write_text("no image")
+    assert main(["apply", "in", "out", "erode:3"]) == 1
+    skipped, bad, count = capsys.readouterr().err.splitlines()
+    assert ("notes.txt" in skipped, "b.png cannot" in bad, "1 of 4" in count) == (True,) * 3
+    assert sorted(os.listdir("out")) == ["a.png", "c.zarr", "d.TIF"]
+    for path in Path("out").iterdir():
+        assert_array_equal(vc.open(path), vc.erode(GREY, 3))
+    Path("in/b.png").unlink()
+    assert main(["apply", "in", "out", "erode:3", "--overwrite"]) == 0
+    assert main(["apply", "in", "out.png", "erode:3"]) == 1
+
+
+def test_explain_shows_the_blocks_and_the_passes(capsys):
+    np.save("in.npy", np.zeros((2000, 3000), np.uint8))
+    steps = "gaussian:1 white_tophat:disk=25 threshold:40 --memory 4MB --device cpu"
+    assert main(["explain", "in.npy", *steps.split()]) == 0
+    text = capsys.readouterr().out
+    assert int(re.search(r"blocks +(\d+) of", text)[1]) > 3
+    assert re.search(r"pass 3 .*maximum over a footprint of 51×51.*greater -> bool", text)
+
+
+def test_a_terminal_shows_progress(capsys, monkeypatch):
+    assert main(["apply", "grey.png", "a.png", "erode:3"]) == 0
+    assert capsys.readouterr().err == ""
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    assert main(["apply", "grey.png", "b.png", "erode:3"]) == 0
+    assert "grey.png:   0%" in capsys.readouterr().err

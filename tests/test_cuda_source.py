@@ -2,11 +2,12 @@
 
 import draws
 import gpu_sample
+import numpy as np
 import pytest
 from harness import library
 
 import vicinal as vc
-from vicinal._devices import Limits
+from vicinal._devices import Limits, registry
 from vicinal._devices.cpu import Cpu
 
 
@@ -44,6 +45,14 @@ def test_it_compiles(install, nvrtc, case):
     for name, binary in device.launched.items():
         assert binary.startswith(b"\x7fELF")
         assert name.encode() in binary
+
+
+def test_arithmetic_compiles(install, nvrtc, monkeypatch):
+    monkeypatch.setattr(registry, "parse", lambda name: None)
+    image, device = vc.lazy(np.ones((9, 40), np.float32)), _Compiler(nvrtc)
+    edges = np.hypot(vc.sobel(image, 0), vc.sobel(image, 1))
+    (np.arctan2(edges % 2, np.log(image)).astype(np.int8) ** 3 // 7 >> 1).compute(install(device))
+    assert "separable_1x3x3_float32_to_float32" in device.launched
 
 
 def test_a_failed_build_gives_the_compilers_words(nvrtc):

@@ -20,8 +20,10 @@ def edges(image):
 
 
 @pytest.mark.parametrize("seed", scaled(0, 60))
-def test_a_random_chain(seed):
+def test_a_random_chain(seed, request):
     image, chain, expected = chains.draw(seed)
+    if seed % 3 == 0:
+        request.getfixturevalue("tiny_tiles")
     lazy = chain(vc.lazy(np.asfortranarray(image) if seed % 4 == 0 else image))
     assert (lazy.shape, lazy.dtype) == (expected.shape, expected.dtype)
     assert_same_bits(lazy.compute("cpu"), expected)

@@ -37,7 +37,7 @@ def test_oclgrind_would_notice(oclgrind):
     assert "data race" in oclgrind("-c", _RACE)[1]
 
 
-@pytest.mark.parametrize("title", gpu_sample.SAMPLE)
+@pytest.mark.parametrize("title", gpu_sample.CHECKS)
 def test_no_race_and_no_stray_access(oclgrind, title):
     printed, report = oclgrind(gpu_sample.__file__, "opencl", title)
     assert "Oclgrind" in printed

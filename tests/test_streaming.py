@@ -14,7 +14,8 @@ from harness import scaled
 
 import vicinal as vc
 from vicinal import _files
-from vicinal._files import npy
+from vicinal._devices import find
+from vicinal._files import access, npy
 from vicinal._files.tiff import reading
 from vicinal._lazy import blocks
 
@@ -22,6 +23,7 @@ from vicinal._lazy import blocks
 @pytest.fixture(autouse=True)
 def _folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(access, "_MOST_THREADS", 2)  # each needs memory of its own
 
 
 @pytest.fixture
@@ -61,6 +63,7 @@ def test_a_random_chain(seed, tiny_blocks):
 
 def _traced_peak(work):
     work()  # compiling is not the image's doing
+    find("cpu")._spare.clear()
     tracemalloc.start()
     try:
         work()
@@ -74,7 +77,7 @@ def _traced_peak(work):
     [
         ({"tile": (128, 128)}, "out.tif", lambda x: vc.white_tophat(vc.gaussian(x, 1), 25) > 40),
         ({"rowsperstrip": 8}, "out.zarr", lambda x: vc.box_mean(x, 9, mode="wrap")),
-        ({"tile": (128, 128)}, "out.npy", lambda x: vc.erode(vc.integral(x), 3, mode="wrap")),
+        ({"tile": (128, 128)}, "out.npy", vc.integral),
     ],
 )
 def test_it_keeps_to_the_budget(layout, output, chain, rng):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
@@ -52,6 +52,13 @@ class Queue(ABC):
     @abstractmethod
     def allocate(self, size: int) -> Memory:
         """Memory for this queue's work, which may still be pending when the memory is dropped."""
+
+    def workspaces(self, sizes: Collection[int]) -> list[Memory]:
+        """For one run of a program, which then hands any one of them to `recycle`."""
+        return [self.allocate(size) for size in sizes]
+
+    def recycle(self, workspace: Memory) -> None:  # noqa: B027
+        pass
 
     @abstractmethod
     def launch(

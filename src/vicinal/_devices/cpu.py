@@ -2,15 +2,24 @@
 
 from __future__ import annotations
 
+import itertools
 import struct
 import sys
-from collections.abc import Sequence
-from typing import Any
+from collections import deque
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
 from vicinal._devices import copies, host, jit, threads
 from vicinal._devices.base import Address, Device, Limits, Queue
+
+_LARGEST_SPARE_PER_THREAD = 20 << 20  # bytes: a few tiles
+
+
+class _Slab(NamedTuple):
+    memory: Address
+    size: int
 
 
 class Cpu(Device, Queue):
@@ -23,6 +32,7 @@ class Cpu(Device, Queue):
 
     def __init__(self, processor: jit.Processor | None = None) -> None:
         self.device = self
+        self._spare = deque[_Slab](maxlen=1)
         self._processor = processor = processor or jit.Processor.host()
         cores = host.thread_count()
         self.limits = Limits(cores, sys.maxsize, processor.vector_bytes, processor.vector_registers)
@@ -56,6 +66,23 @@ class Cpu(Device, Queue):
 
     def allocate(self, size: int) -> Address:
         return host.aligned(size)
+
+    def workspaces(self, sizes: Collection[int]) -> list[Address]:
+        """Parts of the last run's memory: touching new pages takes longer than most passes do."""
+        lines = (-(-size // host.CACHE_LINE) * host.CACHE_LINE for size in sizes)
+        *starts, total = itertools.accumulate(lines, initial=0)
+        try:
+            slab = self._spare.pop()
+        except IndexError:
+            slab = None
+        if slab is None or slab.size < total:
+            del slab
+            slab = _Slab(host.aligned(total), total)
+        return [Address(slab.memory.address + start, slab) for start in starts]
+
+    def recycle(self, workspace: Any) -> None:
+        if workspace.owner.size <= _LARGEST_SPARE_PER_THREAD * self.limits.cores:
+            self._spare.append(workspace.owner)
 
     def launch(
         self,

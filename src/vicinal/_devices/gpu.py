@@ -24,14 +24,14 @@ from vicinal._devices.base import Device, DeviceError, Memory, Queue
 PINNED_BYTES = 8 << 20  # of each buffer
 LANES = 3
 _BUFFERS = 5
-_LEAST_PIECE = 1 << 20  # bytes; less takes longer to ask for than to move
+_LEAST_PIECE = 2 << 20  # bytes; less takes longer to ask for than to move
 
 Wait: TypeAlias = Callable[[], object]
 
 
 def piece_bytes(total: int) -> int:
     """The size of the pieces in which so many bytes travel best."""
-    return min(max(total // _BUFFERS, _LEAST_PIECE), PINNED_BYTES)
+    return min(max(total // LANES, _LEAST_PIECE), PINNED_BYTES)
 
 
 def _pieces(offset: int, array: NDArray[Any]) -> Iterator[tuple[int, NDArray[Any]]]:

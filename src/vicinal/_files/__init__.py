@@ -44,18 +44,18 @@ _FORMATS = {
 }
 
 
-def _is_zarr(path: Path) -> bool:
-    return any((path / name).is_file() for name in ("zarr.json", ".zarray", ".zgroup"))
+def _zarr_header(path: Path) -> Path | None:
+    return next(filter(Path.is_file, (path / n for n in ("zarr.json", ".zarray", ".zgroup"))), None)
 
 
 def is_image(path: Path) -> bool:
     suffix = path.suffix.lower()
-    return _is_zarr(path) or suffix == ".zarr" if path.is_dir() else suffix in _FORMATS
+    return bool(_zarr_header(path)) or suffix == ".zarr" if path.is_dir() else suffix in _FORMATS
 
 
 def _format_of(path: Path) -> _Format:
     if path.is_dir():
-        if not _is_zarr(path):
+        if not _zarr_header(path):
             raise ValueError(f"{path} is a folder, not an image file or a Zarr")
         return _ZARR
     if path.suffix.lower() not in _FORMATS:
@@ -90,7 +90,7 @@ class _File(Pixels):
             )
 
     def _stamp_now(self) -> tuple[int, int]:
-        status = self._path.stat()
+        status = (_zarr_header(self._path) or self._path).stat()
         return status.st_size, status.st_mtime_ns
 
     @contextmanager

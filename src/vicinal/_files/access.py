@@ -68,6 +68,7 @@ class Whole(Pixels):
 class Writer(ABC):
     """Making one raises if its format cannot hold the image, and touches nothing."""
 
+    seeks_each_row = True
     is_shared = False  # several processes can write at once
 
     def __init__(self, path: Path, shape: Shape, dtype: Type, labels: Labels) -> None:

@@ -66,6 +66,7 @@ def _decode_jpeg(path: Path) -> NDArray[Any]:
 
 
 class _Writer(access.Writer):
+    seeks_each_row = False
     format: ClassVar[str]
     types: ClassVar[tuple[str, ...]]
     samples: ClassVar[tuple[int, ...]]

@@ -24,10 +24,6 @@ _CHUNK = 1 << 20  # pixels
 
 def read(path: Path) -> tuple[Pixels, Labels]:
     array, scales = _find(zarr.open(path, mode="r"))
-    if array.metadata.zarr_format == 2:
-        codecs = [*array.filters, *array.compressors]
-        if any(codec.codec_id == "pickle" for codec in codecs):
-            raise ValueError("its chunks are pickled, and reading them could run any code")
     axes = _ome_axes(scales, array.shape) if scales else _axes(array)
     labels = Labels(
         axes, is_rgb=True, dialect="ome" if scales else "", zarr_format=array.metadata.zarr_format
@@ -90,7 +86,7 @@ class _Chunks(Pixels):
 
 
 class Writer(access.Writer):
-    is_shared = True
+    seeks_each_row, is_shared = False, True
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)

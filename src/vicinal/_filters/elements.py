@@ -10,14 +10,13 @@ from numpy.typing import NDArray
 
 from vicinal._arrays.kinds import as_numpy
 from vicinal._arrays.types import pixel_type
-from vicinal._compiler.ir import BOOL
+from vicinal._compiler.ir import BOOL, U8
 from vicinal._filters.keywords import Call, Mode, ascending, check_cells
-from vicinal._filters.sums import as_numbers
 from vicinal._filters.weighing import finite_numbers
 from vicinal._graph.nodes import Node
 from vicinal._graph.regions import Window
 from vicinal._kernels.numbers import bounds, is_float
-from vicinal._kernels.pointwise import FromKey, Operation, ToKey
+from vicinal._kernels.pointwise import FromKey, Operation, ToKey, Wrap
 from vicinal._kernels.recipes import Footprint
 
 
@@ -66,7 +65,7 @@ class Element:
             key, losing = ToKey(type, operation), np.inf if is_min else -np.inf
             pixels, fill = image.map(key), key.of(losing if self.cval is None else self.cval)
         else:
-            pixels = as_numbers(image)
+            pixels = image.map(Wrap(U8)) if type == BOOL else image
             fill = bounds(type)[is_min] if self.cval is None else int(self.cval)
         if type == BOOL:
             operation = "all" if is_min else "any"

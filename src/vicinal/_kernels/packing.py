@@ -11,8 +11,9 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any
 
-from vicinal._compiler.ir import Type
+from vicinal._compiler.ir import BOOL, U8, Type
 from vicinal._kernels.job import Job, Planes, Ports, Reach, Workspace, ceil_div, round_up
+from vicinal._kernels.pointwise import Convert
 
 _ROW_ALIGNMENT = 64  # bytes
 
@@ -52,7 +53,8 @@ class Packing:
         """To pack, to fold and to unpack."""
         job, word, (layers, rows, columns) = self.job, self.word, self.input_shape
         before, after = self._workspace(self.input_shape), self._workspace(self.output_shape)
-        ports = replace(job.ports, store=(), target=word, operands=())
+        load = (*job.ports.load, Convert(BOOL, U8))
+        ports = replace(job.ports, load=load, store=(), target=word, operands=())
         pack = replace(job, ports=ports, operands=(), target=before)
         pack = replace(pack, planes=layers, height=rows, width=columns)
         fold = Job(

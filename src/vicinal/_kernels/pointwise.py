@@ -72,6 +72,10 @@ _COMBINE: dict[Operation, Callable[[Value, Value], Value]] = {
 }
 
 
+# A mask's pixels are true if they are not 0. Until they are packed, they are folded as bytes.
+BYTEWISE: dict[Operation, Operation] = {"all": "min", "any": "max"}
+
+
 def combine(operation: Operation, a: Value, b: Value) -> Value:
     return _COMBINE[operation](a, b)
 

@@ -21,7 +21,7 @@ from vicinal._kernels.gpu import packing as gpu_packing
 from vicinal._kernels.gpu import rank as gpu_rank
 from vicinal._kernels.job import Job, Launch, Scan
 from vicinal._kernels.packing import Packing
-from vicinal._kernels.pointwise import Operation
+from vicinal._kernels.pointwise import BYTEWISE, Operation
 from vicinal._kernels.ranks import Selection
 from vicinal._kernels.recipes import Footprint
 from vicinal._kernels.taps import Weights
@@ -59,14 +59,14 @@ class Schedules(NamedTuple):
     def fold_mask(
         self, job: Job, operation: Operation, footprint: Footprint, type: Type, limits: Limits
     ) -> list[Launch]:
-        """Of pixels that are 0 or 1. They are packed, unless the window or the image is small."""
+        """Of bytes that stand for bools, which are packed unless the window or image is small."""
         packing = Packing.choose(job, self.word)
         pixels = job.planes * job.height * job.width
         is_small = pixels < max(
             2 * math.prod(packing.input_shape), _LEAST_PACKED_WORK // footprint.cost
         )
         if is_small or footprint.cost < self.least_packed_cost:
-            return self.fold(job, operation, footprint, type, type, limits)
+            return self.fold(job, BYTEWISE[operation], footprint, type, type, limits)
         first, packed, last = packing.jobs()
         (fold,) = self.fold(packed, operation, footprint, self.word, self.word, limits)
         return [

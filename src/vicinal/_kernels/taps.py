@@ -34,8 +34,7 @@ from vicinal._kernels.pointwise import Operation, combine, flip_negatives, ident
 from vicinal._kernels.ports import record
 from vicinal._kernels.recipes import Mask
 
-SHORT_LINE = 5  # longer lines, as Gaussians have, share one kernel for every length
-
+_SHORT_LINE = 5  # longer lines, as Gaussians have, share one kernel for every length
 _LONGEST_SEGMENT = 16
 _ANY_LENGTH = (8, 4, 2, 1)
 _LARGEST_REMEMBERED = 4096  # cells
@@ -117,7 +116,7 @@ class Taps:
     def of(cls, weights: Weights) -> Taps:
         """`weights` has layers, rows and columns."""
         _, height, width, period = weights.values.shape
-        longest = _LONGEST_SEGMENT if width > 1 else SHORT_LINE
+        longest = _LONGEST_SEGMENT if width > 1 else _SHORT_LINE
         whole_columns = height <= longest and not np.diff(weights.used, axis=1).any()
         masked = period > 1 and not weights.values[weights.used].all()
         return cls(

@@ -1,11 +1,13 @@
 """Chooses the blocks in which an image goes through a memory budget.
 
-From the whole image, it halves one side after another, always the one that saves the most memory
-for the least repeated work. So blocks become bands for a striped file, and squares for wide halos.
+It halves the sides of the whole image again and again, and tries the shapes in the order of the
+work that they repeat. So blocks become bands for a striped file, and squares for wide halos.
 """
 
 from __future__ import annotations
 
+import functools
+import heapq
 import itertools
 import math
 from collections.abc import Iterator, Sequence
@@ -31,16 +33,20 @@ _LEAST_SAVING = 0.1  # of the weight; with less, it would go on halos
 _LEAST_ROW = 8  # a byte of a packed mask
 _AMPLE_BLOCK = 1 << 23  # pixels; more only delay the overlap of reading, filtering and writing
 _LARGEST_BLOCK = 1 << 28
-_CHEAP = 1.03  # a growth in cost that is not worth avoiding
-_DECODING = 8  # what a byte costs to read, beside one that is filtered
-_RUN = 8192  # and what a call of the system costs, for each row of a block
+_MOST_TRIED = 200  # shapes
+_THRIFT = 0.05  # a half is as good, though its cost be greater by this power of 2
+
+# Costs, in bytes that a pass reads.
+_DECODING = 8  # of a byte of a file
+_RUN = 8192  # of a call of the system
+_TAPS = 16  # so many make one
 
 
 class _Size(NamedTuple):
+    rank: float  # by its cost for each pixel
     sides: Shape
     buffers: int  # bytes on the host, for reading and writing
-    weight: int  # bytes that are read, made and written for a block
-    cost: float  # for each pixel
+    weight: float  # bytes that are read, made and written for a block
 
 
 @dataclass(frozen=True)
@@ -66,12 +72,12 @@ class Blocks:
 
     @property
     def samples(self) -> list[Box]:
-        """One from the middle, and the first, which under `wrap` reads the far edges too."""
-        middle = [
-            (ceil_div(n, side) - 1) // 2 * side
-            for n, side in zip(self.shape, self.sides, strict=True)
-        ]
-        return list(dict.fromkeys((self.at(middle), self.at([0] * len(middle)))))
+        """Those that need the most: on either side of a round index, where an integral starts
+        afresh, and the first, which under `wrap` reads the far edges too."""
+        pairs = [*zip(self.shape, self.sides, strict=True)]
+        after = [(1 << (n // 2).bit_length() >> 1) // side * side for n, side in pairs]
+        before = [max(start - side, 0) for start, side in zip(after, self.sides, strict=True)]
+        return list(dict.fromkeys(map(self.at, (after, before, [0] * len(pairs)))))
 
 
 def plain_layout(shape: Shape, node: Node) -> Layout:
@@ -95,23 +101,23 @@ class Sizer:
         }
 
     def choose(self, budget: Budget) -> Blocks:
-        shape, needs = self._root.shape, list[Blocks]()
+        shape, room = self._root.shape, budget.bytes - budget.reserved
         if not all(shape):
             return Blocks(shape, (_LEAST_ROW,) * len(shape))
-        sizes, room = self._ever_smaller(), budget.bytes - budget.reserved
-        for size, smaller in itertools.pairwise(itertools.chain(sizes, [None])):
-            assert size
-            pixels = math.prod(size.sides)
-            is_ample = pixels > _AMPLE_BLOCK and smaller and smaller.cost < _CHEAP * size.cost
-            if smaller and (is_ample or pixels > _LARGEST_BLOCK or size.buffers > room):
-                continue
-            needs.append(blocks := self._measured(size))
-            if blocks.memory <= room:
-                return blocks
-        least = min(blocks.memory for blocks in needs) * budget.bytes // max(room, 1) + 1
-        if not budget.is_firm:
-            return self.choose(budget._replace(bytes=least + budget.bytes, is_firm=True))
-        raise TooLittleMemoryError(budget.bytes, least)
+        sizes, too_heavy = [], math.inf
+        for size, is_ample in self._cheapest_first():
+            sizes.append(size)
+            if not is_ample and size.buffers <= room and size.weight < too_heavy:
+                if (blocks := self._measured(size)).memory <= room:
+                    return blocks
+                too_heavy = size.weight * (1 - _LEAST_SAVING)
+        least = self._measured(min(sizes, key=lambda size: size.weight))
+        if least.memory <= room:
+            return least
+        needed = least.memory * budget.bytes // max(room, 1) + 1
+        if budget.is_firm:
+            raise TooLittleMemoryError(budget.bytes, needed)
+        return self.choose(budget._replace(bytes=needed + budget.bytes, is_firm=True))
 
     def survey(self, box: Box) -> Survey:
         regions, inputs = regions_for(self._nodes, box), []
@@ -137,48 +143,48 @@ class Sizer:
         memory = size.buffers + working if self._device.is_host else max(size.buffers, working)
         return Blocks(self._root.shape, size.sides, memory)
 
-    def _ever_smaller(self) -> Iterator[_Size]:
-        size = self._size(self._root.shape)
-        while True:
-            yield size
-            halves = [self._size(sides) for sides in _halves(size.sides)]
-            savings = [math.log(size.weight / half.weight) for half in halves]
-            prices = [
-                (max(math.log(half.cost / size.cost), 0) / saving, index)
-                for index, (half, saving) in enumerate(zip(halves, savings, strict=True))
-                if saving > _LEAST_SAVING
-            ]
-            if not prices or size.weight <= _LEAST_WEIGHT:
-                return
-            size = halves[min(prices)[1]]
+    def _cheapest_first(self) -> Iterator[tuple[_Size, bool]]:
+        """Each size, and whether it is larger than there is any call for."""
+        size_of = functools.cache(self._size)
+        waiting, seen = [size_of(self._root.shape)], set[Shape]()
+        while waiting:
+            size = heapq.heappop(waiting)
+            lighter = (1 - _LEAST_SAVING) * size.weight if size.weight > _LEAST_WEIGHT else 0
+            halves = [half for half in map(size_of, _halves(size.sides)) if half.weight < lighter]
+            pixels, has_better = math.prod(size.sides), any(half < size for half in halves)
+            yield size, pixels > (_AMPLE_BLOCK if has_better else _LARGEST_BLOCK)
+            if len(seen) > _MOST_TRIED:  # from here on, straight down
+                waiting = sorted(halves)[:1]
+                continue
+            for half in (half for half in halves if half.sides not in seen):
+                seen.add(half.sides)
+                heapq.heappush(waiting, half)
 
     def _size(self, sides: Shape) -> _Size:
         blocks, pixels = Blocks(self._root.shape, sides), math.prod(sides)
         samples = [regions_for(self._nodes, box) for box in blocks.samples]
-        stencils = (n for n in samples[0] if isinstance(n, Stencil) or n is self._root)
-        stages = sum(math.prod(shape_of(samples[0][n])) * n.dtype.itemsize for n in stencils)
+        made = pixels * self._root.dtype.itemsize
+        buffers, weight, cost = 0, float(made), float(made)
+        for regions in samples:
+            for node in (n for n in regions if isinstance(n, Stencil) and all(n.shape)):
+                size = math.prod(shape_of(regions[node.inputs[0]])) * node.dtype.itemsize
+                weight += size / len(samples)
+                cost += size / len(samples) * (1 + node.cost / _TAPS)
         # Blocks follow each other along the last axis that is cut.
-        cut = max((axis for axis, side in enumerate(sides) if side < blocks.shape[axis]), default=0)
-        buffers, weight, cost = 0, stages, float(stages)
+        cut = max((axis for axis, n in enumerate(blocks.shape) if sides[axis] < n), default=0)
         if isinstance(self._target, Writer):
-            buffers += min(len(blocks), 2) * pixels * self._root.dtype.itemsize
-            buffers += self._target.memory(sides)
-            cost += _RUN * math.prod(sides[:cut])
+            buffers += min(len(blocks), 2) * made + self._target.memory(sides)
+            cost += _RUN * math.prod(sides[:cut]) * self._target.seeks_each_row
         for source, file in self._files.items():
             if source in samples[0] and all(source.shape):
                 held = max((_most_read(each[source], file) for each in samples), key=math.prod)
-                buffers += (1 if held == file.shape else 2) * math.prod(
-                    held
-                ) * file.dtype.itemsize + file.memory
-                weight += 2 * math.prod(held) * file.dtype.itemsize
-                along = cut if file.shape == blocks.shape else len(held)
-                new = (min(n, sides[axis]) if axis == along else n for axis, n in enumerate(held))
-                cost += (
-                    _DECODING
-                    * file.dtype.itemsize
-                    * (pixels if held == file.shape else math.prod(new))
-                )
-        return _Size(sides, buffers, weight, cost / pixels)
+                size, is_whole = math.prod(held) * file.dtype.itemsize, held == file.shape
+                buffers += (1 if is_whole else 2) * size + file.memory
+                weight += 2 * size
+                # What the block before has read is not read again.
+                new = min(sides[cut] / held[cut], 1) if file.shape == blocks.shape else 1
+                cost += _DECODING * size * (1 / len(blocks) if is_whole else new)
+        return _Size(cost / pixels * weight**_THRIFT, sides, buffers, weight)
 
 
 def _halves(sides: Shape) -> Iterator[Shape]:

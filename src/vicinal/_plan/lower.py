@@ -16,7 +16,7 @@ from vicinal._devices import Limits
 from vicinal._graph.nodes import Correlate, Fold, Integral, Node, Rank, Separable, Stencil
 from vicinal._graph.walks import rewrite
 from vicinal._kernels.numbers import sum_type
-from vicinal._kernels.pointwise import Combine
+from vicinal._kernels.pointwise import BYTEWISE, Combine
 from vicinal._kernels.recipes import Footprint
 from vicinal._kernels.schedules import MOST_SCANNED_CHANNELS, AtOnce, schedules_for
 from vicinal._kernels.taps import Weights
@@ -96,7 +96,7 @@ class _Lowering:
             part = replace(window, shape=half.shape, offsets=offsets)
             if half.any():
                 parts.append(self.stencil(replace(node, window=part, footprint=Footprint.of(half))))
-        combine = Combine(node.operation, node.dtype)
+        combine = Combine(BYTEWISE.get(node.operation, node.operation), node.dtype)
         return functools.reduce(lambda total, part: total.map(combine, part), parts)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -98,8 +99,7 @@ class Program:
         """The most bytes of the device that a run takes, besides the caller's arrays."""
         travels = self.result.is_numpy and not self.device.is_host
         lanes = min(len(self._tiles), LANES) if travels else 1
-        scratch = self._scratch * self.device.limits.cores
-        return lanes * sum(self._workspaces.values()) + scratch + self.size
+        return lanes * sum(self._workspaces.values()) + self._scratch + self.size
 
     def run_on_host(self, *arrays: NDArray[Any]) -> None:
         """The result, and then the inputs."""
@@ -121,11 +121,14 @@ class Program:
         for steps in self._tiles:
             for step in steps:
                 step(queue, memories, arrays)
+        if self._workspaces:
+            queue.recycle(memories[next(iter(self._workspaces))])
 
     def _allocate(self, queue: Queue, given: list[Memory]) -> list[Memory]:
         memories = given + self._own
-        for index, size in self._workspaces.items():
-            memories[index] = queue.allocate(size)
+        if sizes := self._workspaces:
+            for index, memory in zip(sizes, queue.workspaces(sizes.values()), strict=True):
+                memories[index] = memory
         return memories
 
 
@@ -159,7 +162,8 @@ class Recorder:
         self._finish(launch)
 
     def _finish(self, launch: Launch) -> None:
-        self._program._scratch = max(self._program._scratch, launch.scratch)
+        threads = min(math.prod(launch.grid), self._program.device.limits.cores)
+        self._program._scratch = max(self._program._scratch, threads * launch.scratch)
         self.release(launch.spent)
 
     def fetch(self, given: View, dense: View, order: Order) -> None:

@@ -109,8 +109,10 @@ def written(labels: Labels, roles: str, dtype: Type, is_ome: bool) -> dict[str, 
                     name: axes[role].spacing,
                     f"{name}Unit": "in" if own == "inch" else own,
                 }
-    elif axes and not labels.geo:
-        metadata["spacings"] = {role: (axis.spacing, axis.unit) for role, axis in axes.items()}
+    else:
+        metadata["axes"] = labels.roles
+        if axes and not labels.geo:
+            metadata["spacings"] = {role: (axis.spacing, axis.unit) for role, axis in axes.items()}
     tagged = ("inch", RESUNIT.INCH) if unit == "inch" else ("cm", RESUNIT.CENTIMETER)
     return options | _resolution(labels, *tagged) | {"metadata": metadata}
 

@@ -50,7 +50,7 @@ class Writer(access.Writer):
         options |= {
             "shape": self.shape,
             "dtype": dtype,
-            "photometric": "rgb" if is_rgb else "minisblack",
+            "photometric": "rgb" if is_rgb else "minisblack" if len(self.shape) > 1 else None,
             "planarconfig": "contig"
             if self._is_interleaved
             else "separate"

@@ -21,9 +21,10 @@ from vicinal._kernels.gpu.tile import Piece, Tile
 from vicinal._kernels.gpu.tiling import WARP, Tiling, fit, group_size, local_cells
 from vicinal._kernels.job import Job, Launch, Ports
 from vicinal._kernels.ports import record
-from vicinal._kernels.taps import SHORT_LINE, Arithmetic, RegisterBlock, Segment, Taps, Weights
+from vicinal._kernels.taps import Arithmetic, RegisterBlock, Segment, Taps, Weights
 
 _LARGEST_UNROLLED = 49
+_LONGEST_UNROLLED_LINE = 9  # longer ones, as most Gaussians have, share one kernel for every length
 
 
 @dataclass(frozen=True)
@@ -165,7 +166,7 @@ def _unrolled_tiling(
 def _is_small(weights: Weights) -> bool:
     is_line = weights.used.size in weights.used.shape
     return bool(weights.used.any()) and weights.used.size <= (
-        SHORT_LINE if is_line else _LARGEST_UNROLLED
+        _LONGEST_UNROLLED_LINE if is_line else _LARGEST_UNROLLED
     )
 
 
