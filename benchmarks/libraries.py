@@ -1,10 +1,11 @@
 """Vicinal and its peers behind one interface, each by its fastest route.
 
-`prepare` does all that can be done ahead, and returns the call to time. The call returns its
-result. Every library reflects at the border if it can, but a median repeats the edge, as OpenCV's
-must.
+`prepare` does all that can be done ahead, and returns the call to time, or a list of routes to
+choose from. A call returns its result. Every library reflects at the border if it can, but a median
+repeats the edge, as OpenCV's must. Peers see a batch as one tall image, and are spared its edges.
 """
 
+import functools
 import importlib
 import os
 import re
@@ -16,12 +17,17 @@ import numpy as np
 import vicinal as vc
 
 
-def _as_numbers(image):
+def is_colour(row, image):
+    return image.ndim > row.ndim and image.shape[-1] <= 4
+
+
+def as_numbers(image):
     return image.view(np.uint8) if image.dtype == bool else image
 
 
 class Library:
     queue = 1  # calls between two waits
+    gpu = None  # the name of the one that it runs on
 
     def put(self, array):
         return array
@@ -46,24 +52,28 @@ class Vicinal(Library):
             self.put = lambda array: vc.to_device(array, device)
             self.wait = lambda result: result.synchronize()
 
+    def _call(self, filter, row, image, out, *arguments, **keywords):
+        if image.ndim > row.ndim:
+            keywords["channel_axis"] = -1 if is_colour(row, image) else 0
+        return functools.partial(filter, image, *arguments, out=out, device=self.device, **keywords)
+
     def correlate(self, row, image, out):
-        return lambda: vc.correlate(image, row.window, out=out, device=self.device)
+        return self._call(vc.correlate, row, image, out, row.window)
 
     def box_mean(self, row, image, out):
-        return lambda side=row.side: vc.box_mean(image, side, out=out, device=self.device)
+        return self._call(vc.box_mean, row, image, out, row.side)
 
     def integral(self, row, image, out):
-        return lambda: vc.integral(image, out=out, device=self.device)
+        return self._call(vc.integral, row, image, out)
 
     def erode(self, row, image, out):
-        footprint = row.side if row.is_square else row.window
-        return lambda: vc.erode(image, footprint, out=out, device=self.device)
+        return self._call(vc.erode, row, image, out, row.side if row.is_square else row.window)
 
     def gaussian(self, row, image, out):
-        return lambda: vc.gaussian(image, row.sigma, out=out, device=self.device)
+        return self._call(vc.gaussian, row, image, out, row.sigma)
 
     def median(self, row, image, out):
-        return lambda n=row.side: vc.median(image, n, mode="nearest", out=out, device=self.device)
+        return self._call(vc.median, row, image, out, row.side, mode="nearest")
 
 
 class OpenCv(Library):
@@ -77,7 +87,7 @@ class OpenCv(Library):
         if row.ndim == 3:
             return None
         if row.filter != "integral":
-            return super().prepare(row, _as_numbers(image))
+            return super().prepare(row, as_numbers(image))
         is_bytes = image.dtype == np.uint8
         table = np.zeros(np.add(image.shape, 1), np.int32 if is_bytes else np.float64)
         image, table = self.put(image), self.put(table)
@@ -112,7 +122,7 @@ class OpenCvOpenCl(OpenCv):
         super().__init__()
         if not self.cv.ocl.useOpenCL():
             raise ImportError("it found no GPU")
-        self.version += f" on {self.cv.ocl.Device_getDefault().name()}"
+        self.gpu = self.cv.ocl.Device_getDefault().name()
 
     def put(self, array):
         return self.cv.UMat(array)
@@ -131,28 +141,69 @@ class SciPy(Library):
         self.ndimage = importlib.import_module("scipy.ndimage")
         self.version = importlib.import_module("scipy").__version__
 
+    @staticmethod
+    def _window(row, image):
+        return row.window[..., None] if is_colour(row, image) else row.window
+
     def correlate(self, row, image, out):
-        weights = self.put(row.window)
+        weights = self.put(self._window(row, image))
         return lambda: self.ndimage.correlate(image, weights, out)
 
     def box_mean(self, row, image, out):
-        return lambda: self.ndimage.uniform_filter(image, row.side, out)
+        size = self._window(row, image).shape
+        return lambda: self.ndimage.uniform_filter(image, size, out)
 
     def integral(self, row, image, out):
         return lambda: image.cumsum(1, out.dtype).cumsum(0, out.dtype, out)
 
     def erode(self, row, image, out):
-        window = {"size": row.side} if row.is_square else {"footprint": self.put(row.window)}
+        cells = self.put(self._window(row, image))
         if image.dtype == bool and (row.side == 3 or not row.is_square):
-            cells = self.put(row.window)
             return lambda: self.ndimage.binary_erosion(image, cells, output=out, border_value=1)
+        window = {"size": cells.shape} if row.is_square else {"footprint": cells}
         return lambda: self.ndimage.minimum_filter(image, output=out, **window)
 
     def gaussian(self, row, image, out):
-        return lambda: self.ndimage.gaussian_filter(image, row.sigma, output=out)
+        sigmas = (row.sigma,) * row.ndim + (0,) * is_colour(row, image)
+        return lambda: self.ndimage.gaussian_filter(image, sigmas, output=out)
 
     def median(self, row, image, out):
-        return lambda: self.ndimage.median_filter(image, row.side, output=out, mode="nearest")
+        size = self._window(row, image).shape
+        return lambda: self.ndimage.median_filter(image, size, output=out, mode="nearest")
+
+
+class DipLib(Library):
+    name = "DIPlib"
+
+    def __init__(self):
+        self.dip = importlib.import_module("diplib")
+        self.version = self.dip.__version__
+
+    def prepare(self, row, image):
+        return None if image.ndim > row.ndim else super().prepare(row, image)
+
+    def _call(self, function, image, out, **keywords):
+        image, target = self.dip.Image(image, None), self.dip.Image(out, None)
+        target.Protect()  # or it makes an output of its own
+        return lambda: function(image, out=target, **keywords) or out
+
+    def box_mean(self, row, image, out):
+        return self._call(
+            self.dip.Uniform, image, out, kernel=self.dip.Kernel(row.side, "rectangular")
+        )
+
+    def erode(self, row, image, out):
+        shape = (row.side, "rectangular") if row.is_square else (self.dip.Image(row.window, None),)
+        return self._call(self.dip.Erosion, image, out, se=self.dip.SE(*shape))
+
+    def gaussian(self, row, image, out):
+        return self._call(
+            self.dip.Gauss, image, out, sigmas=[row.sigma], method="FIR", truncation=4
+        )
+
+    def median(self, row, image, out):
+        kernel = self.dip.Kernel(row.side, "rectangular")
+        return self._call(self.dip.MedianFilter, image, out, kernel=kernel)
 
 
 class CuPy(SciPy):
@@ -162,6 +213,7 @@ class CuPy(SciPy):
         self.cupy = importlib.import_module("cupy")
         self.ndimage = importlib.import_module("cupyx.scipy.ndimage")
         self.version = self.cupy.__version__
+        self.gpu = self.cupy.cuda.runtime.getDeviceProperties(0)["name"].decode()
         self.put, self.get = self.cupy.asarray, self.cupy.asnumpy
 
     def wait(self, result):
@@ -178,7 +230,7 @@ class Clesperanto(Library):
         self.cle = cle = importlib.import_module("pyclesperanto")
         if not cle.list_available_devices("gpu"):
             raise ImportError("it found no GPU")
-        self.version = f"{cle.__version__} on {cle.select_device(0, 'gpu').name}"
+        self.version, self.gpu = cle.__version__, cle.select_device(0, "gpu").name
         cle.wait_for_kernel_to_finish(False)
         self.put, self.get, self._token = cle.push, cle.pull, cle.push(np.zeros((1, 1), np.uint8))
 
@@ -186,7 +238,8 @@ class Clesperanto(Library):
         self.cle.pull(self._token)  # its queue is in order
 
     def prepare(self, row, image):
-        return None if row.filter == "integral" else super().prepare(row, _as_numbers(image))
+        is_offered = row.filter != "integral" and image.ndim == row.ndim
+        return super().prepare(row, as_numbers(image)) if is_offered else None
 
     @staticmethod
     def _radii(row):
@@ -221,6 +274,7 @@ class PyTorch(Library):
         if not torch.cuda.is_available():
             raise ImportError("it found no GPU")
         self.version, self.functional = torch.__version__, torch.nn.functional
+        self.gpu = torch.cuda.get_device_name()
         torch.backends.cudnn.benchmark, torch.backends.cudnn.allow_tf32 = True, False
 
     def put(self, array):
@@ -233,7 +287,7 @@ class PyTorch(Library):
         self.torch.cuda.synchronize()
 
     def prepare(self, row, image):
-        return super().prepare(row, _as_numbers(image)) if row.ndim == 2 else None
+        return super().prepare(row, as_numbers(image)) if image.ndim == 2 else None
 
     def _in_floats(self, function, image):
         return lambda: function(image[None, None].float())[0, 0].to(image.dtype)

@@ -9,9 +9,13 @@ _RUNS, _SECONDS = 9, 0.6
 _SLOW = 0.01  # seconds; beside this, waiting for a GPU costs nothing
 
 
-def milliseconds(library, call, pick=statistics.median):
+class OnHost(float):
+    """A time that a GPU's library seems to have spent on the CPU."""
+
+
+def milliseconds(library, call, pick=statistics.median, seconds=_SECONDS):
     """Of warm runs. A slow call gets fewer of them, and a shorter queue."""
-    times, queue, deadline = [], library.queue, time.perf_counter() + _SECONDS
+    times, queue, deadline = [], library.queue, time.perf_counter() + seconds
 
     def run(calls):
         start = time.perf_counter()
@@ -20,11 +24,22 @@ def milliseconds(library, call, pick=statistics.median):
         library.wait(result)
         return (time.perf_counter() - start) / calls
 
-    if queue > 1 and run(1) > _SLOW:
+    if queue > 1 and (once := run(1)) > _SLOW:
+        if once > _SECONDS / 8:
+            return 1000 * once
         queue = 2
     while not times or (len(times) < _RUNS and time.perf_counter() < deadline):
         times.append(1000 * run(queue))
     return pick(times)
+
+
+def holds_the_host(library, call):
+    """A call that works on a GPU returns long before that work is done."""
+    start = time.perf_counter()
+    result = call()
+    returned = time.perf_counter() - start
+    library.wait(result)
+    return returned > max(_SLOW / 5, 0.8 * (time.perf_counter() - start))
 
 
 def agrees(row, result, expected, *, is_peer):
@@ -52,7 +67,7 @@ def _text(cell):
         return " / ".join(map(_text, cell))
     if not isinstance(cell, float):
         return cell or "-"
-    return f"{cell:.0f}" if cell >= 99.95 else f"{cell:#.3g}"
+    return (f"{cell:.0f}" if cell >= 99.95 else f"{cell:#.3g}") + "†" * isinstance(cell, OnHost)
 
 
 def line(*cells):

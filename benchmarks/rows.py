@@ -1,6 +1,7 @@
 """What the benchmark times."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -61,6 +62,8 @@ ROWS = [
     *(Row(f"mask, erode {n}×{n}", "erode", _box(n), (bool,)) for n in (3, 15)),
     *(Row(f"mask, erode, disk {r}", "erode", vc.disk(r), (bool,)) for r in (7, 25)),
 ]
+_COMMON = "correlate [37]|box mean (3|15)|erode (3|15)×|erode, disk 7|Gaussian, sigma 2|median 3"
+COMMON_ROWS = [row for row in ROWS if re.match(_COMMON, row.title)]
 VOLUME_ROWS = [
     Row("volume, correlate 3×3×3", "correlate", _weights(3, 3)),
     Row("volume, box mean 5", "box_mean", _box(5, 3)),
@@ -71,8 +74,25 @@ VOLUME_ROWS = [
 ]
 
 
+def forms(is_cpu):
+    """The rows and the shape of each table. A GPU gets larger images, where their size is free."""
+    side, scale = (4096, 1) if is_cpu else (8192, 2)
+    return {
+        "square": (ROWS, (side, side)),
+        "volume": (VOLUME_ROWS, (256 * scale,) * 3),
+        "1080p": (ROWS if is_cpu else COMMON_ROWS, (1080, 1920)),
+        "odd": (COMMON_ROWS, (4093, 4099)),
+        "RGB": (COMMON_ROWS, (side // 2, side // 2, 3)),
+        "RGBA": (COMMON_ROWS, (side // 2, side // 2, 4)),
+        "uint16": ([replace(row, types=(np.uint16,)) for row in COMMON_ROWS], (side, side)),
+        "batch": (COMMON_ROWS, (256 * scale, 224, 224)),
+    }
+
+
 def random_image(shape, dtype):
     rng = np.random.default_rng(0)
     if dtype is bool:
         return rng.random(shape, np.float32) > 0.001  # so that an erosion leaves something
-    return rng.integers(0, 256, shape, dtype) if dtype == np.uint8 else rng.random(shape, dtype)
+    if dtype == np.float32:
+        return rng.random(shape, dtype)
+    return rng.integers(np.iinfo(dtype).max, size=shape, dtype=dtype, endpoint=True)

@@ -10,35 +10,47 @@ import sys
 import libraries
 import numpy as np
 from floor import Floor
-from measure import agrees, heading, line, milliseconds
-from rows import ROWS, VOLUME_ROWS, random_image
+from measure import OnHost, agrees, heading, holds_the_host, line, milliseconds
+from npp import Npp
+from rows import forms, random_image
 
 import vicinal as vc
 
-_CPU_PEERS = [libraries.OpenCv, libraries.SciPy]
-_GPU_PEERS = [libraries.OpenCvOpenCl, libraries.CuPy, libraries.Clesperanto, libraries.PyTorch]
+_CPU_PEERS = [libraries.OpenCv, libraries.SciPy, libraries.DipLib]
+_GPU_PEERS = [Npp, libraries.OpenCvOpenCl, libraries.CuPy, libraries.Clesperanto, libraries.PyTorch]
+
+
+def _tall(row, image):
+    """A batch as one image."""
+    is_batch = image.ndim > row.ndim and not libraries.is_colour(row, image)
+    return image.reshape(-1, image.shape[-1]) if is_batch else image
 
 
 def _time(library, row, image, expected):
-    """None if the library lacks the filter, or gives another result."""
-    is_peer = not isinstance(library, libraries.Vicinal)
-    if not (call := library.prepare(row, image)):
-        return None
-    if agrees(row, library.get(call()), expected, is_peer=is_peer):
-        return milliseconds(library, call)
-    if not is_peer:
-        sys.exit(f"Vicinal is wrong on {row.title}, {image.dtype}")
-    print(f"{library.name} gives another result on {row.title}, {image.dtype}", file=sys.stderr)
-    return None
+    """By its fastest route. None if the library lacks the filter, or gives another result."""
+    is_peer, times = not isinstance(library, libraries.Vicinal), {}
+    routes = library.prepare(row, _tall(row, image) if is_peer else image) or []
+    for call in routes if isinstance(routes, list) else [routes]:
+        if agrees(row, _tall(row, library.get(call())), expected, is_peer=is_peer):
+            times[milliseconds(library, call)] = call
+        elif is_peer:
+            print(f"{library.name} differs on {row.title}, {image.dtype}", file=sys.stderr)
+        else:
+            sys.exit(f"Vicinal is wrong on {row.title}, {image.dtype}")
+    if times and library.gpu and holds_the_host(library, times[min(times)]):
+        return OnHost(min(times))
+    return min(times, default=None)
 
 
 def _expected(row, image):
-    """OpenCV's result; of a volume, SciPy's on the first planes. Both round too early in bytes."""
+    """OpenCV's result; of a volume, SciPy's. Of a volume or a batch, only the first planes."""
     judge, planes = libraries.OpenCv(), None
     if row.ndim == 3:
         judge, planes = libraries.SciPy(), 2 * row.side + 2
         image = image[: planes + row.side]
-    if image.dtype == np.uint8 and (row.filter == "gaussian" or row.ndim == 3):
+    elif _tall(row, image) is not image:
+        image = image[0]
+    if image.dtype.kind == "u" and (row.filter == "gaussian" or row.ndim == 3):  # they round early
         return judge.prepare(row, image.astype(np.float32))()[:planes].round()
     return judge.prepare(row, image)()[:planes]
 
@@ -68,24 +80,32 @@ def _tables(devices, options):
     is_cpu = devices[0].name == "cpu"
     ours = [libraries.Vicinal(device.name) for device in devices]
     peers = libraries.installed(_CPU_PEERS if is_cpu else _GPU_PEERS, options.peers)
+    for peer in peers:
+        if peer.gpu and not all(peer.gpu in device.description for device in devices):
+            sys.exit(f"{peer.name} runs on {peer.gpu}, which is not the device being timed")
     copiers = [libraries.NumPy()] if is_cpu else libraries.installed([libraries.CuPy])
     floor = Floor(ours[0], *copiers) if copiers else None
     print("", *(f"{device}: {device.description}." for device in devices), sep="\n")
     print(*(f"{library.name} {library.version}." for library in peers))
-    for rows, shape in (
-        (ROWS, options.shape or (4096 if is_cpu else 8192,) * 2),
-        (VOLUME_ROWS, (256 if is_cpu else 512,) * 3),
-    ):
-        if chosen := [row for row in rows if re.search(options.rows, row.title)]:
-            _table(ours, peers, floor, chosen, shape)
+    for form, (rows, shape) in forms(is_cpu).items():
+        chosen = [row for row in rows if re.search(options.rows, row.title)]
+        if chosen and re.search(options.forms, form):
+            _table(
+                ours,
+                peers,
+                floor,
+                chosen,
+                options.shape if form == "square" and options.shape else shape,
+            )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", action="append", help="default: the CPU and every GPU")
     parser.add_argument("--rows", default="", help="a pattern for the rows to time")
+    parser.add_argument("--forms", default="", help=f"a pattern among {', '.join(forms(True))}")
     parser.add_argument("--peers", default="", help="a pattern for the peers to time")
-    parser.add_argument("--shape", type=int, nargs=2, metavar=("ROWS", "COLUMNS"))
+    parser.add_argument("--shape", type=int, nargs=2, metavar=("ROWS", "COLUMNS"), help="of square")
     options = parser.parse_args()
     devices = {device.name: device for device in vc.devices()}
     usual = [name for name, device in devices.items() if device.is_gpu or name == "cpu"]

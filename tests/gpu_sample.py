@@ -25,7 +25,10 @@ def _case(name, shape, dtype, window, mode="reflect", layout="plain", ndim=2, **
 
 
 SAMPLE = {
-    "small weights": _case("correlate", (70, 272), np.uint8, _rng.normal(size=(3, 3))),
+    "small weights": _case("correlate", (9, 48), np.uint8, _rng.normal(size=(3, 3))),
+    "packs with a border": _case("dilate", (6, 16, 3), np.int8, (3, 3), "constant"),
+    "packs in layers": _case("box_mean", (4, 7, 24), np.uint16, (3, 2, 3), "wrap", ndim=3),
+    "small weights in a tile": _case("correlate", (70, 272), np.float32, _rng.normal(size=(3, 3))),
     "weights by channel": _case("convolve", (19, 40, 3), np.float32, _rng.normal(size=(4, 3, 3))),
     "weights in pieces": _case("correlate", (3, 5), np.float64, _rng.normal(size=(200, 2))),
     "small box": _case("box_mean", (135, 272), np.float32, (7, 9), "ignore"),
@@ -33,7 +36,8 @@ SAMPLE = {
     "small rectangle": _case("erode", (40, 150), np.uint8, (3, 3), "ignore", "region"),
     "disk": _case("dilate", (70, 90), np.float32, vc.disk(7), "constant"),
     "integral": _case("integral", (37, 300, 2), np.uint8, None),
-    "separable": _case("gaussian", (70, 30, 3), np.uint8, (1.5, 2)),
+    "separable": _case("gaussian", (70, 30, 3), np.uint8, (1.5, 2.5)),
+    "short separable": _case("gaussian", (9, 140), np.uint8, (1, 1.5)),
     "weighted row": _case("gaussian", (9, 140), np.float32, (0, 9), "constant"),
     "heights": _case("erode", (20, 40), np.uint16, vc.disk(4), "ignore", heights=np.eye(9)),
     "small volume": _case("median", (3, 10, 132), np.uint8, (3, 3, 3), "constant", ndim=3),

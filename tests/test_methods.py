@@ -4,7 +4,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from cases import Case, pixels
+from cases import BORDERS, Case, pixels
 from checks import assert_same_bits
 
 import vicinal as vc
@@ -165,3 +165,29 @@ def test_heights_are_exact_across_the_middle_of_64_bits(device, rng, dtype):
     )
     for name in ("erode", "dilate"):
         _check(device, name, image, (2, 2), mode="ignore", heights=np.array([[3, -4], [0, 1]]))
+
+
+def _narrow_case(seed):
+    """Rows of whole packs, under the smallest windows."""
+    rng = np.random.default_rng(seed)
+    name = ["erode", "box_mean", "correlate", "median", "white_tophat", "box_sum"][seed % 6]
+    size = [(3, 3), (2, 3), (5, 4), (1, 5), (3, 1), (2, 3, 3)][rng.integers(6)]
+    shape = (
+        *rng.integers(1, 12, len(size) - 1),
+        16 * rng.integers(1, 4),
+        *[(), (), (3,)][seed % 3],
+    )
+    image = pixels(rng, shape, rng.choice(["u1", "i1", "u2", "i2", "f2", "?"]), specials=True)
+    keywords = {"axes": tuple(range(len(size))), "anchor": tuple(rng.integers(size).tolist())}
+    keywords |= {"mode": str(rng.choice(BORDERS)), "cval": 1, "channel_axis": None}
+    return Case(name, image, (rng.normal(size=size) if name == "correlate" else size,), keywords)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_narrow_pixels_in_packs(opencl, seed):
+    _narrow_case(seed).check(opencl)
+
+
+@pytest.mark.parametrize("seed", range(48))
+def test_narrow_pixels_in_packs_on_cuda(cuda, seed):
+    _narrow_case(seed).check(cuda)

@@ -14,6 +14,8 @@ several at once with `load_packed` and `store_packed`.
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections import ChainMap
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
@@ -24,7 +26,10 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from vicinal._compiler import ir
-from vicinal._compiler.ir import BOOL, I32, I64, Instruction, Space, Type
+from vicinal._compiler.ir import BOOL, I32, I64, U32, Instruction, Space, Type
+
+WIDEST_PACK = 16  # bytes that a GPU thread moves at once
+_LANES = 4  # of a vector on a GPU
 
 
 @dataclass
@@ -257,16 +262,34 @@ class Pointer:
         """Read `count` scalars at once, from an address aligned to their total size."""
         if count == 1:
             return [self.load()]
+        if count > _LANES and count * self.type.itemsize == WIDEST_PACK:
+            words, bits = self._as_words().load_packed(_LANES), 8 * self.type.itemsize
+            return [
+                (word >> shift).cast(self.type) for word in words for shift in range(0, 32, bits)
+            ]
+        if count > _LANES:
+            return [
+                each for i in range(0, count, _LANES) for each in (self + i).load_packed(_LANES)
+            ]
         packed = self._read(Instruction("load_packed", self.type, count, (self.instruction,)))
         return [Value(_once(Instruction("lane", self.type, 1, (packed,), i))) for i in range(count)]
 
     def store_packed(self, values: Sequence[Value]) -> None:
-        if len(values) == 1:
-            return self.store(values[0])
         assert all(value.type == self.type for value in values)
-        operands = (self.instruction, *(value.instruction for value in values))
-        _emit(Instruction("store_packed", self.type, len(values), operands))
-        return None
+        if len(values) == 1:
+            self.store(values[0])
+        elif len(values) == _LANES:
+            operands = (self.instruction, *(value.instruction for value in values))
+            _emit(Instruction("store_packed", self.type, _LANES, operands))
+        elif len(values) * self.type.itemsize == WIDEST_PACK:
+            each = len(values) // _LANES
+            self._as_words().store_packed([_word(values[i * each :][:each]) for i in range(_LANES)])
+        else:
+            for i in range(0, len(values), _LANES):
+                (self + i).store_packed(values[i : i + _LANES])
+
+    def _as_words(self) -> Pointer:
+        return Pointer(_once(Instruction("cast", U32, 1, (self.instruction,), space=self._space)))
 
     def prefetch(self) -> None:
         """Hint that this address will be used soon. It need not be valid."""
@@ -274,6 +297,13 @@ class Pointer:
 
     def address(self) -> Value:
         return Value(_once(Instruction("address", I64, 1, (self.instruction,))))
+
+
+def _word(parts: Sequence[Value]) -> Value:
+    """Narrow integers side by side, the first lowest, as on every GPU."""
+    bits, unsigned = 32 // len(parts), np.dtype(f"u{4 // len(parts)}")
+    shifted = (part.cast(unsigned).cast(U32) << i * bits for i, part in enumerate(parts))
+    return functools.reduce(operator.or_, shifted)
 
 
 class Variable:

@@ -145,6 +145,11 @@ class Job:
         """The same along a row, in elements."""
         return self.columns.length - self.width
 
+    @property
+    def is_layered(self) -> bool:
+        """Whether the planes are anything but a batch."""
+        return self.layers.length > self.planes or len(self.layers.margins) > 0
+
     def arguments(self) -> dict[str, Any]:
         arguments = {
             "height": self.height,

@@ -17,6 +17,7 @@ from vicinal._compiler.ir import I32, Type
 from vicinal._compiler.language import Value, barrier, loop, named, parameter
 from vicinal._devices import Limits
 from vicinal._kernels.gpu import separable, unrolled
+from vicinal._kernels.gpu.direct import Image
 from vicinal._kernels.gpu.tile import Piece, Tile
 from vicinal._kernels.gpu.tiling import WARP, Tiling, fit, group_size, local_cells
 from vicinal._kernels.job import Job, Launch, Ports
@@ -24,7 +25,8 @@ from vicinal._kernels.ports import record
 from vicinal._kernels.taps import Arithmetic, RegisterBlock, Segment, Taps, Weights
 
 _LARGEST_UNROLLED = 49
-_LONGEST_UNROLLED_LINE = 9  # longer ones, as most Gaussians have, share one kernel for every length
+_LONGEST_UNROLLED_LINE = 17  # longer ones share one kernel for every length
+_LONGEST_REGISTER_ONLY = 5  # a taller separable window's rows are weighed once for the whole tile
 
 
 @dataclass(frozen=True)
@@ -47,14 +49,12 @@ class _Unrolled:
             passes[0].arithmetic, tuple(tuple(map(tuple, c)) for c in cells), name
         ), arguments
 
-    def __call__(self, layers: Sequence[unrolled.Image], channels: int) -> unrolled.Image:
+    def __call__(self, layers: Sequence[Image], channels: int) -> Image:
         for stage in range(len(self.passes)):
             layers = [self._weighed(stage, layers, channels)]
         return layers[0]
 
-    def _weighed(
-        self, stage: int, layers: Sequence[unrolled.Image], channels: int
-    ) -> unrolled.Image:
+    def _weighed(self, stage: int, layers: Sequence[Image], channels: int) -> Image:
         def total(y: int, x: int) -> Value:
             result = self.arithmetic.start()
             for index, (z, dx, dy) in enumerate(self.passes[stage]):
@@ -110,8 +110,17 @@ def separates_at_once(
 
 
 def correlate(job: Job, across: Weights | None, weights: Weights, limits: Limits) -> list[Launch]:
-    if _unrolled_tiling(across, weights, job.channels, limits):
-        return correlate_together(job, [(across, weights)], limits)
+    if tiling := _unrolled_tiling(across, weights, job.channels, limits):
+        if not across or weights.used.size <= _LONGEST_REGISTER_ONLY:
+            return correlate_together(job, [(across, weights)], limits)
+        row_pass, first = _Unrolled.of(_passes(across, weights)[:1], "across")
+        stencil, second = _Unrolled.of([weights], "weight")
+        shape, cell = _window(across, weights), weights.values.dtype
+        return [
+            unrolled.launch(
+                "separable", job, tiling, shape, cell, (stencil,), first | second, row_pass
+            )
+        ]
 
     _, _, width, period = weights.values.shape
     type, window = weights.values.dtype, _window(across, weights)
@@ -125,7 +134,8 @@ def correlate(job: Job, across: Weights | None, weights: Weights, limits: Limits
 
 
 def shares_pass(across: Weights | None, weights: Weights, channels: int, limits: Limits) -> bool:
-    return _unrolled_tiling(across, weights, channels, limits) is not None
+    is_small = max(_window(across, weights)) <= _LONGEST_REGISTER_ONLY
+    return is_small and _unrolled_tiling(across, weights, channels, limits) is not None
 
 
 def correlate_together(

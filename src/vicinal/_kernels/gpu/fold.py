@@ -31,6 +31,7 @@ from vicinal._compiler.language import (
 from vicinal._devices import Limits
 from vicinal._kernels import recipes
 from vicinal._kernels.gpu import unrolled
+from vicinal._kernels.gpu.direct import Image
 from vicinal._kernels.gpu.tile import Piece, Tile
 from vicinal._kernels.gpu.tiling import WARP, Tiling, fit, group_size, local_cells
 from vicinal._kernels.job import Job, Launch, Ports
@@ -66,13 +67,13 @@ class _Sweeps:
     operation: Operation
     layers: tuple[tuple[tuple[int, ...], tuple[Recipe, ...]], ...]  # indices, and their sweeps
 
-    def __call__(self, layers: Sequence[unrolled.Image], channels: int) -> unrolled.Image:
+    def __call__(self, layers: Sequence[Image], channels: int) -> Image:
         fold = functools.partial(combine, self.operation)
 
-        def merged(images: Sequence[unrolled.Image]) -> unrolled.Image:
+        def merged(images: Sequence[Image]) -> Image:
             return lambda y, x: functools.reduce(fold, (image(y, x) for image in images))
 
-        def swept(image: unrolled.Image, recipe: Recipe) -> unrolled.Image:
+        def swept(image: Image, recipe: Recipe) -> Image:
             return functools.cache(recipes.unroll(recipe, fold, image, channels))
 
         return merged(

@@ -12,6 +12,7 @@ from vicinal._compiler.language import Value, barrier, buffer, loop, named, para
 from vicinal._devices import Limits
 from vicinal._kernels import ranks
 from vicinal._kernels.gpu import histogram, unrolled
+from vicinal._kernels.gpu.direct import Image
 from vicinal._kernels.gpu.tile import Piece, Tile
 from vicinal._kernels.gpu.tiling import WARP, Tiling, coarse, group_size, local_cells
 from vicinal._kernels.job import Job, Launch, Ports
@@ -28,7 +29,7 @@ class _Network:
     cells: tuple[tuple[int, ...], ...]
     selection: Selection
 
-    def __call__(self, layers: Sequence[unrolled.Image], channels: int) -> unrolled.Image:
+    def __call__(self, layers: Sequence[Image], channels: int) -> Image:
         return lambda y, x: ranks.by_network(
             [layers[z](y + dy, x + dx * channels) for z, dy, dx in self.cells], self.selection
         )

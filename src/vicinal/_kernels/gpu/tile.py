@@ -40,14 +40,14 @@ class Piece(NamedTuple):
     columns: Index
 
 
-def has_packed_stores(job: Job) -> bool:
+def has_packed_stores(job: Job, pack: int = PACK) -> bool:
     """Whether every row that the store function touches is whole packs."""
     stacks = [job.target] + [
         planes
         for planes, operand in zip(job.operands, job.ports.operands, strict=True)
         if isinstance(planes, Planes) and operand.varies == "by pixel"
     ]
-    return job.width % PACK == 0 and all(planes.is_aligned(PACK) for planes in stacks)
+    return job.width % pack == 0 and all(planes.is_aligned(pack) for planes in stacks)
 
 
 class Tile:

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeAlias
+from typing import Any
 
 from vicinal._compiler.ir import Type
 from vicinal._compiler.language import (
@@ -19,23 +18,15 @@ from vicinal._compiler.language import (
     when,
 )
 from vicinal._devices import Limits
+from vicinal._kernels.gpu import direct
+from vicinal._kernels.gpu.direct import Image, Stencil
 from vicinal._kernels.gpu.tile import PACK, Piece, Tile, has_packed_stores
 from vicinal._kernels.gpu.tiling import WARP, Tiling, group_size, local_cells
 from vicinal._kernels.job import Job, Launch, Ports, round_up
 from vicinal._kernels.numbers import register_type
 
-Image: TypeAlias = Callable[[int, int], Value]  # by row and element, from a thread's corner
-
 _WIDEST_HALO = 64
 _FIRST_PASS_COLUMNS = 8
-
-
-class Stencil(Protocol):
-    """Makes one image of a window's layers, whose pixels are `channels` elements apart."""
-
-    def __call__(self, layers: Sequence[Image], channels: int) -> Image: ...
-
-    def __hash__(self) -> int: ...
 
 
 def _reader(corner: Pointer, pitch: int, shift: int, pack: int) -> Image:
@@ -135,6 +126,12 @@ def launch(
     arguments: dict[str, Any],
     row_pass: Stencil | None = None,
 ) -> Launch:
+    # Few rows for each thread say that the stencil is long.
+    suits_registers = row_pass is None and tiling.rows > 2
+    if suits_registers and (
+        quicker := direct.launch(title, job, tiling.threads, window, result, stencils, arguments)
+    ):
+        return quicker
     shift = job.source.offset % PACK
     packed_loads = job.source.is_aligned(PACK, -shift)
     kernel = UnrolledKernel(
@@ -149,6 +146,6 @@ def launch(
         shift if packed_loads else 0,
         packed_loads,
         has_packed_stores(job),
-        job.layers.length > job.planes or len(job.layers.margins) > 0,
+        job.is_layered,
     )
     return Launch(kernel, tiling.grid(job), job.arguments() | arguments)

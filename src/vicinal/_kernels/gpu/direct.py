@@ -1,0 +1,149 @@
+"""The smallest windows on the GPU, straight from global memory into registers.
+
+A tile in local memory costs a few instructions for each pixel, which is all the time that a byte
+has. Here a thread loads 16 bytes of each of a few rows at once, and only its halo pixel by pixel.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeAlias
+
+from vicinal._compiler.ir import I32, Type
+from vicinal._compiler.language import (
+    WIDEST_PACK,
+    Value,
+    group_id,
+    named,
+    parameter,
+    select,
+    thread_id,
+    when,
+)
+from vicinal._kernels.gpu.tile import has_packed_stores
+from vicinal._kernels.job import OUTSIDE, Job, Launch, Ports, ceil_div
+from vicinal._kernels.numbers import register_type
+from vicinal._kernels.ports import Layer, Target
+
+Image: TypeAlias = Callable[[int, int], Value]  # by row and element, from a thread's corner
+
+_LEAST_PACK = 8  # elements; wider pixels are as quick through a tile
+_WIDEST_HALO = 8
+_LARGEST_WINDOW = 27
+_ROWS = 4
+_THREADS = 256
+
+
+class Stencil(Protocol):
+    """Makes one image of a window's layers, whose pixels are `channels` elements apart."""
+
+    def __call__(self, layers: Sequence[Image], channels: int) -> Image: ...
+
+    def __hash__(self) -> int: ...
+
+
+@dataclass(frozen=True)
+class DirectKernel:
+    title: str
+    ports: Ports
+    window: tuple[int, ...]
+    channels: int
+    result: Type
+    stencils: tuple[Stencil, ...]
+    threads: int
+    rows: int  # outputs of each thread
+    columns: int
+    lead: int  # of the halo's positions, those before the aligned pack
+    is_layered: bool
+    has_fill: bool
+
+    @property
+    def name(self) -> str:
+        return f"direct_{self.title}_{'x'.join(map(str, self.window))}_{self.ports.label}"
+
+    def write(self) -> None:
+        item, packs = group_id(0) * self.threads + thread_id(), parameter("packs", I32)
+        top, left = (
+            named("top", item // packs * self.rows),
+            named("left", item % packs * self.columns),
+        )
+        with when(top < parameter("height", I32)):
+            layers = [self._load(layer, top, left) for layer in range(self.window[0])]
+            images = [stencil(layers, self.channels) for stencil in self.stencils]
+            for y in range(self.rows):
+                values = [tuple(image(y, x) for image in images) for x in range(self.columns)]
+                with when(top + y < parameter("height", I32)):
+                    Target(self.ports, group_id(2), top + y, self.result).store_packed(left, values)
+
+    def _load(self, layer: int, top: Value, left: Value) -> Image:
+        """Every load is asked for before any is used."""
+        cell = register_type(self.result)
+        source = Layer(self.ports, group_id(2) + layer, cell, is_plain=not self.is_layered)
+        pack, reach = (
+            range(self.lead, self.lead + self.columns),
+            (self.window[2] - 1) * self.channels,
+        )
+        halo = {
+            x: source.columns.locate(left + x) for x in range(self.columns + reach) if x not in pack
+        }
+        rows = [source.locate_row(top + y) for y in range(self.rows + self.window[1] - 1)]
+        stored = [
+            dict(
+                zip(
+                    pack,
+                    (source.row(y) + (left + self.lead)).load_packed(self.columns),
+                    strict=True,
+                )
+            )
+            | {x: source.row(y)[place] for x, (place, _) in halo.items()}
+            for y, _ in rows
+        ]
+
+        @functools.cache
+        def pixel(y: int, x: int) -> Value:
+            value, outside = source.finish(stored[y][x]), rows[y][1]
+            if not self.has_fill:
+                return value
+            return select(outside | halo[x][1] if x in halo else outside, source.fill, value)
+
+        return pixel
+
+
+def launch(
+    title: str,
+    job: Job,
+    threads: int,
+    window: tuple[int, ...],
+    result: Type,
+    stencils: tuple[Stencil, ...],
+    arguments: dict[str, Any],
+) -> Launch | None:
+    """If the window is small enough, the pixels narrow enough, and every row whole packs."""
+    columns = WIDEST_PACK // max(job.ports.source.itemsize, job.ports.target.itemsize)
+    lead, cells = -job.source.offset % columns, math.prod(window)
+    if columns < _LEAST_PACK or job.reach > _WIDEST_HALO or cells > _LARGEST_WINDOW:
+        return None
+    is_inside = job.columns.start <= lead <= job.columns.stop - job.width
+    if not (is_inside and job.source.is_aligned(columns, lead) and has_packed_stores(job, columns)):
+        return None
+    rows, threads = _ROWS if cells <= 9 else _ROWS // 2, min(threads, _THREADS)
+    kernel = DirectKernel(
+        title,
+        job.ports,
+        window,
+        job.channels if window[2] > 1 else 1,
+        result,
+        stencils,
+        threads,
+        rows,
+        columns,
+        lead,
+        job.is_layered,
+        any(OUTSIDE in reach.margins for reach in (job.layers, job.rows, job.columns)),
+    )
+    packs = job.width // columns
+    grid = ceil_div(packs * ceil_div(job.height, rows), threads), 1, job.planes
+    return Launch(kernel, grid, job.arguments() | arguments | {"packs": packs})
