@@ -36,7 +36,7 @@ SAMPLE = {
     "small rectangle": _case("erode", (40, 150), np.uint8, (3, 3), "ignore", "region"),
     "disk": _case("dilate", (70, 90), np.float32, vc.disk(7), "constant"),
     "integral": _case("integral", (37, 300, 2), np.uint8, None),
-    "separable": _case("gaussian", (70, 30, 3), np.uint8, (1.5, 2.5)),
+    "separable": _case("gaussian", (70, 30, 3), np.uint8, (1.5, 4.5)),
     "short separable": _case("gaussian", (9, 140), np.uint8, (1, 1.5)),
     "weighted row": _case("gaussian", (9, 140), np.float32, (0, 9), "constant"),
     "heights": _case("erode", (20, 40), np.uint16, vc.disk(4), "ignore", heights=np.eye(9)),

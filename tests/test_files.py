@@ -304,6 +304,7 @@ def test_sixteen_bit_colour_is_written_as_it_is(rng):
     assert_same_bits(imagecodecs.png_decode(Path("a.png").read_bytes()), image)
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_pickled_chunks_are_refused():
     zarr.create_array("in.zarr", data=GREY, zarr_format=2, compressors={"id": "pickle"})
     with pytest.raises(ValueError, match="pickle"):

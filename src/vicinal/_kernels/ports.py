@@ -25,10 +25,13 @@ from vicinal._kernels.job import OUTSIDE, Operand, Ports
 Results: TypeAlias = Value | tuple[Value, ...]  # at one pixel, of each stencil that shares a pass
 
 
-def _row(name: str, type: Type, plane: Value, y: Value, *, writable: bool = False) -> Pointer:
+def _start(name: str, plane: Value, y: Value) -> Value:
     first = parameter(f"{name}_offset", I64) + plane.cast(I64) * parameter(f"{name}_stride", I64)
-    pitch = parameter(f"{name}_pitch", I64)
-    return buffer(name, type, writable=writable) + (first + y.cast(I64) * pitch)
+    return first + y.cast(I64) * parameter(f"{name}_pitch", I64)
+
+
+def _row(name: str, type: Type, plane: Value, y: Value, *, writable: bool = False) -> Pointer:
+    return buffer(name, type, writable=writable) + _start(name, plane, y)
 
 
 def record(table: str, index: Index, count: int, type: Type = I32) -> Iterator[Value]:
@@ -71,6 +74,10 @@ class Source:
 
     def row(self, y: Value) -> Pointer:
         return _row("source", self._ports.source, self._plane, y)
+
+    def misalignment(self, y: Value, x: Value, pack: int) -> Value:
+        """How many elements a place lies past the start of a pack. GPU buffers start on one."""
+        return ((_start("source", self._plane, y) + x.cast(I64)) & (pack - 1)).cast(x.type)
 
     def column(self, y: Value, x: Value, rows: int) -> Iterator[Pointer]:
         """Each place from the one above: else a compiler keeps every row's address in registers."""

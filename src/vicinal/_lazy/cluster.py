@@ -150,7 +150,7 @@ def _gathered(
     for chunk in chunks:
         if isinstance(chunk, np.ma.MaskedArray):
             raise TypeError("a chunk is a masked array, whose mask would be lost: fill it first")
-    array = np.empty_like(chunks[0], source.dtype, order="C", subok=False, shape=shape_of(region))
+    array = np.empty_like(chunks[0], source.dtype, order="C", shape=shape_of(region))
     for (place, chunk), box in itertools.product(zip(places, chunks, strict=True), boxes(region)):
         if volume(shared := overlap(place, box)):
             array[slices(shared, region)] = chunk[slices(shared, region_of(place))]

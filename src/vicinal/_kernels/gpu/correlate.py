@@ -25,7 +25,7 @@ from vicinal._kernels.ports import record
 from vicinal._kernels.taps import Arithmetic, RegisterBlock, Segment, Taps, Weights
 
 _LARGEST_UNROLLED = 49
-_LONGEST_UNROLLED_LINE = 17  # longer ones share one kernel for every length
+_LONGEST_UNROLLED_LINE = 33  # longer ones share one kernel for every length
 _LONGEST_REGISTER_ONLY = 5  # a taller separable window's rows are weighed once for the whole tile
 
 

@@ -7,7 +7,6 @@ has. Here a thread loads 16 bytes of each of a few rows at once, and only its ha
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
@@ -32,9 +31,9 @@ Image: TypeAlias = Callable[[int, int], Value]  # by row and element, from a thr
 
 _LEAST_PACK = 8  # elements; wider pixels are as quick through a tile
 _WIDEST_HALO = 8
-_LARGEST_WINDOW = 27
+_LARGEST_LAYER = 9  # cells
 _ROWS = 4
-_THREADS = 256
+_THREADS = 128
 
 
 class Stencil(Protocol):
@@ -123,13 +122,18 @@ def launch(
 ) -> Launch | None:
     """If the window is small enough, the pixels narrow enough, and every row whole packs."""
     columns = WIDEST_PACK // max(job.ports.source.itemsize, job.ports.target.itemsize)
-    lead, cells = -job.source.offset % columns, math.prod(window)
-    if columns < _LEAST_PACK or job.reach > _WIDEST_HALO or cells > _LARGEST_WINDOW:
+    lead, (layers, height, width) = -job.source.offset % columns, window
+    if (
+        columns < _LEAST_PACK
+        or job.reach > _WIDEST_HALO
+        or height * width > _LARGEST_LAYER
+        or layers > 3
+    ):
         return None
     is_inside = job.columns.start <= lead <= job.columns.stop - job.width
     if not (is_inside and job.source.is_aligned(columns, lead) and has_packed_stores(job, columns)):
         return None
-    rows, threads = _ROWS if cells <= 9 else _ROWS // 2, min(threads, _THREADS)
+    rows, threads = _ROWS if layers == 1 else _ROWS // 2, min(threads, _THREADS)
     kernel = DirectKernel(
         title,
         job.ports,

@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from vicinal._compiler.ir import I32, Type
+from vicinal._compiler.ir import I32, U32, Type
 from vicinal._compiler.language import (
     Index,
     Pointer,
     Value,
-    Variable,
-    assign,
+    clamp,
+    constant,
     group_id,
     local,
     loop,
+    maximum,
     minimum,
     named,
     otherwise,
     parameter,
+    select,
     thread_id,
     when,
 )
@@ -27,7 +30,8 @@ from vicinal._kernels.job import Job, Planes, Ports, ceil_div
 from vicinal._kernels.ports import Layer, Results, Target
 
 PACK = 4  # elements in a packed access
-_LOADS_IN_FLIGHT = 16  # by each thread, to cover the latency of memory
+_PACKS_IN_FLIGHT = 6  # by each thread, to cover the latency of memory
+_RUN = 8  # threads that load neighbouring packs
 
 
 class Piece(NamedTuple):
@@ -38,6 +42,17 @@ class Piece(NamedTuple):
     left: Index
     rows: Index
     columns: Index
+
+
+class _Row(NamedTuple):
+    """One that is being staged. Its aligned packs lie from `first` to `stop`."""
+
+    exists: Value
+    outside: Value
+    line: Pointer
+    cells: Pointer
+    first: Value
+    stop: Value
 
 
 def has_packed_stores(job: Job, pack: int = PACK) -> bool:
@@ -66,38 +81,64 @@ class Tile:
         return Layer(self._ports, self.plane + index, self._cell, is_plain=not self._is_layered)
 
     def stage(self, piece: Piece, into: Pointer) -> None:
-        """Load a rectangle of input positions."""
-        source = self._layer(piece.layer)
-        top, left = self.top + piece.top, self.left + piece.left
-        self._stage(source, piece, into, source.holds(top, left, piece.rows, piece.columns))
+        """Load a rectangle of input positions: in aligned packs, and its margins pixel by pixel.
 
-    def _stage(self, source: Layer, piece: Piece, into: Pointer, interior: Value | None) -> None:
-        tiling, (_, top, left, rows, columns) = self._tiling, piece
-        slots = ceil_div(columns if isinstance(columns, int) else tiling.pitch, tiling.across)
-        # Where this is only the path for edges, its registers must not crowd out other groups.
-        loads = _LOADS_IN_FLIGHT // 2 if interior is None else _LOADS_IN_FLIGHT
-        batch = min(ceil_div(loads, slots), ceil_div(tiling.depth, tiling.down))
-        xs = [self.x + slot * tiling.across for slot in range(slots)]
-        places = [self.left + left + minimum(x, columns - 1) for x in xs]
+        A warp takes a few packs from each of a few rows, which an odd pitch puts in other banks.
+        """
+        tiling, source = self._tiling, self._layer(piece.layer)
+        left, columns = self.left + piece.left, constant(0, I32) + piece.columns
+        down = min(max(tiling.threads // _RUN, 1), 1 << (tiling.depth - 1).bit_length())
+        run, across = min(_RUN, tiling.threads), tiling.threads // down
+        lane = named("lane", thread_id() % run + thread_id() // (run * down) * run)
+        widest = piece.columns if isinstance(piece.columns, int) else tiling.pitch
+        packs = ceil_div(max(widest - 1, 1), PACK * across)
+        slots = ceil_div(packs, ceil_div(packs, _PACKS_IN_FLIGHT))
+        batch = min(_PACKS_IN_FLIGHT // slots, ceil_div(tiling.depth, down))
+        # The positions that packs may cover, from the corner of the piece.
+        low = clamp(source.columns.start - left, 1 - PACK, columns)
+        high = clamp(source.columns.stop - left, low, columns + (PACK - 1))
+        has_packs = high - low >= 2 * PACK - 1
 
-        for first in loop(self.y, rows, tiling.down * batch, name="row"):
-            ys = [first + i * tiling.down for i in range(batch)]
-            positions = [self.top + top + minimum(y, rows - 1) for y in ys]
-            if interior is None:
-                pixels = source.gather(positions, places)
-            else:  # inside the loop: PoCL 5 crashes on a choice of loops between barriers
-                chosen = [Variable("pixel", source.fill) for _ in range(batch * slots)]
-                with when(interior):
-                    stored = [source.row(y)[x] for y in positions for x in places]
-                    assign(chosen, [source.finish(value) for value in stored])
-                with otherwise():
-                    assign(chosen, source.gather(positions, places))
-                pixels = [pixel.value for pixel in chosen]
-            corner = named("corner", into + (first * tiling.pitch + self.x))
-            for index, pixel in enumerate(pixels):
-                i, slot = divmod(index, slots)
-                with when((ys[i] < rows) & (xs[slot] < columns)):
-                    corner[i * tiling.down * tiling.pitch + slot * tiling.across] = pixel
+        def row_at(y: Value) -> _Row:
+            place, outside = source.locate_row(self.top + piece.top + minimum(y, piece.rows - 1))
+            shift = source.misalignment(place, left, PACK)
+            first, stop = low + (-(low + shift) & (PACK - 1)), high - ((high + shift) & (PACK - 1))
+            return _Row(
+                y < piece.rows, outside, source.row(place), into + y * tiling.pitch, first, stop
+            )
+
+        def copy_packs(rows: list[_Row], start: Value) -> None:
+            places = [
+                (row, row.first + start + i * across * PACK) for row in rows for i in range(slots)
+            ]
+            loaded = [
+                (r.line + (left + minimum(x, r.stop - PACK))).load_packed(PACK) for r, x in places
+            ]
+            for (row, x), pack in zip(places, loaded, strict=True):
+                count = select(row.exists & (x < row.stop), columns, 0).cast(U32)
+                for i, stored in enumerate(pack):
+                    value = select(row.outside, source.fill, source.finish(stored))
+                    with when((x + i).cast(U32) < count):
+                        (row.cells + x)[i] = value
+
+        first_row = thread_id() // run % down
+        with when(has_packs):
+            for y in loop(first_row, piece.rows, down * batch, name="row"):
+                rows = [row_at(y + i * down) for i in range(batch)]
+                longest = functools.reduce(maximum, (row.stop - row.first for row in rows))
+                for start in loop(lane * PACK, longest, across * slots * PACK, name="x"):
+                    copy_packs(rows, start)
+        has_margins = (low > 1 - PACK) | (high < columns + (PACK - 1))
+        for y in loop(first_row, select(has_margins, piece.rows, first_row), down, name="row"):
+            row = row_at(y)
+            before = select(has_packs, clamp(row.first, 0, columns), columns)
+            skipped = select(has_packs, clamp(row.stop, before, columns), columns) - before
+            for i in loop(lane, columns - skipped, across, name="i"):
+                x = select(i < before, i, i + skipped)
+                place, outside = source.columns.locate(left + x)
+                row.cells[x] = select(
+                    outside | row.outside, source.fill, source.finish(row.line[place])
+                )
 
     def stage_packed(self, layer: int, columns: int, into: Pointer, shift: int) -> None:
         """`stage` for the tile's own halo, where `shift` aligns it with the source's packs."""
@@ -116,7 +157,7 @@ class Tile:
                 with when(index < rows * packs):
                     (into + cell).store_packed([source.finish(value) for value in stored])
         with otherwise():
-            self._stage(source, Piece(layer, 0, 0, rows, columns), into + shift, interior=None)
+            self.stage(Piece(layer, 0, 0, rows, columns), into + shift)
 
     def emit(
         self, y: Value, values: Sequence[Results], result: Type, *, packed: bool = False

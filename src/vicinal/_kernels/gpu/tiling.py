@@ -58,14 +58,14 @@ def coarse(halo: int) -> int:
 
 
 def _with_halo(shapes: Iterable[Tiling], rise: int, reach: int, cells: int) -> Iterator[Tiling]:
+    """Pitches are odd where there is room, for `Tile.stage`."""
     for shape in shapes:
-        depth = min(shape.height + coarse(rise), cells // shape.width)
+        depth = min(shape.height + coarse(rise), cells // (shape.width + 1))
         if depth * (shape.width + reach) > cells:
             depth = min(depth, shape.height + rise)
         if depth >= shape.height:
-            yield replace(
-                shape, pitch=min(shape.width + coarse(reach), cells // depth), depth=depth
-            )
+            pitch = min((shape.width + coarse(reach)) | 1, cells // depth)
+            yield replace(shape, pitch=pitch, depth=depth)
 
 
 def fit(

@@ -80,8 +80,9 @@ class UnrolledKernel:
         layers = [_reader(corner + start, tiling.pitch, shift, pack) for start in starts]
         images = [stencil(layers, self.channels) for stencil in self.stencils]
         xs = [i // pack * pack * tiling.across + i % pack for i in range(tiling.columns)]
-        for y in range(tiling.rows):
-            values = [tuple(image(y, x) for image in images) for x in xs]
+        # All before any is stored, or the window's rows would all stay in registers.
+        rows = [[tuple(image(y, x) for image in images) for x in xs] for y in range(tiling.rows)]
+        for y, values in enumerate(rows):
             tile.emit(tile.y * tiling.rows + y, values, self.result, packed=self.packed_stores)
 
     def _filter_rows(self, tile: Tile, stencil: Stencil) -> None:
