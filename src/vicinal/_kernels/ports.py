@@ -20,9 +20,12 @@ from vicinal._compiler.language import (
     select,
     when,
 )
+from vicinal._devices.host import CACHE_LINE
 from vicinal._kernels.job import OUTSIDE, Operand, Ports
 
 Results: TypeAlias = Value | tuple[Value, ...]  # at one pixel, of each stencil that shares a pass
+
+_ROWS_AHEAD = 4
 
 
 def _start(name: str, plane: Value, y: Value) -> Value:
@@ -148,6 +151,12 @@ class Target:
         for function, arguments in self._ports.store:
             values.append(function(*(values[index] for index in arguments)))
         return values[-1]
+
+    def prefetch(self, x: Value, count: int) -> None:
+        """A few rows below. A CPU reads a line before it writes it, and foresees only long runs."""
+        below = self.row + parameter("target_pitch", I64) * _ROWS_AHEAD + x
+        for i in range(0, count, CACHE_LINE // self.row.type.itemsize):
+            (below + i).prefetch()
 
     def misalignment(self, x: Value, lanes: int) -> Value:
         """How many elements `x` lies past an address that suits a vector."""

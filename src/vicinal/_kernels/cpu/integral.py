@@ -27,7 +27,7 @@ from vicinal._kernels.cpu.strip import Strip, Strips
 from vicinal._kernels.job import Job, Launch, Ports, Scan, Workspace, ceil_div, round_up
 
 _LEAST_BAND = 1 << 17  # elements
-_CACHED_BYTES = 32 << 20  # a larger table would only push its own start out of the cache
+_CACHED_BYTES = 2 << 20  # for each thread; a larger result would only push its start out
 
 
 @dataclass(frozen=True)
@@ -126,7 +126,8 @@ def integral(job: Job, type: Type, scan: Scan, limits: Limits) -> list[Launch]:
         "first_row": scan.first_row,
         "first_column": scan.first_column,
     }
-    streaming = job.planes * job.height * job.width * job.ports.target.itemsize > _CACHED_BYTES
+    size = job.planes * job.height * job.width * job.ports.target.itemsize
+    streaming = size > _CACHED_BYTES * limits.cores and not isinstance(job.target.slot, Workspace)
     channels = job.channels * scan.across
     kernel = IntegralKernel(job.ports, type, lanes, scan.down, channels, streaming)
     scratch_bytes = (2 * pitch + 5 * lanes) * type.itemsize

@@ -139,6 +139,7 @@ class Strip:
     def emit(self, target: Target, x: Value, vectors: Sequence[Value]) -> None:
         """Store neighbouring vectors of an output row, as far as the strip goes."""
         lanes = self._lanes
+        target.prefetch(self.left + x, len(vectors) * lanes)
         with when(x + len(vectors) * lanes <= self.width):
             for i, vector in enumerate(vectors):
                 target.store(self.left + x + i * lanes, vector)
