@@ -30,7 +30,7 @@ from vicinal._compiler.language import (
 )
 from vicinal._devices import Limits
 from vicinal._kernels import recipes
-from vicinal._kernels.gpu import unrolled
+from vicinal._kernels.gpu import lines, unrolled
 from vicinal._kernels.gpu.direct import Image
 from vicinal._kernels.gpu.tile import Piece, Tile
 from vicinal._kernels.gpu.tiling import WARP, Tiling, fit, group_size, local_cells
@@ -181,6 +181,8 @@ def fold(
         return [
             unrolled.launch(operation, job, tiling, footprint.shape, result, (rest,), {}, across)
         ]
+    if line := lines.launch(job, operation, footprint, result, limits):
+        return [line]
 
     # Narrow cells get no more room than 32-bit ones: more groups run at once instead.
     cells = local_cells(limits, register_type(result)) - WARP * _GROWN
