@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeAlias
@@ -21,7 +22,7 @@ from vicinal._compiler.language import (
     when,
 )
 from vicinal._devices.host import CACHE_LINE
-from vicinal._kernels.job import OUTSIDE, Operand, Ports
+from vicinal._kernels.job import OUTSIDE, Ports
 
 Results: TypeAlias = Value | tuple[Value, ...]  # at one pixel, of each stencil that shares a pass
 
@@ -132,22 +133,40 @@ class Target:
     def __init__(self, ports: Ports, plane: Value, y: Value, result: Type) -> None:
         self._ports, self._result = ports, result
         self.row = named("target_row", _row("target", ports.target, plane, y, writable=True))
-        self._operands = [
-            self._open(f"operand{i}", o, plane, y) for i, o in enumerate(ports.operands)
-        ]
+        self._operands = {
+            f"operand{i}": (
+                o,
+                _row(f"operand{i}", o.type, plane, y) if o.varies != "never" else None,
+            )
+            for i, o in enumerate(ports.operands)
+        }
 
-    @staticmethod
-    def _open(name: str, operand: Operand, plane: Value, y: Value) -> Pointer | Value:
-        if operand.varies == "never":
-            return parameter(name, operand.type)
-        row = _row(name, operand.type, plane, y)
-        return row if operand.varies == "by pixel" else row[0]
+    def moved(self, rows: int, x: Index = 0) -> Target:
+        """So many rows down, and starting at `x`: cheaper than a new one, which multiplies."""
+
+        def move(name: str, row: Pointer, x: Index) -> Pointer:
+            return row + (parameter(f"{name}_pitch", I64) * rows if rows else 0) + x
+
+        other = copy.copy(self)
+        other.row = move("target", self.row, x)
+        other._operands = {
+            name: (o, row and move(name, row, x if o.varies == "by pixel" else 0))
+            for name, (o, row) in self._operands.items()
+        }
+        return other
 
     def _finish(self, results: Results, read: Callable[[Pointer], Value]) -> Value:
         """The store function."""
         results = results if isinstance(results, tuple) else (results,)
         values = [result.cast(self._result) for result in results]
-        values += [read(o) if isinstance(o, Pointer) else o for o in self._operands]
+        for name, ((type, varies), row) in self._operands.items():
+            values.append(
+                parameter(name, type)
+                if row is None
+                else read(row)
+                if varies == "by pixel"
+                else row[0]
+            )
         for function, arguments in self._ports.store:
             values.append(function(*(values[index] for index in arguments)))
         return values[-1]
@@ -168,7 +187,7 @@ class Target:
         value = self._finish(value, lambda row: (row + x).load(value.lanes, mask))
         (self.row + x).store(value, mask, streaming=streaming)
 
-    def store_packed(self, x: Value, values: Sequence[Results]) -> None:
+    def store_packed(self, x: Index, values: Sequence[Results]) -> None:
         def lane(i: int) -> Value:
             return self._finish(values[i], lambda row: (row + x).load_packed(len(values))[i])
 

@@ -99,8 +99,7 @@ class CorrelateKernel:
             barrier()
             totals.add(read, first, stop)
             barrier()
-        for row, values in enumerate(totals.rows()):
-            tile.emit(tile.y * tiling.rows + row, values, self.taps.type)
+        tile.emit(totals.rows(), self.taps.type)
 
 
 def separates_at_once(

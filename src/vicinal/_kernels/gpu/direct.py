@@ -29,7 +29,7 @@ from vicinal._kernels.ports import Layer, Target
 
 Image: TypeAlias = Callable[[int, int], Value]  # by row and element, from a thread's corner
 
-_LEAST_PACK = 8  # elements; wider pixels are as quick through a tile
+_LEAST_PACK = 8, 4  # elements, without layers and with; wider pixels are as quick through a tile
 _WIDEST_HALO = 8
 _LARGEST_LAYER = 9  # cells
 _ROWS = 4
@@ -124,7 +124,7 @@ def launch(
     columns = WIDEST_PACK // max(job.ports.source.itemsize, job.ports.target.itemsize)
     lead, (layers, height, width) = -job.source.offset % columns, window
     if (
-        columns < _LEAST_PACK
+        columns < _LEAST_PACK[layers > 1]
         or job.reach > _WIDEST_HALO
         or height * width > _LARGEST_LAYER
         or layers > 3

@@ -120,9 +120,8 @@ class FoldKernel:
                 self._gather(folds, corner, outputs, gather, end)
                 barrier()
 
-        for row in range(tiling.rows):
-            values = [fold.value for fold in folds[row * tiling.columns :][: tiling.columns]]
-            tile.emit(tile.y + row * tiling.down, values, self.cell)
+        rows = (folds[i : i + tiling.columns] for i in range(0, len(folds), tiling.columns))
+        tile.emit(([fold.value for fold in row] for row in rows), self.cell, is_spread=True)
 
     def _identities(self, name: str, count: int) -> list[Variable]:
         start = constant(identity(self.operation, self.cell), register_type(self.cell))

@@ -48,8 +48,9 @@ class LineKernel:
         barrier()
         corner = named("corner", tile.cells + (tile.y * tiling.rows * tiling.pitch + tile.x))
         if self.is_down:
-            for y, total in enumerate(self._fold(corner, tiling.pitch, span, rise)):
-                tile.emit(tile.y * tiling.rows + y, [total], self.result)
+            tile.emit(
+                ([total] for total in self._fold(corner, tiling.pitch, span, rise)), self.result
+            )
             return
         # Neighbouring threads take neighbouring rows, and then turn their results in place.
         line = named("line", tile.cells + (tile.x * tiling.pitch + tile.y * span))
@@ -58,9 +59,8 @@ class LineKernel:
         for x, total in enumerate(totals):
             line[x] = total
         barrier()
-        for y in range(tiling.rows):
-            values = [corner[y * tiling.pitch + x * WARP] for x in range(tiling.columns)]
-            tile.emit(tile.y * tiling.rows + y, values, self.result)
+        starts = (corner + y * tiling.pitch for y in range(tiling.rows))
+        tile.emit(([row[x * WARP] for x in range(tiling.columns)] for row in starts), self.result)
 
     def _fold(self, cells: Pointer, step: int, span: int, halo: Value) -> list[Value]:
         fold = functools.partial(combine, self.operation)

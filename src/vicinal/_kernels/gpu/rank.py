@@ -72,8 +72,8 @@ class BisectionKernel:
         def window() -> Iterator[list[Value]]:
             return map(pixels, loop(0, parameter("size", I32), name="tap"))
 
-        for y, found in enumerate(ranks.by_bits(window, pixels(0), self.type, I32, self.has_nan)):
-            tile.emit(tile.y * tiling.rows + y, [found], self.type)
+        found = ranks.by_bits(window, pixels(0), self.type, I32, self.has_nan)
+        tile.emit(([each] for each in found), self.type)
 
 
 def _bisection(
@@ -100,7 +100,9 @@ def rank(job: Job, footprint: Footprint, selection: Selection, limits: Limits) -
     tiling = unrolled.tiling_for(window, job.channels, type, limits, rows)
     if tiling and slide.size <= _LARGEST_NETWORK:
         network = _Network(tuple(map(tuple, slide.cells[: slide.size].tolist())), selection)
-        return [unrolled.launch("rank", job, tiling, window, type, (network,), {})]
+        return [
+            unrolled.launch("rank", job, tiling, window, type, (network,), {}, is_long=rows < 4)
+        ]
     has_short_runs = slide.size <= _LONGEST_BISECTED_RUN[type.itemsize] * slide.runs
     launch = _bisection(job, window[0], slide, selection, limits) if has_short_runs else None
     return [launch or histogram.launch(job, window[0], slide, selection, limits)]

@@ -65,8 +65,7 @@ class SeparableKernel:
             totals = RegisterBlock(self.taps, tiling.rows, [tile.x] * tiling.columns, lanes=1)
             totals.add(read)
             results = totals.rows()
-        for row, values in enumerate(results):
-            tile.emit(tile.y * tiling.rows + row, values, type)
+        tile.emit(results, type)
 
     def _weigh_rows(self, tile: Tile, rows: Value) -> None:
         tiling, channels = self.tiling, self.channels

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from vicinal._compiler.ir import I32, U32, Type
@@ -30,7 +30,7 @@ from vicinal._kernels.job import Job, Planes, Ports, ceil_div
 from vicinal._kernels.ports import Layer, Results, Target
 
 PACK = 4  # elements in a packed access
-_PACKS_IN_FLIGHT = 6  # by each thread, to cover the latency of memory
+_PACKS_IN_FLIGHT = 5  # by each thread, to cover the latency of memory
 _RUN = 8  # threads that load neighbouring packs
 
 
@@ -160,14 +160,26 @@ class Tile:
             self.stage(Piece(layer, 0, 0, rows, columns), into + shift)
 
     def emit(
-        self, y: Value, values: Sequence[Results], result: Type, *, packed: bool = False
+        self,
+        rows: Iterable[Sequence[Results]],
+        result: Type,
+        *,
+        packed: bool = False,
+        is_spread: bool = False,
     ) -> None:
-        """Store a thread's values in a row of the tile: a pack, or else `across` apart."""
-        y, width = self.top + y, parameter("width", I32)
-        with when(y < parameter("height", I32)):
-            target = Target(self._ports, self.plane, y, result)
-            step = PACK if packed else 1
-            for i in range(0, len(values), step):
-                x = self.left + self.x * step + i * self._tiling.across
-                with when(x < width):
-                    target.store_packed(x, values[i : i + step])
+        """Store a thread's values. Its rows are neighbours, or if spread lie `down` apart.
+
+        Along a row they are packs, or else single values, `across` apart.
+        """
+        tiling, pack = self._tiling, PACK if packed else 1
+        y, x = self.top + self.y * (1 if is_spread else tiling.rows), self.left + self.x * pack
+        height, width = parameter("height", I32) - y, parameter("width", I32) - x
+        target, step = (
+            Target(self._ports, self.plane, y, result).moved(0, x),
+            tiling.down if is_spread else 1,
+        )
+        for row, values in enumerate(rows):
+            for i in range(0, len(values), pack):
+                with when((height > row * step) & (width > i * tiling.across)):
+                    target.store_packed(i * tiling.across, values[i : i + pack])
+            target = target.moved(step)

@@ -82,8 +82,7 @@ class UnrolledKernel:
         xs = [i // pack * pack * tiling.across + i % pack for i in range(tiling.columns)]
         # All before any is stored, or the window's rows would all stay in registers.
         rows = [[tuple(image(y, x) for image in images) for x in xs] for y in range(tiling.rows)]
-        for y, values in enumerate(rows):
-            tile.emit(tile.y * tiling.rows + y, values, self.result, packed=self.packed_stores)
+        tile.emit(rows, self.result, packed=self.packed_stores)
 
     def _filter_rows(self, tile: Tile, stencil: Stencil) -> None:
         """In place. Neighbouring threads take neighbouring rows, whose packs are in other banks."""
@@ -126,10 +125,11 @@ def launch(
     stencils: tuple[Stencil, ...],
     arguments: dict[str, Any],
     row_pass: Stencil | None = None,
+    *,
+    is_long: bool = False,
 ) -> Launch:
-    # Few rows for each thread say that the stencil is long.
-    suits_registers = row_pass is None and tiling.rows > 2
-    if suits_registers and (
+    """A stencil that `is_long` is not to be unrolled for many outputs."""
+    if not (row_pass or is_long) and (
         quicker := direct.launch(title, job, tiling.threads, window, result, stencils, arguments)
     ):
         return quicker
