@@ -191,3 +191,17 @@ def test_narrow_pixels_in_packs(opencl, seed):
 @pytest.mark.parametrize("seed", range(48))
 def test_narrow_pixels_in_packs_on_cuda(cuda, seed):
     _narrow_case(seed).check(cuda)
+
+
+@pytest.mark.parametrize(
+    ("filter", "dtype", "size", "mode"),
+    [
+        (vc.box_sum, "f4", (131, 47), "reflect"),
+        (vc.erode, "i2", (40, 107), "ignore"),
+    ],
+)
+def test_long_lines(accelerator, kernels, filter, dtype, size, mode, rng):
+    image = pixels(rng, (300, 333), dtype)
+    result = filter(image, size, mode=mode, device=accelerator)
+    assert [type(kernel).__name__ for kernel in kernels] == ["LineKernel"] * 2
+    assert_same_bits(result, filter(image, size, mode=mode, device="cpu"))

@@ -121,7 +121,9 @@ class Gpu(Device):
     multiply_adds: float  # a second, in float32: an estimate
 
     def __init__(self) -> None:
-        self._process = os.getpid()
+        self._is_forked = False
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=lambda: setattr(self, "_is_forked", True))
         self._lock = threading.RLock()
         self._queue: GpuQueue | None = None
         self._idle_ferries: list[_Ferry] = []
@@ -135,7 +137,7 @@ class Gpu(Device):
 
     def refuse_fork(self) -> None:
         """A driver's threads and handles do not survive a fork."""
-        if os.getpid() != self._process:
+        if self._is_forked:
             raise DeviceError(
                 f"{self} cannot run in a process forked after its driver was loaded: "
                 'start workers with multiprocessing\'s "spawn" method, or use device="cpu"'

@@ -27,8 +27,8 @@ def call(plan: Callable[[Request], Program], image: Any, name: str, out: Any, as
     kind = kind_of(image)
     source = kind.open(image, name)
     target = None if out is None else _open_out(out, kind, source, name)
-    home = source._queue.device if isinstance(source, DeviceArray) else None
-    device = choose_device(asked, home)
+    home = _home(source)
+    device = home if home and asked is None else choose_device(asked, home)
     start = source if home is None or device is home else np.asarray(source)
     direct = start is source and (target is None or not _overlap(source, target))
     request = layout_of(start), None if target is None else layout_of(target), direct, device
@@ -44,8 +44,8 @@ def call(plan: Callable[[Request], Program], image: Any, name: str, out: Any, as
     return kind.finish(result, source) if out is None else out
 
 
-def _place(array: Array) -> str:
-    return array.device if isinstance(array, DeviceArray) else "the host"
+def _home(array: Array) -> Device | None:
+    return array._queue.device if isinstance(array, DeviceArray) else None
 
 
 def _open_out(out: Any, kind: Kind, source: Array, name: str) -> Array:
@@ -53,8 +53,9 @@ def _open_out(out: Any, kind: Kind, source: Array, name: str) -> Array:
     target = own.open_out(out)
     if type(target) is type(source) is np.ndarray:
         return target
-    if _place(target) != _place(source):
-        raise ValueError(f"out is on {_place(target)}, but {name} is on {_place(source)}: move one")
+    if _home(target) is not _home(source):
+        places = [_home(array) or "the host" for array in (target, source)]
+        raise ValueError(f"out is on {places[0]}, but {name} is on {places[1]}: move one")
     if own is not kind:  # their libraries would not order each other's work
         raise TypeError(f"out must be {kind.title}, as {name} is, not {own.title}")
     return target
@@ -69,8 +70,14 @@ def _overlap(image: Array, out: Array) -> bool:
         distance = 0
     else:
         return False
-    (first, stop), (out_first, out_stop) = image._layout.byte_span, out._layout.byte_span
-    return first < distance + out_stop and distance + out_first < stop
+    nearest, farthest = _overlapping_distances(image._layout, out._layout)
+    return nearest < distance < farthest
+
+
+@functools.lru_cache(maxsize=256)
+def _overlapping_distances(image: Layout, out: Layout) -> tuple[int, int]:
+    (first, stop), (out_first, out_stop) = image.byte_span, out.byte_span
+    return first - out_stop, stop - out_first
 
 
 def _run(program: Program, source: Any, target: Any) -> None:

@@ -26,7 +26,7 @@ Mask: TypeAlias = NDArray[np.bool_]
 _T = TypeVar("_T")
 
 # Floats are summed in runs of 4, 16 and 64. Changing either number changes their last bits.
-_RADIX = 4
+RADIX = 4
 LONGEST_SUMMED_RUN = 64
 
 _TABLE_COST = 2.0  # of storing a table, where reading an entry costs 1
@@ -96,13 +96,13 @@ def line(operation: Operation, length: int) -> Recipe:
     run, start = 1, 0
     while True:
         runs = (length - start) // run
-        is_last = runs < 2 * _RADIX or run == LONGEST_SUMMED_RUN
-        taken = runs if is_last else runs % _RADIX
+        is_last = runs < 2 * RADIX or run == LONGEST_SUMMED_RUN
+        taken = runs if is_last else runs % RADIX
         levels.append(Level(grow, tuple((0, start + i * run) for i in range(taken))))
         if is_last:
             return tuple(levels)
-        grow = tuple((0, i * run) for i in range(_RADIX))
-        run, start = run * _RADIX, start + taken * run
+        grow = tuple((0, i * run) for i in range(RADIX))
+        run, start = run * RADIX, start + taken * run
 
 
 def _transposed(recipe: Recipe) -> Recipe:
@@ -147,7 +147,7 @@ def _cheapest_runs(chords: NDArray[np.intp]) -> list[int]:
     for run in reversed(candidates):
         entries = np.where(lengths >= run, counts * -(-lengths // run), 0)
         options = [(float(entries.sum()), [run])]
-        for longer in (n for n in best if n <= 2 * _RADIX * run):
+        for longer in (n for n in best if n <= 2 * RADIX * run):
             table = _HALO_COST * (math.ceil(longer / run) + _TABLE_COST)
             cost, rest = best[longer]
             options.append((entries[lengths < longer].sum() + table + cost, [run, *rest]))

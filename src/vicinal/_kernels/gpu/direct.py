@@ -133,7 +133,7 @@ def launch(
     is_inside = job.columns.start <= lead <= job.columns.stop - job.width
     if not (is_inside and job.source.is_aligned(columns, lead) and has_packed_stores(job, columns)):
         return None
-    rows, threads = _ROWS if layers == 1 else _ROWS // 2, min(threads, _THREADS)
+    rows, threads = _ROWS if layers == 1 or columns < 16 else _ROWS // 2, min(threads, _THREADS)
     kernel = DirectKernel(
         title,
         job.ports,

@@ -43,7 +43,7 @@ from vicinal._kernels.recipes import Footprint, Recipe
 _LONGEST_UNROLLED_SIDE = 33
 _LARGEST_UNROLLED_MASK = 27
 _LARGEST_REGISTER_ONLY = 25  # a larger rectangle's rows are folded once for the whole tile
-_GROWN = 8  # entries that a thread grows between two barriers
+_GROWN = 16  # entries that a thread grows between two barriers
 
 
 def _unrolled_tiling(
