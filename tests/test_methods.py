@@ -112,7 +112,8 @@ def test_a_sweep_of_sigmas_shares_kernels(device, kernels, shape):
     batch, axes = np.zeros(shape, np.float32), (2, 3) if shape[1] == 3 else (1, 2, 3)
     for sigma in np.linspace(0.7, 2, 25):
         vc.gaussian(batch, sigma, axes=axes, device=device)
-    assert len(set(kernels)) == len(axes) - 1
+    lengths = 1 if device == "cpu" else 2  # a GPU has a kernel for 9 taps, and one for 17
+    assert len(set(kernels)) == lengths * (len(axes) - 1)
 
 
 def test_a_gaussian_keeps_every_flat_level(device):

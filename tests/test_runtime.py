@@ -140,3 +140,18 @@ def test_ctrl_c_stops_a_long_job_before_its_end():
             print(out[0, 0], out[-1, -1])
     """)
     assert printed.split() == ["90601.0", "1.0"]
+
+
+def test_threads_that_race_to_the_first_call():
+    script = """
+        import gc, threading
+        from concurrent.futures import ThreadPoolExecutor
+        image, start = np.ones((900, 900), ">f4"), threading.Barrier(8)
+
+        def work(_):
+            start.wait()
+            return {vc.box_mean(image, 15).min() + 0 * gc.collect(0) for _ in range(9)}
+
+        print(set().union(*ThreadPoolExecutor(8).map(work, range(8))) == {1})
+    """
+    assert python(script) == "True\n"

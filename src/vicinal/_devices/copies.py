@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import functools
 import struct
 from typing import Any
 
 from numpy.typing import NDArray
 
-from vicinal._devices import threads
+from vicinal._devices import host, threads
 
 _TASK = 128 << 10  # bytes
 _SHORTEST_ROW = 256  # bytes; NumPy does better with less
@@ -93,7 +92,7 @@ done:
 """
 
 
-@functools.cache
+@host.once
 def _native() -> Any:
     return threads.assemble(_SOURCE, ["copy"])
 

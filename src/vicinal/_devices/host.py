@@ -5,7 +5,8 @@ from __future__ import annotations
 import functools
 import os
 import sys
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,15 @@ from numpy.typing import NDArray
 from vicinal._devices.base import Address
 
 CACHE_LINE = 64
+
+_Made = TypeVar("_Made")
+
+
+def once(make: Callable[[], _Made]) -> Callable[[], _Made]:
+    """Threads that race all get the first result. Under `functools.cache` each keeps its own,
+    which for native code would be freed while it runs."""
+    made: dict[int, _Made] = {}
+    return lambda: made[0] if made else made.setdefault(0, make())
 
 
 @functools.cache

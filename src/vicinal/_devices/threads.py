@@ -9,7 +9,6 @@ late costs nothing.
 from __future__ import annotations
 
 import ctypes
-import functools
 import os
 import platform
 import threading
@@ -17,7 +16,7 @@ from typing import Any, NamedTuple
 
 from vicinal._devices import cache, jit
 from vicinal._devices.base import Address
-from vicinal._devices.host import CACHE_LINE, aligned, thread_count
+from vicinal._devices.host import CACHE_LINE, aligned, once, thread_count
 
 _IDLE_SPINS = 8192  # about a fifth of a millisecond
 _LARGEST_KEPT_SCRATCH = 64 << 20
@@ -167,7 +166,7 @@ def assemble(source: str, names: list[str]) -> Any:
     )
 
 
-@functools.cache
+@once
 def _native() -> _Native:
     declare_pause, pause = _PAUSE.get(platform.machine().lower(), ("", ""))
     code = assemble(_SOURCE.format(declare_pause=declare_pause, pause=pause), ["lead", "help"])
@@ -229,7 +228,13 @@ class _Pool:
             ).start()
 
 
-pool = functools.cache(_Pool)  # `pool().run` shares out the tasks of a launch
+pool = once(_Pool)  # `pool().run` shares out the tasks of a launch
+
+
+def _forget_pool() -> None:
+    global pool
+    pool = once(_Pool)
+
 
 if hasattr(os, "register_at_fork"):  # a forked child has no threads
-    os.register_at_fork(after_in_child=pool.cache_clear)
+    os.register_at_fork(after_in_child=_forget_pool)

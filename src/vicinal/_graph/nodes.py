@@ -136,8 +136,10 @@ class Fold(Stencil):
 
     @property
     def cost(self) -> int:
-        is_packed = self.operation in ("all", "any")
-        return self.footprint.cost // 8 + 4 if is_packed else self.footprint.cost
+        if self.operation in ("all", "any"):  # packed
+            return self.footprint.cost // 8 + 4
+        is_running = self.operation == "sum" and self.dtype.kind != "f"
+        return self.footprint.cost // 3 + 1 if is_running else self.footprint.cost
 
 
 @dataclass(frozen=True, eq=False, repr=False)

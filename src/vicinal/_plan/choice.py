@@ -15,13 +15,14 @@ from vicinal._graph.regions import Box, volume
 from vicinal._graph.walks import in_order
 
 # Of one CPU thread, a second.
-_MULTIPLY_ADD_VECTORS = 1.5e9
+_MULTIPLY_ADD_VECTORS = 1.4e9
 _FOLD_VECTORS = 0.7e9
 _BYTES = 12e9
 
-_MEMORY_BYTES = 70e9  # a second, for all threads together
+_MEMORY_BYTES = 77e9  # a second, for all threads together
 _LEAST_GAIN = 2e-4  # seconds; for less, no driver is even loaded
-_TRIP = 3e-4  # seconds, however small the image
+_TRIP = 2.5e-4  # seconds, however small the image
+_TRIP_PASSES = 2.6  # through memory: the host copies each pixel to pinned memory and out again
 _GPU_FOLD_SHARE = 1 / 8  # a table entry costs a GPU as much as eight multiply-adds
 
 
@@ -39,7 +40,7 @@ def best_device(root: Node, box: Box, source_size: int) -> Device:
 
     in_memory = moved / min(_BYTES * cpu.limits.cores, _MEMORY_BYTES)
     at_home = math.hypot(in_memory, sum(map(on_cpu, stencils)) / cpu.limits.cores)  # they overlap
-    trip = _TRIP + 2 * in_memory  # the host copies each pixel into pinned memory and out again
+    trip = _TRIP + _TRIP_PASSES * in_memory
     if at_home - trip < _LEAST_GAIN or not isinstance(gpu := first_gpu(), Gpu):
         return cpu
 

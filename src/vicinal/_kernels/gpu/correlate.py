@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._compiler.ir import I32, Type
-from vicinal._compiler.language import Value, barrier, loop, named, parameter
+from vicinal._compiler.language import Value, barrier, loop, named, parameter, select
 from vicinal._devices import Limits
 from vicinal._kernels.gpu import separable, unrolled
 from vicinal._kernels.gpu.direct import Image
@@ -26,6 +26,7 @@ from vicinal._kernels.taps import Arithmetic, RegisterBlock, Segment, Taps, Weig
 
 _LARGEST_UNROLLED = 49
 _LONGEST_UNROLLED_LINE = 33  # longer ones share one kernel for every length
+_SPARE_TAPS = 8  # the last of a line, which are skipped if their weights are zero
 _LONGEST_REGISTER_ONLY = 5  # a taller separable window's rows are weighed once for the whole tile
 
 
@@ -35,6 +36,7 @@ class _Unrolled:
 
     arithmetic: Arithmetic
     passes: tuple[tuple[tuple[int, ...], ...], ...]  # layers, columns and rows
+    firm: tuple[int, ...]  # the taps of each set that are never spare
     name: str  # of its weights
 
     @classmethod
@@ -45,8 +47,11 @@ class _Unrolled:
             for stage, weights in enumerate(passes)
             for index, (z, x, y) in enumerate(cells[stage])
         }
+        firm = tuple(
+            len(c) - _SPARE_TAPS * _has_spare_taps(w) for c, w in zip(cells, passes, strict=True)
+        )
         return cls(
-            passes[0].arithmetic, tuple(tuple(map(tuple, c)) for c in cells), name
+            passes[0].arithmetic, tuple(tuple(map(tuple, c)) for c in cells), firm, name
         ), arguments
 
     def __call__(self, layers: Sequence[Image], channels: int) -> Image:
@@ -59,7 +64,10 @@ class _Unrolled:
             result = self.arithmetic.start()
             for index, (z, dx, dy) in enumerate(self.passes[stage]):
                 weight = parameter(f"{self.name}{stage}_{index}", self.arithmetic.type)
-                result = self.arithmetic.add(result, weight, layers[z](y + dy, x + dx * channels))
+                more = self.arithmetic.add(result, weight, layers[z](y + dy, x + dx * channels))
+                result = (
+                    more if index < self.firm[stage] else select(weight.differs(0), more, result)
+                )
             return self.arithmetic.finish(result)
 
         return total
@@ -109,17 +117,8 @@ def separates_at_once(
 
 
 def correlate(job: Job, across: Weights | None, weights: Weights, limits: Limits) -> list[Launch]:
-    if tiling := _unrolled_tiling(across, weights, job.channels, limits):
-        if not across or weights.used.size <= _LONGEST_REGISTER_ONLY:
-            return correlate_together(job, [(across, weights)], limits)
-        row_pass, first = _Unrolled.of(_passes(across, weights)[:1], "across")
-        stencil, second = _Unrolled.of([weights], "weight")
-        shape, cell = _window(across, weights), weights.values.dtype
-        return [
-            unrolled.launch(
-                "separable", job, tiling, shape, cell, (stencil,), first | second, row_pass
-            )
-        ]
+    if small := _unrolled(job, across and _padded(across), _padded(weights), limits):
+        return small
 
     _, _, width, period = weights.values.shape
     type, window = weights.values.dtype, _window(across, weights)
@@ -130,6 +129,39 @@ def correlate(job: Job, across: Weights | None, weights: Weights, limits: Limits
             return [separable.launch(job, tiling, *lines)]
         assert not across
     return [_in_pieces(job, weights, limits)]
+
+
+def _unrolled(job: Job, across: Weights | None, weights: Weights, limits: Limits) -> list[Launch]:
+    tiling = _unrolled_tiling(across, weights, job.channels, limits)
+    if not tiling:
+        return []
+    if not across or weights.used.size <= _LONGEST_REGISTER_ONLY:
+        return correlate_together(job, [(across, weights)], limits)
+    row_pass, first = _Unrolled.of(_passes(across, weights)[:1], "across")
+    stencil, second = _Unrolled.of([weights], "weight")
+    window, type = _window(across, weights), weights.values.dtype
+    return [
+        unrolled.launch(
+            "separable", job, tiling, window, type, (stencil,), first | second, row_pass
+        )
+    ]
+
+
+def _has_spare_taps(weights: Weights) -> bool:
+    return (
+        weights.operation == "sum"
+        and _LONGEST_REGISTER_ONLY < weights.used.size in weights.used.shape[1:]
+    )
+
+
+def _padded(weights: Weights) -> Weights:
+    """A line grows to one of a few lengths, so that a sweep over sigmas shares kernels."""
+    if not _has_spare_taps(weights):
+        return weights
+    ends = [(0, -(side - 1) % _SPARE_TAPS) for side in weights.used.shape]
+    return Weights(
+        np.pad(weights.values, [*ends, (0, 0)]), np.pad(weights.used, ends, constant_values=True)
+    )
 
 
 def shares_pass(across: Weights | None, weights: Weights, channels: int, limits: Limits) -> bool:

@@ -175,7 +175,7 @@ def fold(
     if tiling:
         layers = tuple((tuple(i), recipes.sweeps(operation, f)) for i, f in footprint.layers())
         across, rest = None, _Sweeps(operation, layers)
-        if footprint.mask is None and math.prod(footprint.shape) > _LARGEST_REGISTER_ONLY:
+        if len(layers[0][1]) == 2 and math.prod(footprint.shape) > _LARGEST_REGISTER_ONLY:
             across, rest = (_Sweeps(operation, (((0,), (sweep,)),)) for sweep in layers[0][1])
         return [
             unrolled.launch(operation, job, tiling, footprint.shape, result, (rest,), {}, across)
