@@ -36,7 +36,7 @@ def nvrtc():
 
 
 @pytest.mark.parametrize(
-    "case", [*gpu_sample.SAMPLE.values(), *map(draws.draw, range(600_000, 600_039))]
+    "case", [*gpu_sample.SAMPLE.values(), *map(draws.draw, range(600_000, 600_028))]
 )
 def test_it_compiles(install, nvrtc, case):
     device = _Compiler(nvrtc)

@@ -206,3 +206,9 @@ def test_long_lines(accelerator, kernels, filter, dtype, size, mode, rng):
     result = filter(image, size, mode=mode, device=accelerator)
     assert [type(kernel).__name__ for kernel in kernels] == ["LineKernel"] * 2
     assert_same_bits(result, filter(image, size, mode=mode, device="cpu"))
+
+
+def test_the_spare_taps_of_a_gaussian_spread_no_nan(device):
+    image = np.zeros((70, 300), np.float32)
+    image[30, 200] = np.nan
+    assert np.isnan(vc.gaussian(image, (0.75, 1.25), device=device)).sum() == 7 * 11

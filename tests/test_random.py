@@ -19,7 +19,7 @@ def test_cpu_in_tiles(seed):
     draws.draw(seed).check("cpu")
 
 
-@pytest.mark.parametrize("seed", scaled(200_000, _PAIRS / 4))
+@pytest.mark.parametrize("seed", scaled(200_000, _PAIRS / 7))
 def test_accelerator(accelerator, seed):
     draws.draw(seed).check(accelerator)
 

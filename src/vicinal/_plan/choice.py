@@ -15,7 +15,7 @@ from vicinal._graph.regions import Box, volume
 from vicinal._graph.walks import in_order
 
 # Of one CPU thread, a second.
-_MULTIPLY_ADD_VECTORS = 1.4e9
+_MULTIPLY_ADD_VECTORS = 1.3e9
 _FOLD_VECTORS = 0.7e9
 _BYTES = 12e9
 
