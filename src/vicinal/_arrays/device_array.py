@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -50,18 +49,6 @@ class DeviceArray(Operators):
         return self._layout.dtype
 
     @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
-    @property
-    def nbytes(self) -> int:
-        return self.size * self.dtype.itemsize
-
-    @property
     def device(self) -> str:
         """The name of the device that holds it."""
         return self._queue.device.name
@@ -69,11 +56,6 @@ class DeviceArray(Operators):
     def synchronize(self) -> None:
         """Wait until its device has done all work queued so far."""
         self._queue.synchronize()
-
-    def __len__(self) -> int:
-        if not self.shape:
-            raise TypeError("an array with no axes has no length")
-        return self.shape[0]
 
     def __repr__(self) -> str:
         return f"DeviceArray(shape={self.shape}, dtype={self.dtype}, device={self.device!r})"

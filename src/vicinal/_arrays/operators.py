@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import math
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
@@ -40,9 +42,34 @@ class Operators:
     __slots__ = ()
     _precedence = 0  # of two kinds that meet, the higher does the work
 
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    @abstractmethod
+    def dtype(self) -> Type: ...
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("an array with no axes has no length")
+        return self.shape[0]
+
+    @abstractmethod
     def _operate(self, name: str, operands: Sequence[Any]) -> Self:
         """See `formula` for the names."""
-        raise NotImplementedError
 
     __add__, __radd__ = _binary(np.add)
     __sub__, __rsub__ = _binary(np.subtract)

@@ -9,7 +9,7 @@ elsewhere by a small table, so kernels know nothing of border modes, regions or 
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -111,6 +111,12 @@ class Reach(NamedTuple):
     def length(self) -> int:
         return self.stop - self.start + len(self.margins)
 
+    def widened(self, before: int, after: int) -> Reach:
+        """By positions that hold no pixel."""
+        margins = np.where(self.margins == OUTSIDE, OUTSIDE, self.margins + before)
+        margins = np.pad(margins, (before, after), constant_values=OUTSIDE)
+        return Reach(self.start + before, self.stop + before, margins)
+
     def arguments(self, name: str) -> dict[str, Any]:
         return {
             f"{name}_start": self.start,
@@ -144,6 +150,19 @@ class Job:
     def reach(self) -> int:
         """The same along a row, in elements."""
         return self.columns.length - self.width
+
+    def widened(self, rows: tuple[int, int], columns: tuple[int, int]) -> Job:
+        """For a window with so many idle cells before and after its own."""
+        left, right = (count * self.channels for count in columns)
+        source = self.source._replace(
+            offset=self.source.offset - rows[0] * self.source.pitch - left
+        )
+        return replace(
+            self,
+            source=source,
+            rows=self.rows.widened(*rows),
+            columns=self.columns.widened(left, right),
+        )
 
     @property
     def is_layered(self) -> bool:

@@ -34,12 +34,12 @@ _LEAST_ROW = 8  # a byte of a packed mask
 _AMPLE_BLOCK = 1 << 23  # pixels; more only delay the overlap of reading, filtering and writing
 _LARGEST_BLOCK = 1 << 28
 _MOST_TRIED = 200  # shapes
-_THRIFT = 0.05  # a half is as good, though its cost be greater by this power of 2
+_THRIFT = 0.05  # half the memory is worth 2 to this power in cost
 
 # Costs, in bytes that a pass reads.
 _DECODING = 8  # of a byte of a file
 _RUN = 8192  # of a call of the system
-_TAPS = 16  # so many make one
+_TAPS = 16  # of a stencil cost as much as reading its pixel
 
 
 class _Size(NamedTuple):
@@ -91,11 +91,8 @@ class Sizer:
         self, graph: Graph, images: Sequence[Any], target: Writer | Layout, device: Device
     ) -> None:
         self._nodes, self._root = in_order(graph.root), graph.root
-        self._images, self._target, self._device = (
-            dict(zip(graph.sources, images, strict=True)),
-            target,
-            device,
-        )
+        self._images = dict(zip(graph.sources, images, strict=True))
+        self._target, self._device = target, device
         self._files = {
             node: image for node, image in self._images.items() if isinstance(image, Pixels)
         }
@@ -190,11 +187,8 @@ class Sizer:
 def _halves(sides: Shape) -> Iterator[Shape]:
     for axis, side in enumerate(sides):
         if side > (least := _LEAST_ROW if axis == len(sides) - 1 else 1):
-            yield (
-                *sides[:axis],
-                max(1 << ((3 * side // 4).bit_length() - 1), least),
-                *sides[axis + 1 :],
-            )
+            half = 1 << ((3 * side // 4).bit_length() - 1)  # a power of two, and well below
+            yield (*sides[:axis], max(half, least), *sides[axis + 1 :])
 
 
 def _most_read(region: Region, file: Pixels) -> Shape:

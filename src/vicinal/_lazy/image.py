@@ -61,18 +61,6 @@ class LazyImage(Operators):
         return self._link.dtype
 
     @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
-    @property
-    def nbytes(self) -> int:
-        return self.size * self.dtype.itemsize
-
-    @property
     def _axes(self) -> tuple[Axis, ...]:
         return self._labels.axes if self._labels else (Axis(),) * self.ndim
 
@@ -162,11 +150,6 @@ class LazyImage(Operators):
         if labels := max(given, key=lambda labels: len(labels.axes), default=None):
             labels = replace(labels, axes=(Axis(),) * (len(shape) - len(labels.axes)) + labels.axes)
         return extended(name, graph, images, shape, labels)
-
-    def __len__(self) -> int:
-        if not self.shape:
-            raise TypeError("an image with no axes has no length")
-        return self.shape[0]
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:

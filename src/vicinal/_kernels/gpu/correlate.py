@@ -26,7 +26,7 @@ from vicinal._kernels.taps import Arithmetic, RegisterBlock, Segment, Taps, Weig
 
 _LARGEST_UNROLLED = 49
 _LONGEST_UNROLLED_LINE = 33  # longer ones share one kernel for every length
-_SPARE_TAPS = 8  # the last of a line, which are skipped if their weights are zero
+_SPARE_TAPS = 4  # at each end of a line, which are skipped if their weights are zero
 _LONGEST_REGISTER_ONLY = 5  # a taller separable window's rows are weighed once for the whole tile
 
 
@@ -36,7 +36,7 @@ class _Unrolled:
 
     arithmetic: Arithmetic
     passes: tuple[tuple[tuple[int, ...], ...], ...]  # layers, columns and rows
-    firm: tuple[int, ...]  # the taps of each set that are never spare
+    spare: tuple[int, ...]  # taps at each end of each set
     name: str  # of its weights
 
     @classmethod
@@ -47,11 +47,9 @@ class _Unrolled:
             for stage, weights in enumerate(passes)
             for index, (z, x, y) in enumerate(cells[stage])
         }
-        firm = tuple(
-            len(c) - _SPARE_TAPS * _has_spare_taps(w) for c, w in zip(cells, passes, strict=True)
-        )
+        spare = tuple(_SPARE_TAPS * _is_padded(weights) for weights in passes)
         return cls(
-            passes[0].arithmetic, tuple(tuple(map(tuple, c)) for c in cells), firm, name
+            passes[0].arithmetic, tuple(tuple(map(tuple, c)) for c in cells), spare, name
         ), arguments
 
     def __call__(self, layers: Sequence[Image], channels: int) -> Image:
@@ -65,9 +63,8 @@ class _Unrolled:
             for index, (z, dx, dy) in enumerate(self.passes[stage]):
                 weight = parameter(f"{self.name}{stage}_{index}", self.arithmetic.type)
                 more = self.arithmetic.add(result, weight, layers[z](y + dy, x + dx * channels))
-                result = (
-                    more if index < self.firm[stage] else select(weight.differs(0), more, result)
-                )
+                is_spare = min(index, len(self.passes[stage]) - 1 - index) < self.spare[stage]
+                result = select(weight.differs(0), more, result) if is_spare else more
             return self.arithmetic.finish(result)
 
         return total
@@ -117,7 +114,7 @@ def separates_at_once(
 
 
 def correlate(job: Job, across: Weights | None, weights: Weights, limits: Limits) -> list[Launch]:
-    if small := _unrolled(job, across and _padded(across), _padded(weights), limits):
+    if small := _unrolled(job, across, weights, limits):
         return small
 
     _, _, width, period = weights.values.shape
@@ -132,9 +129,13 @@ def correlate(job: Job, across: Weights | None, weights: Weights, limits: Limits
 
 
 def _unrolled(job: Job, across: Weights | None, weights: Weights, limits: Limits) -> list[Launch]:
-    tiling = _unrolled_tiling(across, weights, job.channels, limits)
-    if not tiling:
+    """A line grows to one of a few lengths, so that a sweep over sigmas shares kernels."""
+    _, rows, columns = _spare_taps(weights)
+    columns = _spare_taps(across)[1] if across else columns
+    across, weights = across and _padded(across), _padded(weights)
+    if not (tiling := _unrolled_tiling(across, weights, job.channels, limits)):
         return []
+    job = job.widened(rows, columns) if any((*rows, *columns)) else job
     if not across or weights.used.size <= _LONGEST_REGISTER_ONLY:
         return correlate_together(job, [(across, weights)], limits)
     row_pass, first = _Unrolled.of(_passes(across, weights)[:1], "across")
@@ -147,21 +148,22 @@ def _unrolled(job: Job, across: Weights | None, weights: Weights, limits: Limits
     ]
 
 
-def _has_spare_taps(weights: Weights) -> bool:
-    return (
-        weights.operation == "sum"
-        and _LONGEST_REGISTER_ONLY < weights.used.size in weights.used.shape[1:]
-    )
+def _is_padded(weights: Weights) -> bool:
+    is_line = weights.used.size in weights.used.shape[1:]
+    return is_line and weights.operation == "sum" and weights.used.size > _LONGEST_REGISTER_ONLY
+
+
+def _spare_taps(weights: Weights) -> list[tuple[int, int]]:
+    """Before and after the weights, along each axis."""
+    counts = (-(side - 1) % (2 * _SPARE_TAPS) * _is_padded(weights) for side in weights.used.shape)
+    return [(count // 2, count - count // 2) for count in counts]
 
 
 def _padded(weights: Weights) -> Weights:
-    """A line grows to one of a few lengths, so that a sweep over sigmas shares kernels."""
-    if not _has_spare_taps(weights):
+    if not any(map(any, ends := _spare_taps(weights))):
         return weights
-    ends = [(0, -(side - 1) % _SPARE_TAPS) for side in weights.used.shape]
-    return Weights(
-        np.pad(weights.values, [*ends, (0, 0)]), np.pad(weights.used, ends, constant_values=True)
-    )
+    values = np.pad(weights.values, [*ends, (0, 0)])
+    return Weights(values, np.pad(weights.used, ends, constant_values=True))
 
 
 def shares_pass(across: Weights | None, weights: Weights, channels: int, limits: Limits) -> bool:
