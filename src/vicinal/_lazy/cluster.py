@@ -165,33 +165,28 @@ class Computed(Pixels):
         self.grain = tuple(max(side, 1) for side in array.chunksize)
 
     def read(self, box: Box, into: NDArray[Any]) -> None:
-        into[...] = as_numpy(
-            self._array[slices(box, region_of(whole(self.shape)))].compute(), "a chunk"
-        )
+        part = self._array[slices(box, region_of(whole(self.shape)))]
+        into[...] = as_numpy(part.compute(), "a chunk")
 
 
 def save(array: Any, writer: Writer, budget: Budget, progress: Progress) -> None:
     """Workers write a Zarr's chunks themselves. Other formats have one writer: this process."""
     if not writer.is_shared:
         source = Source(array.shape, array.dtype, ())
-        evaluation.save(
-            Graph(source, (source,)), [Computed(array)], writer, "cpu", budget, progress
-        )
+        graph = Graph(source, (source,))
+        evaluation.save(graph, [Computed(array)], writer, "cpu", budget, progress)
         return
+    sides, ones = tuple(max(side, 1) for side in array.chunksize), (1,) * array.ndim
     with drafting(writer.path) as draft:
-        writer.begin(draft, sides := tuple(max(side, 1) for side in array.chunksize))
+        writer.begin(draft, sides)
         if array.size:
             array.rechunk(sides).map_blocks(
-                _write,
-                writer,
-                dtype=bool,
-                chunks=(1,) * array.ndim,
-                meta=np.empty((0,) * array.ndim, bool),
+                _write, writer, chunks=ones, meta=np.ones(ones)
             ).compute()
 
 
-def _write(chunk: Any, writer: Writer, block_info: Any) -> NDArray[np.bool_]:
-    writer.write(
-        tuple(range(*ends) for ends in block_info[0]["array-location"]), as_numpy(chunk, "a chunk")
-    )
-    return np.ones((1,) * chunk.ndim, bool)
+def _write(chunk: Any, writer: Writer, block_info: Any) -> NDArray[np.float64]:
+    """Gives a single pixel, for Dask to wait for."""
+    box = tuple(range(*ends) for ends in block_info[0]["array-location"])
+    writer.write(box, as_numpy(chunk, "a chunk"))
+    return np.ones((1,) * chunk.ndim)
