@@ -10,8 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from vicinal._arrays import dlpack
-from vicinal._arrays.operators import Operators, Outline, fixed, formula
-from vicinal._arrays.types import pixel_type
+from vicinal._arrays.operators import Operators
 from vicinal._compiler.ir import Type
 from vicinal._devices import Device, Memory, Queue, find, host
 from vicinal._graph.regions import whole
@@ -74,12 +73,7 @@ class DeviceArray(Operators):
         return view_of(self._queue, self._memory, layout)
 
     def _operate(self, name: str, operands: Sequence[Any]) -> DeviceArray:
-        constants = [fixed(operand, self.size) for operand in operands]
-        arrays = [
-            self._beside(o) for o, known in zip(operands, constants, strict=True) if not known
-        ]
-        outlines = (Outline(a.shape, pixel_type(a.dtype, "an operand")) for a in arrays)
-        graph, shape = formula(name, tuple(known or next(outlines) for known in constants))
+        graph, shape, arrays = self._graph_for(name, operands, self._beside)
         arrays = [array if array.ndim else array[None] for array in arrays]
         program = _program(graph, tuple(map(layout_of, arrays)), self._queue.device)
         run(program, result := allocate(self._queue, program.result), *arrays)

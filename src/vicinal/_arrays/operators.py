@@ -7,7 +7,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -20,6 +20,8 @@ from vicinal._graph.walks import Graph
 from vicinal._kernels.ufuncs import NAMES
 
 _LARGEST_CONSTANT = 1024  # elements, such as a weight for each channel
+
+_Image = TypeVar("_Image")
 
 
 def _binary(ufunc: np.ufunc) -> tuple[Callable[..., Any], Callable[..., Any]]:
@@ -69,7 +71,16 @@ class Operators:
 
     @abstractmethod
     def _operate(self, name: str, operands: Sequence[Any]) -> Self:
-        """See `formula` for the names."""
+        """See `_formula` for the names."""
+
+    def _graph_for(
+        self, name: str, operands: Sequence[Any], take: Callable[[Any], _Image]
+    ) -> tuple[Graph, tuple[int, ...], list[_Image]]:
+        """With its shape, and what `take` makes of each operand that is read as an image."""
+        constants = [_fixed(operand, self.size) for operand in operands]
+        images = [take(o) for o, known in zip(operands, constants, strict=True) if not known]
+        outlines = map(_outline, images)
+        return *_formula(name, tuple(known or next(outlines) for known in constants)), images
 
     __add__, __radd__ = _binary(np.add)
     __sub__, __rsub__ = _binary(np.subtract)
@@ -134,7 +145,14 @@ class Fixed:
     mark: object
 
 
-def fixed(operand: Any, beside: int) -> Fixed | None:
+def _outline(image: Any) -> Outline:
+    is_checked = isinstance(image, Operators)
+    return Outline(
+        image.shape, image.dtype if is_checked else pixel_type(image.dtype, "an operand")
+    )
+
+
+def _fixed(operand: Any, beside: int) -> Fixed | None:
     """None if it has to be read as an image. The others have up to `beside` pixels."""
     if operand is None or isinstance(operand, np.dtype) or type(operand) in (int, float):
         return Fixed(operand, (type(operand), operand.hex() if type(operand) is float else operand))
@@ -151,7 +169,7 @@ def fixed(operand: Any, beside: int) -> Fixed | None:
 
 
 @functools.lru_cache(maxsize=256)
-def formula(name: str, operands: tuple[Outline | Fixed, ...]) -> tuple[Graph, tuple[int, ...]]:
+def _formula(name: str, operands: tuple[Outline | Fixed, ...]) -> tuple[Graph, tuple[int, ...]]:
     """The graph of a ufunc, "where", "clip" or "astype", and its shape. In a graph, () is (1,)."""
     terms: list[Any] = [
         each.value if isinstance(each, Fixed) else Source(each.shape or (1,), each.dtype, ())

@@ -20,7 +20,7 @@ from PIL import ExifTags, Image, ImageOps, JpegImagePlugin, PngImagePlugin
 from vicinal._files import access
 from vicinal._files.access import LARGEST_GRAIN, Pixels, Shape, Whole, as_grey
 from vicinal._files.labels import Labels, lettered
-from vicinal._graph.regions import Box, region_of, slices, whole
+from vicinal._graph.regions import Box, slices
 
 _PNG_HEADER = struct.Struct(">24xBB7x")  # the signature and IHDR, for the depth and the colour type
 _PNG_SAMPLES = {0: 1, 2: 3, 3: 3, 4: 2, 6: 4}
@@ -102,7 +102,7 @@ class _Writer(access.Writer):
         self._pixels = np.empty(self.shape, np.uint8 if self.dtype == bool else self.dtype)
 
     def write(self, box: Box, pixels: NDArray[Any]) -> None:
-        self._pixels[slices(box, region_of(whole(self.shape)))] = as_grey(pixels)
+        self._pixels[slices(box)] = as_grey(pixels)
 
     def _picture(self) -> NDArray[Any]:
         pixels, roles = self._pixels, self.labels.roles

@@ -15,7 +15,7 @@ from vicinal._devices.host import native
 from vicinal._files import access
 from vicinal._files.access import Pixels, Shape, in_parcels, parcel_memory
 from vicinal._files.labels import UNIT_NAMES, Axis, Labels, named
-from vicinal._graph.regions import Box, region_of, slices, whole
+from vicinal._graph.regions import Box, slices
 
 _XARRAY_NAMES = "_ARRAY_DIMENSIONS"  # Zarr 2 has no field for them
 _OME_TYPES = {"T": "time", "C": "channel", "S": "channel", **dict.fromkeys("ZYX", "space")}
@@ -82,7 +82,7 @@ class _Chunks(Pixels):
         in_parcels(self._read, box, into, self.shape, self.grain)
 
     def _read(self, box: Box, into: NDArray[Any]) -> None:
-        into[...] = self._array[slices(box, region_of(whole(self.shape)))]
+        into[...] = self._array[slices(box)]
 
 
 class Writer(access.Writer):
@@ -146,4 +146,4 @@ class Writer(access.Writer):
         in_parcels(self._write, box, pixels, self.shape, self._chunks)
 
     def _write(self, box: Box, pixels: NDArray[Any]) -> None:
-        self._array[slices(box, region_of(whole(self.shape)))] = pixels
+        self._array[slices(box)] = pixels

@@ -7,7 +7,7 @@ import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,7 @@ Box: TypeAlias = tuple[range, ...]
 Spans: TypeAlias = tuple[range, ...]  # ascending, and apart: `wrap` reads the far edge too
 Region: TypeAlias = tuple[Spans, ...]  # the pixels in any span of every axis
 Border: TypeAlias = Literal["reflect", "mirror", "nearest", "wrap", "constant"]
+_Index = TypeVar("_Index", int, NDArray[np.int64])
 
 
 def whole(shape: Sequence[int]) -> Box:
@@ -39,14 +40,20 @@ def shape_of(region: Region) -> tuple[int, ...]:
     return tuple(sum(map(len, spans)) for spans in region)
 
 
-def place(spans: Spans, index: int) -> int:
-    """Where an index of the image lies along an axis of such an array."""
-    return sum(min(max(index - span.start, 0), len(span)) for span in spans)
+def place(spans: Spans, index: _Index) -> _Index:
+    """Where an index of the image, or an array of them, lies along an axis of such an array."""
+    placed: Any = index
+    end = 0
+    for span in spans:
+        placed, end = placed - (index >= span.start) * (span.start - end), span.stop
+    return cast(_Index, placed)
 
 
-def slices(box: Box, region: Region) -> tuple[slice, ...]:
-    """Where a box lies in an array that holds a region."""
-    starts = (place(spans, span.start) for span, spans in zip(box, region, strict=True))
+def slices(box: Box, region: Region | None = None) -> tuple[slice, ...]:
+    """Where a box lies in an array that holds a region, or else the whole image."""
+    starts = [span.start for span in box]
+    if region is not None:
+        starts = [place(spans, start) for spans, start in zip(region, starts, strict=True)]
     return tuple(slice(start, start + len(span)) for start, span in zip(starts, box, strict=True))
 
 

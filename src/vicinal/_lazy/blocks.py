@@ -23,7 +23,7 @@ from vicinal._graph.regions import Box, Region, shape_of
 from vicinal._graph.walks import Graph, in_order, regions_for
 from vicinal._kernels.job import ceil_div, round_up
 from vicinal._lazy.budget import Budget, TooLittleMemoryError
-from vicinal._lazy.feeds import in_chunks
+from vicinal._lazy.feeds import in_chunks, unread
 from vicinal._plan import Input, Layout
 from vicinal._plan.survey import Survey, survey
 from vicinal._plan.views import dense_layout
@@ -121,11 +121,11 @@ class Sizer:
         for source, image in self._images.items():
             if source not in self._files:
                 inputs.append(Input(source, layout_of(image)))
-            elif source in regions and all(source.shape):
+            elif blank := unread(source, regions):
+                inputs.append(Input(source, layout_of(blank[0])))
+            else:
                 region = in_chunks(regions[source], image)
                 inputs.append(Input(source, plain_layout(shape_of(region), source), region))
-            else:
-                inputs.append(Input(source, plain_layout(source.shape, source)))
         shape = tuple(map(len, box))
         out = (
             plain_layout(shape, self._root)

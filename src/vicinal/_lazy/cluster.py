@@ -31,7 +31,6 @@ from vicinal._graph.regions import (
     shape_of,
     slices,
     volume,
-    whole,
 )
 from vicinal._graph.walks import Graph, bearings, in_order, regions_for
 from vicinal._lazy import evaluation
@@ -165,7 +164,7 @@ class Computed(Pixels):
         self.grain = tuple(max(side, 1) for side in array.chunksize)
 
     def read(self, box: Box, into: NDArray[Any]) -> None:
-        part = self._array[slices(box, region_of(whole(self.shape)))]
+        part = self._array[slices(box)]
         into[...] = as_numpy(part.compute(), "a chunk")
 
 

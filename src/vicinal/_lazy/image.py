@@ -16,7 +16,7 @@ from numpy.typing import DTypeLike, NDArray
 from vicinal import _files
 from vicinal._arrays.devices import DeviceLike, name_of
 from vicinal._arrays.kinds import as_numpy, is_plain, kind_of
-from vicinal._arrays.operators import Operators, Outline, fixed, formula, operate
+from vicinal._arrays.operators import Operators, operate
 from vicinal._arrays.types import pixel_type
 from vicinal._compiler.ir import Type
 from vicinal._files import Labels
@@ -142,10 +142,7 @@ class LazyImage(Operators):
         return extended("slice", graph, [self], shape, labels)
 
     def _operate(self, name: str, operands: Sequence[Any]) -> LazyImage:
-        constants = [fixed(operand, self.size) for operand in operands]
-        images = [lazy(o) for o, known in zip(operands, constants, strict=True) if not known]
-        outlines = (Outline(image.shape, image.dtype) for image in images)
-        graph, shape = formula(name, tuple(known or next(outlines) for known in constants))
+        graph, shape, images = self._graph_for(name, operands, lazy)
         given = (image._labels for image in images if image._labels)
         if labels := max(given, key=lambda labels: len(labels.axes), default=None):
             labels = replace(labels, axes=(Axis(),) * (len(shape) - len(labels.axes)) + labels.axes)

@@ -17,7 +17,7 @@ from vicinal._devices import Device
 from vicinal._files import Labels, Pixels, Writer
 from vicinal._files.raw import Raw
 from vicinal._graph.nodes import Integral, Node, Source
-from vicinal._graph.regions import Box, region_of, slices, whole
+from vicinal._graph.regions import Box, slices
 from vicinal._graph.walks import Graph, in_order, regions_for
 from vicinal._lazy.blocks import Blocks, Sizer
 from vicinal._lazy.budget import Budget, TooLittleMemoryError, spelt
@@ -51,7 +51,7 @@ class Stream:
     def run(self, target: Writer | Array, progress: Progress = iter) -> None:
         root, nodes = self.graph.root, in_order(self.graph.root)
         feeds = [Feed(image) if isinstance(image, Pixels) else None for image in self.images]
-        everything, buffers = region_of(whole(root.shape)), Buffers()
+        buffers = Buffers()
 
         def fetch(box: Box) -> list[Part]:
             regions = regions_for(nodes, box)
@@ -71,7 +71,7 @@ class Stream:
                 if isinstance(target, Writer):
                     out: Array = buffers.next(tuple(map(len, box)), root.dtype)
                 else:
-                    out = target[slices(box, everything)]
+                    out = target[slices(box)]
                 sources = zip(self.graph.sources, fetched, strict=True)
                 inputs = [
                     Input(source, layout_of(array), part) for source, (array, part) in sources

@@ -12,7 +12,7 @@ import numpy as np
 
 from vicinal._devices import Device, Limits
 from vicinal._graph.nodes import Constant, Correlate, Fold, Integral, Node, Rank, Separable, Stencil
-from vicinal._graph.regions import Box, fold_back, region_of
+from vicinal._graph.regions import Box, fold_back, place, region_of
 from vicinal._kernels.job import (
     OUTSIDE,
     Job,
@@ -234,12 +234,12 @@ def _reach(
     """The index at which the first position would be stored, and where the positions lie."""
     window, length = stencil.window, stencil.inputs[0].shape[axis]
     before, core, after = window.reach(axis, outputs, length)
-    base = (source.place(axis, core.start) if core else 0) - len(before)
+    base = (place(source.region[axis], core.start) if core else 0) - len(before)
     indices = np.concatenate([np.arange(span.start, span.stop) for span in (before, after)])
     if window.border == "constant":
         margins = np.full(len(indices) * scale, OUTSIDE, np.int64)
     else:
-        places = source.places(axis, fold_back(window.border, indices, length)) - base
+        places = place(source.region[axis], fold_back(window.border, indices, length)) - base
         margins = (places[:, None] * scale + np.arange(scale)).ravel()
     return base, Reach(len(before) * scale, (len(before) + len(core)) * scale, margins)
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from vicinal._compiler.ir import Type
 from vicinal._devices import Device
 from vicinal._graph.nodes import Pick, Stencil
-from vicinal._graph.regions import Box, Region, region_of, shape_of
+from vicinal._graph.regions import Box, Region, place, region_of, shape_of
 from vicinal._kernels.job import Slot
 
 Order: TypeAlias = tuple[int, ...]  # axes as they nest in memory, outermost first
@@ -106,31 +106,19 @@ class View:
         strides = tuple(stride // layout.dtype.itemsize for stride in layout.strides)
         return cls(slot, region, strides, layout.offset)
 
-    def places(self, axis: int, indices: NDArray[np.int64]) -> NDArray[np.int64]:
-        """Turn indices of the image into indices of the stored array."""
-        return indices - self._skipped(axis, indices)
-
-    def place(self, axis: int, index: int) -> int:
-        return index - int(self._skipped(axis, index))
-
-    def _skipped(self, axis: int, index: NDArray[np.int64] | int) -> NDArray[np.int64] | int:
-        skipped: NDArray[np.int64] | int = 0
-        end = 0
-        for span in self.region[axis]:
-            skipped, end = skipped + (index >= span.start) * (span.start - end), span.stop
-        return skipped
-
     def corner(self, box: Box, axes: Iterable[int] | None = None) -> int:
         """The offset of a box's first pixel: along all axes, or only those given."""
         axes = range(len(box)) if axes is None else axes
-        return self.offset + sum(self.place(a, box[a].start) * self.strides[a] for a in axes)
+        return self.offset + sum(
+            place(self.region[a], box[a].start) * self.strides[a] for a in axes
+        )
 
     def picked(self, picks: Sequence[Pick], box: Box) -> View:
         """A piece of a slice of this image, in the same memory."""
         offset, strides = self.offset, [0] * len(box)
         for own, pick in enumerate(picks):
             first = pick.at(0 if pick.axis is None else box[pick.axis].start)
-            offset += self.place(own, first) * self.strides[own]
+            offset += place(self.region[own], first) * self.strides[own]
             if pick.axis is not None and pick.hold == 1:
                 strides[pick.axis] = pick.step * self.strides[own]
         return View(self.slot, region_of(box), tuple(strides), offset)
