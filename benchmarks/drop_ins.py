@@ -54,6 +54,7 @@ _OPENCV = [
     ("filter2D", (-1, _WEIGHTS), _BOTH, lambda x: vc.correlate(x, _WEIGHTS, **_MIRROR)),
     ("GaussianBlur", ((17, 17), 2), _BOTH, lambda x: vc.gaussian(x, 2, **_MIRROR)),
     ("GaussianBlur", ((3, 3), 0), _BOTH, lambda x: vc.separable(x, [0.25, 0.5, 0.25], **_MIRROR)),
+    ("GaussianBlur", ((5, 5), 1), _BOTH, lambda x: vc.gaussian(x, 1, truncate=2, **_MIRROR)),
     ("blur", ((15, 15),), _BOTH, lambda x: vc.box_mean(x, 15, **_MIRROR)),
     ("sqrBoxFilter", (-1, (15, 15)), _BOTH, None),
     ("medianBlur", (3,), _BOTH, lambda x: vc.median(x, 3, mode="nearest")),

@@ -19,13 +19,14 @@ _FINEST = [
     (tiles, "_WORK_PER_CORE", 2000),
     (strip, "_LEAST_TASK", 16),
     (strip, "_WIDEST_ROW_BYTES", 64),
+    (strip, "_CACHED_BYTES", 0),
+    (strip, "_SHORTEST_STREAM", 0),
     (signals, "_ROW", 4),
     (signals, "_HALOS_PER_ROW", 1),
     (signals, "_ENOUGH_ROWS", 4),
     (schedules, "_LEAST_PACKED_WORK", 0),
     (integral, "_LEAST_BAND", 8),
     (integral, "_LARGEST_BAND", 40),
-    (integral, "_CACHED_BYTES", 0),
 ]
 
 

@@ -12,6 +12,7 @@ from vicinal._compiler.build import build
 from vicinal._devices import find
 from vicinal._filters import eager
 from vicinal._kernels import schedules
+from vicinal._kernels.cpu import strip
 from vicinal._plan import Kept, lower, recorder
 
 
@@ -72,6 +73,57 @@ def test_a_mean_of_an_odd_count_rounds_exactly(device):
     image = (totals.reshape(-1, 1) + np.arange(2055)) // 2055
     means = vc.box_mean(image.astype(np.uint8), 2055, axes=1, mode="wrap", device=device)
     assert (means == np.rint(totals.reshape(-1, 1) / 2055)).all()
+
+
+@pytest.mark.parametrize(("rounding", "round"), [("nearest", np.rint), ("trunc", np.floor)])
+def test_a_mean_of_few_bytes_rounds_exactly(rounding, round):
+    for count in range(1, 259):
+        steps = 0, (count - 1) // 2, count // 2, count // 2 + 1, count - 1
+        totals = (count * np.arange(256)[:, None] + steps).clip(max=255 * count).reshape(-1, 1)
+        image = ((totals + np.arange(count)) // count).astype(np.uint8)
+        means = vc.box_mean(image, count, axes=1, mode="wrap", rounding=rounding, device="cpu")
+        assert (means == round(totals / count)).all(), count
+
+
+@pytest.mark.parametrize(
+    ("weights", "dtype", "summed_in"),
+    [
+        ([0.25, 0.5, 0.25], np.uint8, np.uint16),
+        (np.array([1, 4, 6, 4, 1]) / 16, np.uint8, np.uint16),
+        ([-0.25, 1.5, -0.25], np.int8, np.int16),
+        ([-3, 0, 8], np.int16, np.int16),
+        ([-4, 0, 8], np.int32, np.float32),  # a sum could pass 32,767
+        ([8, 9], np.uint32, np.float32),
+        ([1 / 32, 1 / 32], np.uint8, np.float32),
+    ],
+)
+def test_short_weights_sum_bytes_in_16_bits(kernels, rng, weights, dtype, summed_in):
+    image = rng.integers(256, size=(40, 150), dtype=np.uint8)
+    image[:20] = 255 * (image[:20] > 30)
+    keywords = {"mode": "constant", "cval": 255, "device": "cpu"}
+    exact = vc.separable(image.astype(np.float64), weights, **keywords)
+    expected = exact.round().clip(np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)
+    assert_same_bits(vc.separable(image, weights, dtype=dtype, **keywords), expected)
+    dense = np.outer(weights, weights)
+    assert_same_bits(vc.correlate(image, dense, dtype=dtype, **keywords), expected)
+    assert [kernel.taps.type for kernel in kernels[1:]] == [summed_in] * 2
+
+
+@pytest.mark.parametrize("cval", [0.5, -9, 70_000, np.nan])
+def test_bytes_that_became_floats_may_have_any_border(cval):
+    image, keywords = np.ones((3, 40), np.uint8), {"mode": "constant", "cval": cval, "dtype": "i4"}
+    fused = vc.correlate(vc.lazy(image).astype("f4"), np.ones((3, 3)), **keywords).compute("cpu")
+    assert_same_bits(fused, vc.correlate(image.astype("f4"), np.ones((3, 3)), **keywords))
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+@pytest.mark.parametrize("name", ["erode", "correlate", "gaussian"])
+def test_a_large_result_bypasses_the_cache(kernels, monkeypatch, rng, name, dtype):
+    """Rows of an odd length start at every alignment."""
+    monkeypatch.setattr(strip, "_CACHED_BYTES", 0)
+    window = {"erode": (4, 5), "correlate": rng.normal(size=(3, 3)), "gaussian": (1, 3)}[name]
+    _check("cpu", name, pixels(rng, (20, 8195), dtype), window)
+    assert kernels[0].streaming or (dtype == np.uint8 and name != "erode")
 
 
 def test_a_rank_counts_past_16_bits(device):

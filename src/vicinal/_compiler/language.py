@@ -255,8 +255,8 @@ class Pointer:
         operands = (self.instruction, *([] if mask is None else [mask.instruction]))
         return Value(self._read(Instruction("load", self.type, lanes, operands)))
 
-    def store(self, value: Value, mask: Value | None = None, *, streaming: bool = False) -> None:
-        """A streaming store bypasses the cache: align it to its size, and `fence` afterwards."""
+    def store(self, value: Value, mask: Value | None = None, *, streaming: int = 0) -> None:
+        """To bypass the cache, give the address's alignment as `streaming`, and `fence` later."""
         assert value.type == self.type
         assert self._space is not Space.INPUT
         masks = [] if mask is None else [mask.instruction]

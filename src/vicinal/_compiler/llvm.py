@@ -287,8 +287,7 @@ class _Renderer:
                 arguments = pointer, f"i32 {alignment}", mask, f"{type} zeroinitializer"
                 return self.define(self.call(type, f"masked.load.{_overload(it)}.p0", *arguments))
             case "store", [pointer, value] if it.detail:
-                size = alignment * it.lanes
-                self.do(f"store {value}, {pointer}, align {size}, !nontemporal !{{i32 1}}")
+                self.do(f"store {value}, {pointer}, align {it.detail}, !nontemporal !{{i32 1}}")
             case "store", [pointer, value]:
                 self.do(f"store {value}, {pointer}, align {alignment}")
             case "store", [pointer, value, mask]:

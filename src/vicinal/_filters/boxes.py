@@ -9,14 +9,14 @@ from typing import Any, Literal, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vicinal._compiler.ir import BOOL, F32, F64, I32, I64, Type
+from vicinal._compiler.ir import BOOL, F32, F64, I32, I64, U16, Type
 from vicinal._filters import sums
 from vicinal._filters.eager import Filter
 from vicinal._filters.keywords import Call, Mode, PerAxis, WindowKeywords
 from vicinal._filters.weighing import smooth_type
 from vicinal._graph.nodes import Node
 from vicinal._graph.regions import Window
-from vicinal._kernels.means import FloatMean, IntegerMean, exact_float
+from vicinal._kernels.means import FloatMean, IntegerMean, ShortMean, exact_float
 from vicinal._kernels.numbers import bounds, float_accumulator, is_float, is_half, sum_type
 from vicinal._kernels.recipes import Footprint
 from vicinal._kernels.wide import Recombine
@@ -146,6 +146,11 @@ def integer_mean(box: SlidingBox, dtype: Type, truncate: bool) -> Node:
     # An odd count keeps a quotient 1/2n from a half: more than a reciprocal 2.5 ulp off can err.
     is_clear = box.count % 2 == 1 and not box.inside_only and largest < 2**19
     mean = IntegerMean(pixels.dtype, truncate, exact_float(largest), is_clear)
+    if accumulator == U16 and not box.inside_only:
+        short = ShortMean(mean)
+        if reciprocal := short.reciprocal(box.count, largest):
+            numbers = (total.constant(np.array(number, U16)) for number in reciprocal)
+            return total.map(short, *box.counts(), *numbers).convert(dtype)
     return total.map(mean, *box.counts()).convert(dtype)
 
 

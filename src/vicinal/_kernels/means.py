@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vicinal._compiler.ir import F32, F64, I32, I64, U32, U64, Type
+from vicinal._compiler.ir import F32, F64, I32, I64, U16, U32, U64, Type
 from vicinal._compiler.language import (
     Value,
     constant,
@@ -102,6 +102,39 @@ class IntegerMean:
         if total.type.kind == "i":
             quotient = select(negative, -quotient, quotient)
         return quotient.cast(self.result)
+
+
+@dataclass(frozen=True)
+class ShortMean:
+    """`mean` of a 16-bit sum, by the high half of a product (Granlund and Montgomery 1994).
+
+    That keeps a vector's lanes narrow. A GPU has none, and is quicker through floats. The
+    arguments are the sum, the count, and what `reciprocal` gives.
+    """
+
+    mean: IntegerMean
+
+    @property
+    def result(self) -> Type:
+        return self.mean.result
+
+    def reciprocal(self, count: int, largest: int) -> tuple[int, int] | None:
+        """A factor and a shift, if they divide every sum up to `largest` exactly."""
+        if not (self.mean.truncate or count % 2):  # a tie would have to go to even
+            return None
+        shift, dividend = count.bit_length() - 1, largest + count // 2
+        factor = -(-(1 << 16 + shift) // count)
+        excess = factor * count - (1 << 16 + shift)
+        is_exact = max(factor, dividend) < 1 << 16 and dividend * excess < 1 << 16 + shift
+        return (factor, shift) if is_exact else None
+
+    def __call__(self, *values: Value) -> Value:
+        total, count, factor, shift = values
+        if total.lanes == 1:
+            return self.mean(total, count)
+        dividend = total if self.mean.truncate else total + (count >> 1).cast(U16)
+        high = (dividend.cast(U32) * factor.splat(total.lanes).cast(U32) >> 16).cast(U16)
+        return (high >> shift).cast(self.result)
 
 
 def rounds_up(quotient: Value, remainder: Value, count: Value) -> Value:

@@ -182,7 +182,7 @@ class Target:
         return ((self.row + x).address() // self.row.type.itemsize) & (lanes - 1)
 
     def store(
-        self, x: Value, value: Value, mask: Value | None = None, *, streaming: bool = False
+        self, x: Value, value: Value, mask: Value | None = None, *, streaming: int = 0
     ) -> None:
         value = self._finish(value, lambda row: (row + x).load(value.lanes, mask))
         (self.row + x).store(value, mask, streaming=streaming)

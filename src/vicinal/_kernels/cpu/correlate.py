@@ -10,12 +10,21 @@ from dataclasses import dataclass
 from vicinal._compiler.ir import I64
 from vicinal._compiler.language import Pointer, Value, constant, loop, parameter, scratch, when
 from vicinal._devices import Limits
+from vicinal._kernels.cpu import fixed_point
 from vicinal._kernels.cpu.ring import Ring, ring_arguments
-from vicinal._kernels.cpu.strip import SPILL_BYTES, Strip, Strips, load_block, row_pitch
+from vicinal._kernels.cpu.strip import (
+    SPILL_BYTES,
+    Strip,
+    Strips,
+    is_streamed,
+    load_block,
+    row_pitch,
+)
 from vicinal._kernels.job import Job, Launch, Ports
 from vicinal._kernels.taps import RegisterBlock, Segment, Taps, Weights
 
-_ROWS = 4  # in a register block
+_ROW_VECTORS = 8  # enough totals to hide the latency of a multiply-add
+_MOST_STREAMED_TAPS = 9  # with more, sharing loads between rows gains more than streaming does
 
 
 @dataclass(frozen=True)
@@ -24,8 +33,10 @@ class CorrelateKernel:
     row_pass: Taps | None
     taps: Taps
     lanes: int
+    rows: int  # of a register block
     vectors: int
     in_step: bool  # every vector starts on the same channel
+    streaming: bool
     threads = 1
 
     @property
@@ -35,7 +46,7 @@ class CorrelateKernel:
 
     def write(self) -> None:
         type, lanes = self.taps.type, self.lanes
-        strip = Strip(self.ports, type, lanes)
+        strip = Strip(self.ports, type, lanes, streaming=self.streaming)
         ring = Ring(scratch(type, parameter("ring_at", I64)))
 
         def stage(layer: Value, row: Value, into: Pointer) -> None:
@@ -43,18 +54,19 @@ class CorrelateKernel:
             end = strip.width + parameter("reach", I64)
             strip.stage(row, line, end, layer)
             # The last block overhangs, and stale bits could be slow subnormals.
-            for x in loop(end, end + 2 * self.vectors * lanes, lanes):
+            for x in loop(end, end + _ROW_VECTORS * lanes, lanes):
                 line[x] = constant(0, type, lanes)
             if self.row_pass:
                 self._weigh_row(self.row_pass, line, into, strip.width)
 
-        for top in loop(0, strip.height, _ROWS, name="top"):
+        for top in loop(0, strip.height, self.rows, name="top"):
             ring.advance(top, stage)
-            targets = [strip.target(top + i, type) for i in range(_ROWS)]
-            for x in loop(0, strip.width, self.vectors * lanes, name="x"):
+            targets = [strip.target(top + i, type) for i in range(self.rows)]
+            for x, stop in strip.blocks(top, targets, self.vectors * lanes):
                 for i, vectors in enumerate(self._weigh(ring, x, strip.left + x).rows()):
                     with when(top + i < strip.height):
-                        strip.emit(targets[i], x, vectors)
+                        strip.emit(targets[i], x, vectors, stop)
+        strip.finish()
 
     def _weigh(self, ring: Ring, x: Value, place: Value) -> RegisterBlock:
         def read(start: Segment, i: int) -> list[Value]:
@@ -64,40 +76,61 @@ class CorrelateKernel:
             )
 
         columns = [place + v * (0 if self.in_step else self.lanes) for v in range(self.vectors)]
-        totals = RegisterBlock(self.taps, _ROWS, columns, self.lanes)
+        totals = RegisterBlock(self.taps, self.rows, columns, self.lanes)
         totals.add(read)
         return totals
 
     def _weigh_row(self, taps: Taps, line: Pointer, into: Pointer, width: Value) -> None:
-        count = 2 * self.vectors  # enough totals to hide the latency of a multiply-add
-        for x in loop(0, width, count * self.lanes, name="x"):
+        for x in loop(0, width, _ROW_VECTORS * self.lanes, name="x"):
 
             def read(start: Segment, i: int, x: Value = x) -> list[Value]:
                 pixels = line + x + (start.top + i) * parameter("channels", I64)
-                return load_block(pixels, count, self.lanes)
+                return load_block(pixels, _ROW_VECTORS, self.lanes)
 
-            totals = RegisterBlock(taps, 1, [x] * count, self.lanes)
+            totals = RegisterBlock(taps, 1, [x] * _ROW_VECTORS, self.lanes)
             totals.add(read)
             for v, vector in enumerate(next(totals.rows())):
                 into[x + v * self.lanes] = vector
 
 
+def _block_shape(limits: Limits, in_step: bool) -> tuple[int, int]:
+    """Its rows and vectors.
+
+    Registers hold the totals, a vector of pixels, and a weight for each row; where channels are out
+    of step, a weight for each total.
+    """
+    if not in_step:
+        return 4, limits.vector_registers // 16
+    return 4 if limits.vector_registers > 16 else 3, 4
+
+
 def correlate(job: Job, across: Weights | None, weights: Weights, limits: Limits) -> list[Launch]:
+    job, across, weights = fixed_point.narrowed(job, across, weights) or (job, across, weights)
     taps, row_pass = Taps.of(weights), Taps.of_row_pass(across) if across else None
     layers, height, _, period = weights.values.shape
     type = taps.type
     lanes = limits.vector_bytes // type.itemsize
     in_step = lanes % period == 0
-    # Registers hold rows × vectors totals, a row of pixels, and a weight for each row; where
-    # channels are out of step, a weight for each total.
-    vectors = limits.vector_registers // 8 if in_step else limits.vector_registers // 16
-    kernel = CorrelateKernel(job.ports, row_pass, taps, lanes, vectors, in_step)
+    streaming = (
+        is_streamed(job, lanes, layers * height) and weights.used.size <= _MOST_STREAMED_TAPS
+    )
+    rows, vectors = (1, _ROW_VECTORS) if streaming else _block_shape(limits, in_step)
+    kernel = CorrelateKernel(job.ports, row_pass, taps, lanes, rows, vectors, in_step, streaming)
 
-    block, depth = vectors * lanes, height + _ROWS - 1
+    block, depth = vectors * lanes, height + rows - 1
     cost = weights.used.size + (across.used.size if across else 0)
-    strips = Strips.choose(job, limits, type, block, layers * depth, cost, 0 if across else 4)
-    line = row_pitch(strips.width + job.reach + 2 * block, type)
-    pitch = row_pitch(strips.width + block, type) if across else line
+    strips = Strips.choose(
+        job,
+        limits,
+        type,
+        block,
+        layers * depth,
+        cost,
+        is_separable=bool(across),
+        streaming=streaming,
+    )
+    line = row_pitch(strips.width + job.reach + (_ROW_VECTORS + 1) * lanes, type)
+    pitch = row_pitch(strips.width + _ROW_VECTORS * lanes, type) if across else line
     ring_at = SPILL_BYTES + line * type.itemsize
     arguments = strips.arguments() | taps.arguments(weights, lanes=lanes)
     arguments |= ring_arguments(layers, depth, pitch) | {"ring_at": ring_at}

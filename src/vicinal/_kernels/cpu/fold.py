@@ -30,14 +30,20 @@ from vicinal._compiler.language import (
 from vicinal._devices import Limits
 from vicinal._devices.host import CACHE_LINE
 from vicinal._kernels import recipes
-from vicinal._kernels.cpu.strip import SPILL_BYTES, Strip, Strips, load_block, row_pitch
+from vicinal._kernels.cpu.strip import (
+    SPILL_BYTES,
+    Strip,
+    Strips,
+    is_streamed,
+    load_block,
+    row_pitch,
+)
 from vicinal._kernels.job import Job, Launch, Ports, round_up
 from vicinal._kernels.numbers import sum_type
 from vicinal._kernels.pointwise import Operation, combine
 from vicinal._kernels.ports import record
 from vicinal._kernels.recipes import Footprint, Recipe
 
-_VECTORS = 4  # in a register block
 _TALLEST_PLAIN_SUM = 4
 _CURSOR_LANES = 4
 
@@ -50,6 +56,8 @@ class FoldKernel:
     result: Type
     running: bool
     lanes: int
+    vectors: int  # of a register block
+    streaming: bool
     threads = 1
 
     @property
@@ -57,10 +65,10 @@ class FoldKernel:
         return f"{'running_' * self.running}{self.operation}_{self.ports.label}"
 
     def write(self) -> None:
-        strip = Strip(self.ports, self.cell, self.lanes)
+        strip = Strip(self.ports, self.cell, self.lanes, streaming=self.streaming)
         rings = _Cursors(self.cell)
         rise, inputs, tables = (parameter(name, I64) for name in ("rise", "inputs", "tables"))
-        block = _VECTORS * self.lanes
+        block = self.vectors * self.lanes
         totals = scratch(self.result, parameter("totals_at", I64))
         if self.running:
             for x in loop(0, parameter("strip", I64), self.lanes):
@@ -83,12 +91,13 @@ class FoldKernel:
             else:
                 with when(row >= rise):
                     target = strip.target(row - rise, self.result)
-                    for x in loop(0, strip.width, block):
-                        strip.emit(target, x, self._gather(rings, first, stop, x))
+                    for x, end in strip.blocks(row - rise, [target], block):
+                        strip.emit(target, x, self._gather(rings, first, stop, x), end)
             rings.advance()
+        strip.finish()
 
     def _block(self, pointer: Pointer) -> list[Value]:
-        return load_block(pointer, _VECTORS, self.lanes)
+        return load_block(pointer, self.vectors, self.lanes)
 
     def _gather(self, rings: _Cursors, first: Value, stop: Value, x: Value) -> list[Value]:
         folds = [Variable("fold", vector) for vector in self._block(rings[first] + x)]
@@ -105,7 +114,7 @@ class FoldKernel:
                 totals[x] = (totals + x).load(lanes) + (new + x).load(lanes).cast(self.result)
         with when(row >= 0):
             target = strip.target(row, self.result)
-            for x in loop(0, strip.width, _VECTORS * lanes):
+            for x, _ in strip.blocks(row, [target], self.vectors * lanes):
                 parts = zip(self._block(totals + x), self._block(new + x), strict=True)
                 sums = [total + entering.cast(self.result) for total, entering in parts]
                 for i, leaving in enumerate(self._block(old + x)):
@@ -223,14 +232,15 @@ def fold(
         cell = cell if cell.itemsize < result.itemsize else result
         ends = (recipes.Level((), ((0, 0), (height - 1, 0))),)
         layers = [(same, (*sweeps[: width > 1], ends)) for same, sweeps in layers]
-    kernel = FoldKernel(
-        job.ports, operation, cell, result, running, limits.vector_bytes // cell.itemsize
-    )
-
     tables = _tables(layers, height - 1, job.channels)
-    block = _VECTORS * kernel.lanes
-    rows = sum(table.depth for table in tables)
-    strips = Strips.choose(job, limits, cell, block, rows, footprint.cost)
+    lanes = limits.vector_bytes // cell.itemsize
+    # Eight of the widest would overhang short rows, and eight that widen would spill.
+    vectors = 8 if limits.vector_bytes <= 32 and cell == result else 4
+    block, rows = vectors * lanes, sum(table.depth for table in tables)
+    streaming = is_streamed(job, lanes, rows) and not running
+    kernel = FoldKernel(job.ports, operation, cell, result, running, lanes, vectors, streaming)
+
+    strips = Strips.choose(job, limits, cell, block, rows, footprint.cost, streaming=streaming)
     table_fields, cursor_fields, cells = _lay_out(tables, strips.width + block, cell)
     totals_at = round_up(SPILL_BYTES + cursor_fields[0].nbytes, CACHE_LINE)
     rings_at = round_up(totals_at + running * strips.width * result.itemsize, CACHE_LINE)

@@ -9,6 +9,8 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from vicinal._compiler.ir import I64, Type
 from vicinal._compiler.language import (
     Value,
@@ -24,12 +26,11 @@ from vicinal._compiler.language import (
     when,
 )
 from vicinal._devices import Limits
-from vicinal._kernels.cpu.strip import Strip, Strips
+from vicinal._kernels.cpu.strip import Strip, Strips, is_streamed
 from vicinal._kernels.job import Job, Launch, Ports, Scan, Workspace, ceil_div, round_up
 
 _LEAST_BAND = 1 << 17  # elements
 _LARGEST_BAND = 1 << 27  # some tens of milliseconds, for Ctrl-C
-_CACHED_BYTES = 40 << 20  # about a last-level cache; a larger result would only push its start out
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,7 @@ class IntegralKernel:
                 total.value += (above + band * pitch + x).load(lanes)
             totals[x] = total.value
 
+        alignment = self.streaming * lanes * self.ports.target.itemsize
         first_row, first_column = parameter("first_row", I64), parameter("first_column", I64)
         for row in loop(0, strip.height, name="row"):
             strip.stage(row, line, strip.width)
@@ -103,7 +105,7 @@ class IntegralKernel:
                     carry.value = self._next_carry(carry.value, own)
                 with when(strip.top + row >= first_row):
                     with when((x >= first_column) & (x + lanes <= strip.width)):
-                        target.store(x - first_column, sums, streaming=self.streaming)
+                        target.store(x - first_column, sums, streaming=alignment)
                     with otherwise():
                         wanted = strip.first(strip.width - x) ^ strip.first(first_column - x)
                         target.store(x - first_column, sums, wanted)
@@ -118,18 +120,22 @@ class IntegralKernel:
         return carry + shuffle(sums, sums, last_pixel)  # no carry waits for the shuffle of a sum
 
     def _scan(self, vector: Value) -> Value:
-        """Running sums along a vector, of each channel by itself."""
+        """Running sums along a vector, of each channel by itself (Sklansky 1960).
+
+        Its first steps stay within 128 bits, where x86 shuffles fastest.
+        """
         # LLVM shifts a float +0 in by `vexpand`, which on AMD waits for its register's old value.
         zero = constant(-0.0 if self.type.kind == "f" else 0, self.type, self.lanes)
-        shift = self.channels
-        while shift < self.lanes:
-            vector += shuffle(zero, vector, range(self.lanes - shift, 2 * self.lanes - shift))
-            shift *= 2
+        pixels, channels = np.divmod(np.arange(self.lanes), self.channels)
+        for span in (1 << power for power in range(int(pixels[-1]).bit_length())):
+            before = (pixels // span * span - 1) * self.channels + channels
+            picks = np.where(pixels & span, before, np.arange(self.lanes) + self.lanes)
+            vector += shuffle(vector, zero, picks.tolist())
         return vector
 
 
 def integral(job: Job, type: Type, scan: Scan, limits: Limits) -> list[Launch]:
-    lanes = max(limits.vector_bytes // type.itemsize, 4)
+    lanes = 2 * limits.vector_bytes // type.itemsize  # two registers share the loop's tests
     pitch = round_up(job.width, lanes)
     bands = min(ceil_div(limits.cores, job.planes), ceil_div(job.height * job.width, _LEAST_BAND))
     bands *= ceil_div(job.height * job.width, bands * _LARGEST_BAND)
@@ -142,10 +148,8 @@ def integral(job: Job, type: Type, scan: Scan, limits: Limits) -> list[Launch]:
         "first_row": scan.first_row,
         "first_column": scan.first_column,
     }
-    size = job.planes * job.height * job.width * job.ports.target.itemsize
-    streaming = size > _CACHED_BYTES and not isinstance(job.target.slot, Workspace)
     channels = job.channels * scan.across
-    kernel = IntegralKernel(job.ports, type, lanes, scan.down, channels, streaming)
+    kernel = IntegralKernel(job.ports, type, lanes, scan.down, channels, is_streamed(job, lanes, 1))
     scratch_bytes = (2 * pitch + 5 * lanes) * type.itemsize
 
     def in_turns(kernel: BandTotalsKernel | IntegralKernel, strips: Strips) -> list[Launch]:

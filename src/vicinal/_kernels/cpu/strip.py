@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,26 +13,46 @@ from vicinal._compiler.language import (
     Value,
     clamp,
     constant,
+    fence,
     loop,
+    maximum,
     minimum,
     otherwise,
     parameter,
     scratch,
     select,
+    shuffle,
     task_id,
     when,
 )
 from vicinal._devices import Limits
 from vicinal._devices.host import CACHE_LINE
-from vicinal._kernels.job import Job, Ports, ceil_div, round_up
-from vicinal._kernels.ports import Layer, Target
+from vicinal._kernels.job import Job, Ports, Workspace, ceil_div, round_up
+from vicinal._kernels.ports import Layer, Source, Target
 
 SPILL_BYTES = 2048  # scratch starts with room for one row of a register block
 
 _RING_BYTES = 384 << 10  # leaves room in the smallest L2 caches in use
 _WIDEST_ROW_BYTES = 4096  # so that the rows being worked on stay in L1
+_ROWS_IN_L1 = 8  # of the widest
 _LEAST_TASK = 1 << 17  # in elements read from tables: a few microseconds
 _TASKS_PER_THREAD = 4  # evens out threads that start late or run slowly
+_CACHED_BYTES = 40 << 20  # about a last-level cache; a larger result would only push its start out
+_SHORTEST_STREAM = 8192  # bytes; each end of a streamed row costs about 200 ns
+_TALLEST_STREAM = 32  # rows of a ring, which has to be that wide
+_ROWS_AHEAD = 3
+
+
+def is_streamed(job: Job, lanes: int, rows: int) -> bool:
+    """Whether the result is to bypass the cache, which then need not read each line first."""
+    size = job.ports.target.itemsize
+    return (
+        job.planes * job.height * job.width * size > _CACHED_BYTES
+        and not isinstance(job.target.slot, Workspace)
+        and job.width * size >= _SHORTEST_STREAM
+        and rows <= _TALLEST_STREAM
+        and lanes * size >= 16  # no shorter store can
+    )
 
 
 def row_pitch(elements: int, type: Type) -> int:
@@ -54,15 +74,28 @@ class Strips:
 
     @classmethod
     def choose(
-        cls, job: Job, limits: Limits, cell: Type, block: int, rows: int, cost: int, halos: int = 4
+        cls,
+        job: Job,
+        limits: Limits,
+        cell: Type,
+        block: int,
+        rows: int,
+        cost: int,
+        *,
+        is_separable: bool = False,
+        streaming: bool = False,
     ) -> Strips:
         """For a kernel that keeps `rows` rows, and reads `cost` entries for each output.
 
-        A strip is at least `halos` times as wide as its halo, whose work is done twice.
+        A strip is wide beside its halo, whose work is done twice. A separable window does none
+        there, so under a tall one it is narrow instead, and more of its rows stay in L1. A stream's
+        is the widest, to have fewer ends.
         """
         rise, reach = job.rise, job.reach
-        widest = min(_WIDEST_ROW_BYTES, _RING_BYTES // rows) // cell.itemsize
-        across = ceil_div(job.width, max(widest, halos * reach, block))
+        is_narrow = is_separable and rows > _ROWS_IN_L1
+        row_bytes = 3 * _WIDEST_ROW_BYTES if streaming else _WIDEST_ROW_BYTES // (1 + is_narrow)
+        widest = min(row_bytes, _RING_BYTES // rows) // cell.itemsize
+        across = ceil_div(job.width, max(widest, 0 if is_separable else 4 * reach, block))
         work = job.planes * job.height * job.width * cost
         wanted = min(_TASKS_PER_THREAD * limits.cores, ceil_div(work, _LEAST_TASK))
         needed = min(limits.cores, wanted)
@@ -94,9 +127,17 @@ class Strips:
 class Strip:
     """One task's part of a job, inside the kernel."""
 
-    def __init__(self, ports: Ports, cell: Type, lanes: int, first_task: Index = 0) -> None:
+    def __init__(
+        self,
+        ports: Ports,
+        cell: Type,
+        lanes: int,
+        first_task: Index = 0,
+        *,
+        streaming: bool = False,
+    ) -> None:
         task = task_id() + first_task
-        self._ports, self._cell, self._lanes = ports, cell, lanes
+        self._ports, self._cell, self._lanes, self._streaming = ports, cell, lanes, streaming
         strips, bands = parameter("strips", I64), parameter("bands", I64)
         self.band, self.plane = task // strips % bands, task // strips // bands
         self.left = task % strips * parameter("strip", I64)
@@ -123,8 +164,13 @@ class Strip:
             start = clamp(source.columns.start - self.left, 0, count)
             stop = clamp(source.columns.stop - self.left, start, count)
             whole = stop - (stop - start) % lanes
-            for x in loop(start, whole, lanes):
+            step = max(CACHE_LINE // line.type.itemsize, lanes)
+            lines = stop - (stop - start) % step
+            for x in loop(start, lines, step):
                 (ahead + x).prefetch()
+                for i in range(0, step, lanes):
+                    into[x + i] = source.finish((line + self.left + x + i).load(lanes))
+            for x in loop(lines, whole, lanes):
                 into[x] = source.finish((line + self.left + x).load(lanes))
             with when(whole < stop):
                 rest = (line + self.left + whole).load(lanes, self.first(stop - whole))
@@ -137,17 +183,63 @@ class Strip:
     def target(self, row: Value, result: Type) -> Target:
         return Target(self._ports, self.plane, self.top + row, result)
 
-    def emit(self, target: Target, x: Value, vectors: Sequence[Value]) -> None:
-        """Store neighbouring vectors of an output row, as far as the strip goes."""
-        lanes = self._lanes
-        target.prefetch(self.left + x, len(vectors) * lanes)
-        with when(x + len(vectors) * lanes <= self.width):
-            for i, vector in enumerate(vectors):
-                target.store(self.left + x + i * lanes, vector)
+    def blocks(
+        self, top: Value, targets: Sequence[Target], size: int
+    ) -> Iterator[tuple[Value, Value]]:
+        """Where each block of some output rows starts and stops.
+
+        The rows to be staged next are fetched meanwhile, so that memory and arithmetic overlap.
+        A stream has one row at a time, whose first block is cut short to align the others.
+        """
+        source, below = Source(self._ports, self.plane, self._cell), top + parameter("rise", I64)
+        ahead = [source.row(self.top + below + _ROWS_AHEAD + i) for i in range(len(targets))]
+        skew: Index = 0
+        if self._streaming:
+            (target,) = targets
+            skew = target.misalignment(self.left, CACHE_LINE // target.row.type.itemsize)
+            for end in (self.left, self.left + self.width - size):  # these go through the cache
+                target.prefetch(end, size + CACHE_LINE // target.row.type.itemsize)
+        for x in loop(-skew, self.width, size, name="x"):
+            for row in ahead:
+                for i in range(0, size, CACHE_LINE // row.type.itemsize):
+                    (row + self.left + x + i).prefetch()
+            if self._streaming:
+                yield maximum(x, 0), minimum(x + size, self.width)
+            else:
+                yield x, self.width
+
+    def emit(
+        self, target: Target, x: Value, vectors: Sequence[Value], stop: Value | None = None
+    ) -> None:
+        """Store neighbouring vectors of an output row, as far as `stop` or the strip's end."""
+        lanes, place, stop = self._lanes, self.left + x, self.width if stop is None else stop
+        if not self._streaming:
+            target.prefetch(place, len(vectors) * lanes)
+        with when(x + len(vectors) * lanes <= stop):
+            for i, vector in enumerate(_joined(vectors, target.row.type)):
+                size = min(vector.lanes * target.row.type.itemsize, CACHE_LINE)
+                target.store(place + i * vector.lanes, vector, streaming=size * self._streaming)
         with otherwise():
             spill = scratch(vectors[0].type)
             for i, vector in enumerate(vectors):
                 spill[i * lanes] = vector
-            for done in loop(0, self.width - x, lanes):
-                wanted = self.first(self.width - x - done)
-                target.store(self.left + x + done, (spill + done).load(lanes), wanted)
+            whole = (stop - x) // lanes * lanes  # before AVX-512, masked bytes go one by one
+            for done in loop(0, whole, lanes) if len(vectors) > 1 else ():
+                target.store(place + done, (spill + done).load(lanes))
+            with when(x + whole < stop):
+                target.store(
+                    place + whole, (spill + whole).load(lanes), self.first(stop - x - whole)
+                )
+
+    def finish(self) -> None:
+        if self._streaming:
+            fence()
+
+
+def _joined(vectors: Sequence[Value], stored: Type) -> Sequence[Value]:
+    """Enough to fill a register once narrowed, which LLVM then does in a third of the steps."""
+    register = vectors[0].lanes * vectors[0].type.itemsize
+    while len(vectors) % 2 == 0 and vectors[0].lanes * stored.itemsize < register:
+        pairs = zip(vectors[::2], vectors[1::2], strict=True)
+        vectors = [shuffle(a, b, range(2 * a.lanes)) for a, b in pairs]
+    return vectors
