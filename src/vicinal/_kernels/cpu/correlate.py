@@ -112,7 +112,8 @@ def correlate(job: Job, across: Weights | None, weights: Weights, limits: Limits
     lanes = limits.vector_bytes // type.itemsize
     in_step = lanes % period == 0
     streaming = (
-        is_streamed(job, lanes, layers * height) and weights.used.size <= _MOST_STREAMED_TAPS
+        is_streamed(job, limits, lanes, layers * height)
+        and weights.used.size <= _MOST_STREAMED_TAPS
     )
     rows, vectors = (1, _ROW_VECTORS) if streaming else _block_shape(limits, in_step)
     kernel = CorrelateKernel(job.ports, row_pass, taps, lanes, rows, vectors, in_step, streaming)

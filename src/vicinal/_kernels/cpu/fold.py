@@ -237,7 +237,7 @@ def fold(
     # Eight of the widest would overhang short rows, and eight that widen would spill.
     vectors = 8 if limits.vector_bytes <= 32 and cell == result else 4
     block, rows = vectors * lanes, sum(table.depth for table in tables)
-    streaming = is_streamed(job, lanes, rows) and not running
+    streaming = is_streamed(job, limits, lanes, rows) and not running
     kernel = FoldKernel(job.ports, operation, cell, result, running, lanes, vectors, streaming)
 
     strips = Strips.choose(job, limits, cell, block, rows, footprint.cost, streaming=streaming)

@@ -149,7 +149,8 @@ def integral(job: Job, type: Type, scan: Scan, limits: Limits) -> list[Launch]:
         "first_column": scan.first_column,
     }
     channels = job.channels * scan.across
-    kernel = IntegralKernel(job.ports, type, lanes, scan.down, channels, is_streamed(job, lanes, 1))
+    streaming = is_streamed(job, limits, lanes, 1)
+    kernel = IntegralKernel(job.ports, type, lanes, scan.down, channels, streaming)
     scratch_bytes = (2 * pitch + 5 * lanes) * type.itemsize
 
     def in_turns(kernel: BandTotalsKernel | IntegralKernel, strips: Strips) -> list[Launch]:

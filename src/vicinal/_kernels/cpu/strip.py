@@ -37,17 +37,17 @@ _WIDEST_ROW_BYTES = 4096  # so that the rows being worked on stay in L1
 _ROWS_IN_L1 = 8  # of the widest
 _LEAST_TASK = 1 << 17  # in elements read from tables: a few microseconds
 _TASKS_PER_THREAD = 4  # evens out threads that start late or run slowly
-_CACHED_BYTES = 40 << 20  # about a last-level cache; a larger result would only push its start out
+_CACHED_BYTES = 20 << 20  # of result a thread: hosts with more threads have larger caches
 _SHORTEST_STREAM = 8192  # bytes; each end of a streamed row costs about 200 ns
 _TALLEST_STREAM = 32  # rows of a ring, which has to be that wide
 _ROWS_AHEAD = 3
 
 
-def is_streamed(job: Job, lanes: int, rows: int) -> bool:
+def is_streamed(job: Job, limits: Limits, lanes: int, rows: int) -> bool:
     """Whether the result is to bypass the cache, which then need not read each line first."""
     size = job.ports.target.itemsize
     return (
-        job.planes * job.height * job.width * size > _CACHED_BYTES
+        job.planes * job.height * job.width * size > _CACHED_BYTES * limits.cores
         and not isinstance(job.target.slot, Workspace)
         and job.width * size >= _SHORTEST_STREAM
         and rows <= _TALLEST_STREAM
