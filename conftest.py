@@ -14,7 +14,9 @@ from harness import lacking
 
 import vicinal as vc
 from vicinal._arrays import devices
+from vicinal._compiler.build import build
 from vicinal._devices import find
+from vicinal._plan import recorder
 
 ACCELERATORS = ["opencl", "cuda"]
 
@@ -95,6 +97,15 @@ def install(monkeypatch):
 @pytest.fixture
 def tiny_tiles(monkeypatch):
     surroundings.cut_finely(monkeypatch)
+
+
+@pytest.fixture
+def kernels(monkeypatch):
+    """The descriptions of the kernels that are launched, in order."""
+    seen = []
+    surroundings.forget_plans(monkeypatch)
+    monkeypatch.setattr(recorder, "build", lambda it, device: seen.append(it) or build(it, device))
+    return seen
 
 
 @pytest.fixture

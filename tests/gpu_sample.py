@@ -7,6 +7,7 @@ from cases import Case, pixels
 from checks import assert_same_bits
 
 import vicinal as vc
+from vicinal._kernels.gpu import disks
 
 _rng = np.random.default_rng(0)
 
@@ -34,9 +35,12 @@ SAMPLE = {
     "small box": _case("box_mean", (135, 272), np.float32, (7, 9), "ignore"),
     "large box": _case("box_sum", (40, 70), np.uint8, (35, 70), "wrap"),
     "large box of floats": _case("box_sum", (9, 40), np.float32, (35, 70), "wrap"),
+    "long row": _case("box_sum", (32, 620), np.float32, (1, 33)),
+    "long column": _case("box_sum", (600, 32), np.float32, (33, 1)),
     "small rectangle": _case("erode", (40, 150), np.uint8, (3, 3), "ignore", "region"),
     "disk": _case("dilate", (70, 90), np.float32, vc.disk(7), "constant"),
     "large disk": _case("erode", (40, 70), np.uint8, vc.disk(11), "mirror"),
+    "ring": _case("erode", (20, 70), np.uint8, vc.disk(11) ^ np.pad(vc.disk(3), 8), "mirror"),
     "integral": _case("integral", (37, 300, 2), np.uint8, None),
     "separable": _case("gaussian", (70, 30, 3), np.uint8, (1.5, 4.5)),
     "short separable": _case("gaussian", (9, 140), np.uint8, (1, 1.5)),
@@ -87,6 +91,7 @@ CHECKS = SAMPLE | {"chain": _Chain(), "sums in order": _InOrder()}
 
 if __name__ == "__main__":
     device, *titles = sys.argv[1:]
+    disks._SHORTEST_STRIP = 0
     for title in titles or CHECKS:
         CHECKS[title].check(device)
     print(*(each.description for each in vc.devices()), sep="\n")

@@ -9,6 +9,7 @@ from harness import library
 import vicinal as vc
 from vicinal._devices import Limits, registry
 from vicinal._devices.cpu import Cpu
+from vicinal._kernels.gpu import disks
 
 
 class _Compiler(Cpu):
@@ -38,7 +39,8 @@ def nvrtc():
 @pytest.mark.parametrize(
     "case", [*gpu_sample.SAMPLE.values(), *map(draws.draw, range(600_000, 600_028))]
 )
-def test_it_compiles(install, nvrtc, case):
+def test_it_compiles(install, nvrtc, monkeypatch, case):
+    monkeypatch.setattr(disks, "_SHORTEST_STRIP", 0)
     device = _Compiler(nvrtc)
     getattr(vc, case.name)(case.image, *case.arguments, **case.keywords, device=install(device))
     assert device.launched

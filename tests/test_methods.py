@@ -8,21 +8,10 @@ from cases import BORDERS, Case, pixels
 from checks import assert_same_bits
 
 import vicinal as vc
-from vicinal._compiler.build import build
 from vicinal._devices import find
-from vicinal._filters import eager
 from vicinal._kernels import schedules
 from vicinal._kernels.cpu import strip
-from vicinal._plan import Kept, lower, recorder
-
-
-@pytest.fixture
-def kernels(monkeypatch):
-    """The descriptions of the kernels that are launched, in order."""
-    seen = []
-    monkeypatch.setattr(eager, "_programs", Kept())
-    monkeypatch.setattr(recorder, "build", lambda it, device: seen.append(it) or build(it, device))
-    return seen
+from vicinal._plan import lower
 
 
 def _check(device, name, image, window, *arguments, mode="reflect", cval=0, **keywords):
@@ -270,15 +259,16 @@ def test_narrow_pixels_in_packs_on_cuda(cuda, seed):
     ("filter", "dtype", "size", "mode"),
     [
         (vc.box_sum, "f4", (131, 47), "reflect"),
+        (vc.box_mean, "f4", (112, 34), "wrap"),
         (vc.erode, "i2", (40, 107), "ignore"),
     ],
 )
 def test_long_lines(accelerator, kernels, filter, dtype, size, mode, rng):
-    image = pixels(rng, (300, 333), dtype)
-    result = filter(image, size, mode=mode, device=accelerator)
+    image = pixels(rng, (700, 720), dtype)  # some tiles are near no edge
+    result = filter(vc.to_device(image, accelerator), size, mode=mode)
     if find(accelerator).limits.local_bytes >= 48 << 10:
         assert [type(kernel).__name__ for kernel in kernels] == ["LineKernel"] * 2
-    assert_same_bits(result, filter(image, size, mode=mode, device="cpu"))
+    assert_same_bits(np.asarray(result), filter(image, size, mode=mode, device="cpu"))
 
 
 def test_the_spare_taps_of_a_gaussian_spread_no_nan(device):

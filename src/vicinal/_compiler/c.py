@@ -136,6 +136,8 @@ class _Renderer:
                 self.flush()
                 start, stop, step = (self.use(bound).text for bound in statement.operands)
                 type, i = self.type(statement.counter), self.name(statement.counter)
+                if not statement.may_unroll:
+                    self.write("#pragma unroll 1")
                 self.nested(
                     f"for ({type} {i} = {start}; {i} < {stop}; {i} += {step})", statement.body
                 )

@@ -50,6 +50,7 @@ class Loop:
 
     counter: Instruction
     operands: tuple[Instruction, Instruction, Instruction]
+    may_unroll: bool = True
     body: Block = field(default_factory=list)
 
 

@@ -403,13 +403,19 @@ def _inside(block: ir.Block) -> Iterator[None]:
     tracer.block, tracer.known = outer
 
 
-def loop(start: Index, stop: Index, step: Index = 1, name: str = "i") -> Iterator[Value]:
-    """A loop on the device: Python runs the body once, with the counter as a value."""
+def loop(
+    start: Index, stop: Index, step: Index = 1, name: str = "i", *, is_short: bool = False
+) -> Iterator[Value]:
+    """A loop on the device: Python runs the body once, with the counter as a value.
+
+    A GPU's compiler is asked not to unroll one that `is_short`.
+    """
     bounds = (start, stop, step)
     if not any(isinstance(bound, Value) for bound in bounds):
         bounds = (constant(start, I32), stop, step)
     first, last, stride = _unify(bounds)
-    statement = ir.Loop(Instruction("counter", first.type, name=name), (first, last, stride))
+    counter = Instruction("counter", first.type, name=name)
+    statement = ir.Loop(counter, (first, last, stride), may_unroll=not is_short)
     _tracer.get().block.append(statement)
     with _inside(statement.body):
         yield Value(statement.counter)

@@ -83,9 +83,9 @@ class Source:
         """How many elements a place lies past the start of a pack. GPU buffers start on one."""
         return ((_start("source", self._plane, y) + x.cast(I64)) & (pack - 1)).cast(x.type)
 
-    def column(self, y: Value, x: Value, rows: int) -> Iterator[Pointer]:
+    def column(self, y: Value, x: Value, rows: int, step: int = 1) -> Iterator[Pointer]:
         """Each place from the one above: else a compiler keeps every row's address in registers."""
-        steps = [parameter("source_pitch", I64)] * (rows - 1)
+        steps = [parameter("source_pitch", I64) * step] * (rows - 1)
         return itertools.accumulate(steps, Pointer.__add__, initial=self.row(y) + x)
 
     def finish(self, stored: Value) -> Value:

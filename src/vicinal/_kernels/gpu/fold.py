@@ -2,7 +2,8 @@
 
 Small windows are unrolled. For the rest, the recipe is data: one table grows in place in local
 memory, and each thread gathers from it into registers. A window whose halo does not fit is
-staged piece by piece. Large rectangles arrive here as two lines.
+staged piece by piece. Large rectangles arrive here as two lines. Lines and disks have quicker
+schedules of their own, where those suit.
 """
 
 from __future__ import annotations
@@ -31,7 +32,7 @@ from vicinal._compiler.language import (
 )
 from vicinal._devices import Limits
 from vicinal._kernels import recipes
-from vicinal._kernels.gpu import lines, unrolled
+from vicinal._kernels.gpu import disks, lines, unrolled
 from vicinal._kernels.gpu.direct import Image
 from vicinal._kernels.gpu.tile import PACK, Piece, Tile
 from vicinal._kernels.gpu.tiling import WARP, Tiling, fit, group_size, local_cells
@@ -42,6 +43,7 @@ from vicinal._kernels.ports import record
 from vicinal._kernels.recipes import Footprint, Recipe
 
 _LONGEST_UNROLLED_SIDE = 33
+_LARGEST_NARROW_SQUARE = 21  # a second trip through memory costs narrow pixels little
 _LARGEST_SWEPT_MASK = 27
 _DEAREST_CHORDS = 58  # the cost of a disk of radius 10
 _LARGEST_REGISTER_ONLY = 25  # a larger rectangle's rows are folded once for the whole tile
@@ -58,6 +60,8 @@ def _unrolled_tiling(
     if _has_chords(footprint) and (footprint.shape[0] > 1 or footprint.cost > _DEAREST_CHORDS):
         return None
     if max(footprint.shape) > _LONGEST_UNROLLED_SIDE:
+        return None
+    if type.itemsize < 4 and min(footprint.shape[1:]) > _LARGEST_NARROW_SQUARE:
         return None
     return unrolled.tiling_for(footprint.shape, channels, type, limits)
 
@@ -143,7 +147,7 @@ class FoldKernel:
 
         for piece in loop(0, parameter("piece_count", I32), name="piece"):
             *place, first, stop = record("pieces", piece, 7)
-            tile.stage(Piece(*place), tile.cells)
+            tile.stage_singly(Piece(*place), tile.cells)
             barrier()
             for level in loop(first, stop, name="level"):
                 count, grow, gather, end = record("levels", level, 4)
@@ -214,8 +218,9 @@ def fold(
         return [
             unrolled.launch(operation, job, tiling, footprint.shape, result, (rest,), {}, across)
         ]
-    if line := lines.launch(job, operation, footprint, result, limits):
-        return [line]
+    for schedule in (lines, disks):
+        if launch := schedule.launch(job, operation, footprint, result, limits):
+            return [launch]
 
     # Narrow cells get no more room than 32-bit ones: more groups run at once instead.
     cells = local_cells(limits, register_type(result)) - WARP * _GROWN

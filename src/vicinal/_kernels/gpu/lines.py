@@ -2,7 +2,8 @@
 
 Where the order does not matter, they share the middle of their windows. It folds that once, and
 adds the suffixes before it and the prefixes after, as van Herk (1992) and Gil and Werman (1993) do.
-Floats are summed by their recipe, with each table grown along the line.
+Floats are summed by their recipe. One of its tables is grown along the line, and the others'
+entries are made in registers.
 """
 
 from __future__ import annotations
@@ -10,6 +11,7 @@ from __future__ import annotations
 import functools
 import itertools
 import operator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from vicinal._compiler.ir import I32, Type
@@ -17,6 +19,7 @@ from vicinal._compiler.language import (
     Pointer,
     Value,
     Variable,
+    assign,
     barrier,
     constant,
     loop,
@@ -29,14 +32,14 @@ from vicinal._devices import Limits
 from vicinal._kernels import recipes
 from vicinal._kernels.gpu.tile import Piece, Tile
 from vicinal._kernels.gpu.tiling import WARP, Tiling, coarse, group_size, local_cells
-from vicinal._kernels.job import Job, Launch, Ports
+from vicinal._kernels.job import Job, Launch, Ports, round_up
 from vicinal._kernels.numbers import register_type
 from vicinal._kernels.pointwise import Operation, combine
 from vicinal._kernels.recipes import Footprint
 
 _SPANS = 32, 16  # outputs of a thread
-_GROWN = 8  # entries that a thread grows between two barriers
 _RUNS = tuple(recipes.RADIX**level for level in range(4))  # of a sum's tables
+_STORED_RUN = 16  # the one table in local memory, whose speed is the limit
 
 
 @dataclass(frozen=True)
@@ -58,10 +61,10 @@ class LineKernel:
     def write(self) -> None:
         tiling, span = self.tiling, self.tiling.rows * self.tiling.columns
         step, apart = (tiling.pitch, 1) if self.is_down else (1, tiling.pitch)
-        tile = Tile(self.ports, tiling, register_type(self.result), slack=_GROWN * step)
+        tile = Tile(self.ports, tiling, register_type(self.result))
         rise, reach = parameter("rise", I32), parameter("reach", I32)
         columns = tiling.width if self.is_down else tiling.width + reach
-        tile.stage(Piece(0, 0, 0, tiling.height + rise, columns), tile.cells)
+        tile.stage_singly(Piece(0, 0, 0, tiling.height + rise, columns), tile.cells)
         barrier()
         # Neighbouring threads take neighbouring lines, which lie in different banks.
         line = named("line", tile.cells + tile.x * apart)
@@ -83,28 +86,33 @@ class LineKernel:
 
     def _sum(self, line: Pointer, own: Pointer, step: int, span: int, warp: Value) -> list[Value]:
         totals = [Variable("total", constant(-0.0, self.result)) for _ in range(span)]
-        for level, run in enumerate(_RUNS):
-            count, start, stop = (
-                parameter(f"{name}{level}", I32) for name in ("count", "start", "stop")
-            )
-            if level:
-                self._grow(line, step, _RUNS[level - 1], count, warp)
-            for tap in loop(start, stop, run, name="tap"):
-                for i, total in enumerate(totals):
-                    total.value += (own + tap * step)[i * step]
+        for run in _RUNS:
+            if run == _STORED_RUN:
+                self._grow(line, step, warp)
+            stored = _STORED_RUN if run >= _STORED_RUN else 1
+            start, stop = (parameter(f"{name}{run}", I32) for name in ("start", "stop"))
+            # What a tap reads past the next one's start stays in registers.
+            kept = span - run if run == _STORED_RUN else 0
+            with when(start < stop):
+                first = _sums(own + start * step, step, stored, run)
+                window = [Variable("entry", first(i)) for i in range(kept)]
+                for tap in loop(start, stop, run, name="tap", is_short=True):
+                    entry = _sums(own + tap * step, step, stored, run)
+                    entries = [each.value for each in window] + [*map(entry, range(kept, span))]
+                    assign(totals, [t.value + e for t, e in zip(totals, entries, strict=True)])
+                    assign(window, entries[span - kept :])
         return [total.value for total in totals]
 
-    def _grow(self, line: Pointer, step: int, run: int, count: Value, warp: Value) -> None:
+    def _grow(self, line: Pointer, step: int, warp: Value) -> None:
         """In place: entries read only later ones, so a round needs just one barrier."""
-        for start in loop(0, count, self.tiling.down * _GROWN, name="round"):
-            first = start + warp * _GROWN
-            entries = named("entries", line + minimum(first, count) * step)
-            read = functools.cache(lambda i, entries=entries: entries[i * step])
-            parts = ([read(i + j * run) for j in range(recipes.RADIX)] for i in range(_GROWN))
-            grown = [functools.reduce(operator.add, each) for each in parts]
+        count = parameter("entry_count", I32)
+        for start in loop(0, count, self.tiling.down * _STORED_RUN, name="round"):
+            first = start + warp * _STORED_RUN
+            entries = named("entries", line + minimum(first, count - _STORED_RUN) * step)
+            grown = [*map(_sums(entries, step, 1, _STORED_RUN), range(_STORED_RUN))]
             barrier()
-            for i, entry in enumerate(grown):
-                with when(first + i < count):
+            with when(first < count):
+                for i, entry in enumerate(grown):
                     entries[i * step] = entry
         barrier()
 
@@ -120,16 +128,25 @@ class LineKernel:
         return [first, *map(fold, others, prefixes)]
 
 
-def _tables(length: int, staged: int) -> dict[str, int]:
-    """For each table of a sum: how many entries it has, and which of them are gathered."""
-    arguments: dict[str, int] = {}
-    for index, (run, level) in enumerate(itertools.zip_longest(_RUNS, recipes.line("sum", length))):
+def _sums(cells: Pointer, step: int, stored: int, run: int) -> Callable[[int], Value]:
+    """The sum of `run` pixels at each position, from cells that each hold that of `stored`."""
+    if run == stored:
+        return functools.cache(lambda i: cells[i * step])
+    shorter = run // recipes.RADIX
+    part = _sums(cells, step, stored, shorter)
+    return functools.cache(
+        lambda i: functools.reduce(operator.add, map(part, range(i, i + run, shorter)))
+    )
+
+
+def _taps(length: int, outputs: int) -> dict[str, int]:
+    """Where a sum's runs of each length start and stop, and how many of them are stored."""
+    recipe = recipes.line("sum", length)
+    is_stored = _STORED_RUN in _RUNS[: len(recipe)]
+    arguments = {"entry_count": round_up(outputs + length - _STORED_RUN, _STORED_RUN) * is_stored}
+    for run, level in itertools.zip_longest(_RUNS, recipe):
         taps = [x for _, x in level.gather] if level else []
-        arguments |= {
-            f"count{index}": staged - run + 1 if level else 0,
-            f"start{index}": min(taps, default=0),
-            f"stop{index}": max(taps, default=-1) + 1,
-        }
+        arguments |= {f"start{run}": min(taps, default=0), f"stop{run}": max(taps, default=-1) + 1}
     return arguments
 
 
@@ -142,16 +159,17 @@ def launch(
     is_across = footprint.shape == (1, 1, length) and job.channels == 1 and job.height >= WARP // 2
     if footprint.mask is not None or warps < 2 or not (is_down or is_across):
         return None
-    room = local_cells(limits, register_type(result)) // (WARP + 1) - _GROWN
-    span = next((n for n in _SPANS if n <= length <= room - warps * n + 1), None)
+    # A tile is one short of whole stored runs: the table grows by those, and a row's pitch is odd.
+    room = local_cells(limits, register_type(result)) // (WARP + 1) // _STORED_RUN * _STORED_RUN
+    span = next((n for n in _SPANS if n <= length <= room - warps * n), None)
     if span is None:
         return None
-    longest = min(warps * span + coarse(length - 1), room)
+    longest = min(warps * span + coarse(length), room) - 1
     if is_down:
         tiling = Tiling(WARP, warps, 1, span, WARP + 1, longest)
     else:
-        tiling = Tiling(WARP, warps, warps * span // WARP, WARP // warps, longest | 1, WARP)
-    arguments = job.arguments() | _tables(length, warps * span + length - 1)
+        tiling = Tiling(WARP, warps, warps * span // WARP, WARP // warps, longest, WARP)
+    arguments = job.arguments() | _taps(length, warps * span)
     return Launch(
         LineKernel(job.ports, operation, result, tiling, is_down), tiling.grid(job), arguments
     )

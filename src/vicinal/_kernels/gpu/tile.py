@@ -25,12 +25,13 @@ from vicinal._compiler.language import (
     thread_id,
     when,
 )
-from vicinal._kernels.gpu.tiling import Tiling
+from vicinal._kernels.gpu.tiling import WARP, Tiling
 from vicinal._kernels.job import Job, Planes, Ports, ceil_div
 from vicinal._kernels.ports import Layer, Results, Target
 
 PACK = 4  # elements in a packed access
 _PACKS_IN_FLIGHT = 5  # by each thread, to cover the latency of memory
+_PIXELS_IN_FLIGHT = 24
 _RUN = 8  # threads that load neighbouring packs
 
 
@@ -65,14 +66,26 @@ def has_packed_stores(job: Job, pack: int = PACK) -> bool:
     return job.width % pack == 0 and all(planes.is_aligned(pack) for planes in stacks)
 
 
+def _even_share(count: int, most: int) -> int:
+    """Of the fewest rounds that take `count` things, at `most` so many in each."""
+    return ceil_div(count, ceil_div(count, most))
+
+
 class Tile:
     def __init__(
-        self, ports: Ports, tiling: Tiling, cell: Type, slack: int = 0, is_layered: bool = True
+        self,
+        ports: Ports,
+        tiling: Tiling,
+        cell: Type,
+        slack: int = 0,
+        is_layered: bool = True,
+        height: Value | None = None,
     ) -> None:
+        """A group that walks down more rows than its tiling has gives their number as `height`."""
         self._ports, self._tiling, self._cell, self._is_layered = ports, tiling, cell, is_layered
         self.cells = local("tile", cell, tiling.pitch * tiling.depth + slack)
         self.left = named("left", group_id(0) * tiling.width)
-        self.top = named("top", group_id(1) * tiling.height)
+        self.top = named("top", group_id(1) * (tiling.height if height is None else height))
         self.plane = named("plane", group_id(2))
         self.x = named("x", thread_id() & (tiling.across - 1))
         self.y = named("y", thread_id() >> (tiling.across.bit_length() - 1))
@@ -91,8 +104,7 @@ class Tile:
         run, across = min(_RUN, tiling.threads), tiling.threads // down
         lane = named("lane", thread_id() % run + thread_id() // (run * down) * run)
         widest = piece.columns if isinstance(piece.columns, int) else tiling.pitch
-        packs = ceil_div(max(widest - 1, 1), PACK * across)
-        slots = ceil_div(packs, ceil_div(packs, _PACKS_IN_FLIGHT))
+        slots = _even_share(ceil_div(max(widest - 1, 1), PACK * across), _PACKS_IN_FLIGHT)
         batch = min(_PACKS_IN_FLIGHT // slots, ceil_div(tiling.depth, down))
         # The positions that packs may cover, from the corner of the piece.
         low = clamp(source.columns.start - left, 1 - PACK, columns)
@@ -139,6 +151,34 @@ class Tile:
                 row.cells[x] = select(
                     outside | row.outside, source.fill, source.finish(row.line[place])
                 )
+
+    def stage_singly(self, piece: Piece, into: Pointer) -> None:
+        """`stage` in far fewer instructions away from the edges, but in more registers."""
+        tiling, source = self._tiling, self._layer(piece.layer)
+        across = min(WARP, tiling.threads)
+        down = tiling.threads // across
+        slots = _even_share(ceil_div(max(tiling.pitch - 1, 1), across), _PIXELS_IN_FLIGHT)
+        batch = _even_share(ceil_div(tiling.depth, down), _PIXELS_IN_FLIGHT // slots)
+        high, wide = batch * down, slots * across  # of what a group loads at once
+        top, left = self.top + piece.top, self.left + piece.left
+        rows, columns = (constant(0, I32) + count for count in (piece.rows, piece.columns))
+
+        def copy(y: Value, x: Value) -> None:
+            lines = enumerate(source.column(top + y, left + x, batch, down))
+            loaded = {(i * down, j): line[j] for i, line in lines for j in range(0, wide, across)}
+            cells = named("cells", into + (y * tiling.pitch + x))
+            for (i, j), stored in loaded.items():
+                value = source.finish(stored)
+                with when((rows - y > i) & (columns - x > j)):
+                    cells[i * tiling.pitch + j] = value
+
+        covered = ((n + (step - 1)) // step * step for n, step in ((rows, high), (columns, wide)))
+        with when(source.holds(top, left, *covered)):
+            for y in loop(thread_id() // across, rows, high, name="row", is_short=True):
+                for x in loop(thread_id() % across, columns, wide, name="x", is_short=True):
+                    copy(y, x)
+        with otherwise():
+            self.stage(piece, into)
 
     def stage_packed(self, layer: int, columns: int, into: Pointer, shift: int) -> None:
         """`stage` for the tile's own halo, where `shift` aligns it with the source's packs."""

@@ -1,0 +1,148 @@
+"""Minima and maxima over disks and their kin on the GPU: diamonds, octagons, ellipses, crosses.
+
+Such a footprint has one chord to a row, and they widen evenly from both ends to its middle. A
+thread walks down a column, with every output that the window overlaps in a register. Along each
+input row it widens one fold, which passes through all the chords, and each goes to the two outputs
+that have it. So the cost follows the footprint's sides, and no halo above or below is held.
+"""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+
+from vicinal._compiler.ir import I32, Type
+from vicinal._compiler.language import (
+    Pointer,
+    Variable,
+    assign,
+    barrier,
+    constant,
+    loop,
+    minimum,
+    named,
+    parameter,
+    share_registers,
+    when,
+)
+from vicinal._devices import Limits
+from vicinal._kernels.gpu.tile import Piece, Tile
+from vicinal._kernels.gpu.tiling import Tiling, coarse, group_size, local_cells
+from vicinal._kernels.job import Job, Launch, Ports, ceil_div, round_up
+from vicinal._kernels.numbers import register_type
+from vicinal._kernels.pointwise import Operation, combine, identity
+from vicinal._kernels.ports import Target
+from vicinal._kernels.recipes import Footprint, Mask
+
+_THREADS = 128
+_ROWS = 8  # that a thread takes at once
+_STAGED_ROWS = 32
+_REGISTERS = 1 << 16  # of a compute unit
+_SPARE_REGISTERS = 90  # that a thread needs beside its outputs
+_GRAIN = 16  # of heights, so that similar footprints share a kernel
+_FLATTEST = 2  # width over height; tables serve long chords better
+_SHORTEST_STRIP, _LONGEST_STRIP = 1, 16  # in lags, the rows that are read before the first output
+
+
+@dataclass(frozen=True)
+class DiskKernel:
+    ports: Ports
+    operation: Operation
+    result: Type
+    tiling: Tiling
+    height: int  # of the footprint, with as many empty rows above it as below
+    groups: int
+
+    @property
+    def name(self) -> str:
+        return f"{self.operation}_of_disk_{self.ports.label}"
+
+    @property
+    def threads(self) -> int:
+        return self.tiling.threads
+
+    def write(self) -> None:
+        share_registers(self.groups)
+        tiling, strip, lag = self.tiling, parameter("strip", I32), parameter("lag", I32)
+        tile = Tile(self.ports, tiling, register_type(self.result), height=strip)
+        count = named("count", minimum(strip, parameter("height", I32) - tile.top))
+        x, columns = tile.left + tile.x, tiling.width + parameter("reach", I32)
+        outputs = self._identities("output", self.height - 1 + tiling.rows)
+        for first in loop(0, count + lag, tiling.depth, name="first"):
+            tile.stage(Piece(0, first, 0, tiling.depth, columns), tile.cells)
+            barrier()
+            for row in loop(0, minimum(count + lag - first, tiling.depth), tiling.rows, name="row"):
+                self._take(named("pixels", tile.cells + (row * tiling.pitch + tile.x)), outputs)
+                y = named("y", first + row - lag)
+                target = Target(self.ports, tile.plane, tile.top + y, self.result).moved(0, x)
+                for i, output in enumerate(outputs[: tiling.rows]):
+                    with when((y >= -i) & (y + i < count) & (x < parameter("width", I32))):
+                        target.store_packed(0, [output.value])
+                    target = target.moved(1)
+                later = outputs[tiling.rows :] + self._identities("fresh", tiling.rows)
+                assign(outputs, [output.value for output in later])
+            barrier()
+
+    def _identities(self, name: str, count: int) -> list[Variable]:
+        start = constant(identity(self.operation, self.result), register_type(self.result))
+        return [Variable(name, start) for _ in range(count)]
+
+    def _take(self, pixels: Pointer, outputs: list[Variable]) -> None:
+        """Fold a few input rows into the outputs, of which the topmost are then complete."""
+        fold, tiling = functools.partial(combine, self.operation), self.tiling
+        chords = self._identities("chord", tiling.rows)
+        reach, channels = parameter("reach", I32), parameter("channels", I32)
+        for level in range(ceil_div(self.height, 2)):
+            start, stop = (parameter(f"edge{level + i}", I32) for i in (0, 1))
+            for x in loop(start, stop, channels, name="x", is_short=True):
+                left, right = pixels + (reach - x), pixels + x
+                for y, chord in enumerate(chords):
+                    ends = left[y * tiling.pitch], right[y * tiling.pitch]
+                    chord.value = functools.reduce(fold, ends, chord.value)
+            for y, chord in enumerate(chords):
+                for row in sorted({level, self.height - 1 - level}):
+                    outputs[y + row].value = fold(outputs[y + row].value, chord.value)
+
+
+def _edges(mask: Mask) -> list[int] | None:
+    """The column past each chord of the upper half, if the mask is of this kind."""
+    height, width = mask.shape
+    edges = (width + np.count_nonzero(mask, axis=1)[: ceil_div(height, 2)]) // 2
+    right = np.arange(width) < np.r_[edges, edges[: height // 2][::-1]][:, None]
+    is_disk = np.array_equal(mask, right & right[:, ::-1]) and (np.diff(edges) >= 0).all()
+    return edges.tolist() if is_disk else None
+
+
+def _strip(height: int, columns: int, slots: int, lag: int) -> int:
+    """The rows of each group, so that `columns` of them fill a device's `slots` in whole waves."""
+    waves = ceil_div(columns * height, slots * _LONGEST_STRIP * lag)
+    return ceil_div(height, max(waves * slots // columns, 1))
+
+
+def launch(
+    job: Job, operation: Operation, footprint: Footprint, result: Type, limits: Limits
+) -> Launch | None:
+    """If the footprint is of this kind, the device has room for it, and the image is large."""
+    (layers, height, width), cell = footprint.shape, register_type(result)
+    if footprint.mask is None or layers > 1 or width > _FLATTEST * height or job.ports.is_long:
+        return None
+    padding = ceil_div(round_up(height - 1, _GRAIN) - (height - 1), 2)
+    padded, lag = height + 2 * padding, height - 1 + padding
+    groups = _REGISTERS // (_THREADS * (padded * cell.itemsize // 4 + _SPARE_REGISTERS))
+    threads = min(_THREADS, group_size(limits))
+    pitch = (threads + coarse(job.reach)) | 1
+    depth = min(_STAGED_ROWS, local_cells(limits, cell) // pitch // _ROWS * _ROWS)
+    if groups < 2 or not (depth and lag) or not (edges := _edges(footprint.mask[0])):
+        return None
+    across = ceil_div(job.width, threads)
+    strip = _strip(job.height, across * job.planes, groups * limits.cores, lag)
+    if strip < _SHORTEST_STRIP * lag:
+        return None
+    edges = [width // 2] * (padding + 1) + edges
+    arguments = job.arguments() | {"strip": strip, "lag": lag}
+    arguments |= {f"edge{level}": edge * job.channels for level, edge in enumerate(edges)}
+    tiling = Tiling(threads, 1, 1, _ROWS, pitch, depth)
+    kernel = DiskKernel(job.ports, operation, result, tiling, padded, groups)
+    return Launch(kernel, (across, ceil_div(job.height, strip), job.planes), arguments)
