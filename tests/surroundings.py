@@ -7,7 +7,7 @@ import guards
 from vicinal._devices import find
 from vicinal._filters import eager
 from vicinal._kernels import schedules
-from vicinal._kernels.cpu import integral, strip
+from vicinal._kernels.cpu import fold, integral, strip
 from vicinal._lazy import evaluation
 from vicinal._plan import Kept, signals, tiles
 
@@ -21,6 +21,7 @@ _FINEST = [
     (strip, "_WIDEST_ROW_BYTES", 64),
     (strip, "_CACHED_BYTES", 0),
     (strip, "_SHORTEST_STREAM", 0),
+    (fold, "_LARGEST_CACHED_RING", 4096),
     (signals, "_ROW", 4),
     (signals, "_HALOS_PER_ROW", 1),
     (signals, "_ENOUGH_ROWS", 4),

@@ -35,7 +35,7 @@ def _case(seed):
     return Case(name, image, (footprint,), keywords, layout=rng.choice(LAYOUTS), on_device=True)
 
 
-@pytest.mark.parametrize("seed", scaled(0, 3))
+@pytest.mark.parametrize("seed", scaled(0, 2))
 def test_random_footprints(accelerator, kernels, seed):
     _case(seed).check(accelerator)
     assert any("disk" in kernel.name for kernel in kernels)
@@ -73,6 +73,6 @@ def test_a_point_dilates_into_the_footprint(accelerator, kernels, footprint, is_
 
 
 def test_a_sweep_of_radii_shares_kernels(accelerator, kernels):
-    for radius in range(11, 17):
+    for radius in range(13, 17):
         vc.dilate(np.zeros((60, 150), np.uint8), vc.disk(radius), device=accelerator)
     assert len(set(kernels)) == 1

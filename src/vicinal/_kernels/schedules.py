@@ -51,7 +51,7 @@ class Schedules(NamedTuple):
     separates_at_once: AtOnce
     add_terms: Callable[[Job, Terms, Limits], list[Launch]]
     fold: Callable[[Job, Operation, Footprint, Type, Type, Limits], list[Launch]]
-    folds_at_once: AtOnce
+    folds_at_once: Callable[[Operation, tuple[int, ...], int, int, Type, Limits], bool]
     integral: Callable[[Job, Type, Scan, Limits], list[Launch]]
     rank: Callable[[Job, Footprint, Selection, Limits], list[Launch]]
     word: Type  # that masks are packed into
@@ -85,7 +85,7 @@ _CPU = Schedules(
     fits_ring,
     cpu_terms.add_terms,
     cpu_fold.fold,
-    fits_ring,
+    cpu_fold.folds_at_once,
     cpu_integral.integral,
     cpu_rank.rank,
     cpu_packing.WORD,

@@ -67,7 +67,8 @@ class _Lowering:
 
     def _rectangle(self, node: Fold) -> Node:
         (image,), window = node.inputs, node.window
-        if len(window.axes) == 1 or self._fits(node, schedules_for(self.limits).folds_at_once):
+        at_once = functools.partial(schedules_for(self.limits).folds_at_once, node.operation)
+        if len(window.axes) == 1 or self._fits(node, at_once):
             return node
         rest, line = window.along(window.axes[1:]), window.along(window.axes[:1])
         dtype, fill = node.dtype, node.fill

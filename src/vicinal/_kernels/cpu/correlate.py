@@ -127,7 +127,7 @@ def correlate(job: Job, across: Weights | None, weights: Weights, limits: Limits
         block,
         layers * depth,
         cost,
-        is_separable=bool(across),
+        halos=0 if across else 4,
         streaming=streaming,
     )
     line = row_pitch(strips.width + job.reach + (_ROW_VECTORS + 1) * lanes, type)

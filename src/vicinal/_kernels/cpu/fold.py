@@ -30,6 +30,7 @@ from vicinal._compiler.language import (
 from vicinal._devices import Limits
 from vicinal._devices.host import CACHE_LINE
 from vicinal._kernels import recipes
+from vicinal._kernels.cpu.ring import fits_ring, ring_bytes
 from vicinal._kernels.cpu.strip import (
     SPILL_BYTES,
     Strip,
@@ -45,6 +46,7 @@ from vicinal._kernels.ports import record
 from vicinal._kernels.recipes import Footprint, Recipe
 
 _TALLEST_PLAIN_SUM = 4
+_LARGEST_CACHED_RING = 512 << 10  # bytes; past this, a pass for each axis is quicker
 _CURSOR_LANES = 4
 
 
@@ -219,12 +221,30 @@ def _lay_out(tables: list[_Table], width: int, cell: Type) -> tuple[np.ndarray, 
     return np.array(fields, np.int64), np.array(cursors, np.int64).T, int(ends[-1])
 
 
+def _is_running(operation: Operation, result: Type, height: int) -> bool:
+    return operation == "sum" and result.kind != "f" and height > _TALLEST_PLAIN_SUM
+
+
+def folds_at_once(
+    operation: Operation,
+    window: tuple[int, ...],
+    height: int,
+    channels: int,
+    type: Type,
+    limits: Limits,
+) -> bool:
+    """A running sum reads just two rows of its ring. Other rings have to stay in the cache."""
+    is_cached = ring_bytes(window, channels, type) <= _LARGEST_CACHED_RING
+    fits = fits_ring(window, height, channels, type, limits)
+    return fits and (is_cached or _is_running(operation, type, window[0]))
+
+
 def fold(
     job: Job, operation: Operation, footprint: Footprint, type: Type, result: Type, limits: Limits
 ) -> list[Launch]:
     """`type` is that of the loaded pixels, and `result` is wide enough for their fold."""
     _, height, width = footprint.shape
-    running = operation == "sum" and result.kind != "f" and height > _TALLEST_PLAIN_SUM
+    running = _is_running(operation, result, height)
     cell = result
     layers = [(same, recipes.sweeps(operation, layer)) for same, layer in footprint.layers()]
     if running:
@@ -240,7 +260,10 @@ def fold(
     streaming = is_streamed(job, limits, lanes, rows) and not running
     kernel = FoldKernel(job.ports, operation, cell, result, running, lanes, vectors, streaming)
 
-    strips = Strips.choose(job, limits, cell, block, rows, footprint.cost, streaming=streaming)
+    halos = 4 if footprint.mask is None else 2  # a mask's chords, most of its work, skip the halo
+    strips = Strips.choose(
+        job, limits, cell, block, rows, footprint.cost, halos=halos, streaming=streaming
+    )
     table_fields, cursor_fields, cells = _lay_out(tables, strips.width + block, cell)
     totals_at = round_up(SPILL_BYTES + cursor_fields[0].nbytes, CACHE_LINE)
     rings_at = round_up(totals_at + running * strips.width * result.itemsize, CACHE_LINE)

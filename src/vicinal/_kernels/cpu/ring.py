@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -49,10 +50,13 @@ def ring_arguments(layers: int, depth: int, pitch: int) -> dict[str, Any]:
     return {"layers": layers, "depth": depth, "row_starts": np.tile(rows * pitch, 2)}
 
 
+def ring_bytes(window: tuple[int, ...], channels: int, type: Type) -> int:
+    """In a strip that is four halos wide."""
+    return 4 * math.prod(window) * channels * type.itemsize
+
+
 def fits_ring(
     window: tuple[int, ...], height: int, channels: int, type: Type, limits: Limits
 ) -> bool:
     """Whether one pass suits a window: its ring is neither vast nor mostly repeated margins."""
-    rows, columns = window
-    ring = rows * 4 * columns * channels * type.itemsize
-    return rows <= max(2 * height, 64) and ring <= _LARGEST_RING
+    return window[0] <= max(2 * height, 64) and ring_bytes(window, channels, type) <= _LARGEST_RING

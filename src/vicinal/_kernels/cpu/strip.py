@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from vicinal._compiler.ir import I32, I64, Type
@@ -37,6 +38,7 @@ _WIDEST_ROW_BYTES = 4096  # so that the rows being worked on stay in L1
 _ROWS_IN_L1 = 8  # of the widest
 _LEAST_TASK = 1 << 17  # in elements read from tables: a few microseconds
 _TASKS_PER_THREAD = 4  # evens out threads that start late or run slowly
+_WORTH_EVENING = 0.85
 _CACHED_BYTES = 20 << 20  # of result a thread: hosts with more threads have larger caches
 _SHORTEST_STREAM = 8192  # bytes; each end of a streamed row costs about 200 ns
 _TALLEST_STREAM = 32  # rows of a ring, which has to be that wide
@@ -82,20 +84,20 @@ class Strips:
         rows: int,
         cost: int,
         *,
-        is_separable: bool = False,
+        halos: int = 4,
         streaming: bool = False,
     ) -> Strips:
         """For a kernel that keeps `rows` rows, and reads `cost` entries for each output.
 
-        A strip is wide beside its halo, whose work is done twice. A separable window does none
-        there, so under a tall one it is narrow instead, and more of its rows stay in L1. A stream's
-        is the widest, to have fewer ends.
+        A strip is at least so many `halos` wide, since their work is done twice. A window that does
+        none there asks for 0: under a tall one the strip is then narrow, and more of its rows stay
+        in L1. A stream's is the widest, to have fewer ends.
         """
         rise, reach = job.rise, job.reach
-        is_narrow = is_separable and rows > _ROWS_IN_L1
+        is_narrow = not halos and rows > _ROWS_IN_L1
         row_bytes = 3 * _WIDEST_ROW_BYTES if streaming else _WIDEST_ROW_BYTES // (1 + is_narrow)
         widest = min(row_bytes, _RING_BYTES // rows) // cell.itemsize
-        across = ceil_div(job.width, max(widest, 0 if is_separable else 4 * reach, block))
+        across = ceil_div(job.width, max(widest, halos * reach, block))
         work = job.planes * job.height * job.width * cost
         wanted = min(_TASKS_PER_THREAD * limits.cores, ceil_div(work, _LEAST_TASK))
         needed = min(limits.cores, wanted)
@@ -105,7 +107,20 @@ class Strips:
             down = min(ceil_div(needed, across * job.planes), max(job.height // (rise // 4 + 1), 1))
             across = max(across, ceil_div(needed, down * job.planes))
         width = round_up(ceil_div(job.width, across), block)
-        return cls(job, width, ceil_div(job.height, down))
+        return cls(job, width, ceil_div(job.height, down))._evened(limits.cores)
+
+    def _evened(self, threads: int) -> Strips:
+        """With other bands, if most threads would otherwise idle through a last round of tasks."""
+        across, down, planes = self.grid
+        if not threads < across * down * planes < _TASKS_PER_THREAD * threads:
+            return self
+
+        def duration(strips: Strips) -> int:
+            return ceil_div(math.prod(strips.grid), threads) * (strips.height + self.job.rise)
+
+        heights = (ceil_div(self.job.height, bands) for bands in range(1, 2 * down + 1))
+        best = min((replace(self, height=height) for height in heights), key=duration)
+        return best if duration(best) < _WORTH_EVENING * duration(self) else self
 
     @classmethod
     def of_about(cls, job: Job, width: int, height: int, block: int = 1) -> Strips:

@@ -41,7 +41,7 @@ _ROWS = 8  # that a thread takes at once
 _STAGED_ROWS = 32
 _REGISTERS = 1 << 16  # of a compute unit
 _SPARE_REGISTERS = 90  # that a thread needs beside its outputs
-_GRAIN = 16  # of heights, so that similar footprints share a kernel
+_GRAIN = 8  # of heights, so that similar footprints share a kernel
 _FLATTEST = 2  # width over height; tables serve long chords better
 _SHORTEST_STRIP, _LONGEST_STRIP = 1, 16  # in lags, the rows that are read before the first output
 

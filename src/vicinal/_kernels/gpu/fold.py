@@ -67,7 +67,12 @@ def _unrolled_tiling(
 
 
 def folds_at_once(
-    window: tuple[int, ...], height: int, channels: int, type: Type, limits: Limits
+    operation: Operation,
+    window: tuple[int, ...],
+    height: int,
+    channels: int,
+    type: Type,
+    limits: Limits,
 ) -> bool:
     return _unrolled_tiling(Footprint((1, *window)), channels, type, limits) is not None
 
@@ -197,7 +202,7 @@ def _shapes(threads: int, most: int) -> Iterator[Tiling]:
 
 def _overhead(tiling: Tiling) -> float:
     """Few outputs cannot pay for a thread's set-up, and short rows waste memory transactions."""
-    return 4 / (tiling.rows * tiling.columns) + 2 * (WARP / min(tiling.across, WARP) - 1)
+    return 4 / (tiling.rows * tiling.columns) + (WARP / min(tiling.across, WARP) - 1) / 2
 
 
 def fold(

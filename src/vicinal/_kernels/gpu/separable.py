@@ -51,7 +51,7 @@ class SeparableKernel:
         tiling, type = self.tiling, self.row_pass.type
         tile = Tile(self.ports, tiling, type)
         rows = tiling.height + parameter("rise", I32)
-        tile.stage_singly(Piece(0, 0, 0, rows, tiling.width + parameter("reach", I32)), tile.cells)
+        tile.stage(Piece(0, 0, 0, rows, tiling.width + parameter("reach", I32)), tile.cells)
         barrier()
         self._weigh_rows(tile, rows)
         corner = named("corner", tile.cells + (tile.y * tiling.rows * tiling.pitch + tile.x))
