@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 EXTRAS ?= dev
-SCALE ?= 100
+SCALE ?= 200
 BIN := $(VENV)/bin
 
 .PHONY: demo test test-slow test-small test-install test-scipy fuzz lint docs bench

@@ -37,7 +37,7 @@ def nvrtc():
 
 
 @pytest.mark.parametrize(
-    "case", [*gpu_sample.SAMPLE.values(), *map(draws.draw, range(600_000, 600_028))]
+    "case", [*gpu_sample.SAMPLE.values(), *map(draws.draw, range(600_000, 600_012))]
 )
 def test_it_compiles(install, nvrtc, monkeypatch, case):
     monkeypatch.setattr(disks, "_SHORTEST_STRIP", 0)

@@ -45,10 +45,10 @@ def test_negative_zero_is_below_positive_zero(device):
 
 
 @pytest.mark.parametrize("rounding", ["nearest", "trunc"])
-def test_the_mean_keeps_every_flat_level(device, rounding):
+def test_the_mean_keeps_every_flat_level(each_device, rounding):
     levels = np.arange(256, dtype=np.uint8).repeat(64).reshape(256, 8, 8)
     for size in (6, (7, 41), 201):
-        result = vc.box_mean(levels, size, axes=(1, 2), rounding=rounding, device=device)
+        result = vc.box_mean(levels, size, axes=(1, 2), rounding=rounding, device=each_device)
         assert_array_equal(result, levels)
 
 

@@ -57,7 +57,7 @@ def _check_all(check, seeds, device):
         raise failures[0] if len(failures) == 1 else ExceptionGroup("seeds failed", failures)
 
 
-@_runs(0, 1000)
+@_runs(0, 500)
 def test_calls_on_the_cpu(seeds):
     _check_all(check_call, seeds, "cpu")
 

@@ -1,9 +1,11 @@
 """Calls that are large or odd enough to reach each method, where random ones seldom do."""
 
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
 import pytest
+import surroundings
 from cases import BORDERS, Case, pixels
 from checks import assert_same_bits
 
@@ -11,7 +13,7 @@ import vicinal as vc
 from vicinal._devices import find
 from vicinal._kernels import schedules
 from vicinal._kernels.cpu import strip
-from vicinal._plan import lower
+from vicinal._plan import lower, recorder
 
 
 def _check(device, name, image, window, *arguments, mode="reflect", cval=0, **keywords):
@@ -132,11 +134,11 @@ def test_a_rank_counts_past_16_bits(device):
     ],
 )
 def test_a_mask_is_packed_into_bits(
-    device, kernels, monkeypatch, rng, name, shape, footprint, mode
+    each_device, kernels, monkeypatch, rng, name, shape, footprint, mode
 ):
     monkeypatch.setattr(schedules, "_LEAST_PACKED_WORK", 0)
     mask = (rng.random(shape) < 0.003) ^ (name in ("erode", "white_tophat"))
-    _check(device, name, mask, footprint, mode=mode, cval=1)
+    _check(each_device, name, mask, footprint, mode=mode, cval=1)
     assert "pack" in [kernel.name for kernel in kernels]
 
 
@@ -154,9 +156,9 @@ def test_a_long_signal_is_laid_out_in_rows(device, kernels, rng, name, shape, ax
     assert len(kernels) >= 5  # for its body and its ends, here and in the plain call
 
 
-def test_a_vast_footprint_on_three_axes_is_folded_in_parts(device, kernels, monkeypatch, rng):
+def test_a_vast_footprint_on_three_axes_is_folded_in_parts(each_device, kernels, monkeypatch, rng):
     monkeypatch.setattr(lower, "_MOST_MASK_ROWS", 20)
-    _check(device, "dilate", pixels(rng, (9, 10, 40), np.uint8), vc.ball(3), mode="ignore")
+    _check(each_device, "dilate", pixels(rng, (9, 10, 40), np.uint8), vc.ball(3), mode="ignore")
     assert len(kernels) >= 8
 
 
@@ -200,10 +202,10 @@ def test_a_zero_in_a_line_keeps_nan_out(device):
 
 
 @pytest.mark.parametrize(("dtype", "offset"), [(np.float32, 2**23), (np.float64, 2**46)])
-def test_a_variance_ignores_a_large_offset(device, rng, dtype, offset):
+def test_a_variance_ignores_a_large_offset(each_device, rng, dtype, offset):
     signal = rng.integers(-3, 4, (40, 50)).astype(dtype)  # across a power of two, once shifted
     expected = vc.local_variance(signal.astype(np.int8), (9, 31), dtype=np.float64)
-    result = vc.local_variance(signal + offset, (9, 31), device=device)
+    result = vc.local_variance(signal + offset, (9, 31), device=each_device)
     np.testing.assert_allclose(result, expected, rtol=1e-4 if dtype == np.float64 else 1e-7)
 
 
@@ -221,12 +223,12 @@ def test_a_variance_over_the_largest_window():
 
 
 @pytest.mark.parametrize("dtype", [np.uint64, np.int64])
-def test_heights_are_exact_across_the_middle_of_64_bits(device, rng, dtype):
+def test_heights_are_exact_across_the_middle_of_64_bits(each_device, rng, dtype):
     image = rng.integers(0, 20, (9, 30)).astype(dtype) + dtype(
         np.iinfo(dtype).min // 2 + np.iinfo(dtype).max // 2 - 9
     )
     for name in ("erode", "dilate"):
-        _check(device, name, image, (2, 2), mode="ignore", heights=np.array([[3, -4], [0, 1]]))
+        _check(each_device, name, image, (2, 2), mode="ignore", heights=np.array([[3, -4], [0, 1]]))
 
 
 def _narrow_case(seed):
@@ -269,6 +271,27 @@ def test_long_lines(accelerator, kernels, filter, dtype, size, mode, rng):
     if find(accelerator).limits.local_bytes >= 48 << 10:
         assert [type(kernel).__name__ for kernel in kernels] == ["LineKernel"] * 2
     assert_same_bits(np.asarray(result), filter(image, size, mode=mode, device="cpu"))
+
+
+@pytest.mark.parametrize(("dtype", "passes"), [(np.float32, 2), (np.uint8, 1)])
+def test_a_ring_past_the_cache_is_split_unless_its_sum_runs(kernels, rng, dtype, passes):
+    image = pixels(rng, (120, 30), dtype)
+    _check("cpu", "box_sum", image, (201, 171), mode="constant", cval=3)
+    kernels.clear()
+    vc.box_sum(image, (201, 171), device="cpu")
+    assert len(kernels) == passes
+
+
+def test_tall_windows_keep_many_threads_busy(monkeypatch):
+    grids, cpu = [], find("cpu")
+    monkeypatch.setattr(cpu, "limits", replace(cpu.limits, cores=16))
+    monkeypatch.setattr(recorder.Recorder, "launch", lambda _, launch: grids.append(launch.grid))
+    surroundings.forget_plans(monkeypatch)
+    for side in (101, 135, 175):
+        vc.erode(np.zeros((4096, 4096), np.float32), side, device="cpu")
+    rounds = np.prod(grids, axis=1) / 16
+    assert len(rounds) == 3
+    assert (rounds / np.ceil(rounds) > 0.8).all()
 
 
 def test_the_spare_taps_of_a_gaussian_spread_no_nan(device):
