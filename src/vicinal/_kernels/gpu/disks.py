@@ -40,7 +40,8 @@ _THREADS = 128
 _ROWS = 8  # that a thread takes at once
 _STAGED_ROWS = 32
 _REGISTERS = 1 << 16  # of a compute unit
-_SPARE_REGISTERS = 90  # that a thread needs beside its outputs
+_SPARE_REGISTERS = 90  # beside a thread's outputs, so that staging spills nothing
+_MOST_HELD = 208  # registers of outputs; with more, the folding itself would spill
 _GRAIN = 8  # of heights, so that similar footprints share a kernel
 _FLATTEST = 2  # width over height; tables serve long chords better
 _SHORTEST_STRIP, _LONGEST_STRIP = 1, 16  # in lags, the rows that are read before the first output
@@ -130,11 +131,12 @@ def launch(
         return None
     padding = ceil_div(round_up(height - 1, _GRAIN) - (height - 1), 2)
     padded, lag = height + 2 * padding, height - 1 + padding
-    groups = _REGISTERS // (_THREADS * (padded * cell.itemsize // 4 + _SPARE_REGISTERS))
+    held = padded * cell.itemsize // 4
+    groups = max(_REGISTERS // (_THREADS * (held + _SPARE_REGISTERS)), 2)
     threads = min(_THREADS, group_size(limits))
     pitch = (threads + coarse(job.reach)) | 1
     depth = min(_STAGED_ROWS, local_cells(limits, cell) // pitch // _ROWS * _ROWS)
-    if groups < 2 or not (depth and lag) or not (edges := _edges(footprint.mask[0])):
+    if held > _MOST_HELD or not (depth and lag) or not (edges := _edges(footprint.mask[0])):
         return None
     across = ceil_div(job.width, threads)
     strip = _strip(job.height, across * job.planes, groups * limits.cores, lag)

@@ -130,6 +130,7 @@ class FoldKernel:
     operation: Operation
     cell: Type
     tiling: Tiling
+    is_line: bool  # so staging is much of its work
 
     @property
     def name(self) -> str:
@@ -152,7 +153,7 @@ class FoldKernel:
 
         for piece in loop(0, parameter("piece_count", I32), name="piece"):
             *place, first, stop = record("pieces", piece, 7)
-            tile.stage_singly(Piece(*place), tile.cells)
+            (tile.stage_singly if self.is_line else tile.stage)(Piece(*place), tile.cells)
             barrier()
             for level in loop(first, stop, name="level"):
                 count, grow, gather, end = record("levels", level, 4)
@@ -236,7 +237,8 @@ def fold(
     )
     tiling = fit(shapes, footprint.shape[1:], job.channels, cells, _overhead, (least, least))
     arguments = job.arguments() | _program(operation, footprint, tiling, job.channels)
-    return [Launch(FoldKernel(job.ports, operation, result, tiling), tiling.grid(job), arguments)]
+    kernel = FoldKernel(job.ports, operation, result, tiling, is_line=footprint.mask is None)
+    return [Launch(kernel, tiling.grid(job), arguments)]
 
 
 def _program(
