@@ -39,7 +39,7 @@ from vicinal._kernels.recipes import Footprint
 
 _SPANS = 32, 16  # outputs of a thread
 _RUNS = tuple(recipes.RADIX**level for level in range(4))  # of a sum's tables
-_STORED_RUN = 16  # the one table in local memory, whose speed is the limit
+_STORED_RUN = 16  # of the one table that is stored: more would wait on local memory
 
 
 @dataclass(frozen=True)
