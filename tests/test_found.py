@@ -74,3 +74,25 @@ def test_a_sum_that_overflows_float32_is_right_in_float64(device):
 def test_a_ball_keeps_its_digits_at_the_rim(device, radii):
     pit = np.pad([[0.0]], 15, constant_values=99)  # its background is the ball's own shape
     Case("rolling_ball", pit, [radii], {"axes": (0, 1), "mode": "ignore", "cval": 0}).check(device)
+
+
+@pytest.mark.parametrize("unit", ["°", "\\u00B0"])
+def test_a_unit_of_imagej_need_not_be_ascii(unit):
+    fields = {"axes": "TYX", "unit": "?", "finterval": 2, "tunit": "?s"}
+    tifffile.imwrite("in.tif", np.zeros((2, 6, 8), np.uint8), imagej=True, metadata=fields)
+    text = tifffile.tiffcomment("in.tif").replace("?s", "µs").replace("?", unit)
+    tifffile.tiffcomment("in.tif", text.encode())
+    vc.open("in.tif").save("out.tif")
+    vc.open("out.tif").save("out.ome.tif")
+    assert 'PhysicalSizeXUnit="°"' in tifffile.tiffcomment("out.ome.tif")
+    assert 'TimeIncrementUnit="µs"' in tifffile.tiffcomment("out.ome.tif")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_the_citation_of_a_geotiff_keeps_its_bytes(encoding):
+    citation = "Réseau Géodésique Français|".encode(encoding) + b"\0"
+    tags = [(34737, "s", 0, citation, True)]
+    tifffile.imwrite("in.tif", np.zeros((6, 8), np.uint8), extratags=tags)
+    vc.open("in.tif").save("out.tif")
+    with tifffile.TiffFile("out.tif") as file:
+        assert file.pages[0].tags[34737].astuple()[3] == citation

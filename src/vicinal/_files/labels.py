@@ -26,7 +26,7 @@ _UNITS = [
     ("h", "hour", None),
 ]
 _SYMBOLS = {name: symbol for symbol, name, _ in _UNITS}
-_SYMBOLS |= dict.fromkeys(("um", "μm", "\\u00B5m", "micron", "microns"), "µm") | {"sec": "s"}
+_SYMBOLS |= dict.fromkeys(("um", "μm", "micron", "microns"), "µm") | {"sec": "s"}
 UNIT_NAMES = {symbol: name for symbol, name, _ in _UNITS}
 _METRES = {symbol: metres for symbol, _, metres in _UNITS}
 
@@ -44,7 +44,7 @@ class Axis:
         """Files often hold nonsense here, which is no reason to refuse their pixels."""
         if not isinstance(spacing, int | float) or not 0 < spacing < 1e300:
             return self
-        unit = _SYMBOLS.get(unit, unit) if isinstance(unit, str) else None
+        unit = _SYMBOLS.get(unit, unit) if isinstance(unit, str) and unit.isprintable() else None
         return replace(self, spacing=float(spacing), unit=unit)
 
     def spacing_in(self, unit: str | None) -> float | None:

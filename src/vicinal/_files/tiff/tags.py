@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Mapping
 from typing import Any, Literal, TypeAlias
@@ -36,7 +37,7 @@ _OME_SPACINGS = {
 
 
 def read(file: tifffile.TiffFile, page: Any, axes: tuple[Axis, ...]) -> Labels:
-    geo = {code: page.tags.valueof(code) for code in _GEO_TYPES if code in page.tags}
+    geo = {code: _geo_value(page.tags[code]) for code in _GEO_TYPES if code in page.tags}
     geo = {code: value for code, value in geo.items() if _is_whole(code, np.size(value))}
     unit = _RESOLUTION_UNITS.get(page.resolutionunit)
     density = dict(zip("XY", page.resolution, strict=True)) if "XResolution" in page.tags else {}
@@ -52,6 +53,11 @@ def read(file: tifffile.TiffFile, page: Any, axes: tuple[Axis, ...]) -> Labels:
         spacings = {role: (abs(n), None) for role, n in zip("XY", geo[_SCALE], strict=False)}
     is_rgb = page.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR, PHOTOMETRIC.PALETTE)
     return Labels(axes, is_rgb, page.iccprofile, geo, dialect).measured(spacings)
+
+
+def _geo_value(tag: tifffile.TiffTag) -> Any:
+    """Text stays as bytes: it is often not ASCII, and the keys point into it by the byte."""
+    return tag.astuple()[3] if _GEO_TYPES[tag.code] == "s" else tag.value
 
 
 def _is_whole(code: int, count: int) -> bool:
@@ -71,6 +77,7 @@ def _ome_spacings(text: str) -> _Spacings:
 
 
 def _imagej_spacings(fields: Mapping[str, Any], density: Mapping[str, float]) -> _Spacings:
+    fields = {k: _unescaped(v) if isinstance(v, str) else v for k, v in fields.items()}
     unit = fields.get("unit")
     return {
         **{
@@ -81,6 +88,15 @@ def _imagej_spacings(fields: Mapping[str, Any], density: Mapping[str, float]) ->
         "Z": (fields.get("spacing"), fields.get("zunit", unit)),
         "T": (fields.get("finterval"), fields.get("tunit", "s")),
     }
+
+
+def _escaped(text: str) -> str:
+    """ImageJ's text is ASCII, with Java's escapes for the rest."""
+    return re.sub("[^ -~]", lambda match: json.dumps(match[0])[1:-1], text)
+
+
+def _unescaped(text: str) -> str:
+    return re.sub(r"\\u([0-9a-fA-F]{4})", lambda match: chr(int(match[1], 16)), text)
 
 
 def written(labels: Labels, roles: str, dtype: Type, is_ome: bool) -> dict[str, Any]:
@@ -99,8 +115,12 @@ def written(labels: Labels, roles: str, dtype: Type, is_ome: bool) -> dict[str, 
         and (labels.is_rgb or "S" not in roles)
     ):
         depth, interval = labels.axis("Z").spacing_in(unit), labels.axis("T")
-        fields = {"spacing": depth, "finterval": interval.spacing, "tunit": interval.unit}
-        fields["unit"] = unit and unit.replace("µ", "u").replace("Å", "angstrom")
+        fields = {
+            "spacing": depth,
+            "finterval": interval.spacing,
+            "unit": unit and _escaped(unit.replace("µm", "um").replace("Å", "angstrom")),
+            "tunit": interval.unit and _escaped(interval.unit),
+        }
         metadata |= {key: value for key, value in fields.items() if value}
         return (
             options
@@ -152,5 +172,5 @@ def _geo_tags(labels: Labels, dtype: Type) -> list[tuple[Any, ...]]:
             tags[_SCALE] = tags[_SCALE] * steps[: len(tags[_SCALE])]
     if dtype.kind == "b":  # "no data" would hide one of a mask's two values
         tags.pop(_NODATA, None)
-    values = {code: v if isinstance(v, str) else np.ravel(v).tolist() for code, v in tags.items()}
+    values = {code: v if isinstance(v, bytes) else np.ravel(v).tolist() for code, v in tags.items()}
     return [(code, _GEO_TYPES[code], len(value), value, True) for code, value in values.items()]
