@@ -212,3 +212,8 @@ def ceil_div(a: int, b: int) -> int:
 
 def round_up(a: int, multiple: int) -> int:
     return ceil_div(a, multiple) * multiple
+
+
+def even_share(count: int, most: int) -> int:
+    """The size of the fewest even parts of `count`, with at `most` so many in each."""
+    return ceil_div(count, ceil_div(count, most))

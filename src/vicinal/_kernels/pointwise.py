@@ -13,7 +13,9 @@ import numpy as np
 from vicinal._compiler.ir import BOOL, F32, F64, Instruction, Type
 from vicinal._compiler.language import (
     Value,
+    Variable,
     buffer,
+    constant,
     fma,
     maximum,
     minimum,
@@ -28,6 +30,7 @@ from vicinal._kernels.numbers import (
     encode_signed,
     integer,
     is_float,
+    register_type,
     storage,
 )
 
@@ -80,6 +83,12 @@ def identity(operation: Operation, type: Type) -> int | float:
     if operation == "sum":
         return -0.0 if type.kind == "f" else 0  # +0 would turn a sum of −0 into +0
     return bounds(type)[operation in ("min", "all")]
+
+
+def empty_folds(name: str, count: int, operation: Operation, type: Type) -> list[Variable]:
+    """In a GPU thread's registers."""
+    start = constant(identity(operation, type), register_type(type))
+    return [Variable(name, start) for _ in range(count)]
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from vicinal._devices.gpu import piece_bytes
 from vicinal._graph.nodes import Integral, Node, Stencil
 from vicinal._graph.regions import Box, boxes
 from vicinal._graph.walks import Bearing
-from vicinal._kernels.job import ceil_div, round_up
+from vicinal._kernels.job import even_share, round_up
 from vicinal._plan.views import Order, Orders, inside
 
 GRID_LIMIT = 65520  # of a GPU's rows and planes; a multiple of _ALIGNMENT
@@ -83,7 +83,7 @@ def _sides(box: Box, most: int, least: Iterable[tuple[int, int]]) -> list[int]:
 
 def _pieces(box: Box, sides: Sequence[int]) -> Iterator[Box]:
     def cut(span: range, side: int) -> tuple[range, ...]:
-        side = ceil_div(len(span), ceil_div(len(span), side))
+        side = even_share(len(span), side)
         side = round_up(side, _ALIGNMENT) if side > 4 * _ALIGNMENT else side
         return tuple(span[start : start + side] for start in range(0, len(span), side))
 

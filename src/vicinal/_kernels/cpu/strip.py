@@ -28,7 +28,7 @@ from vicinal._compiler.language import (
 )
 from vicinal._devices import Limits
 from vicinal._devices.host import CACHE_LINE
-from vicinal._kernels.job import Job, Ports, Workspace, ceil_div, round_up
+from vicinal._kernels.job import Job, Ports, Workspace, ceil_div, even_share, round_up
 from vicinal._kernels.ports import Layer, Source, Target
 
 SPILL_BYTES = 2048  # scratch starts with room for one row of a register block
@@ -125,8 +125,8 @@ class Strips:
     @classmethod
     def of_about(cls, job: Job, width: int, height: int, block: int = 1) -> Strips:
         """Of even sizes, up to those given."""
-        across, down = ceil_div(job.width, width), ceil_div(job.height, height)
-        return cls(job, round_up(ceil_div(job.width, across), block), ceil_div(job.height, down))
+        width = round_up(even_share(job.width, width), block)
+        return cls(job, width, even_share(job.height, height))
 
     @property
     def grid(self) -> tuple[int, int, int]:

@@ -19,7 +19,6 @@ from vicinal._compiler.language import (
     Variable,
     assign,
     barrier,
-    constant,
     loop,
     minimum,
     named,
@@ -32,7 +31,7 @@ from vicinal._kernels.gpu.tile import Piece, Tile
 from vicinal._kernels.gpu.tiling import Tiling, coarse, group_size, local_cells
 from vicinal._kernels.job import Job, Launch, Ports, ceil_div, round_up
 from vicinal._kernels.numbers import register_type
-from vicinal._kernels.pointwise import Operation, combine, identity
+from vicinal._kernels.pointwise import Operation, combine, empty_folds
 from vicinal._kernels.ports import Target
 from vicinal._kernels.recipes import Footprint, Mask
 
@@ -70,7 +69,7 @@ class DiskKernel:
         tile = Tile(self.ports, tiling, register_type(self.result), height=strip)
         count = named("count", minimum(strip, parameter("height", I32) - tile.top))
         x, columns = tile.left + tile.x, tiling.width + parameter("reach", I32)
-        outputs = self._identities("output", self.height - 1 + tiling.rows)
+        outputs = empty_folds("output", self.height - 1 + tiling.rows, self.operation, self.result)
         for first in loop(0, count + lag, tiling.depth, name="first"):
             tile.stage(Piece(0, first, 0, tiling.depth, columns), tile.cells)
             barrier()
@@ -82,18 +81,16 @@ class DiskKernel:
                     with when((y >= -i) & (y + i < count) & (x < parameter("width", I32))):
                         target.store_packed(0, [output.value])
                     target = target.moved(1)
-                later = outputs[tiling.rows :] + self._identities("fresh", tiling.rows)
+                later = outputs[tiling.rows :] + empty_folds(
+                    "fresh", tiling.rows, self.operation, self.result
+                )
                 assign(outputs, [output.value for output in later])
             barrier()
-
-    def _identities(self, name: str, count: int) -> list[Variable]:
-        start = constant(identity(self.operation, self.result), register_type(self.result))
-        return [Variable(name, start) for _ in range(count)]
 
     def _take(self, pixels: Pointer, outputs: list[Variable]) -> None:
         """Fold a few input rows into the outputs, of which the topmost are then complete."""
         fold, tiling = functools.partial(combine, self.operation), self.tiling
-        chords = self._identities("chord", tiling.rows)
+        chords = empty_folds("chord", tiling.rows, self.operation, self.result)
         reach, channels = parameter("reach", I32), parameter("channels", I32)
         for level in range(ceil_div(self.height, 2)):
             start, stop = (parameter(f"edge{level + i}", I32) for i in (0, 1))

@@ -23,7 +23,6 @@ from vicinal._compiler.language import (
     Variable,
     barrier,
     buffer,
-    constant,
     loop,
     named,
     parameter,
@@ -38,7 +37,7 @@ from vicinal._kernels.gpu.tile import PACK, Piece, Tile
 from vicinal._kernels.gpu.tiling import WARP, Tiling, fit, group_size, local_cells
 from vicinal._kernels.job import Job, Launch, Ports
 from vicinal._kernels.numbers import register_type
-from vicinal._kernels.pointwise import Operation, combine, identity
+from vicinal._kernels.pointwise import Operation, combine, empty_folds
 from vicinal._kernels.ports import record
 from vicinal._kernels.recipes import Footprint, Recipe
 
@@ -149,7 +148,7 @@ class FoldKernel:
             for row in range(tiling.rows)
             for column in range(tiling.columns)
         ]
-        folds = self._identities("fold", len(outputs))
+        folds = empty_folds("fold", len(outputs), self.operation, self.cell)
 
         for piece in loop(0, parameter("piece_count", I32), name="piece"):
             *place, first, stop = record("pieces", piece, 7)
@@ -163,10 +162,6 @@ class FoldKernel:
 
         rows = (folds[i : i + tiling.columns] for i in range(0, len(folds), tiling.columns))
         tile.emit(([fold.value for fold in row] for row in rows), self.cell, is_spread=True)
-
-    def _identities(self, name: str, count: int) -> list[Variable]:
-        start = constant(identity(self.operation, self.cell), register_type(self.cell))
-        return [Variable(name, start) for _ in range(count)]
 
     def _gather(
         self, folds: list[Variable], corner: Pointer, offsets: list[int], first: Value, stop: Value
@@ -183,7 +178,7 @@ class FoldKernel:
         offsets = [i * warp for i in range(_GROWN)]
         own = thread_id() // warp * warp * _GROWN + thread_id() % warp
         for start in loop(0, count, self.threads * _GROWN, name="round"):
-            grown = self._identities("grown", _GROWN)
+            grown = empty_folds("grown", _GROWN, self.operation, self.cell)
             with when(start + own < count):
                 self._gather(grown, table + (start + own), offsets, first, stop)
             barrier()

@@ -130,13 +130,9 @@ class LineKernel:
 
 def _sums(cells: Pointer, step: int, stored: int, run: int) -> Callable[[int], Value]:
     """The sum of `run` pixels at each position, from cells that each hold that of `stored`."""
-    if run == stored:
-        return functools.cache(lambda i: cells[i * step])
-    shorter = run // recipes.RADIX
-    part = _sums(cells, step, stored, shorter)
-    return functools.cache(
-        lambda i: functools.reduce(operator.add, map(part, range(i, i + run, shorter)))
-    )
+    recipe = recipes.line("sum", run // stored)
+    sums = recipes.unroll(recipe, operator.add, lambda _, i: cells[i * step], stored)
+    return functools.partial(sums, 0)
 
 
 def _taps(length: int, outputs: int) -> dict[str, int]:

@@ -26,7 +26,7 @@ from vicinal._compiler.language import (
     when,
 )
 from vicinal._kernels.gpu.tiling import WARP, Tiling
-from vicinal._kernels.job import Job, Planes, Ports, ceil_div
+from vicinal._kernels.job import Job, Planes, Ports, ceil_div, even_share
 from vicinal._kernels.ports import Layer, Results, Target
 
 PACK = 4  # elements in a packed access
@@ -66,11 +66,6 @@ def has_packed_stores(job: Job, pack: int = PACK) -> bool:
     return job.width % pack == 0 and all(planes.is_aligned(pack) for planes in stacks)
 
 
-def _even_share(count: int, most: int) -> int:
-    """Of the fewest rounds that take `count` things, at `most` so many in each."""
-    return ceil_div(count, ceil_div(count, most))
-
-
 class Tile:
     def __init__(
         self,
@@ -104,7 +99,7 @@ class Tile:
         run, across = min(_RUN, tiling.threads), tiling.threads // down
         lane = named("lane", thread_id() % run + thread_id() // (run * down) * run)
         widest = piece.columns if isinstance(piece.columns, int) else tiling.pitch
-        slots = _even_share(ceil_div(max(widest - 1, 1), PACK * across), _PACKS_IN_FLIGHT)
+        slots = even_share(ceil_div(max(widest - 1, 1), PACK * across), _PACKS_IN_FLIGHT)
         batch = min(_PACKS_IN_FLIGHT // slots, ceil_div(tiling.depth, down))
         # The positions that packs may cover, from the corner of the piece.
         low = clamp(source.columns.start - left, 1 - PACK, columns)
@@ -157,8 +152,8 @@ class Tile:
         tiling, source = self._tiling, self._layer(piece.layer)
         across = min(WARP, tiling.threads)
         down = tiling.threads // across
-        slots = _even_share(ceil_div(max(tiling.pitch - 1, 1), across), _PIXELS_IN_FLIGHT)
-        batch = _even_share(ceil_div(tiling.depth, down), _PIXELS_IN_FLIGHT // slots)
+        slots = even_share(ceil_div(max(tiling.pitch - 1, 1), across), _PIXELS_IN_FLIGHT)
+        batch = even_share(ceil_div(tiling.depth, down), _PIXELS_IN_FLIGHT // slots)
         high, wide = batch * down, slots * across  # of what a group loads at once
         top, left = self.top + piece.top, self.left + piece.left
         rows, columns = (constant(0, I32) + count for count in (piece.rows, piece.columns))
