@@ -4,7 +4,7 @@ EXTRAS ?= dev
 SCALE ?= 200
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-slow test-small test-install test-scipy fuzz lint docs bench
+.PHONY: demo test test-slow test-small test-install test-scipy test-release fuzz lint docs bench
 
 demo: $(VENV)/installed
 	$(BIN)/python examples/demo.py build/demo.png
@@ -23,10 +23,13 @@ test-install: $(VENV)/installed
 	$(BIN)/python -m pytest -n auto -m install
 
 fuzz: $(VENV)/installed
-	VICINAL_TEST_SCALE=$(SCALE) $(BIN)/python -m pytest -n auto tests/test_fuzz.py tests/test_parsers.py $(ARGS)
+	VICINAL_TEST_SCALE=$(SCALE) $(BIN)/python -m pytest -n auto -m '' tests/test_fuzz.py tests/test_parsers.py $(ARGS)
 
 test-scipy: $(VENV)/installed
-	$(BIN)/python tests/scipy_suite.py
+	$(BIN)/python tests/support/scipy_suite.py
+
+test-release: $(VENV)/installed
+	$(BIN)/python tests/support/release.py $(ARGS)
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check

@@ -3,9 +3,11 @@
 docs/testing.md lists the variables of the environment that change them.
 """
 
+import contextlib
 import functools
 import os
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,15 +15,16 @@ import surroundings
 from harness import lacking
 
 import vicinal as vc
-from vicinal._arrays import devices
-from vicinal._compiler.build import build
 from vicinal._devices import find
-from vicinal._plan import recorder
+from vicinal._interop import devices
+from vicinal._planner.plan import Plan
+from vicinal._runtime.cache import CACHE
+from vicinal._runtime.specialise import tuned
 
 ACCELERATORS = ["opencl", "cuda"]
 
-os.environ["VICINAL_CACHE_DIR"] = ""  # tests compile afresh, and leave the user's cache alone
-
+# The tests and their processes share compiled kernels, and leave the user's cache alone.
+os.environ["VICINAL_CACHE_DIR"] = str(Path(__file__).parent / "build" / "test-kernels")
 
 IS_SMALL = bool(os.environ.get("VICINAL_TEST_SMALL"))
 
@@ -47,6 +50,8 @@ def _why_missing(name):
         vc.to_device(0, name)
     except vc.DeviceError as error:
         return str(error)
+    if name == "opencl":  # PoCL has a cache of its own, and takes seconds to hand a binary over
+        type(find(name)).saves_binaries = find(name).is_gpu
     return None
 
 
@@ -88,6 +93,7 @@ def install(monkeypatch):
 
     def install(device):
         device.name = own = "opencl:77"
+        CACHE.clear()  # another device may have had the name
         monkeypatch.setattr(devices, "find", lambda name: device if name == own else find(name))
         return own
 
@@ -95,16 +101,18 @@ def install(monkeypatch):
 
 
 @pytest.fixture
-def tiny_tiles(monkeypatch):
-    surroundings.cut_finely(monkeypatch)
+def tune():
+    """Changes the planner's `Tuning` for the rest of the test."""
+    with contextlib.ExitStack() as undo:
+        yield lambda **changes: undo.enter_context(tuned(**changes))
 
 
 @pytest.fixture
-def kernels(monkeypatch):
-    """The descriptions of the kernels that are launched, in order."""
-    seen = []
-    surroundings.forget_plans(monkeypatch)
-    monkeypatch.setattr(recorder, "build", lambda it, device: seen.append(it) or build(it, device))
+def launches(monkeypatch):
+    """The launches that are planned, in order. Nothing planned earlier is remembered."""
+    seen, record = [], Plan.launch
+    CACHE.clear()
+    monkeypatch.setattr(Plan, "launch", lambda plan, it: seen.append(it) or record(plan, it))
     return seen
 
 

@@ -37,10 +37,11 @@ def _multiply_add_milliseconds(library):
     queue = device.queue
     peak = _Peak(device.limits.vector_bytes // 4 or 1, 1 if device.is_host else 256)
     groups = device.limits.cores * (256 if device.is_host else 16)
-    arguments = [queue.allocate(64)], np.float32(0.5).tobytes(), (groups, 1, 1), 0
+    loaded, sink = build(peak, device).kernel, queue.allocate(64)
+    launch = device.bind(loaded, (0,), np.float32(0.5).tobytes(), (groups, 1, 1), 0)
 
     def call():
-        queue.launch(build(peak, device).executable, *arguments)
+        launch(queue, [sink], ())
         return queue
 
     call().synchronize()

@@ -45,35 +45,33 @@ class Library:
 
 
 class Vicinal(Library):
-    def __init__(self, device, on_host=False):
-        self.name, self.device = f"Vicinal {device}", device
+    def __init__(self, device, on_host=False, is_compiled=False):
+        self.name, self.device = f"Vicinal {device}{', jit' * is_compiled}", device
+        self._is_compiled = is_compiled
         if device != "cpu" and not on_host:
             self.queue = 50
             self.put = lambda array: vc.to_device(array, device)
             self.wait = lambda result: result.synchronize()
 
-    def _call(self, filter, row, image, out, *arguments, **keywords):
+    def filter_for(self, row, image):
+        """A function of the image and of further keywords."""
+        footprint = row.side if row.window is None or row.is_square else row.window
+        arguments = {"correlate": [row.window], "integral": [], "gaussian": [row.sigma]}
+        own, keywords = arguments.get(row.filter, [footprint]), {"device": self.device}
+        if row.filter == "median":
+            keywords["mode"] = "nearest"
         if image.ndim > row.ndim:
             keywords["channel_axis"] = -1 if is_colour(row, image) else 0
-        return functools.partial(filter, image, *arguments, out=out, device=self.device, **keywords)
+        filter = getattr(vc, row.filter)
+        return lambda image, out=None: filter(image, *own, out=out, **keywords)
 
-    def correlate(self, row, image, out):
-        return self._call(vc.correlate, row, image, out, row.window)
-
-    def box_mean(self, row, image, out):
-        return self._call(vc.box_mean, row, image, out, row.side)
-
-    def integral(self, row, image, out):
-        return self._call(vc.integral, row, image, out)
-
-    def erode(self, row, image, out):
-        return self._call(vc.erode, row, image, out, row.side if row.is_square else row.window)
-
-    def gaussian(self, row, image, out):
-        return self._call(vc.gaussian, row, image, out, row.sigma)
-
-    def median(self, row, image, out):
-        return self._call(vc.median, row, image, out, row.side, mode="nearest")
+    def prepare(self, row, image):
+        filter, out = (
+            self.filter_for(row, image),
+            np.zeros(image.shape, row.result_type(image.dtype)),
+        )
+        filter = vc.jit(filter) if self._is_compiled else filter
+        return functools.partial(filter, self.put(image), out=self.put(out))
 
 
 class OpenCv(Library):

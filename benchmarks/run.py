@@ -78,7 +78,7 @@ def _table(ours, peers, floor, rows, shape):
 def _tables(devices, options):
     """For the CPU, or for GPUs, which share one set of peers."""
     is_cpu = devices[0].name == "cpu"
-    ours = [libraries.Vicinal(device.name) for device in devices]
+    ours = [libraries.Vicinal(device.name, is_compiled=options.jit) for device in devices]
     peers = libraries.installed(_CPU_PEERS if is_cpu else _GPU_PEERS, options.peers)
     for peer in peers:
         if peer.gpu and not all(peer.gpu in device.description for device in devices):
@@ -106,6 +106,7 @@ def main():
     parser.add_argument("--forms", default="", help=f"a pattern among {', '.join(forms(True))}")
     parser.add_argument("--peers", default="", help="a pattern for the peers to time")
     parser.add_argument("--shape", type=int, nargs=2, metavar=("ROWS", "COLUMNS"), help="of square")
+    parser.add_argument("--jit", action="store_true", help="call each filter through vc.jit")
     options = parser.parse_args()
     devices = {device.name: device for device in vc.devices()}
     usual = [name for name, device in devices.items() if device.is_gpu or name == "cpu"]

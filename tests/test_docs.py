@@ -23,5 +23,7 @@ def test_the_filter_that_the_manual_adds(device, rng):
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names := {})
     local_range, image = names["local_range"], pixels(rng, (20, 30), np.uint8)
     for given in (image, vc.lazy(image)):
-        assert_same_bits(local_range(given, 3, device=device), vc.morphological_gradient(image, 3))
+        for gain in (1, 0.5):
+            expected = np.rint(gain * vc.morphological_gradient(image, 3)).astype(np.uint8)
+            assert_same_bits(local_range(given, 3, gain, device=device), expected)
     assert {"disk", "mode", "anchor"} <= Grammar.of("local_range", local_range).options.keys()

@@ -1,6 +1,6 @@
 """Random calls and chains in random surroundings: against the reference, and between devices.
 
-A seed fixes its whole case. To run one again, call `check_call(seed, device)` or `check_chain`.
+A seed fixes its whole case. To run one again, call `check_call(seed, device)` or its like.
 """
 
 import cases
@@ -11,23 +11,26 @@ import pytest
 import surroundings
 from checks import assert_same_bits
 from harness import scaled
+from recorder import GPU, Recorder
 
 import vicinal as vc
+from vicinal._devices import find
+from vicinal._interop import devices
+from vicinal._runtime.cache import CACHE
+from vicinal._runtime.specialise import tuned
 
 _PAIRS = len(draws.FILTERS) * len(cases.TYPES)
 
 
 def check_call(seed, device):
-    with pytest.MonkeyPatch.context() as patch:
-        surroundings.draw(patch, np.random.default_rng([seed, 1]))
+    with surroundings.drawn(np.random.default_rng([seed, 1])):
         draws.draw(seed).check(device)
 
 
 def check_chain(seed, device):
     """Fused, and whole or in blocks, against the same calls made one by one on the CPU."""
     rng, (image, chain, expected) = np.random.default_rng([seed, 1]), chains.draw(seed)
-    with pytest.MonkeyPatch.context() as patch:
-        surroundings.draw(patch, rng)
+    with surroundings.drawn(rng):
         whole, index, order = cases.lay_out(image, rng.choice(cases.LAYOUTS), "end")
         given = vc.to_device(image, device) if rng.random() < 0.3 else whole[index].transpose(order)
         lazy = chain(vc.lazy(given))
@@ -37,12 +40,53 @@ def check_chain(seed, device):
         assert_same_bits(result, expected)
 
 
-def _runs(first, count):
-    """Seeds with one filter and type stay together, since they share kernels."""
+def check_compiled(seed, device):
+    """A chain under `jit`, which also returns a step from its middle, new or into `out`."""
+    rng, (image, chain, expected) = np.random.default_rng([seed, 1]), chains.draw(seed)
+    middle = int(rng.integers(1, 3))
+    wanted = expected, chain(image, middle)
+    with surroundings.drawn(rng):
+        place = (lambda a: vc.to_device(a, device)) if rng.random() < 0.5 else np.copy
+        out = tuple(place(np.zeros_like(each)) for each in wanted) if rng.random() < 0.5 else None
+        compiled = vc.jit(lambda x: chain(x, (-1, middle)), device=device)
+        for result, each in zip(compiled(place(image), out=out), wanted, strict=True):
+            assert_same_bits(result, each)
+
+
+def check_replay(seed, device):
+    """A call at ever other sizes and values gives what it does when planned afresh.
+
+    A `Recorder` shows that every argument of every launch is the same, whatever the device.
+    """
+    rng, case = np.random.default_rng([seed, 1]), draws.draw(seed)
+    recorder, variants = Recorder(GPU if seed % 2 else None), [*draws.variants(rng, case, 8)]
+
+    def launches(variant):
+        variant.call("opencl:77")
+        return [recorder.log.pop() for _ in recorder.log[:]]
+
+    with (
+        pytest.MonkeyPatch.context() as patch,
+        tuned(**surroundings.draw_tuning(rng) if seed % 5 == 0 else {}),
+    ):
+        patch.setattr(devices, "find", lambda name: recorder if name == "opencl:77" else find(name))
+        run = launches if device == "recorder" else lambda variant: variant.call(device)
+        for variant, replayed in zip(variants, [*map(run, variants)], strict=True):
+            print(variant)
+            CACHE.clear()
+            if device == "recorder":
+                assert replayed == run(variant)
+            else:
+                assert_same_bits(replayed, run(variant))
+
+
+def _runs(first, quick, count):
+    """Seeds with one filter and type stay together, since they share kernels. Few are quick."""
     seeds = scaled(first, count)
-    return pytest.mark.parametrize(
-        "seeds", [seeds[i::_PAIRS] for i in range(min(len(seeds), _PAIRS))], ids=lambda s: s[0]
-    )
+    quick_ones = [pytest.param(seeds[i : i + 1]) for i in range(min(quick, len(seeds)))]
+    rest = (seeds[quick:][i::_PAIRS] for i in range(min(len(seeds[quick:]), _PAIRS)))
+    slow_ones = [pytest.param(each, marks=pytest.mark.slow) for each in rest]
+    return pytest.mark.parametrize("seeds", quick_ones + slow_ones, ids=lambda s: s[0])
 
 
 def _check_all(check, seeds, device):
@@ -57,21 +101,46 @@ def _check_all(check, seeds, device):
         raise failures[0] if len(failures) == 1 else ExceptionGroup("seeds failed", failures)
 
 
-@_runs(0, 500)
+@_runs(0, 200, 728)
 def test_calls_on_the_cpu(seeds):
     _check_all(check_call, seeds, "cpu")
 
 
-@_runs(200_000, len(draws.FILTERS))
+@_runs(200_000, 8, 2 * len(draws.FILTERS))
 def test_calls_on_a_gpu(accelerator, seeds):
     _check_all(check_call, seeds, accelerator)
 
 
-@_runs(300_000, 40)
+@_runs(300_000, 25, 80)
 def test_chains_on_the_cpu(seeds):
     _check_all(check_chain, seeds, "cpu")
 
 
-@_runs(400_000, 4)
+@_runs(400_000, 2, 8)
 def test_chains_on_a_gpu(accelerator, seeds):
     _check_all(check_chain, seeds, accelerator)
+
+
+@_runs(300_000, 15, 80)
+def test_compiled_functions_on_the_cpu(seeds):
+    _check_all(check_compiled, seeds, "cpu")
+
+
+@_runs(400_000, 1, 8)
+def test_compiled_functions_on_a_gpu(accelerator, seeds):
+    _check_all(check_compiled, seeds, accelerator)
+
+
+@_runs(0, 28, 364)
+def test_replays_launch_what_a_new_plan_does(seeds):
+    _check_all(check_replay, seeds, "recorder")
+
+
+@_runs(0, 14, 112)
+def test_replays_on_the_cpu(seeds):
+    _check_all(check_replay, seeds, "cpu")
+
+
+@_runs(200_000, 1, 14)
+def test_replays_on_a_gpu(accelerator, seeds):
+    _check_all(check_replay, seeds, accelerator)

@@ -17,8 +17,8 @@ import vicinal as vc
 from vicinal._cli import steps
 from vicinal._cli.grammar import GRAMMARS
 from vicinal._devices import registry
-from vicinal._files.grids import read_grid
-from vicinal._lazy.budget import Budget
+from vicinal._io.grids import read_grid
+from vicinal._runtime.budget import Budget
 
 _BATCH = 200
 _NUMBERS = "0 1 2 3 7 -1 0.5 -0.0 1e9 1e400 1e-320 65536 nan inf -inf 1/0 1/9 0/0 3x3 0x1 1x2x3x4"

@@ -12,21 +12,17 @@ Every filter takes these keywords, where they have a meaning:
 :dtype: The result's type. Conversion rounds to nearest and saturates.
 :out: Where to write. It may be a strided view, or overlap the input.
 :device: "cpu", "cuda", "opencl", "cuda:1" and so on. The default, "auto", leaves an array on its
-    device, and sends one on the host to a GPU only if that pays for the trip.
+    device, and sends one on the host to a GPU only if that pays for the transfer.
 
 A lazy image, from `lazy` or `open`, gives a lazy image, and a Dask array gives a Dask array.
 """
 
-from vicinal._arrays.device_array import DeviceArray
-from vicinal._arrays.devices import DeviceInfo, devices
-from vicinal._arrays.kinds import to_device
-from vicinal._devices import DeviceError
-from vicinal._filters.boxes import box_mean, box_sum
-from vicinal._filters.derivatives import laplacian, scharr, sobel
-from vicinal._filters.footprints import ball, diamond, disk, line
-from vicinal._filters.integrals import integral, rect_sums
-from vicinal._filters.linear import convolve, correlate, separable
-from vicinal._filters.morphology import (
+from vicinal._api.device_array import DeviceArray, to_device
+from vicinal._api.filters.boxes import box_mean, box_sum
+from vicinal._api.filters.derivatives import laplacian, scharr, sobel
+from vicinal._api.filters.integrals import integral, rect_sums
+from vicinal._api.filters.linear import convolve, correlate, separable
+from vicinal._api.filters.morphology import (
     black_tophat,
     closing,
     dilate,
@@ -35,11 +31,15 @@ from vicinal._filters.morphology import (
     opening,
     white_tophat,
 )
-from vicinal._filters.ranks import median, percentile, rank
-from vicinal._filters.relief import rolling_ball
-from vicinal._filters.smoothing import difference_of_gaussians, gaussian, unsharp
-from vicinal._filters.spread import local_std, local_variance, sauvola
-from vicinal._lazy.image import LazyImage, lazy, open, where
+from vicinal._api.filters.ranks import median, percentile, rank
+from vicinal._api.filters.rolling_ball import rolling_ball
+from vicinal._api.filters.smoothing import difference_of_gaussians, gaussian, unsharp
+from vicinal._api.filters.variance import local_std, local_variance, sauvola
+from vicinal._api.footprints import ball, diamond, disk, line
+from vicinal._api.jit import jit
+from vicinal._api.lazy import LazyImage, compute, lazy, open, where
+from vicinal._devices import DeviceError
+from vicinal._interop.devices import DeviceInfo, devices
 
 __version__ = "0.1.0"
 
@@ -53,6 +53,7 @@ __all__ = [
     "box_mean",
     "box_sum",
     "closing",
+    "compute",
     "convolve",
     "correlate",
     "devices",
@@ -63,6 +64,7 @@ __all__ = [
     "erode",
     "gaussian",
     "integral",
+    "jit",
     "laplacian",
     "lazy",
     "line",

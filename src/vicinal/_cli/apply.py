@@ -10,14 +10,14 @@ from typing import TypeVar
 
 from tqdm import tqdm
 
-from vicinal import _files
-from vicinal._arrays.devices import choose_device
-from vicinal._arrays.types import pixel_type
+from vicinal import _io
+from vicinal._api import lazy
 from vicinal._cli import steps
 from vicinal._cli.reports import attempt, report
-from vicinal._files.labels import UNNAMED
-from vicinal._lazy import image as lazy
-from vicinal._lazy.budget import Budget
+from vicinal._interop.devices import choose_device
+from vicinal._io.metadata import UNNAMED
+from vicinal._ir.types import pixel_type
+from vicinal._runtime.budget import Budget
 
 _Item = TypeVar("_Item")
 
@@ -60,7 +60,7 @@ class _Job:
 
     def apply(self, source: Path, target: Path) -> bool:
         options = self._options
-        _files.check_output(target, overwrite=True)
+        _io.check_output(target, overwrite=True)
         if target.exists() and not options.overwrite:
             raise ValueError(f"{target} exists: pass --overwrite to replace it")
         bar = functools.partial(_bar, title=source.name, unit="block")
@@ -77,13 +77,13 @@ class _Job:
 
 
 def _is_folder(path: Path) -> bool:
-    return path.is_dir() and not _files.is_image(path)
+    return path.is_dir() and not _io.is_image(path)
 
 
 def _images_in(folder: Path) -> list[Path]:
     """Hidden files are what systems leave beside images, such as macOS's ._photo.png."""
     visible = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
-    if not (images := [path for path in visible if _files.is_image(path)]):
+    if not (images := [path for path in visible if _io.is_image(path)]):
         raise ValueError(f"{folder} holds no PNG, JPEG, TIFF, NPY or Zarr")
     for path in sorted({*visible} - {*images}):
         report(f"{path} is left out: it is no PNG, JPEG, TIFF, NPY or Zarr")
@@ -94,7 +94,7 @@ def apply(options: argparse.Namespace) -> bool:
     job, source, target = _Job(options), options.input, options.output
     if not _is_folder(source):
         return job.apply(source, target)
-    if not _is_folder(target) and (target.exists() or _files.is_image(target)):
+    if not _is_folder(target) and (target.exists() or _io.is_image(target)):
         raise ValueError(f"{source} is a folder, so {target} has to be one too")
     images = _images_in(source)
     target.mkdir(exist_ok=True)

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 import vicinal
-from vicinal._files import path_of
-from vicinal._files.grids import parse_number, read_grid
-from vicinal._filters.keywords import Keywords
+from vicinal._api.keywords import Keywords
+from vicinal._io import path_of
+from vicinal._io.grids import parse_number, read_grid
 
 Reader: TypeAlias = Callable[[str], Any]
 

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from vicinal._api.lazy import MOST_STEPS, LazyImage
 from vicinal._cli.grammar import GRAMMARS, SHAPES, Grammar, read_lines
 from vicinal._compiler.ir import Type
-from vicinal._lazy.image import MOST_STEPS, LazyImage
 
 
 @dataclass(frozen=True, eq=False)

@@ -30,7 +30,7 @@ class Description(Protocol):
 
 @dataclass(frozen=True)
 class Compiled:
-    executable: object
+    kernel: object
     buffers: tuple[str, ...]
     struct: np.dtype[np.void]
 
@@ -55,5 +55,5 @@ def build(description: Description, device: Device) -> Compiled:
             f"{device} ({device.description}) has no float64, which this call computes in: "
             'convert the image to float32, or use device="cpu"'
         )
-    executable = device.compile(render(kernel, device.language), kernel.name, kernel.threads)
-    return Compiled(executable, tuple(kernel.buffers), kernel.struct)
+    loaded = device.compile(render(kernel, device.language), kernel.name, kernel.threads)
+    return Compiled(loaded, tuple(kernel.buffers), kernel.struct)

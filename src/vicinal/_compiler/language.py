@@ -351,6 +351,11 @@ def parameter(name: str, type: Type) -> Value:
     return Value(_tracer.get().kernel.parameters.setdefault(name, new))
 
 
+def parameters(name: str, type: Type, count: int) -> list[Value]:
+    """Scalar arguments that lie side by side, so that one array can fill them."""
+    return [parameter(f"{name}_{index}", type) for index in range(count)]
+
+
 def buffer(name: str, type: Type, *, writable: bool = False) -> Pointer:
     """A memory argument of the kernel. A writable one must overlap no other."""
     new = Instruction("buffer", type, space=Space.OUTPUT if writable else Space.INPUT, name=name)

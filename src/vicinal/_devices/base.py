@@ -2,17 +2,25 @@
 
 from __future__ import annotations
 
+import functools
+import struct
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from operator import itemgetter
+from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
 
 from vicinal._devices import cache
 
 Memory: TypeAlias = Any  # a device's own handle on an allocation, which keeps it alive
+Grid: TypeAlias = tuple[int, int, int]
+# Takes a queue, the memories of a run and its arrays. True means that a CUDA graph captured it.
+Launcher: TypeAlias = Callable[[Any, list[Memory], Sequence[Any]], bool | None]
+
+_NO_CONTEXT = nullcontext()
 
 
 class DeviceError(RuntimeError):
@@ -25,11 +33,22 @@ class GroupTooLargeError(DeviceError):
     """A built kernel needs more registers or local memory than its work-group can have."""
 
 
-class Address(NamedTuple):
-    """Memory that a plain pointer reaches, as on the CPU and under CUDA."""
+class Address(int):
+    """A pointer, as on the CPU and under CUDA, that keeps the memory's owner alive."""
 
-    address: int
     owner: object
+
+    def __new__(cls, address: int, owner: object) -> Address:
+        pointer = int.__new__(cls, address)
+        pointer.owner = owner
+        return pointer
+
+
+@functools.lru_cache(maxsize=256)
+def argument_packer(header: int, places: tuple[int, ...], parameters: int) -> tuple[Any, Any]:
+    """Functions that pack a header, pointers and parameters, and pick the pointers from a list."""
+    pick = itemgetter(*places) if len(places) > 1 else itemgetter(slice(places[0], places[0] + 1))
+    return struct.Struct(f"{header}s{len(places)}P{parameters}s").pack, pick
 
 
 @dataclass(frozen=True)
@@ -54,22 +73,19 @@ class Queue(ABC):
         """Memory for this queue's work, which may still be pending when the memory is dropped."""
 
     def workspaces(self, sizes: Collection[int]) -> list[Memory]:
-        """For one run of a program, which then hands any one of them to `recycle`."""
+        """For one run of an executable, which then hands any one of them to `recycle`."""
         return [self.allocate(size) for size in sizes]
 
     def recycle(self, workspace: Memory) -> None:  # noqa: B027
         pass
 
-    @abstractmethod
-    def launch(
-        self,
-        executable: Any,
-        buffers: Sequence[Memory],
-        parameters: bytes,
-        grid: tuple[int, int, int],
-        scratch: int,
-    ) -> None:
-        """Run a grid of work-groups or CPU tasks."""
+    def planning(self) -> AbstractContextManager[None]:
+        """A context in which to compile, upload and drop plans before work for this queue."""
+        return _NO_CONTEXT
+
+    def retain(self, owner: object) -> None:
+        """Keep an object alive as long as the graph that is capturing this queue's work."""
+        raise NotImplementedError
 
     @abstractmethod
     def write(self, memory: Memory, offset: int, array: NDArray[Any]) -> None:
@@ -123,14 +139,19 @@ class Device(ABC):
         )
 
     @abstractmethod
-    def constant(self, array: NDArray[Any]) -> Memory:
+    def bind(
+        self, kernel: Any, places: tuple[int, ...], parameters: bytes, grid: Grid, scratch: int
+    ) -> Launcher:
+        """A launch of a grid of work-groups or CPU tasks, with all but its buffers packed.
+
+        Those are at `places` in the list of memories that the launcher is given.
+        """
+
+    @abstractmethod
+    def constant(self, content: bytes) -> Memory:
         """A copy that any queue may read. Making it waits for none of them."""
 
-    def borrow(self, array: NDArray[Any]) -> Memory:
-        """A NumPy array's own memory, from its first element, if kernels can address it."""
-        return None
-
-    def lanes(self, memory: int) -> AbstractContextManager[Sequence[Queue]]:
+    def transfer_queues(self, memory: int) -> AbstractContextManager[Sequence[Queue]]:
         """Queues for work that starts and ends on the host, and needs `memory` bytes on each.
 
         Their reads may not have arrived until the block ends.

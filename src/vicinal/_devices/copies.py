@@ -107,6 +107,7 @@ def copy(target: NDArray[Any], source: NDArray[Any], *, streaming: bool = False)
         if width >= _SHORTEST_ROW and all(array[0].flags.c_contiguous for array in pair):
             rows = [field for array in pair for field in (array.ctypes.data, array.strides[0])]
             fields = struct.pack("PqPqqqqq", *rows, width, source.nbytes, _TASK, streaming)
-            threads.pool().run(_native()["copy"], fields, b"", -(-source.nbytes // _TASK), 0)
+            tasks = -(-source.nbytes // _TASK)
+            threads.pool.run(threads.job_header(_native()["copy"], tasks, 0, 0) + fields, tasks, 0)
             return
     target[...] = source

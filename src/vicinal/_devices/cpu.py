@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
+import ctypes
 import itertools
-import struct
 import sys
 from collections import deque
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
 from vicinal._devices import copies, host, jit, threads
-from vicinal._devices.base import Address, Device, Limits, Queue
+from vicinal._devices.base import Address, Device, Grid, Launcher, Limits, Queue, argument_packer
 
 _LARGEST_SPARE_PER_THREAD = 20 << 20  # bytes: a few tiles
 
@@ -56,13 +56,10 @@ class Cpu(Device, Queue):
         code = jit.link(binary, [name], self._processor)
         return Address(code[name], code)
 
-    def constant(self, array: NDArray[Any]) -> Address:
-        memory = self.allocate(array.nbytes)
-        self.write(memory, 0, array)
+    def constant(self, content: bytes) -> Address:
+        memory = host.aligned(len(content))
+        ctypes.memmove(memory, content, len(content))
         return memory
-
-    def borrow(self, array: NDArray[Any]) -> Address:
-        return Address(array.ctypes.data, array)
 
     def allocate(self, size: int) -> Address:
         return host.aligned(size)
@@ -78,23 +75,24 @@ class Cpu(Device, Queue):
         if slab is None or slab.size < total:
             del slab
             slab = _Slab(host.aligned(total), total)
-        return [Address(slab.memory.address + start, slab) for start in starts]
+        return [Address(slab.memory + start, slab) for start in starts]
 
     def recycle(self, workspace: Any) -> None:
         if workspace.owner.size <= _LARGEST_SPARE_PER_THREAD * self.limits.cores:
             self._spare.append(workspace.owner)
 
-    def launch(
-        self,
-        executable: Address,
-        buffers: Sequence[Address],
-        parameters: bytes,
-        grid: tuple[int, int, int],
-        scratch: int,
-    ) -> None:
-        addresses = struct.pack(f"{len(buffers)}P", *[buffer.address for buffer in buffers])
-        tasks = grid[0] * grid[1] * grid[2]
-        threads.pool().run(executable.address, parameters, addresses, tasks, scratch)
+    def bind(
+        self, kernel: Address, places: tuple[int, ...], parameters: bytes, grid: Grid, scratch: int
+    ) -> Launcher:
+        header = threads.job_header(
+            kernel, tasks := grid[0] * grid[1] * grid[2], scratch, len(places)
+        )
+        pack, pick = argument_packer(len(header), places, len(parameters))
+
+        def launch(queue: Queue, memories: list[int], arrays: Any, code: object = kernel) -> None:
+            threads.pool.run(pack(header, *pick(memories), parameters), tasks, scratch)
+
+        return launch  # which keeps the kernel's code alive
 
     def write(self, memory: Address, offset: int, array: NDArray[Any]) -> None:
         copies.copy(_dense_like(array, memory, offset), array)

@@ -1,6 +1,6 @@
 """NVIDIA GPUs, in the primary context, which PyTorch, CuPy and JAX use too.
 
-Launches and memory go straight to the driver's bindings: a warm call has microseconds to spend.
+Memory comes straight from the driver's bindings: a warm call has microseconds to spend.
 """
 
 from __future__ import annotations
@@ -8,9 +8,8 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import functools
-import struct
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent import futures
 from typing import Any, NamedTuple
 
@@ -19,12 +18,21 @@ from cuda import bindings, core
 from cuda.bindings import driver
 from numpy.typing import NDArray
 
-from vicinal._devices import host, nvrtc
-from vicinal._devices.base import Address, Device, DeviceError, Limits
+from vicinal._devices import cuda_graphs, cuda_launcher, host, nvrtc
+from vicinal._devices.base import (
+    Address,
+    Device,
+    DeviceError,
+    Grid,
+    Launcher,
+    Limits,
+    argument_packer,
+)
 from vicinal._devices.gpu import Gpu, GpuQueue, Wait
 
 _ADDERS_PER_UNIT = 128
 _IDLE_SHARE = 1 / 8  # of the device's memory: the most that the pool keeps for later
+_SLAB_BYTES, _ALIGNMENT = 64 << 10, 256  # of constants
 _LEGACY_STREAM = 1  # the driver and DLPack both call it so
 _UNTIMED = int(driver.CUevent_flags.CU_EVENT_DISABLE_TIMING)
 _SLEEPING = int(driver.CUevent_flags.CU_EVENT_BLOCKING_SYNC)  # a wait does not spin
@@ -75,15 +83,17 @@ class _Resource:
                 self.release()
 
 
-class _Executable(NamedTuple):
-    function: Any
+class _Kernel(NamedTuple):
+    function: int
     threads: int
     module: _Resource
 
 
-class _Session(NamedTuple):
-    context: int
+class _Context(NamedTuple):
+    handle: int
     pool: Any
+    launcher: int  # the address of its table for `cuda_launcher`
+    uploader: Any  # a stream for constants
     sweeper: Any  # a stream that frees shared memory, so that no other has to wait
 
 
@@ -104,14 +114,16 @@ class Cuda(Gpu):
             local_bytes=properties.max_shared_memory_per_block,
         )
         self.multiply_adds = 1e3 * properties.clock_rate * self.limits.cores * _ADDERS_PER_UNIT
-        self._opened: _Session | None = None
+        self._opened: _Context | None = None
+        self._slab: tuple[Address | None, int] = None, 0  # and the bytes of it that are in use
+        self.graphs = cuda_graphs.Graphs(self.call)
         self.keeper = futures.ThreadPoolExecutor(1, f"vicinal-{self}-keeper")
 
     @property
-    def session(self) -> _Session:
+    def context(self) -> _Context:
         return self._opened or self._open()
 
-    def _open(self) -> _Session:
+    def _open(self) -> _Context:
         with self._lock:
             if self._opened:
                 return self._opened
@@ -134,13 +146,14 @@ class Cuda(Gpu):
             ]:
                 call(driver.cuMemPoolSetAttribute, pool, attribute, value)
             flags = driver.CUstream_flags.CU_STREAM_NON_BLOCKING
-            self._opened = _Session(context, pool, call(driver.cuStreamCreate, flags))
+            streams = (call(driver.cuStreamCreate, flags) for _ in range(2))
+            self._opened = _Context(context, pool, cuda_launcher.table_for(context), *streams)
             return self._opened
 
     def call(self, function: Any, *arguments: Any) -> Any:
         """Call the driver in this device's context, and leave the caller's as it was."""
         self.refuse_fork()
-        return self._call_in((self._opened or self._open()).context, function, arguments)
+        return self._call_in((self._opened or self._open()).handle, function, arguments)
 
     def _call_in(self, context: int, function: Any, arguments: tuple[Any, ...]) -> Any:
         if int(driver.cuCtxGetCurrent()[1]) == context:
@@ -156,7 +169,7 @@ class Cuda(Gpu):
             return returned[-1]
         if status == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
             raise _OutOfMemoryError(f'{self} is out of memory: free some, or use device="cpu"')
-        cause = driver.cuGetErrorString(status)[1].decode()
+        cause = driver.cuGetErrorString(driver.CUresult(status))[1].decode()
         raise DeviceError(f'{self} failed in {function.__name__} ({cause}); device="cpu" avoids it')
 
     @property
@@ -166,7 +179,7 @@ class Cuda(Gpu):
     def translate(self, source: str, name: str) -> bytes:
         return nvrtc.translate(source, name, self._architecture)
 
-    def load(self, binary: bytes, name: str, threads: int) -> _Executable:
+    def load(self, binary: bytes, name: str, threads: int) -> _Kernel:
         module = self.call(driver.cuModuleLoadData, binary)
 
         def unload() -> None:
@@ -174,7 +187,7 @@ class Cuda(Gpu):
             self.call(driver.cuModuleUnload, module)
 
         function = self.call(driver.cuModuleGetFunction, module, name.encode())
-        return _Executable(function, threads, _Resource(unload))
+        return _Kernel(int(function), threads, _Resource(lambda: self.graphs.release(unload)))
 
     def new_queue(self) -> Stream:
         flags = driver.CUstream_flags.CU_STREAM_NON_BLOCKING
@@ -184,17 +197,44 @@ class Cuda(Gpu):
         """Somebody else's stream."""
         return Stream(self, handle or _LEGACY_STREAM)
 
-    def allocate_shared(self, size: int, queue: Stream) -> Address:
-        memory = queue.allocate(size)
-        queue.synchronize()
-        self.mark_shared(memory)
-        return memory
+    def constant(self, content: bytes) -> Address:
+        """Small ones are cut from a slab, since freeing shared memory takes five driver calls."""
+        uploader, size = self.context.uploader, -(-len(content) // _ALIGNMENT) * _ALIGNMENT
+        with self._lock:
+            slab, used = self._slab
+            if slab is None or used + size > _SLAB_BYTES:
+                slab, used = Stream(self, uploader).allocate(max(size, _SLAB_BYTES)), 0
+                self.mark_shared(slab)
+            if size <= _SLAB_BYTES:
+                self._slab = slab, used + size
+        if content:
+            self.call(driver.cuMemcpyHtoDAsync, slab + used, content, len(content), uploader)
+        self.call(driver.cuStreamSynchronize, uploader)
+        return Address(slab + used, slab)
+
+    def bind(
+        self, kernel: _Kernel, places: tuple[int, ...], parameters: bytes, grid: Grid, scratch: int
+    ) -> Launcher:
+        table, native = self.context.launcher, cuda_launcher.native().launch
+        size = 8 * len(places) + len(parameters)
+        header = cuda_launcher.HEADER.pack(table, kernel.function, *grid, kernel.threads, size)
+        pack, pick = argument_packer(len(header), places, len(parameters))
+
+        def launch(stream: Stream, memories: list[int], arrays: Any, code: object = kernel) -> bool:
+            if self._is_forked:
+                self.refuse_fork()
+            status: int = native(pack(header, *pick(memories), parameters), stream.pointer)
+            if status > 0:
+                self._checked(driver.cuLaunchKernel, (status,))
+            return status < 0
+
+        return launch  # which keeps the kernel's module loaded
 
     def mark_shared(self, memory: Address) -> None:
         """Streams that we know nothing of may use it: free it behind all work in the context."""
 
         def free() -> None:
-            context, _, sweeper = self.session
+            context, *_, sweeper = self.context
             event = self.call(driver.cuEventCreate, _UNTIMED)
             try:
                 self.call(driver.cuCtxRecordEvent, context, event)
@@ -204,25 +244,19 @@ class Cuda(Gpu):
             self.call(driver.cuEventDestroy, event)
             self.call(driver.cuMemFreeAsync, address, sweeper)
 
-        address, owner = memory
-        if isinstance(owner, _Resource):
-            owner.release = free
-
-
-@functools.cache
-def _fields(buffers: int, parameter_bytes: int) -> tuple[struct.Struct, Any]:
-    fields = struct.Struct(f"{6 + buffers}Q{parameter_bytes}s")
-    return fields, ctypes.c_char * fields.size
+        address = int(memory)
+        if isinstance(memory.owner, _Resource):
+            memory.owner.release = functools.partial(self.graphs.release, free)
 
 
 class Stream(GpuQueue):
     device: Cuda
 
     def __init__(self, device: Cuda, handle: int) -> None:
-        self.device, self.handle = device, handle
+        self.device, self.handle, self.pointer = device, handle, ctypes.c_void_p(int(handle))
 
     def allocate(self, size: int) -> Address:
-        call, pool = self.device.call, self.device.session.pool
+        call, pool = self.device.call, self.device.context.pool
         for _ in range(2):
             try:
                 address = int(call(driver.cuMemAllocFromPoolAsync, max(size, 1), pool, self.handle))
@@ -234,38 +268,28 @@ class Stream(GpuQueue):
                 return Address(address, _Resource(free))
         raise self.device.out_of_memory(size)
 
-    def launch(
-        self,
-        executable: _Executable,
-        buffers: Sequence[Address],
-        parameters: bytes,
-        grid: tuple[int, int, int],
-        scratch: int,
-    ) -> None:
-        function, threads, _ = executable
-        fields, new_block = _fields(len(buffers), len(parameters))
-        block = new_block()
-        extra, addresses = ctypes.addressof(block), [buffer.address for buffer in buffers]
-        # The driver's `extra` list: 1 and the arguments' address, 2 and that of their size, 0.
-        fields.pack_into(
-            block, 0, 1, extra + 48, 2, extra + 40, 0, fields.size - 48, *addresses, parameters
-        )
-        self.device.call(
-            driver.cuLaunchKernel, function, *grid, threads, 1, 1, 0, self.handle, 0, extra
-        )
+    def planning(self) -> contextlib.AbstractContextManager[None]:
+        graphs = self.device.graphs
+        if cuda_launcher.is_capturing(self.pointer):
+            return graphs.beside_capture()
+        graphs.sweep()
+        return super().planning()
+
+    def retain(self, owner: object) -> None:
+        self.device.graphs.retain(self.handle, owner)
 
     def pin(self, size: int) -> NDArray[np.uint8]:
-        # Never freed: a ferry lasts as long as the process.
+        # Never freed: a staging buffer lasts as long as the process.
         address = int(self.device.call(driver.cuMemHostAlloc, size, 0))
         return host.as_bytes(Address(address, None), 0, size)
 
     def send(self, memory: Address, offset: int, pinned: NDArray[np.uint8]) -> Wait:
-        places = memory.address + offset, pinned.ctypes.data
+        places = memory + offset, pinned.ctypes.data
         self.device.call(driver.cuMemcpyHtoDAsync, *places, pinned.nbytes, self.handle)
         return _Event(self).wait
 
     def receive(self, memory: Address, offset: int, pinned: NDArray[np.uint8]) -> Wait:
-        places = pinned.ctypes.data, memory.address + offset
+        places = pinned.ctypes.data, memory + offset
         self.device.call(driver.cuMemcpyDtoHAsync, *places, pinned.nbytes, self.handle)
         return _Event(self).wait
 

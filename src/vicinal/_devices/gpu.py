@@ -1,6 +1,6 @@
 """How host data reaches a GPU and comes back, under either driver.
 
-Pieces pass through a ring of pinned buffers. The host copies into the next buffer, with all its
+Pieces pass through a ring of pinned staging buffers. The host copies into the next, with all its
 threads, while the bus empties the earlier ones. Strips of an image take turns on a few queues,
 so that one goes up while another is filtered and a third comes down.
 """
@@ -22,7 +22,7 @@ from vicinal._devices import copies, host
 from vicinal._devices.base import Device, DeviceError, Memory, Queue
 
 PINNED_BYTES = 8 << 20  # of each buffer
-LANES = 3
+TRANSFER_QUEUES = 3
 _BUFFERS = 5
 _LEAST_PIECE = 2 << 20  # bytes; less takes longer to ask for than to move
 
@@ -31,7 +31,7 @@ Wait: TypeAlias = Callable[[], object]
 
 def piece_bytes(total: int) -> int:
     """The size of the pieces in which so many bytes travel best."""
-    return min(max(total // LANES, _LEAST_PIECE), PINNED_BYTES)
+    return min(max(total // TRANSFER_QUEUES, _LEAST_PIECE), PINNED_BYTES)
 
 
 def _pieces(offset: int, array: NDArray[Any]) -> Iterator[tuple[int, NDArray[Any]]]:
@@ -45,53 +45,53 @@ def _pieces(offset: int, array: NDArray[Any]) -> Iterator[tuple[int, NDArray[Any
         yield from _pieces(offset + start * row, part)
 
 
-class _Crossing(NamedTuple):
+class _PendingCopy(NamedTuple):
     pinned: NDArray[np.uint8]
     wait: Wait
     destination: NDArray[Any] | None  # on the host, for a piece that is coming down
 
 
-class _Ferry:
-    """A ring of pinned buffers and its queues, for one caller at a time."""
+class _Staging:
+    """A ring of pinned staging buffers and its queues, for one caller at a time."""
 
     def __init__(self, device: Gpu) -> None:
-        self.lanes = [device.new_queue() for _ in range(LANES)]
-        for lane in self.lanes:
-            lane.ferry = self
-        self._free = np.split(self.lanes[0].pin(_BUFFERS * PINNED_BYTES), _BUFFERS)
-        self._crossing: deque[_Crossing] = deque()
+        self.queues = [device.new_queue() for _ in range(TRANSFER_QUEUES)]
+        for queue in self.queues:
+            queue.staging = self
+        self._free = np.split(self.queues[0].pin(_BUFFERS * PINNED_BYTES), _BUFFERS)
+        self._pending: deque[_PendingCopy] = deque()
 
     def move(
         self, queue: GpuQueue, memory: Memory, offset: int, array: NDArray[Any], *, up: bool
     ) -> None:
         for start, part in _pieces(offset, array):
             if not self._free:
-                self._land()
+                self._finish_oldest()
             pinned = self._free[-1]
             if up:
                 copies.copy(host.dense_like(part, pinned), part, streaming=True)
             wait = (queue.send if up else queue.receive)(memory, start, pinned[: part.nbytes])
-            self._crossing.append(_Crossing(self._free.pop(), wait, None if up else part))
+            self._pending.append(_PendingCopy(self._free.pop(), wait, None if up else part))
 
-    def _land(self) -> None:
-        pinned, wait, destination = self._crossing[0]
+    def _finish_oldest(self) -> None:
+        pinned, wait, destination = self._pending[0]
         wait()
         if destination is not None:
             copies.copy(destination, host.dense_like(destination, pinned), streaming=True)
-        self._free.append(self._crossing.popleft().pinned)
+        self._free.append(self._pending.popleft().pinned)
 
     def finish(self) -> None:
-        while self._crossing:
-            self._land()
+        while self._pending:
+            self._finish_oldest()
 
     def abandon(self) -> None:
         """Write nothing more to the caller's arrays."""
-        self._crossing = deque(each._replace(destination=None) for each in self._crossing)
+        self._pending = deque(each._replace(destination=None) for each in self._pending)
 
 
 class GpuQueue(Queue):
     device: Gpu
-    ferry: _Ferry | None = None  # if it is a lane, whose copies end only with the whole trip
+    staging: _Staging | None = None  # if its copies end only with the whole transfer
 
     @abstractmethod
     def pin(self, size: int) -> NDArray[np.uint8]: ...
@@ -110,11 +110,11 @@ class GpuQueue(Queue):
         self._move(memory, offset, array, up=False)
 
     def _move(self, memory: Memory, offset: int, array: NDArray[Any], *, up: bool) -> None:
-        if self.ferry:
-            self.ferry.move(self, memory, offset, array, up=up)
+        if self.staging:
+            self.staging.move(self, memory, offset, array, up=up)
         elif array.size:
-            with self.device.trip() as ferry:
-                ferry.move(self, memory, offset, array, up=up)
+            with self.device.transfer() as staging:
+                staging.move(self, memory, offset, array, up=up)
 
 
 class Gpu(Device):
@@ -126,14 +126,10 @@ class Gpu(Device):
             os.register_at_fork(after_in_child=lambda: setattr(self, "_is_forked", True))
         self._lock = threading.RLock()
         self._queue: GpuQueue | None = None
-        self._idle_ferries: list[_Ferry] = []
+        self._idle_staging: list[_Staging] = []
 
     @abstractmethod
     def new_queue(self) -> GpuQueue: ...
-
-    @abstractmethod
-    def allocate_shared(self, size: int, queue: Any) -> Memory:
-        """Memory for `queue` at first, which outlives the work of every queue that is given it."""
 
     def refuse_fork(self) -> None:
         """A driver's threads and handles do not survive a fork."""
@@ -152,30 +148,23 @@ class Gpu(Device):
             return self._queue
 
     @contextmanager
-    def trip(self) -> Iterator[_Ferry]:
+    def transfer(self) -> Iterator[_Staging]:
         self.refuse_fork()
         try:
-            ferry = self._idle_ferries.pop()
+            staging = self._idle_staging.pop()
         except IndexError:
-            ferry = _Ferry(self)
+            staging = _Staging(self)
         try:
-            yield ferry
-            ferry.finish()
+            yield staging
+            staging.finish()
         finally:
-            ferry.abandon()
-            self._idle_ferries.append(ferry)
+            staging.abandon()
+            self._idle_staging.append(staging)
 
     @contextmanager
-    def lanes(self, memory: int) -> Iterator[Sequence[Queue]]:
-        with self.trip() as ferry:
-            yield ferry.lanes[: max(self.limits.largest_buffer // max(memory, 1), 1)]
-
-    def constant(self, array: NDArray[Any]) -> Memory:
-        with self.trip() as ferry:
-            memory = self.allocate_shared(array.nbytes, ferry.lanes[0])
-            if array.size:
-                ferry.lanes[0].write(memory, 0, array)
-        return memory
+    def transfer_queues(self, memory: int) -> Iterator[Sequence[Queue]]:
+        with self.transfer() as staging:
+            yield staging.queues[: max(self.limits.largest_buffer // max(memory, 1), 1)]
 
     def out_of_memory(self, size: int) -> DeviceError:
         return DeviceError(

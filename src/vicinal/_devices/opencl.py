@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._devices import cache
-from vicinal._devices.base import Device, DeviceError, GroupTooLargeError, Limits
+from vicinal._devices.base import Device, DeviceError, Grid, GroupTooLargeError, Launcher, Limits
 from vicinal._devices.gpu import Gpu, GpuQueue, Wait
 
 # pyopencl caches launch code that Vicinal does not use, and fails where home is read-only.
@@ -95,7 +95,7 @@ def _lack(handle: Any) -> str | None:
     return None
 
 
-class _Executable(NamedTuple):
+class _Kernel(NamedTuple):
     kernel: Any
     threads: int
     set_bytes: Callable[[int, bytes], None]
@@ -104,6 +104,7 @@ class _Executable(NamedTuple):
 
 class OpenCl(Gpu):
     language = "opencl"
+    saves_binaries = True  # in the cache on disk
 
     def __init__(self, name: str, handle: Any) -> None:
         self.name, self.handle = name, handle
@@ -149,16 +150,16 @@ class OpenCl(Gpu):
         return bytes(self._built(source).binaries[0])
 
     @_driver_call
-    def load(self, binary: bytes, name: str, threads: int) -> _Executable:
-        return self._executable(self._built([self.handle], [binary]), name, threads)
+    def load(self, binary: bytes, name: str, threads: int) -> _Kernel:
+        return self._kernel(self._built([self.handle], [binary]), name, threads)
 
     @_driver_call
     def compile(self, source: str, name: str, threads: int) -> object:
-        if cache.is_on():
+        if self.saves_binaries and cache.is_on():
             return super().compile(source, name, threads)
-        return self._executable(self._built(source), name, threads)  # a binary costs PoCL seconds
+        return self._kernel(self._built(source), name, threads)  # a binary costs PoCL seconds
 
-    def _executable(self, program: Any, name: str, threads: int) -> _Executable:
+    def _kernel(self, program: Any, name: str, threads: int) -> _Kernel:
         kernel, asked = cl.Kernel(program, name), cl.kernel_work_group_info
         most, local = (
             kernel.get_work_group_info(field, self.handle)
@@ -170,15 +171,22 @@ class OpenCl(Gpu):
             raise GroupTooLargeError(f"{self} runs {name} in groups of {most}, not {threads}")
         # The public way takes 15 µs, as it tries every other kind of argument first.
         set_bytes = getattr(kernel, "_set_arg_buf", kernel.set_arg)
-        return _Executable(kernel, threads, set_bytes, threading.Lock())
+        return _Kernel(kernel, threads, set_bytes, threading.Lock())
 
     @_driver_call
     def new_queue(self) -> _Queue:
         return _Queue(self)
 
     @_driver_call
-    def allocate_shared(self, size: int, queue: GpuQueue) -> Any:
-        return cl.Buffer(self.context, cl.mem_flags.READ_WRITE, max(size, 1))
+    def constant(self, content: bytes) -> Any:
+        flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
+        return cl.Buffer(self.context, flags, hostbuf=content or bytes(1))
+
+    def bind(
+        self, kernel: _Kernel, places: tuple[int, ...], parameters: bytes, grid: Grid, scratch: int
+    ) -> Launcher:
+        size = (grid[0] * kernel.threads, grid[1], grid[2])
+        return lambda queue, memories, _: queue.launch(kernel, memories, places, parameters, size)
 
 
 class _Queue(GpuQueue):
@@ -213,18 +221,17 @@ class _Queue(GpuQueue):
     @_driver_call
     def launch(
         self,
-        executable: _Executable,
-        buffers: Sequence[Any],
+        loaded: _Kernel,
+        memories: Sequence[Any],
+        places: tuple[int, ...],
         parameters: bytes,
-        grid: tuple[int, int, int],
-        scratch: int,
+        size: Grid,
     ) -> None:
-        kernel, threads, set_bytes, lock = executable
-        size = (grid[0] * threads, grid[1], grid[2])
+        kernel, threads, set_bytes, lock = loaded
         with lock:
-            for position, buffer in enumerate(buffers):
-                kernel.set_arg(position, buffer)
-            set_bytes(len(buffers), parameters)
+            for position, place in enumerate(places):
+                kernel.set_arg(position, memories[place])
+            set_bytes(len(places), parameters)
             cl.enqueue_nd_range_kernel(self._queue, kernel, size, (threads, 1, 1))
 
     @_driver_call

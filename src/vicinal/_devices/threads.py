@@ -11,11 +11,11 @@ from __future__ import annotations
 import ctypes
 import os
 import platform
+import struct
 import threading
 from typing import Any, NamedTuple
 
 from vicinal._devices import cache, jit
-from vicinal._devices.base import Address
 from vicinal._devices.host import CACHE_LINE, aligned, once, thread_count
 
 _IDLE_SPINS = 8192  # about a fifth of a millisecond
@@ -97,9 +97,23 @@ done:
   ret i1 %worked
 }}
 
-define void @lead(ptr %board, ptr %kernel, ptr %parameters, ptr %buffers, ptr %scratch,
-                  i64 %stride, i64 %tasks) nounwind {{
+%Header = type {{ptr, i64, i64, i64}}  ; as `job_header` packs it
+
+define void @lead(ptr %board, ptr %packed, ptr %scratch) nounwind {{
 entry:
+  %header = load %Header, ptr %packed, align 1
+  %kernel = extractvalue %Header %header, 0
+  %tasks = extractvalue %Header %header, 1
+  %stride = extractvalue %Header %header, 2
+  %count = extractvalue %Header %header, 3
+  %buffers = getelementptr %Header, ptr %packed, i64 1
+  %parameters = getelementptr ptr, ptr %buffers, i64 %count
+  %single = icmp eq i64 %tasks, 1
+  br i1 %single, label %alone, label %post
+alone:
+  call void %kernel(ptr %parameters, ptr %buffers, ptr %scratch, i64 0)
+  ret void
+post:
   %a = insertvalue %Job poison, ptr %kernel, 0
   %b = insertvalue %Job %a, ptr %parameters, 1
   %c = insertvalue %Job %b, ptr %buffers, 2
@@ -148,6 +162,35 @@ sleep:
 }}
 """
 _FIRST_SEAT = 16
+_HEADER = struct.Struct("Pqqq")
+
+
+def job_header(kernel: int, tasks: int, scratch: int, buffers: int) -> bytes:
+    """The start of a job for `Pool.run`. The buffers' addresses and the parameters follow it."""
+    return _HEADER.pack(kernel, tasks, -(-scratch // CACHE_LINE) * CACHE_LINE, buffers)
+
+
+def _python(name: str, *types: Any) -> Any:
+    return ctypes.PYFUNCTYPE(*types)((name, ctypes.pythonapi))
+
+
+_new_lock = _python("PyThread_allocate_lock", ctypes.c_void_p)
+_take_lock = _python("PyThread_acquire_lock", ctypes.c_int, ctypes.c_void_p, ctypes.c_int)
+_free_lock = _python("PyThread_free_lock", None, ctypes.c_void_p)
+
+
+def new_taken_lock() -> int:
+    """The address of one of Python's own locks, which work on every system and need no GIL."""
+    lock: int = _new_lock()
+    _take_lock(lock, 1)
+    return lock
+
+
+def free_if_released(lock: int) -> bool:
+    """Whether such a lock has been released, in which case it is freed."""
+    if is_released := bool(_take_lock(lock, 0)):
+        _free_lock(lock)
+    return is_released
 
 
 class _Native(NamedTuple):
@@ -161,7 +204,7 @@ def assemble(source: str, names: list[str]) -> Any:
     processor = jit.Processor.host()
     return cache.compiled(
         f"{processor.toolchain}\n{source}",
-        lambda: jit.translate(source, "its threads", processor),
+        lambda: jit.translate(source, "its runtime", processor),
         lambda binary: jit.link(binary, names, processor),
     )
 
@@ -171,7 +214,7 @@ def _native() -> _Native:
     declare_pause, pause = _PAUSE.get(platform.machine().lower(), ("", ""))
     code = assemble(_SOURCE.format(declare_pause=declare_pause, pause=pause), ["lead", "help"])
     pointer, word = ctypes.c_void_p, ctypes.c_int64
-    lead = ctypes.CFUNCTYPE(None, *[pointer] * 5, word, word)(code["lead"])
+    lead = ctypes.CFUNCTYPE(None)(code["lead"])  # with no types declared, a call is twice as quick
     return _Native(code, lead, ctypes.CFUNCTYPE(None, pointer, word, word)(code["help"]))
 
 
@@ -180,60 +223,62 @@ def _board(threads: int) -> Any:
     return (ctypes.c_void_p * (_FIRST_SEAT + 2 * (2 * threads + 1)))()
 
 
-class _Pool:
+def _pointer(memory: int) -> ctypes.c_void_p:
+    """It keeps the memory alive."""
+    pointer: Any = ctypes.c_void_p(memory)
+    pointer.memory = memory
+    return pointer  # type: ignore[no-any-return]
+
+
+class Pool:
+    """The helper threads and their scratch memory, for one caller at a time."""
+
     def __init__(self) -> None:
-        self._size = thread_count()
-        self._board = _board(self._size)
         self._busy = threading.Lock()
         self._started = False
-        self._scratch, self._scratch_size = aligned(0), 0
+        self._scratch, self._scratch_size = _pointer(0), -1  # for each thread
 
-    def run(self, kernel: int, parameters: bytes, buffers: bytes, tasks: int, scratch: int) -> None:
-        lead, stride = _native().lead, -(-scratch // CACHE_LINE) * CACHE_LINE
-        if not self._busy.acquire(blocking=False):  # another caller has the helpers
-            address, _owner = aligned(stride)
-            lead(_board(1), kernel, parameters, buffers, address, 0, tasks)
+    def run(self, job: bytes, tasks: int, scratch: int) -> None:
+        """Do a job's tasks, each with `scratch` bytes of its thread's own."""
+        if not self._busy.acquire(False):  # another caller has the helpers
+            _native().lead(_board(1), job, _pointer(aligned(scratch)))
             return
         try:
+            memory = self._scratch if scratch <= self._scratch_size else self._reserve(scratch)
             if tasks > 1 and not self._started:
                 self._start()
-            address, _owner = self._shared_scratch(stride * self._size)
-            lead(self._board, kernel, parameters, buffers, address, stride, tasks)
+            self._lead(self._board, job, memory)
         finally:
             self._busy.release()
 
-    def _shared_scratch(self, size: int) -> Address:
-        if size > _LARGEST_KEPT_SCRATCH:
-            return aligned(size)
-        if size > self._scratch_size:
-            self._scratch, self._scratch_size = aligned(size), size
-        return self._scratch
+    def _reserve(self, scratch: int) -> ctypes.c_void_p:
+        if not hasattr(self, "_board"):
+            self._lead, self._size = _native().lead, thread_count()
+            self._board = _board(self._size)
+        memory = _pointer(aligned(size := (scratch + CACHE_LINE) * self._size))
+        if size <= _LARGEST_KEPT_SCRATCH:
+            self._scratch, self._scratch_size = memory, scratch
+        return memory
 
     def _start(self) -> None:
-        """Python's own locks work on every system, and need no GIL."""
         self._started, api, board = True, ctypes.pythonapi, self._board
-        new_lock = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThread_allocate_lock", api))
-        take = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(
-            ("PyThread_acquire_lock", api)
-        )
         board[8], board[9] = (
-            ctypes.cast(f, ctypes.c_void_p) for f in (take, api.PyThread_release_lock)
+            ctypes.cast(f, ctypes.c_void_p) for f in (_take_lock, api.PyThread_release_lock)
         )
         for index in range(1, self._size):
-            board[_FIRST_SEAT + 2 * index + 1] = lock = new_lock()
-            take(lock, 1)
+            board[_FIRST_SEAT + 2 * index + 1] = new_taken_lock()
             arguments = board, index, _IDLE_SPINS
             threading.Thread(
                 None, _native().help, f"vicinal-{index}", arguments, daemon=True
             ).start()
 
 
-pool = once(_Pool)  # `pool().run` shares out the tasks of a launch
+pool = Pool()
 
 
 def _forget_pool() -> None:
     global pool
-    pool = once(_Pool)
+    pool = Pool()
 
 
 if hasattr(os, "register_at_fork"):  # a forked child has no threads

@@ -17,20 +17,21 @@ from numpy.typing import NDArray
 
 from vicinal._compiler.build import Description
 from vicinal._compiler.ir import Type
-from vicinal._kernels.pointwise import Pointwise
+from vicinal._ir.nodes import Pointwise
+from vicinal._kernels.tuning import Tuning
 
-OUTSIDE = -(2**63)  # in a table of margins: there is no pixel, use the fill value
+OUTSIDE = -(2**62)  # in a table of margins: there is no pixel, use the fill value
 
 
 class Operand(NamedTuple):
-    """A further input of the store function."""
+    """A further input of the epilogue."""
 
     type: Type
     varies: Literal["by pixel", "by row", "never"]
 
 
-class Step(NamedTuple):
-    """A step of the store function.
+class EpilogueCall(NamedTuple):
+    """A step of the epilogue.
 
     Its values are numbered: the stencils' results, the operands, and then each step's result.
     """
@@ -40,15 +41,18 @@ class Step(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Ports:
-    """The load and store functions of a kernel. Types are those of storage."""
+class Fusion:
+    """The pointwise steps fused into a kernel: the prologue as it loads, the epilogue as it stores.
+
+    Types are those of storage.
+    """
 
     source: Type
-    load: tuple[Pointwise, ...]
-    store: tuple[Step, ...]
+    prologue: tuple[Pointwise, ...]
+    epilogue: tuple[EpilogueCall, ...]
     target: Type
     operands: tuple[Operand, ...] = ()
-    is_long: bool = False  # the store function is too long to unroll, and the window is one pixel
+    is_long: bool = False  # the epilogue is too long to unroll, and the window is one pixel
 
     @property
     def label(self) -> str:
@@ -69,17 +73,10 @@ class Workspace(Slot):
     size: int
 
 
-@dataclass(frozen=True, eq=False)
-class Table(Slot):
-    """Memory that is filled once, when the plan is made."""
-
-    values: NDArray[Any]
-
-
 class Planes(NamedTuple):
     """Where a stack of planes lies, in elements."""
 
-    slot: Slot
+    slot: Slot | NDArray[Any]  # an array is copied to the device
     offset: int
     pitch: int
     stride: int
@@ -96,26 +93,30 @@ class Planes(NamedTuple):
         return (self.offset + shift) % count == self.pitch % count == self.stride % count == 0
 
 
-class Reach(NamedTuple):
-    """One axis of input positions: those from `start` to `stop` lie where they seem to."""
+class Positions(NamedTuple):
+    """One axis of input positions: those from `start` to `stop` lie where they seem to.
+
+    Each of the others lies so far past an anchor, so that images of any size share the table.
+    """
 
     start: int
     stop: int
-    margins: NDArray[np.int64]  # where each of the others lies, or OUTSIDE
+    margins: NDArray[np.int64]  # those distances, or OUTSIDE
+    anchors: tuple[int, int] = (0, 0)  # for the margin before, and the one after
 
     @classmethod
-    def plain(cls, length: int) -> Reach:
+    def plain(cls, length: int) -> Positions:
         return cls(0, length, np.empty(0, np.int64))
 
     @property
     def length(self) -> int:
         return self.stop - self.start + len(self.margins)
 
-    def widened(self, before: int, after: int) -> Reach:
+    def widened(self, before: int, after: int) -> Positions:
         """By positions that hold no pixel."""
-        margins = np.where(self.margins == OUTSIDE, OUTSIDE, self.margins + before)
-        margins = np.pad(margins, (before, after), constant_values=OUTSIDE)
-        return Reach(self.start + before, self.stop + before, margins)
+        margins = np.pad(self.margins, (before, after), constant_values=OUTSIDE)
+        anchors = self.anchors[0] + before, self.anchors[1] + before
+        return Positions(self.start + before, self.stop + before, margins, anchors)
 
     def arguments(self, name: str) -> dict[str, Any]:
         return {
@@ -123,33 +124,40 @@ class Reach(NamedTuple):
             f"{name}_stop": self.stop,
             f"{name}_last": self.length - 1,
             f"{name}_margins": self.margins,
+            f"{name}_before": self.anchors[0],
+            f"{name}_after": self.anchors[1],
         }
 
 
 @dataclass(frozen=True)
 class Job:
-    ports: Ports
+    fusion: Fusion
     planes: int
     height: int
     width: int  # in elements
     channels: int
     source: Planes
-    layers: Reach
-    rows: Reach
-    columns: Reach
-    fill: int | float  # after the load function
-    operands: tuple[Planes | np.generic, ...]
+    layers: Positions
+    rows: Positions
+    columns: Positions
+    fill: int | float  # after the prologue
+    operands: tuple[Planes | NDArray[Any], ...]  # an array holds a single value
     target: Planes
+    window: tuple[int, ...]  # its layers, rows and columns
+    tuning: Tuning
+    # Along the rows' and the columns' filter axis, if there is one: outputs that are not stored.
+    skipped: tuple[int | None, int | None] = (0, 0)
+    weighted: tuple[int, ...] = (0,)  # whose weights the elements of a row take, in turn
 
     @property
-    def rise(self) -> int:
-        """The rows that the window reads beyond the job's own."""
-        return self.rows.length - self.height
+    def halo_y(self) -> int:
+        """The halo down: the rows that the window reads beyond the job's own."""
+        return int(self.rows.length - self.height)
 
     @property
-    def reach(self) -> int:
-        """The same along a row, in elements."""
-        return self.columns.length - self.width
+    def halo_x(self) -> int:
+        """The halo along a row, in elements."""
+        return int(self.columns.length - self.width)
 
     def widened(self, rows: tuple[int, int], columns: tuple[int, int]) -> Job:
         """For a window with so many idle cells before and after its own."""
@@ -174,8 +182,8 @@ class Job:
             "height": self.height,
             "width": self.width,
             "channels": self.channels,
-            "rise": self.rise,
-            "reach": self.reach,
+            "halo_y": self.rows.length - self.height,
+            "halo_x": self.columns.length - self.width,
             "fill": self.fill,
             **self.source.arguments("source"),
             **self.layers.arguments("layer"),
@@ -189,21 +197,13 @@ class Job:
         return arguments
 
 
-class Scan(NamedTuple):
-    """The directions that an integral sums in, and the first of its outputs to be stored."""
-
-    down: bool
-    across: bool
-    first_row: int
-    first_column: int
-
-
 class Launch(NamedTuple):
     kernel: Description
     grid: tuple[int, int, int]
     arguments: dict[str, Any]  # numbers, slots, and arrays to copy to the device
     scratch: int = 0  # bytes for each CPU thread
-    spent: Slot | None = None  # no later launch needs it
+    spent: Slot | NDArray[Any] | None = None  # no later launch needs it
+    method: str = ""
 
 
 def ceil_div(a: int, b: int) -> int:

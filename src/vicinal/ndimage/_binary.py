@@ -9,24 +9,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vicinal._arrays.kinds import as_numpy, is_on_gpu, on_host
-from vicinal._compiler.ir import BOOL
-from vicinal._filters.eager import CONVERT, Filter
-from vicinal._filters.elements import Element
-from vicinal._filters.integrals import integral
-from vicinal._filters.keywords import Call
-from vicinal._graph.nodes import Node
-from vicinal._kernels.recipes import Mask
-from vicinal._lazy.image import LazyImage, is_deferred, lazy, where
-from vicinal._plan.flood import flood
+import vicinal as vc
+from vicinal import LazyImage
+from vicinal._api.compat import (
+    BOOL,
+    Mask,
+    Type,
+    as_numpy,
+    flood,
+    is_deferred,
+    is_on_gpu,
+    on_host,
+)
 from vicinal.ndimage._conventions import (
     UnsupportedError,
     axes_of,
     expanded,
+    extremum,
     per_axis,
     reflected,
     spread,
-    ufunc,
     window_of,
 )
 from vicinal.ndimage._dispatch import (
@@ -42,7 +44,7 @@ _MOST_DEFERRED = 100
 _LARGEST_FLOOD = 125  # cells; a flood visits each for every pixel that changes
 
 
-class _Step(NamedTuple):
+class _Probe(NamedTuple):
     """An erosion or a dilation, as the caller gave it. Only a call's first planning reads it."""
 
     structure: Any
@@ -53,7 +55,7 @@ class _Step(NamedTuple):
     is_turned: bool
 
     @classmethod
-    def of(cls, structure: Any, origin: Any, border: Any, axes: Any, is_dilation: bool) -> _Step:
+    def of(cls, structure: Any, origin: Any, border: Any, axes: Any, is_dilation: bool) -> _Probe:
         return cls(on_host(structure), origin, border, axes, is_dilation, is_turned=is_dilation)
 
     def placed(self, ndim: int) -> tuple[Mask, list[int]]:
@@ -75,15 +77,15 @@ class _Step(NamedTuple):
         cells, origins = self.placed(ndim)
         return np.argwhere(cells) - np.floor_divide(cells.shape, 2) - origins
 
-    def fold(self, image: Node, times: int = 1) -> Node:
+    def apply(self, image: LazyImage, times: int = 1) -> Any:
         cells, origins = self.placed(len(image.shape))
         if not cells.any():
-            return ufunc("not_equal" if self.is_dilation else "equal", image, image)
-        window = window_of(image, cells.shape, origins, "constant")
-        element = Element.flat(
-            window, cells.reshape(window.shape), operator.index(self.border) != 0
+            return image & False if self.is_dilation else image | True
+        window, outside = (
+            window_of(image, cells.shape, origins, "constant"),
+            operator.index(self.border) != 0,
         )
-        return element.extreme(image, "max" if self.is_dilation else "min", times)
+        return extremum(image, "max" if self.is_dilation else "min", window, cells, outside, times)
 
 
 def _structure(given: Any, count: int) -> Mask:
@@ -92,69 +94,71 @@ def _structure(given: Any, count: int) -> Mask:
     return np.asarray(given, bool)
 
 
+@vc.jit
 def _in_turn(
-    call: Call, structure: Any, placing: tuple[Any, ...], dilations: Sequence[bool], times: int
-) -> Node:
+    image: LazyImage, dtype: Type, given: tuple[Any, ...], dilations: Sequence[bool], times: int
+) -> LazyImage:
     """Plain arguments, which a warm call finds again quickest."""
-    image, (origin, border, axes) = call.image.convert(BOOL), placing
+    image, (structure, origin, border, axes) = image.astype(BOOL), given
     for is_dilation in dilations:
-        image = _Step.of(structure, origin, border, axes, is_dilation).fold(image, times)
-    return image.convert(call.dtype(BOOL))
+        image = _Probe.of(structure, origin, border, axes, is_dilation).apply(image, times)
+    return image.astype(dtype)
 
 
-def _hit_or_miss(call: Call, hit: _Step, miss: _Step) -> Node:
-    image = call.image.convert(BOOL)
+@vc.jit
+def _hit_or_miss(image: LazyImage, dtype: Type, hit: _Probe, miss: _Probe) -> Any:
+    image = image.astype(BOOL)
     if miss.structure is None:
         miss = miss._replace(
             structure=~_structure(hit.structure, len(axes_of(len(image.shape), hit.axes)))
         )
-    return ufunc("greater", hit.fold(image), miss.fold(image)).convert(call.dtype(BOOL))
+    return (hit.apply(image) > miss.apply(image)).astype(dtype)
 
 
-_IN_TURN = Filter("binary morphology", "structure", _in_turn)
-_HIT_OR_MISS = Filter("binary_hit_or_miss", "", _hit_or_miss)
+_converted = vc.jit(LazyImage.astype)
 
 
-def _apply(filter: Filter, image: Any, output: Any, *arguments: Any) -> Any:
+def _apply(compiled: Function, image: Any, output: Any, *arguments: Any) -> Any:
     if not image.shape:
         raise UnsupportedError("input has no axes")
-    return filter(image, arguments, destination(image, output if is_array(output) else None, BOOL))
+    dtype, out = destination(image, output if is_array(output) else None, BOOL)
+    return compiled(image, dtype, *arguments, out=out)
 
 
-def _in_steps(image: Any, output: Any, steps: Sequence[_Step], times: int) -> Any:
+def _in_steps(image: Any, output: Any, steps: Sequence[_Probe], times: int) -> Any:
     """They differ only in being dilations."""
     first, dilations = steps[0], [step.is_dilation for step in steps]
-    return _apply(_IN_TURN, image, output, first.structure, first[1:4], dilations, times)
+    return _apply(_in_turn, image, output, first[:4], dilations, times)
 
 
-def _repeat(image: LazyImage, step: _Step, times: int, mask: LazyImage | None) -> LazyImage:
+def _repeat(image: LazyImage, step: _Probe, times: int, mask: LazyImage | None) -> LazyImage:
     if mask is None:
-        return lazy(_in_steps(image, None, [step], times)) if times else image
+        return vc.lazy(_in_steps(image, None, [step], times)) if times else image
     for _ in range(times):
-        image = where(mask, _in_steps(image, None, [step], 1), image)
+        image = vc.where(mask, _in_steps(image, None, [step], 1), image)
     return image
 
 
-def _flooded(image: LazyImage, step: _Step, times: float, mask: LazyImage | None) -> LazyImage:
+def _flooded(image: LazyImage, step: _Probe, times: float, mask: LazyImage | None) -> LazyImage:
     """After a first iteration, only the neighbours of what has just changed can change."""
-    once = lazy(_repeat(image, step, 1, mask).compute())
+    once = vc.lazy(_repeat(image, step, 1, mask).compute())
     room = once != step.is_dilation if mask is None else (once != step.is_dilation) & mask
     seeds, room = (as_numpy(each.compute(), "input") for each in (once != image, room))
-    return lazy(once ^ room ^ flood(seeds, room, -step.offsets(image.ndim), times - 1))
+    return vc.lazy(once ^ room ^ flood(seeds, room, -step.offsets(image.ndim), times - 1))
 
 
-def _settled(image: LazyImage, step: _Step, times: float, mask: LazyImage | None) -> LazyImage:
+def _settled(image: LazyImage, step: _Probe, times: float, mask: LazyImage | None) -> LazyImage:
     axes = tuple(range(-min(image.ndim, 3), 0))
     totals = (slice(None),) * (image.ndim - len(axes)) + (slice(-1, None),) * len(axes)
     while times > 0:
-        before = lazy(_repeat(image, step, int(min(times, _AT_ONCE)) - 1, mask).compute())
-        image, times = lazy(_repeat(before, step, 1, mask).compute()), times - _AT_ONCE
-        if not np.asarray(integral(image != before, axes=axes, roi=totals)).any():
+        before = vc.lazy(_repeat(image, step, int(min(times, _AT_ONCE)) - 1, mask).compute())
+        image, times = vc.lazy(_repeat(before, step, 1, mask).compute()), times - _AT_ONCE
+        if not np.asarray(vc.integral(image != before, axes=axes, roi=totals)).any():
             break
     return image
 
 
-def _iterated(given: Any, image: LazyImage, step: _Step, iterations: int, mask: Any) -> LazyImage:
+def _iterated(given: Any, image: LazyImage, step: _Probe, iterations: int, mask: Any) -> LazyImage:
     """`given` is the caller's image."""
     if 1 <= iterations <= (_MOST_DEFERRED if is_deferred(given) else _AT_ONCE):
         return _repeat(image, step, iterations, mask)
@@ -169,18 +173,18 @@ def _iterated(given: Any, image: LazyImage, step: _Step, iterations: int, mask: 
 def _deliver(result: LazyImage, given: Any, output: Any) -> Any:
     image = result if isinstance(given, LazyImage) else result.compute()
     is_final = not is_array(output) and (type(image) is not np.ndarray or image.flags.c_contiguous)
-    return image if is_final else _apply(CONVERT, image, output)
+    return image if is_final else _apply(_converted, image, output)
 
 
-def _run(input: Any, steps: Sequence[_Step], iterations: Any, mask: Any, output: Any) -> Any:
+def _run(input: Any, steps: Sequence[_Probe], iterations: Any, mask: Any, output: Any) -> Any:
     if not hasattr(iterations, "__index__"):
         raise TypeError(f"iterations must be an integer, not {iterations!r}")
     iterations = operator.index(iterations)
     if mask is None and 1 <= iterations <= _AT_ONCE:
         return _in_steps(input, output, steps, iterations)
-    if mask is not None and (mask := lazy(image_of(mask)) != 0).shape != tuple(input.shape):
+    if mask is not None and (mask := vc.lazy(image_of(mask)) != 0).shape != tuple(input.shape):
         raise RuntimeError(f"mask has the shape {mask.shape}, but input has {input.shape}")
-    image = lazy(input) != 0
+    image = vc.lazy(input) != 0
     for step in steps:
         image = _iterated(input, image, step, iterations, mask)
     return _deliver(image, input, output)
@@ -199,7 +203,7 @@ def _single(name: str, *, is_dilation: bool) -> Function:
         *,
         axes: Any = None,
     ) -> Any:
-        step = _Step.of(structure, origin, border_value, axes, is_dilation)
+        step = _Probe.of(structure, origin, border_value, axes, is_dilation)
         return _run(input, [step], iterations, mask, output)
 
     return stand_in(run, name=name)
@@ -218,7 +222,7 @@ def _pair(name: str, *dilations: bool) -> Function:
         *,
         axes: Any = None,
     ) -> Any:
-        steps = [_Step.of(structure, origin, border_value, axes, each) for each in dilations]
+        steps = [_Probe.of(structure, origin, border_value, axes, each) for each in dilations]
         return _run(input, steps, iterations, mask, output)
 
     return stand_in(run, name=name)
@@ -241,9 +245,9 @@ def binary_hit_or_miss(
     *,
     axes: Any = None,
 ) -> Any:
-    hit = _Step.of(structure1, origin1, 0, axes, is_dilation=False)
-    miss = _Step.of(structure2, origin1 if origin2 is None else origin2, 0, axes, is_dilation=True)
-    result = _apply(_HIT_OR_MISS, input, output, hit, miss._replace(is_turned=False))
+    hit = _Probe.of(structure1, origin1, 0, axes, is_dilation=False)
+    miss = _Probe.of(structure2, origin1 if origin2 is None else origin2, 0, axes, is_dilation=True)
+    result = _apply(_hit_or_miss, input, output, hit, miss._replace(is_turned=False))
     return None if is_array(output) else result
 
 
@@ -258,7 +262,7 @@ def binary_propagation(
     *,
     axes: Any = None,
 ) -> Any:
-    step = _Step.of(structure, origin, border_value, axes, is_dilation=True)
+    step = _Probe.of(structure, origin, border_value, axes, is_dilation=True)
     return _run(input, [step], -1, mask, output)
 
 
@@ -266,6 +270,6 @@ def binary_propagation(
 def binary_fill_holes(
     input: Any, structure: Any = None, output: Any = None, origin: Any = 0, *, axes: Any = None
 ) -> Any:
-    step, empty = _Step.of(structure, origin, 1, axes, is_dilation=True), lazy(input) == 0
+    step, empty = _Probe.of(structure, origin, 1, axes, is_dilation=True), vc.lazy(input) == 0
     result = _deliver(~_iterated(input, empty & False, step, -1, empty), input, output)
     return None if is_array(output) else result

@@ -5,23 +5,33 @@ from __future__ import annotations
 import numbers
 import operator
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal._compiler.ir import BOOL, F64, I32, I64, U8, U64, Type
-from vicinal._filters.checks import LONGEST_SIDE, MOST_CELLS
-from vicinal._filters.sums import as_numbers
-from vicinal._graph import arithmetic
-from vicinal._graph.nodes import Node
-from vicinal._graph.regions import Border, Window
-from vicinal._kernels.numbers import bounds, is_float
-from vicinal._plan.views import SHORTEST_ROW
+import vicinal as vc
+from vicinal import LazyImage
+from vicinal._api.compat import (
+    BOOL,
+    F64,
+    I32,
+    I64,
+    LONGEST_SIDE,
+    MOST_CELLS,
+    SHORTEST_ROW,
+    U8,
+    U64,
+    Mask,
+    Operation,
+    Type,
+    bounds,
+    is_float,
+)
 
 _Pass = TypeVar("_Pass")
 
-_BORDERS: dict[str, Border] = {
+_BORDERS: dict[str, str] = {
     **dict.fromkeys(("reflect", "grid-mirror"), "reflect"),
     **dict.fromkeys(("constant", "grid-constant"), "constant"),
     **dict.fromkeys(("wrap", "grid-wrap"), "wrap"),
@@ -32,6 +42,37 @@ _BORDERS: dict[str, Border] = {
 
 class UnsupportedError(Exception):
     """A call that only SciPy can do."""
+
+
+class Window(NamedTuple):
+    """A window, in the terms of the shared keywords."""
+
+    axes: tuple[int, ...]
+    shape: tuple[int, ...]
+    anchor: tuple[int, ...]
+    border: str
+
+    def keywords(self, cval: float) -> dict[str, Any]:
+        return {"axes": self.axes, "anchor": self.anchor, "mode": self.border, "cval": cval}
+
+
+def extremum(
+    image: LazyImage,
+    operation: Operation,
+    window: Window,
+    mask: Mask | None,
+    cval: float,
+    times: int = 1,
+) -> Any:
+    """The "min" or the "max" under a mask, or else the whole window. Neither reflects it."""
+    footprint = window.shape if mask is None else mask.reshape(window.shape)
+    if operation == "min":
+        return vc.erode(image, footprint, iterations=times, **window.keywords(cval))
+    anchor = tuple(side - 1 - at for side, at in zip(window.shape, window.anchor, strict=True))
+    keywords = window._replace(anchor=anchor).keywords(cval)
+    return vc.dilate(
+        image, footprint if mask is None else np.flip(footprint), iterations=times, **keywords
+    )
 
 
 def is_sequence(value: Any) -> bool:
@@ -48,7 +89,7 @@ def per_axis(value: Any, count: int, name: str) -> list[Any]:
     return values
 
 
-def axis_of(image: Node, axis: Any) -> int:
+def axis_of(image: LazyImage, axis: Any) -> int:
     return int(np.lib.array_utils.normalize_axis_index(axis, len(image.shape)))
 
 
@@ -93,7 +134,7 @@ def real(values: Any, name: str) -> NDArray[np.float64]:
     return np.asarray(values, F64)
 
 
-def window_of(image: Node, sides: Sequence[int], origins: Sequence[Any], mode: Any) -> Window:
+def window_of(image: LazyImage, sides: Sequence[int], origins: Sequence[Any], mode: Any) -> Window:
     """From a side and an origin for each axis of the image, along those that need one."""
     if is_sequence(mode):
         raise RuntimeError("A sequence of modes is not supported unless the filter is separable")
@@ -108,11 +149,11 @@ def window_of(image: Node, sides: Sequence[int], origins: Sequence[Any], mode: A
         raise UnsupportedError(f"the window has over three axes or {LONGEST_SIDE:,} pixels a side")
     if len(axes) == 2 and last not in axes and image.shape[last] >= SHORTEST_ROW:
         axes.append(last)  # or it would count as that many interleaved channels
-    shape, offsets = tuple(sides[a] for a in axes), tuple(-anchors[a] for a in axes)
-    return Window(tuple(axes), shape, offsets, _BORDERS[mode])
+    shape, anchor = (tuple(int(each[axis]) for axis in axes) for each in (sides, anchors))
+    return Window(tuple(axes), shape, anchor, _BORDERS[mode])
 
 
-def line_of(image: Node, axis: int, side: Any, origin: Any, mode: Any) -> Window:
+def line_of(image: LazyImage, axis: int, side: Any, origin: Any, mode: Any) -> Window:
     if operator.index(side) < 1:
         raise RuntimeError(f"the size must be at least 1, not {side}")
     ndim = len(image.shape)
@@ -120,14 +161,14 @@ def line_of(image: Node, axis: int, side: Any, origin: Any, mode: Any) -> Window
     return window_of(image, sides, spread([origin], [axis], ndim, "origin", 0), mode)
 
 
-def along(image: Node, axes: Any, **arguments: Any) -> list[tuple[Any, ...]]:
+def along(image: LazyImage, axes: Any, **arguments: Any) -> list[tuple[Any, ...]]:
     """Each filter axis of a separable filter, with its value of each argument."""
     axes = axes_of(len(image.shape), axes)
     values = (per_axis(value, len(axes), name) for name, value in arguments.items())
     return list(zip(axes, *values, strict=True))
 
 
-def lines_of(image: Node, axes: Any, size: Any, origin: Any, mode: Any) -> list[Window]:
+def lines_of(image: LazyImage, axes: Any, size: Any, origin: Any, mode: Any) -> list[Window]:
     passes = along(image, axes, size=size, origin=origin, mode=mode)
     return limited([line_of(image, axis, int(n), *rest) for axis, n, *rest in passes if n > 1])
 
@@ -166,30 +207,33 @@ def counted(type: Type) -> Type:
     return U8 if type == BOOL else type
 
 
-def cast(image: Node, dtype: Type) -> Node:
+def as_numbers(image: LazyImage) -> LazyImage:
+    return image.astype(counted(image.dtype))
+
+
+def cast(image: LazyImage, dtype: Type) -> LazyImage:
     """As C does on common processors: a float truncates, and an integer wraps."""
     if is_float(dtype) or dtype == image.dtype:
-        return image.convert(dtype)
+        return image.astype(dtype)
     whole = as_numbers(image)
     if is_float(image.dtype):
-        whole = arithmetic.cast(image, I32 if dtype.itemsize < 4 else I64)
+        whole = image.astype(I32 if dtype.itemsize < 4 else I64)
         if dtype == U64:
-            either = arithmetic.cast(whole, U64), arithmetic.cast(image, U64)
-            whole = ufunc("where", ufunc("less", image, 0), *either)
-    return arithmetic.cast(whole, counted(dtype)).convert(dtype)
+            whole = vc.where(image < 0, whole.astype(U64), image.astype(U64))
+    return whole.astype(counted(dtype)).astype(dtype)
 
 
-def last(input: Node, result: Node, output: Type) -> Node:
+def last(input: LazyImage, result: LazyImage, output: Type) -> LazyImage:
     """The result of some passes. Where there were none, NumPy copies the input."""
     is_copy = result is input and output == BOOL
-    return result.convert(output) if is_copy else cast(result, output)
+    return result.astype(output) if is_copy else cast(result, output)
 
 
-def ufunc(name: str, first: Node, *others: Any, into: Type | None = None) -> Node:
-    """NumPy's, written `into` an array of some type."""
-    result = arithmetic.operation(name, [first, *others], first.shape)
-    if into is None:
-        return result
-    if not np.can_cast(result.dtype, into, "same_kind"):
-        raise TypeError(f"the result of {name} is {result.dtype}, which output ({into}) cannot be")
-    return arithmetic.cast(result, into)
+def into(output: Type, ufunc: np.ufunc, a: LazyImage, b: LazyImage) -> LazyImage:
+    """NumPy's ufunc, written into an array of some type."""
+    result: LazyImage = ufunc(a, b)
+    if not np.can_cast(result.dtype, output, "same_kind"):
+        raise TypeError(
+            f"the result of {ufunc.__name__} is {result.dtype}, which output ({output}) cannot be"
+        )
+    return result.astype(output)

@@ -11,14 +11,17 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from vicinal._arrays.device_array import DeviceArray
-from vicinal._arrays.kinds import is_on_gpu, is_plain, on_host
-from vicinal._arrays.types import pixel_type
-from vicinal._compiler.ir import Type
-from vicinal._filters.eager import Filter, in_c_order
-from vicinal._filters.keywords import Call
-from vicinal._graph.nodes import Node
-from vicinal._lazy.image import LazyImage, is_deferred
+import vicinal as vc
+from vicinal import LazyImage
+from vicinal._api.compat import (
+    Type,
+    is_deferred,
+    is_on_gpu,
+    is_plain,
+    new_in_c_order,
+    on_host,
+    pixel_type,
+)
 from vicinal.ndimage._conventions import UnsupportedError
 
 try:
@@ -87,23 +90,23 @@ def stand_in(function: Function, *, name: str = "", run: Function | None = None)
     return call
 
 
-def graph(function: Callable[..., Node], *, name: str = "", ignores_type: bool = False) -> Function:
-    """`stand_in` for a function that builds a graph: `input` is a node, and `output` a type.
+def traced(
+    function: Callable[..., LazyImage], *, name: str = "", ignores_type: bool = False
+) -> Function:
+    """`stand_in` for a function of a lazy image, whose `output` is a type. It is compiled.
 
     Some of SciPy's write to an array as `output`, but ignore a type.
     """
-
-    def build(call: Call, own: dict[str, Any]) -> Node:
-        return function(call.image, output=call.dtype(call.image.dtype), **own)
-
-    filter = Filter(name or function.__name__, "", build)
+    compiled = vc.jit(lambda image, dtype, own: function(image, output=dtype, **own))
 
     def run(input: Any, output: Any = None, **own: Any) -> Any:
         if not input.shape:
             raise UnsupportedError("input has no axes")
         output = None if ignores_type and not is_array(output) else output
-        own = {name: on_host(value) for name, value in own.items()}
-        return filter(input, (own,), destination(input, output, input.dtype))
+        dtype, out = destination(input, output, input.dtype)
+        return compiled(
+            input, dtype, {name: on_host(value) for name, value in own.items()}, out=out
+        )
 
     return stand_in(function, name=name, run=run)
 
@@ -123,16 +126,16 @@ def image_of(input: Any) -> Any:
 
 
 def is_array(output: Any) -> bool:
-    return isinstance(output, np.ndarray | DeviceArray) or not is_plain(output)
+    return isinstance(output, np.ndarray | vc.DeviceArray) or not is_plain(output)
 
 
-def destination(image: Any, output: Any, natural: object) -> dict[str, Any]:
-    """The keywords that give a filter's result its type, or its array."""
+def destination(image: Any, output: Any, natural: object) -> tuple[Type, Any]:
+    """The type of a result, and the array to write it to, if any."""
     if output is None or not is_array(output):
-        return in_c_order(image, _type(natural if output is None else output, "output"))
+        dtype = _type(natural if output is None else output, "output")
+        return dtype, new_in_c_order(image, dtype)
     if tuple(output.shape) != tuple(image.shape):
         raise RuntimeError(f"output has the shape {output.shape}, but input has {image.shape}")
     if is_plain(image) and not is_plain(output):
         raise UnsupportedError("output is another kind of array than input")
-    _type(output.dtype, "output")
-    return {"out": output}
+    return _type(output.dtype, "output"), output

@@ -9,26 +9,35 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal._compiler.ir import BOOL, F32, F64, Type
-from vicinal._filters.elements import Element
-from vicinal._filters.sums import as_numbers
-from vicinal._graph import arithmetic
-from vicinal._graph.nodes import Correlate, Node
-from vicinal._graph.regions import Window
-from vicinal._kernels.numbers import bounds, integer, is_float, register_type
-from vicinal._kernels.pointwise import Operation
-from vicinal._kernels.recipes import Footprint, Mask
-from vicinal._kernels.taps import Weights
+import vicinal as vc
+from vicinal import LazyImage
+from vicinal._api.compat import (
+    BOOL,
+    F32,
+    F64,
+    U32,
+    U64,
+    Mask,
+    Operation,
+    Type,
+    bounds,
+    extremum_of_sums,
+    is_float,
+)
 from vicinal.ndimage._conventions import (
     UnsupportedError,
+    Window,
+    as_numbers,
     axes_of,
     axis_of,
     cast,
     cast_numbers,
     counted,
     expanded,
+    extremum,
     fill_of,
     holds,
+    into,
     last,
     line_of,
     lines_of,
@@ -36,15 +45,14 @@ from vicinal.ndimage._conventions import (
     real,
     reflected,
     spread,
-    ufunc,
     window_of,
 )
-from vicinal.ndimage._dispatch import Function, graph
+from vicinal.ndimage._dispatch import Function, traced
 
 
 @dataclass(frozen=True)
 class Probe:
-    """The arguments that say what is folded."""
+    """The arguments that say what is reduced."""
 
     size: Any
     footprint: Any
@@ -54,14 +62,14 @@ class Probe:
     origin: Any
     axes: Any
 
-    def between(self, image: Node) -> Type:
+    def between(self, image: LazyImage) -> Type:
         """The type between an erosion and a dilation."""
         return image.dtype if self.structure is None else counted(image.dtype)
 
-    def erode(self, image: Node, output: Type | None = None) -> Node:
-        return self.fold(image, "min", output or image.dtype)
+    def erode(self, image: LazyImage, output: Type | None = None) -> LazyImage:
+        return self.reduce(image, "min", output or image.dtype)
 
-    def dilate(self, image: Node, output: Type | None = None) -> Node:
+    def dilate(self, image: LazyImage, output: Type | None = None) -> LazyImage:
         count = len(axes_of(len(image.shape), self.axes))
         footprint, structure = (
             None if cells is None else np.flip(cells) for cells in (self.footprint, self.structure)
@@ -70,9 +78,9 @@ class Probe:
         sides = per_axis(self.size, count, "size") if cells is None else cells.shape
         origin = reflected(per_axis(self.origin, count, "origin"), [*sides, *[1] * count])
         turned = replace(self, footprint=footprint, structure=structure, origin=origin)
-        return turned.fold(image, "max", output or image.dtype)
+        return turned.reduce(image, "max", output or image.dtype)
 
-    def fold(self, image: Node, operation: Operation, output: Type) -> Node:
+    def reduce(self, image: LazyImage, operation: Operation, output: Type) -> LazyImage:
         if self.footprint is None and self.structure is None:
             if self.size is None:
                 raise RuntimeError("give a size or a footprint")
@@ -93,18 +101,20 @@ class Probe:
         if heights is not None and heights.shape != np.shape(cells):
             raise RuntimeError(f"structure has the shape {heights.shape}, not the footprint's")
         if heights is None or not heights.any():
-            return cast(Element.flat(window, mask, fill).extreme(image, operation), output)
+            return cast(extremum(image, operation, window, mask, fill), output)
         heights = heights.reshape(window.shape) * (-1 if operation == "min" else 1)
-        return cast(_relief(image, operation, window, mask, heights, fill), output)
+        return cast(_non_flat(image, operation, window, mask, heights, fill), output)
 
-    def _rectangle(self, image: Node, operation: Operation, size: Any, output: Type) -> Node:
+    def _rectangle(
+        self, image: LazyImage, operation: Operation, size: Any, output: Type
+    ) -> LazyImage:
         lines = lines_of(image, self.axes, size, self.origin, self.mode)
         lines_agree = len({line.border for line in lines}) == 1 and output == image.dtype
         if len(lines) > 1 and lines_agree and holds(output, fill_of(lines[0], self.cval)):
             sides, origins = [1] * len(image.shape), [0] * len(image.shape)
             for line in lines:
-                (axis,), (side,), (offset,) = line.axes, line.shape, line.offsets
-                sides[axis], origins[axis] = side, -offset - side // 2
+                (axis,), (side,), (anchor,), _ = line
+                sides[axis], origins[axis] = side, anchor - side // 2
             lines = [window_of(image, sides, origins, lines[0].border)]
         result = image
         for window in lines:
@@ -118,63 +128,69 @@ def as_pixel(window: Window, cval: Any, type: Type) -> float:
     return pixel
 
 
-def _box(image: Node, operation: Operation, window: Window, cval: Any, output: Type) -> Node:
+def _box(
+    image: LazyImage, operation: Operation, window: Window, cval: Any, output: Type
+) -> LazyImage:
     fill = fill_of(window, cval)
-    pixels = image if holds(image.dtype, fill) else image.convert(F64)
-    return cast(Element(window, Footprint(window.shape), fill).extreme(pixels, operation), output)
+    pixels = image if holds(image.dtype, fill) else image.astype(F64)
+    return cast(extremum(pixels, operation, window, None, fill), output)
 
 
-def _relief(
-    image: Node, operation: Operation, window: Window, mask: Mask, terms: NDArray[Any], fill: float
-) -> Node:
+def _non_flat(
+    image: LazyImage,
+    operation: Operation,
+    window: Window,
+    mask: Mask,
+    terms: NDArray[Any],
+    fill: float,
+) -> LazyImage:
     """SciPy adds the first cell's height in float64, and the others in the image's type."""
     if not np.isfinite(terms[mask]).all():
         raise UnsupportedError("structure is not finite")
 
-    def probe(pixels: Node, cells: Mask, values: NDArray[Any], outside: float) -> Node:
-        weights = Weights(values[..., None], cells, operation)
-        return Correlate(image.shape, pixels.dtype, (pixels,), window, outside, weights)
+    def probe(pixels: LazyImage, cells: Mask, values: NDArray[Any], outside: float) -> LazyImage:
+        return vc.lazy(
+            extremum_of_sums(pixels, cells, values, operation, **window.keywords(outside))
+        )
 
     if image.dtype == F64:
         return probe(image, mask, terms, fill)
     first = (mask.cumsum() == 1).reshape(mask.shape) & mask
-    found = probe(image.convert(F64), first, terms, fill)
+    found = probe(image.astype(F64), first, terms, fill)
     if not (rest := mask & ~first).any():
         return found
     if is_float(image.dtype):
-        others = probe(image.convert(F32), rest, cast_numbers(terms, F32), fill)
+        others = probe(image.astype(F32), rest, cast_numbers(terms, F32), fill)
     else:  # as the top bits of a word, the sums wrap as they would in the image's type
         type = counted(image.dtype)
-        word, least = integer("u", register_type(type).itemsize), bounds(type)[0]
+        word, least = U64 if type.itemsize == 8 else U32, bounds(type)[0]
         shift = 8 * (word.itemsize - type.itemsize)
-        raised = ufunc("add", arithmetic.cast(as_numbers(image), word), -least)
+        raised = as_numbers(image).astype(word) + -least
         values = cast_numbers(terms, type).astype(word) << shift
-        others = probe(ufunc("left_shift", raised, shift), rest, values, int(fill) - least << shift)
-        others = arithmetic.cast(
-            ufunc("subtract", ufunc("right_shift", others, shift), -least), type
-        )
-    return ufunc("minimum" if operation == "min" else "maximum", found, others.convert(F64))
+        others = probe(raised << shift, rest, values, int(fill) - least << shift)
+        others = ((others >> shift) - -least).astype(type)
+    return vc.lazy((np.minimum if operation == "min" else np.maximum)(found, others.astype(F64)))
 
 
 def _extreme_1d(name: str, operation: Operation) -> Function:
     def build(
-        input: Node,
+        input: LazyImage,
         size: Any,
         axis: Any = -1,
         output: Any = None,
         mode: Any = "reflect",
         cval: Any = 0.0,
         origin: Any = 0,
-    ) -> Node:
+    ) -> LazyImage:
         window = line_of(input, axis_of(input, axis), size, origin, mode)
         return _box(input, operation, window, cval, output)
 
-    return graph(build, name=name)
+    return traced(build, name=name)
 
 
 def _extreme(name: str, operation: Operation) -> Function:
     def build(
-        input: Node,
+        input: LazyImage,
         size: Any = None,
         footprint: Any = None,
         output: Any = None,
@@ -183,17 +199,22 @@ def _extreme(name: str, operation: Operation) -> Function:
         origin: Any = 0,
         *,
         axes: Any = None,
-    ) -> Node:
-        return Probe(size, footprint, None, mode, cval, origin, axes).fold(input, operation, output)
+    ) -> LazyImage:
+        return Probe(size, footprint, None, mode, cval, origin, axes).reduce(
+            input, operation, output
+        )
 
-    return graph(build, name=name)
+    return traced(build, name=name)
 
 
 def _morphology(
-    name: str, function: Callable[[Probe, Node, Type], Node], *, ignores_type: bool = False
+    name: str,
+    function: Callable[[Probe, LazyImage, Type], LazyImage],
+    *,
+    ignores_type: bool = False,
 ) -> Function:
     def build(
-        input: Node,
+        input: LazyImage,
         size: Any = None,
         footprint: Any = None,
         structure: Any = None,
@@ -203,41 +224,41 @@ def _morphology(
         origin: Any = 0,
         *,
         axes: Any = None,
-    ) -> Node:
+    ) -> LazyImage:
         if size is None and footprint is None and structure is None:
             raise ValueError("give a size, a footprint or a structure")
         return function(Probe(size, footprint, structure, mode, cval, origin, axes), input, output)
 
-    return graph(build, name=name, ignores_type=ignores_type)
+    return traced(build, name=name, ignores_type=ignores_type)
 
 
-def _open(probe: Probe, image: Node, output: Type) -> Node:
+def _open(probe: Probe, image: LazyImage, output: Type) -> LazyImage:
     return probe.dilate(probe.erode(image, probe.between(image)), output)
 
 
-def _close(probe: Probe, image: Node, output: Type) -> Node:
+def _close(probe: Probe, image: LazyImage, output: Type) -> LazyImage:
     return probe.erode(probe.dilate(image, probe.between(image)), output)
 
 
-def _difference(a: Node, b: Node, output: Type) -> Node:
-    return ufunc("bitwise_xor" if a.dtype == b.dtype == BOOL else "subtract", a, b, into=output)
+def _difference(a: LazyImage, b: LazyImage, output: Type) -> LazyImage:
+    return into(output, np.bitwise_xor if a.dtype == b.dtype == BOOL else np.subtract, a, b)
 
 
-def _white_tophat(probe: Probe, image: Node, output: Type) -> Node:
+def _white_tophat(probe: Probe, image: LazyImage, output: Type) -> LazyImage:
     return _difference(image, _open(probe, image, output), output)
 
 
-def _black_tophat(probe: Probe, image: Node, output: Type) -> Node:
+def _black_tophat(probe: Probe, image: LazyImage, output: Type) -> LazyImage:
     return _difference(_close(probe, image, output), image, output)
 
 
-def _gradient(probe: Probe, image: Node, output: Type) -> Node:
-    return ufunc("subtract", probe.dilate(image), probe.erode(image, output), into=output)
+def _gradient(probe: Probe, image: LazyImage, output: Type) -> LazyImage:
+    return into(output, np.subtract, probe.dilate(image), probe.erode(image, output))
 
 
-def _laplace(probe: Probe, image: Node, output: Type) -> Node:
-    total = ufunc("add", probe.dilate(image), probe.erode(image, output), into=output)
-    return ufunc("subtract", ufunc("subtract", total, image, into=output), image, into=output)
+def _laplace(probe: Probe, image: LazyImage, output: Type) -> LazyImage:
+    total = into(output, np.add, probe.dilate(image), probe.erode(image, output))
+    return into(output, np.subtract, into(output, np.subtract, total, image), image)
 
 
 minimum_filter1d = _extreme_1d("minimum_filter1d", "min")

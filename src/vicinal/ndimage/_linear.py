@@ -4,25 +4,31 @@ from __future__ import annotations
 
 import functools
 import numbers
+import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal._compiler.ir import F64, I32, I64, Type
-from vicinal._filters.boxes import SlidingBox, integer_mean
-from vicinal._filters.checks import LONGEST_SIDE
-from vicinal._filters.sums import as_numbers
-from vicinal._filters.weighing import Weighing, are_whole
-from vicinal._graph import arithmetic
-from vicinal._graph.nodes import Node, SumInOrder
-from vicinal._graph.regions import Window
-from vicinal._kernels.numbers import bounds, is_float
-from vicinal._kernels.terms import Order, Terms
+import vicinal as vc
+from vicinal import LazyImage
+from vicinal._api.compat import (
+    F64,
+    I32,
+    I64,
+    LONGEST_SIDE,
+    Order,
+    Type,
+    bounds,
+    correlate_in_order,
+    is_float,
+)
 from vicinal.ndimage._conventions import (
     UnsupportedError,
+    Window,
     along,
+    as_numbers,
     axes_of,
     axis_of,
     cast,
@@ -38,34 +44,37 @@ from vicinal.ndimage._conventions import (
     real,
     reflected,
     spread,
-    ufunc,
     window_of,
 )
-from vicinal.ndimage._dispatch import SCIPY, graph
+from vicinal.ndimage._dispatch import SCIPY, traced
 
 _EPSILON = np.finfo(F64).eps
 _LEAST_SIGMA = 1e-15
 
 
-def _is_exact(image: Node, fill: float, gain: float) -> bool:
+def _is_exact(image: LazyImage, fill: float, gain: float) -> bool:
     """Whether whole weights of this total give sums that no order or type can change."""
     type = image.dtype
     return not is_float(type) and holds(type, fill) and gain * bounds(type)[1] < 2**52
 
 
-def _weigh(image: Node, window: Window, terms: Terms, cval: Any, output: Type) -> Node:
-    fill, terms = fill_of(window, cval), terms.reshape(window.shape)
-    gain = max(float(np.abs(terms.weights).sum()), 1)
-    if _is_exact(image, fill, gain) and are_whole(terms.weights):
+def _correlate(
+    image: LazyImage, window: Window, weights: NDArray[Any], order: Order, cval: Any, output: Type
+) -> LazyImage:
+    fill, weights = fill_of(window, cval), weights.reshape(window.shape)
+    gain, keywords = max(float(np.abs(weights).sum()), 1), window.keywords(fill)
+    if _is_exact(image, fill, gain) and not (weights % 1).any():
         whole = I32 if gain * bounds(image.dtype)[1] < 2**30 else I64
-        weighing = Weighing(image, window, int(fill), [terms.weights[..., None]])
-        return cast(weighing.result(output if is_float(output) else whole), output)
-    return cast(SumInOrder(image.shape, F64, (image.convert(F64),), window, fill, terms), output)
+        total = vc.correlate(
+            image, weights, dtype=output if is_float(output) else whole, **keywords
+        )
+        return cast(total, output)
+    return cast(correlate_in_order(image.astype(F64), weights, order, **keywords), output)
 
 
 def _line(
-    image: Node, weights: Any, axis: Any, output: Type, mode: Any, cval: Any, origin: Any = 0
-) -> Node:
+    image: LazyImage, weights: Any, axis: Any, output: Type, mode: Any, cval: Any, origin: Any = 0
+) -> LazyImage:
     line = real(weights, "weights")
     if line.ndim != 1 or line.size == 0:
         raise RuntimeError(f"weights must be a line of numbers, not of the shape {line.shape}")
@@ -74,40 +83,40 @@ def _line(
     for order, sign in pairings.items():
         paired = np.concatenate([line[: half + 1], sign * line[:half][::-1]])
         if np.isfinite(line).all() and np.allclose(line, paired, rtol=0, atol=_EPSILON):
-            return _weigh(image, window, Terms(paired, order), cval, output)
-    return _weigh(image, window, Terms(line, "line"), cval, output)
+            return _correlate(image, window, paired, order, cval, output)
+    return _correlate(image, window, line, "line", cval, output)
 
 
-@graph
+@traced
 def correlate1d(
-    input: Node,
+    input: LazyImage,
     weights: Any,
     axis: Any = -1,
     output: Any = None,
     mode: Any = "reflect",
     cval: Any = 0.0,
     origin: Any = 0,
-) -> Node:
+) -> LazyImage:
     return _line(input, weights, axis, output, mode, cval, origin)
 
 
-@graph
+@traced
 def convolve1d(
-    input: Node,
+    input: LazyImage,
     weights: Any,
     axis: Any = -1,
     output: Any = None,
     mode: Any = "reflect",
     cval: Any = 0.0,
     origin: Any = 0,
-) -> Node:
+) -> LazyImage:
     line = real(weights, "weights")
     return _line(input, line[::-1], axis, output, mode, cval, *reflected([origin], line.shape))
 
 
 def _dense(name: str, *, is_reflected: bool) -> Callable[..., Any]:
     def build(
-        input: Node,
+        input: LazyImage,
         weights: Any,
         output: Any = None,
         mode: Any = "reflect",
@@ -115,7 +124,7 @@ def _dense(name: str, *, is_reflected: bool) -> Callable[..., Any]:
         origin: Any = 0,
         *,
         axes: Any = None,
-    ) -> Node:
+    ) -> LazyImage:
         cells, ndim = real(weights, "weights"), len(input.shape)
         axes = axes_of(ndim, axes)
         cells, origins = (
@@ -124,10 +133,13 @@ def _dense(name: str, *, is_reflected: bool) -> Callable[..., Any]:
         )
         if is_reflected:
             cells, origins = np.flip(cells), reflected(origins, cells.shape)
-        terms = Terms(np.where(np.abs(cells) > _EPSILON, cells, 0), "rows")
-        return _weigh(input, window_of(input, cells.shape, origins, mode), terms, cval, output)
+        window, cells = (
+            window_of(input, cells.shape, origins, mode),
+            np.where(np.abs(cells) > _EPSILON, cells, 0),
+        )
+        return _correlate(input, window, cells, "rows", cval, output)
 
-    return graph(build, name=name)
+    return traced(build, name=name)
 
 
 correlate, convolve = _dense("correlate", is_reflected=False), _dense("convolve", is_reflected=True)
@@ -145,9 +157,9 @@ def _taps(sigma: Any, order: Any, truncate: Any, radius: Any) -> NDArray[np.floa
     return taps[::-1]
 
 
-@graph
+@traced
 def gaussian_filter1d(
-    input: Node,
+    input: LazyImage,
     sigma: Any,
     axis: Any = -1,
     order: Any = 0,
@@ -157,12 +169,12 @@ def gaussian_filter1d(
     truncate: Any = 4.0,
     *,
     radius: Any = None,
-) -> Node:
+) -> LazyImage:
     return _line(input, _taps(sigma, order, truncate, radius), axis, output, mode, cval)
 
 
 def _gaussian(
-    input: Node,
+    input: LazyImage,
     sigma: Any,
     order: Any = 0,
     output: Any = None,
@@ -172,20 +184,20 @@ def _gaussian(
     *,
     radius: Any = None,
     axes: Any = None,
-) -> Node:
+) -> LazyImage:
     image, passes = input, along(input, axes, sigma=sigma, order=order, radius=radius, mode=mode)
     for axis, own, nth, reach, border in limited([p for p in passes if p[1] > _LEAST_SIGMA]):
         image = _line(image, _taps(own, nth, truncate, reach), axis, counted(output), border, cval)
     return last(input, image, output)
 
 
-gaussian_filter = graph(_gaussian, name="gaussian_filter")
+gaussian_filter = traced(_gaussian, name="gaussian_filter")
 
 
 def _gradient(name: str, smoothing: list[int]) -> Callable[..., Any]:
     def build(
-        input: Node, axis: Any = -1, output: Any = None, mode: Any = "reflect", cval: Any = 0.0
-    ) -> Node:
+        input: LazyImage, axis: Any = -1, output: Any = None, mode: Any = "reflect", cval: Any = 0.0
+    ) -> LazyImage:
         axis, modes = axis_of(input, axis), per_axis(mode, len(input.shape), "mode")
         image = _line(input, [-1, 0, 1], axis, counted(output), modes[axis], cval)
         for other, border in enumerate(modes):
@@ -193,24 +205,25 @@ def _gradient(name: str, smoothing: list[int]) -> Callable[..., Any]:
                 image = _line(image, smoothing, other, counted(output), border, cval)
         return cast(image, output)
 
-    return graph(build, name=name)
+    return traced(build, name=name)
 
 
 prewitt, sobel = _gradient("prewitt", [1, 1, 1]), _gradient("sobel", [1, 2, 1])
 
 
-def _total(image: Node, terms: list[Node], output: Type) -> Node:
-    return (
-        functools.reduce(functools.partial(ufunc, "add"), terms)
-        if terms
-        else last(image, image, output)
-    )
+def _total(image: LazyImage, terms: list[LazyImage], output: Type) -> LazyImage:
+    return functools.reduce(operator.add, terms) if terms else last(image, image, output)
 
 
-@graph
+@traced
 def laplace(
-    input: Node, output: Any = None, mode: Any = "reflect", cval: Any = 0.0, *, axes: Any = None
-) -> Node:
+    input: LazyImage,
+    output: Any = None,
+    mode: Any = "reflect",
+    cval: Any = 0.0,
+    *,
+    axes: Any = None,
+) -> LazyImage:
     terms = [
         _line(input, [1, -2, 1], axis, output, border, cval)
         for axis, border in along(input, axes, mode=mode)
@@ -219,8 +232,15 @@ def laplace(
 
 
 def _derivatives(
-    image: Node, sigma: Any, order: int, output: Type, mode: Any, cval: Any, axes: Any, rest: Any
-) -> list[Node]:
+    image: LazyImage,
+    sigma: Any,
+    order: int,
+    output: Type,
+    mode: Any,
+    cval: Any,
+    axes: Any,
+    rest: Any,
+) -> list[LazyImage]:
     orders = order * np.eye(len(image.shape), dtype=int)
     return [
         _gaussian(image, sigma, orders[axis], output, border, cval, **rest)
@@ -228,9 +248,9 @@ def _derivatives(
     ]
 
 
-@graph
+@traced
 def gaussian_laplace(
-    input: Node,
+    input: LazyImage,
     sigma: Any,
     output: Any = None,
     mode: Any = "reflect",
@@ -238,15 +258,15 @@ def gaussian_laplace(
     *,
     axes: Any = None,
     **kwargs: Any,
-) -> Node:
+) -> LazyImage:
     ndim = len(input.shape)
     sigmas = spread(sigma, axes_of(ndim, axes), ndim, "sigma", 0)
     return _total(input, _derivatives(input, sigmas, 2, output, mode, cval, axes, kwargs), output)
 
 
-@graph
+@traced
 def gaussian_gradient_magnitude(
-    input: Node,
+    input: LazyImage,
     sigma: Any,
     output: Any = None,
     mode: Any = "reflect",
@@ -254,37 +274,36 @@ def gaussian_gradient_magnitude(
     *,
     axes: Any = None,
     **kwargs: Any,
-) -> Node:
+) -> LazyImage:
     slopes = _derivatives(input, sigma, 1, output, mode, cval, axes, kwargs)
-    total = _total(input, [ufunc("multiply", slope, slope) for slope in slopes], output)
-    return arithmetic.cast(ufunc("sqrt", total), output) if slopes else total
+    total = _total(input, [slope * slope for slope in slopes], output)
+    return vc.lazy(np.sqrt(total)).astype(output) if slopes else total
 
 
-def _mean(image: Node, window: Window, cval: Any, output: Type) -> Node:
-    fill, count = fill_of(window, cval), window.shape[0]
-    if _is_exact(image, fill, count) and not is_float(output):
-        box = SlidingBox(image := as_numbers(image), window, int(fill), inside_only=False)
-        return cast(integer_mean(box, image.dtype, truncate=True), output)
-    box = SlidingBox(image, window, fill, inside_only=False)
-    return cast(box.float_mean(box.float_sum(F64), F64), output)
+def _mean(image: LazyImage, window: Window, cval: Any, output: Type) -> LazyImage:
+    fill, size = fill_of(window, cval), window.shape
+    if _is_exact(image, fill, size[0]) and not is_float(output):
+        mean = vc.box_mean(as_numbers(image), size, rounding="trunc", **window.keywords(fill))
+        return cast(mean, output)
+    return cast(vc.box_mean(image.astype(F64), size, **window.keywords(fill)), output)
 
 
-@graph
+@traced
 def uniform_filter1d(
-    input: Node,
+    input: LazyImage,
     size: Any,
     axis: Any = -1,
     output: Any = None,
     mode: Any = "reflect",
     cval: Any = 0.0,
     origin: Any = 0,
-) -> Node:
+) -> LazyImage:
     return _mean(input, line_of(input, axis_of(input, axis), size, origin, mode), cval, output)
 
 
-@graph
+@traced
 def uniform_filter(
-    input: Node,
+    input: LazyImage,
     size: Any = 3,
     output: Any = None,
     mode: Any = "reflect",
@@ -292,7 +311,7 @@ def uniform_filter(
     origin: Any = 0,
     *,
     axes: Any = None,
-) -> Node:
+) -> LazyImage:
     image = input
     for window in lines_of(input, axes, size, origin, mode):
         image = _mean(image, window, cval, counted(output))

@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from vicinal._compiler.ir import Type
-from vicinal._filters.elements import Element
-from vicinal._filters.ranks import ranked
-from vicinal._graph.nodes import Node
+import vicinal as vc
+from vicinal import LazyImage
+from vicinal._api.compat import (
+    Type,
+)
 from vicinal.ndimage._conventions import (
     axes_of,
     cast,
@@ -22,11 +23,13 @@ from vicinal.ndimage._conventions import (
     spread,
     window_of,
 )
-from vicinal.ndimage._dispatch import graph
+from vicinal.ndimage._dispatch import traced
 from vicinal.ndimage._grey import Probe, as_pixel
 
 
-def _ranked(image: Node, probe: Probe, choose: Callable[[int], int], output: Type) -> Node:
+def _ranked(
+    image: LazyImage, probe: Probe, choose: Callable[[int], int], output: Type
+) -> LazyImage:
     """`choose` gives the rank from the number of cells."""
     ndim, cells = len(image.shape), probe.footprint
     axes = axes_of(ndim, probe.axes)
@@ -43,15 +46,15 @@ def _ranked(image: Node, probe: Probe, choose: Callable[[int], int], output: Typ
             modes = dict(zip(axes, per_axis(mode, len(axes), "mode"), strict=True))
             mode = [modes.get(axis, "constant") for axis in range(ndim)]
         whole = replace(probe, footprint=mask, mode=mode, origin=origins, axes=None)
-        return whole.fold(image, "max" if rank else "min", output)
+        return whole.reduce(image, "max" if rank else "min", output)
     window = window_of(image, mask.shape, origins, probe.mode)
     fill = as_pixel(window, probe.cval, image.dtype)
-    return cast(ranked(image, Element.flat(window, mask.reshape(window.shape), fill), rank), output)
+    return cast(vc.rank(image, mask.reshape(window.shape), rank, **window.keywords(fill)), output)
 
 
-@graph
+@traced
 def rank_filter(
-    input: Node,
+    input: LazyImage,
     rank: Any,
     size: Any = None,
     footprint: Any = None,
@@ -61,14 +64,14 @@ def rank_filter(
     origin: Any = 0,
     *,
     axes: Any = None,
-) -> Node:
+) -> LazyImage:
     probe, index = Probe(size, footprint, None, mode, cval, origin, axes), operator.index(rank)
     return _ranked(input, probe, lambda count: index, output)
 
 
-@graph
+@traced
 def median_filter(
-    input: Node,
+    input: LazyImage,
     size: Any = None,
     footprint: Any = None,
     output: Any = None,
@@ -77,14 +80,14 @@ def median_filter(
     origin: Any = 0,
     *,
     axes: Any = None,
-) -> Node:
+) -> LazyImage:
     probe = Probe(size, footprint, None, mode, cval, origin, axes)
     return _ranked(input, probe, lambda count: count // 2, output)
 
 
-@graph
+@traced
 def percentile_filter(
-    input: Node,
+    input: LazyImage,
     percentile: Any,
     size: Any = None,
     footprint: Any = None,
@@ -94,7 +97,7 @@ def percentile_filter(
     origin: Any = 0,
     *,
     axes: Any = None,
-) -> Node:
+) -> LazyImage:
     if not -100 <= percentile <= 100:
         raise RuntimeError(f"percentile must be from -100 to 100, not {percentile}")
     probe, q = Probe(size, footprint, None, mode, cval, origin, axes), percentile

@@ -9,14 +9,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal._arrays.kinds import as_numpy, is_plain, kind_of, on_host
-from vicinal._arrays.types import pixel_type
-from vicinal._compiler.ir import Type
-from vicinal._filters.checks import whole_number, whole_numbers
-from vicinal._filters.eager import Filter, in_c_order
-from vicinal._filters.keywords import Call
-from vicinal._graph.nodes import Node
-from vicinal._lazy.image import is_deferred
+import vicinal as vc
+from vicinal import LazyImage
+from vicinal._api.compat import (
+    Type,
+    adapter_of,
+    as_numpy,
+    is_deferred,
+    is_plain,
+    new_in_c_order,
+    on_host,
+    pixel_type,
+    whole_number,
+    whole_numbers,
+)
 from vicinal.opencv._constants import BORDER_DEFAULT, BORDER_ISOLATED
 
 CENTRE = -1, -1
@@ -73,11 +79,12 @@ def matrix(given: Any, name: str) -> NDArray[Any]:
     return cells[:, None] if isinstance(given, tuple) and cells.ndim == 1 else np.atleast_2d(cells)
 
 
-def call_on(image: Node, dtype: Type, border: Any, anchor: tuple[int, ...] | None = None) -> Call:
+def keywords_for(border: Any, anchor: tuple[int, ...] | None = None) -> dict[str, Any]:
+    """The shared keywords of a filter along rows and columns."""
     code = whole_number(BORDER_DEFAULT if border is None else border, "borderType")
     if (mode := _MODES.get(code & ~BORDER_ISOLATED)) is None:
         raise ValueError(f"borderType must be a border such as BORDER_REFLECT, not {border}")
-    return Call(image, {"axes": (0, 1), "dtype": dtype, "mode": mode, "anchor": anchor})
+    return {"axes": (0, 1), "mode": mode, "anchor": anchor}
 
 
 def _as_image(array: Any, name: str) -> Any:
@@ -93,17 +100,16 @@ def _as_image(array: Any, name: str) -> Any:
     )
 
 
-@functools.cache
-def _filter(build: Callable[..., Node]) -> Filter:
-    def typed(call: Call, *arguments: Any) -> Node:
-        return build(call.image, call.dtype(call.image.dtype), *arguments)
-
-    return Filter(build.__name__.strip("_"), "kernel", typed)
+@vc.jit
+def _compiled(
+    image: LazyImage, dtype: Type, build: Callable[..., Any], own: tuple[Any, ...]
+) -> Any:
+    return build(image, dtype, *own)
 
 
 @refusing
 def run(
-    build: Callable[..., Node],
+    build: Callable[..., Any],
     src: Any,
     dst: Any,
     ddepth: Any,
@@ -111,7 +117,7 @@ def run(
     natural: Callable[[Type], Type] = lambda type: type,
     lead: int = 0,
 ) -> Any:
-    """`build` takes the image, the result's type and the arguments. The result grows by `lead`.
+    """`build` takes a lazy image, the result's type and the arguments. The result grows by `lead`.
 
     As in OpenCV, a `dst` of another shape or type is left alone.
     """
@@ -122,11 +128,11 @@ def run(
     if dst is not None:
         out = _as_image(dst, "dst")
         shape = (image.shape[0] + lead, image.shape[1] + lead, *image.shape[2:])
-        if (kind_of(out), out.shape, pixel_type(out.dtype, "dst")) == (
-            kind_of(image),
+        if (adapter_of(out), out.shape, pixel_type(out.dtype, "dst")) == (
+            adapter_of(image),
             shape,
             dtype,
         ):
-            _filter(build)(image, own, {"out": out})
+            _compiled(image, dtype, build, own, out=out)
             return dst
-    return _filter(build)(image, own, in_c_order(image, dtype, lead))
+    return _compiled(image, dtype, build, own, out=new_in_c_order(image, dtype, lead))

@@ -2,16 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from vicinal._compiler.ir import U8, Type
-from vicinal._filters.checks import check_cells, check_window, real_number, whole_number
-from vicinal._filters.weighing import Weighing, finite_numbers
-from vicinal._graph import arithmetic
-from vicinal._graph.nodes import Node
-from vicinal.opencv._calls import CENTRE, anchor_in, call_on, matrix, pair, run
+import vicinal as vc
+from vicinal import LazyImage
+from vicinal._api.compat import (
+    U8,
+    Type,
+    check_cells,
+    check_window,
+    convert,
+    finite_numbers,
+    float_accumulator,
+    real_number,
+    whole_number,
+)
+from vicinal.opencv._calls import CENTRE, anchor_in, keywords_for, matrix, pair, run
 from vicinal.opencv._constants import ALGO_HINT_DEFAULT, BORDER_DEFAULT, FILTER_SCHARR
 from vicinal.opencv._shapes import derivative, getGaussianKernel
 
@@ -105,41 +114,42 @@ def Laplacian(
     return run(_laplacian, src, dst, ddepth, ksize, scale, delta, borderType)
 
 
-def _plus(total: Node, other: Node | float) -> Node:
-    return arithmetic.operation("add", [total, other], total.shape)
-
-
-def _finish(weighing: Weighing, dtype: Type, delta: Any) -> Node:
+def _filtered(
+    filter: Callable[..., Any],
+    image: LazyImage,
+    weights: Any,
+    dtype: Type,
+    delta: Any,
+    keywords: Any,
+) -> Any:
     if delta := real_number(delta, "delta"):
-        return _plus(weighing.in_floats(dtype), delta).convert(dtype)
-    return weighing.result(dtype)
+        total = filter(image.astype(float_accumulator(image.dtype, dtype)), weights, **keywords)
+        return convert(total + delta, dtype)
+    return filter(image, weights, dtype=dtype, **keywords)
 
 
-def _dense(image: Node, dtype: Type, kernel: Any, anchor: Any, delta: Any, border: Any) -> Node:
+def _dense(image: LazyImage, dtype: Type, kernel: Any, anchor: Any, delta: Any, border: Any) -> Any:
     check_cells((cells := matrix(kernel, "kernel")).shape, "kernel")
-    call = call_on(image, dtype, border, anchor_in(cells.shape, anchor))
-    weights = finite_numbers(cells, "kernel")[..., None]
-    return _finish(Weighing.dense(call, (0, 1), weights), dtype, delta)
+    keywords = keywords_for(border, anchor_in(cells.shape, anchor))
+    return _filtered(vc.correlate, image, finite_numbers(cells, "kernel"), dtype, delta, keywords)
 
 
-def _lines(image: Node, dtype: Type, across: Any, down: Any, anchor: Any, border: Any) -> Weighing:
+def _separable(
+    image: LazyImage, dtype: Type, across: Any, down: Any, anchor: Any, delta: Any, border: Any
+) -> Any:
     lines = []
     for name, given in (("kernelY", down), ("kernelX", across)):
         if 1 not in (cells := matrix(given, name)).shape:
             raise ValueError(f"{name} must be one row or one column, not {cells.shape}")
         check_window([cells.size], name)
         lines.append(finite_numbers(cells.ravel(), name))
-    call = call_on(image, dtype, border, anchor_in(tuple(map(len, lines)), anchor))
-    return Weighing.separable(call, (0, 1), lines)
+    keywords = keywords_for(border, anchor_in(tuple(map(len, lines)), anchor))
+    return _filtered(vc.separable, image, lines, dtype, delta, keywords)
 
 
-def _separable(
-    image: Node, dtype: Type, across: Any, down: Any, anchor: Any, delta: Any, border: Any
-) -> Node:
-    return _finish(_lines(image, dtype, across, down, anchor, border), dtype, delta)
-
-
-def _gaussian(image: Node, dtype: Type, ksize: Any, across: Any, down: Any, border: Any) -> Node:
+def _gaussian(
+    image: LazyImage, dtype: Type, ksize: Any, across: Any, down: Any, border: Any
+) -> Any:
     sigma_x, sigma_y = real_number(across, "sigmaX"), real_number(down, "sigmaY")
     lines, sides = [], pair((0, 0) if ksize is None else ksize, "ksize")[::-1]
     for side, sigma in zip(sides, (sigma_x, sigma_y if sigma_y > 0 else sigma_x), strict=True):
@@ -148,12 +158,12 @@ def _gaussian(image: Node, dtype: Type, ksize: Any, across: Any, down: Any, bord
         if side <= 0 or side % 2 == 0:
             raise ValueError(f"ksize must be odd, or else 0 beside a positive sigma, not {ksize}")
         lines.append(getGaussianKernel(side, sigma))
-    return _lines(image, dtype, lines[0], lines[1], CENTRE, border).result(dtype)
+    return _separable(image, dtype, lines[0], lines[1], CENTRE, 0, border)
 
 
 def _sobel(
-    image: Node, dtype: Type, dx: Any, dy: Any, ksize: Any, scale: Any, delta: Any, border: Any
-) -> Node:
+    image: LazyImage, dtype: Type, dx: Any, dy: Any, ksize: Any, scale: Any, delta: Any, border: Any
+) -> Any:
     orders, ksize = (whole_number(dx, "dx"), whole_number(dy, "dy")), whole_number(ksize, "ksize")
     if orders == (0, 0) or (ksize <= 0 and orders not in ((0, 1), (1, 0))):
         raise ValueError(f"dx and dy are {orders}: one must be positive, and for Scharr just 1")
@@ -162,14 +172,17 @@ def _sobel(
     return _separable(image, dtype, across, scaled, CENTRE, delta, border)
 
 
-def _laplacian(image: Node, dtype: Type, ksize: Any, scale: Any, delta: Any, border: Any) -> Node:
+def _laplacian(
+    image: LazyImage, dtype: Type, ksize: Any, scale: Any, delta: Any, border: Any
+) -> Any:
     curve = derivative(2, ksize := whole_number(ksize, "ksize")) * real_number(scale, "scale")
     smooth = np.pad(derivative(0, ksize), int(ksize == 1))
     if ksize <= _LARGEST_DENSE_LAPLACIAN:
         half = np.outer(curve, smooth)
         return _dense(image, dtype, half + half.T, CENTRE, delta, border)
+    floats = image.astype(type := float_accumulator(image.dtype, dtype))
     across, down = (
-        _lines(image, dtype, x, y, CENTRE, border).in_floats(dtype)
+        _separable(floats, type, x, y, CENTRE, 0, border)
         for x, y in ((curve, smooth), (smooth, curve))
     )
-    return _plus(_plus(across, down), real_number(delta, "delta")).convert(dtype)
+    return convert(across + down + real_number(delta, "delta"), dtype)

@@ -9,18 +9,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal._compiler.ir import Type
-from vicinal._filters.checks import MOST_ITERATIONS, check_cells, whole_number
-from vicinal._filters.elements import Element
-from vicinal._filters.ranks import ranked
-from vicinal._graph import arithmetic
-from vicinal._graph.nodes import Node
-from vicinal._graph.regions import Window
-from vicinal._kernels.numbers import bounds, is_float
-from vicinal._kernels.pointwise import Difference, Operation
-from vicinal._kernels.recipes import Footprint, Mask
+import vicinal as vc
+from vicinal import LazyImage
+from vicinal._api.compat import (
+    MOST_ITERATIONS,
+    Mask,
+    Operation,
+    Type,
+    bounds,
+    check_cells,
+    is_float,
+    saturated_difference,
+    whole_number,
+)
 from vicinal.opencv import _constants as cv
-from vicinal.opencv._calls import CENTRE, anchor_in, call_on, matrix, run
+from vicinal.opencv._calls import CENTRE, anchor_in, keywords_for, matrix, run
 
 _NEUTRAL = (sys.float_info.max,) * 4  # OpenCV's border for morphology, which never wins
 
@@ -78,55 +81,64 @@ def medianBlur(src: Any, ksize: int, dst: Any = None) -> Any:
     return run(_median, src, dst, -1, ksize)
 
 
-def _median(image: Node, dtype: Type, ksize: Any) -> Node:
+def _median(image: LazyImage, dtype: Type, ksize: Any) -> Any:
     check_cells(shape := (whole_number(ksize, "ksize"),) * 2, "ksize")
     if ksize % 2 == 0:
         raise ValueError(f"ksize must be odd, not {ksize}")
-    window = Window((0, 1), shape, (-(ksize // 2),) * 2, "nearest")
-    return ranked(image, Element(window, Footprint(shape), 0), ksize**2 // 2)
+    return vc.median(image, shape, axes=(0, 1), mode="nearest")
 
 
 @dataclass(frozen=True)
 class _Kernel:
-    window: Window
+    anchor: tuple[int, ...]
+    mode: Any
     mask: Mask
     times: int
     outside: NDArray[Any] | None  # for each channel
 
-    def fold(self, image: Node, operation: Operation) -> Node:
+    def reduce(self, image: LazyImage, operation: Operation) -> Any:
         type = image.dtype
         limits = (-(most := float(np.finfo(type).max)), most) if type.kind == "f" else _ends(type)
         if self.times == 0 or self.mask.size == 1:
             return image
         if self.outside is None:
-            return self._fold(image, operation, limits[operation == "min"])
+            return self._reduce(image, operation, limits[operation == "min"])
         if (self.outside == self.outside[0]).all():
-            return self._fold(image, operation, self.outside[0].item())
-        # A fold is monotone in its border: each channel's lies between those of the two ends.
-        low, high = (self._fold(image, operation, end) for end in _ends(type))
-        outside = image.constant(self.outside[None, None])
-        return arithmetic.operation("clip", [outside, low, high], image.shape)
+            return self._reduce(image, operation, self.outside[0].item())
+        # A reduction is monotone in its border: each channel's lies between those of the two ends.
+        low, high = (self._reduce(image, operation, end) for end in _ends(type))
+        return np.minimum(np.maximum(self.outside, low), high)
 
-    def _fold(self, image: Node, operation: Operation, outside: float) -> Node:
-        window, mask = self.window, self.mask
-        if not mask.all():
-            mask = mask if mask.any() else np.arange(mask.size).reshape(mask.shape) == 0
-            return Element.flat(window, mask, outside).extreme(image, operation, self.times)
-        # OpenCV repeats a rectangle by enlarging it, which differs at a reflected border.
-        before, after = (
-            np.minimum(self.times * np.array(reach), 2 * np.array(image.shape[:2]))
-            for reach in (np.negative(window.offsets), np.add(window.shape, window.offsets) - 1)
-        )
-        shape, offsets = tuple((before + after + 1).tolist()), tuple((-before).tolist())
-        element = Element(replace(window, shape=shape, offsets=offsets), Footprint(shape), outside)
-        return element.extreme(image, operation)
+    def _reduce(self, image: LazyImage, operation: Operation, outside: float) -> Any:
+        mask, times = self.mask, self.times
+        before, after = np.array(self.anchor), np.subtract(mask.shape, self.anchor) - 1
+        footprint: Any = mask if mask.any() else np.arange(mask.size).reshape(mask.shape) == 0
+        if mask.all() and self.mode in ("reflect", "mirror") and (before != after).any():
+            # OpenCV repeats a rectangle by enlarging it, which differs at a reflected border.
+            most = 2 * np.array(image.shape[:2])
+            before, after, times = (
+                np.minimum(times * before, most),
+                np.minimum(times * after, most),
+                1,
+            )
+            footprint = tuple((before + after + 1).tolist())
+        keywords: dict[str, Any] = {
+            "axes": (0, 1),
+            "mode": self.mode,
+            "cval": outside,
+            "iterations": times,
+        }
+        if operation == "min":
+            return vc.erode(image, footprint, anchor=before.tolist(), **keywords)
+        turned = footprint if isinstance(footprint, tuple) else np.flip(footprint)
+        return vc.dilate(image, turned, anchor=after.tolist(), **keywords)
 
 
 def _ends(type: Type) -> tuple[float, float]:
     return (-np.inf, np.inf) if is_float(type) else bounds(type)
 
 
-def _outside(image: Node, value: Any) -> NDArray[Any] | None:
+def _outside(image: LazyImage, value: Any) -> NDArray[Any] | None:
     """As OpenCV reads a scalar: channels that it leaves out get 0."""
     values = np.ravel(_NEUTRAL if value is None else value).astype(float)
     if values.tolist() == list(_NEUTRAL):
@@ -140,7 +152,7 @@ def _outside(image: Node, value: Any) -> NDArray[Any] | None:
 
 
 def _morphology(
-    image: Node,
+    image: LazyImage,
     dtype: Type,
     given: Any,
     op: Any,
@@ -148,42 +160,42 @@ def _morphology(
     iterations: Any,
     border: Any,
     value: Any,
-) -> Node:
+) -> Any:
     cells = np.ones((3, 3)) if given is None or np.size(given) == 0 else matrix(given, "kernel")
     check_cells(cells.shape, "kernel")
     if not 0 <= (times := whole_number(iterations, "iterations")) <= MOST_ITERATIONS:
         raise ValueError(f"iterations must be from 0 to {MOST_ITERATIONS:,}, not {times}")
-    call = call_on(image, dtype, border or cv.BORDER_CONSTANT, anchor_in(cells.shape, anchor))
-    window = call.window((0, 1), cells.shape, call.mode("constant"))
-    outside = _outside(image, value) if window.border == "constant" else None
-    kernel = _Kernel(window, cells != 0, times, outside)
+    anchor, mode = (
+        anchor_in(cells.shape, anchor),
+        keywords_for(border or cv.BORDER_CONSTANT)["mode"],
+    )
+    outside = _outside(image, value) if mode == "constant" else None
+    kernel = _Kernel(anchor, mode, cells != 0, times, outside)
     if op == cv.MORPH_HITMISS:
         return _hit_or_miss(image, kernel, cells)
-    eroded, dilated = kernel.fold(image, "min"), kernel.fold(image, "max")
-    opened, closed = kernel.fold(eroded, "max"), kernel.fold(dilated, "min")
-    difference = Difference(dtype, dtype)
+    eroded, dilated = kernel.reduce(image, "min"), kernel.reduce(image, "max")
+    opened, closed = kernel.reduce(eroded, "max"), kernel.reduce(dilated, "min")
     results = {
         cv.MORPH_ERODE: eroded,
         cv.MORPH_DILATE: dilated,
         cv.MORPH_OPEN: opened,
         cv.MORPH_CLOSE: closed,
-        cv.MORPH_GRADIENT: dilated.map(difference, eroded),
-        cv.MORPH_TOPHAT: image.map(difference, opened),
-        cv.MORPH_BLACKHAT: closed.map(difference, image),
+        cv.MORPH_GRADIENT: saturated_difference(dilated, eroded),
+        cv.MORPH_TOPHAT: saturated_difference(image, opened),
+        cv.MORPH_BLACKHAT: saturated_difference(closed, image),
     }
     if whole_number(op, "op") not in results:
         raise ValueError(f"op must be an operation such as MORPH_OPEN, not {op}")
     return results[op]
 
 
-def _hit_or_miss(image: Node, kernel: _Kernel, cells: NDArray[Any]) -> Node:
+def _hit_or_miss(image: LazyImage, kernel: _Kernel, cells: NDArray[Any]) -> Any:
     """Cells of 1 must be set, and cells of −1 clear."""
     if not cells.any():
         return image
-    inverse = arithmetic.operation("invert", [image], image.shape)
-    found = arithmetic.operation("bitwise_or", [image, inverse], image.shape)
+    inverse = ~image
+    found = image | inverse
     for pixels, mask in ((image, cells == 1), (inverse, cells == -1)):
         if mask.any():
-            fits = replace(kernel, mask=mask).fold(pixels, "min")
-            found = arithmetic.operation("bitwise_and", [found, fits], image.shape)
+            found &= replace(kernel, mask=mask).reduce(pixels, "min")
     return found

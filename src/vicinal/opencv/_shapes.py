@@ -8,7 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal._filters.checks import check_cells, check_window, real_number, whole_number
+from vicinal._api.compat import (
+    check_cells,
+    check_window,
+    real_number,
+    whole_number,
+)
 from vicinal.opencv._calls import CENTRE, anchor_in, depth, pair, refusing
 from vicinal.opencv._constants import (
     CV_32F,

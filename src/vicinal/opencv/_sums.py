@@ -4,13 +4,19 @@ from __future__ import annotations
 
 from typing import Any
 
-from vicinal._compiler.ir import F32, F64, I32, U8, U16, U32, Type
-from vicinal._filters.boxes import mean_of, sum_of
-from vicinal._filters.integrals import integral_of
-from vicinal._graph import arithmetic
-from vicinal._graph.nodes import Node
-from vicinal._kernels.numbers import is_float
-from vicinal.opencv._calls import CENTRE, anchor_in, call_on, pair, run
+import vicinal as vc
+from vicinal import LazyImage
+from vicinal._api.compat import (
+    F32,
+    F64,
+    I32,
+    U8,
+    U16,
+    U32,
+    Type,
+    is_float,
+)
+from vicinal.opencv._calls import CENTRE, anchor_in, keywords_for, pair, run
 from vicinal.opencv._constants import BORDER_DEFAULT
 
 
@@ -73,26 +79,28 @@ def _table_type(source: Type) -> Type:
     return I32 if source == U8 else F64
 
 
-def _squares(image: Node) -> Node:
+def _squares(image: LazyImage) -> Any:
     """A square fits twice the bits, whatever the sign."""
     type = F64 if is_float(image.dtype) else {1: U16, 2: U32}.get(image.dtype.itemsize, F64)
-    return arithmetic.operation("square", [arithmetic.cast(image, type)], image.shape)
+    return image.astype(type) ** 2
 
 
-def _box(image: Node, dtype: Type, ksize: Any, anchor: Any, normalize: Any, border: Any) -> Node:
-    call = call_on(image, dtype, border, anchor_in(size := pair(ksize, "ksize"), anchor))
-    return mean_of(call, size, "nearest") if normalize else sum_of(call, size)
+def _box(
+    image: LazyImage, dtype: Type, ksize: Any, anchor: Any, normalize: Any, border: Any
+) -> Any:
+    keywords = keywords_for(border, anchor_in(size := pair(ksize, "ksize"), anchor))
+    filter: Any = vc.box_mean if normalize else vc.box_sum
+    return filter(image, size, dtype=dtype, **keywords)
 
 
-def _box_of_squares(image: Node, *arguments: Any) -> Node:
+def _box_of_squares(image: LazyImage, *arguments: Any) -> Any:
     return _box(_squares(image), *arguments)
 
 
-def _integral(image: Node, dtype: Type) -> Node:
+def _integral(image: LazyImage, dtype: Type) -> Any:
     wraps = dtype == I32 and not is_float(image.dtype)
-    table = integral_of(call_on(image, U32 if wraps else dtype, None), True)
-    return arithmetic.cast(table, dtype)
+    return vc.integral(image, pad=True, axes=(0, 1), dtype=U32 if wraps else dtype).astype(dtype)
 
 
-def _integral_of_squares(image: Node, dtype: Type) -> Node:
+def _integral_of_squares(image: LazyImage, dtype: Type) -> Any:
     return _integral(_squares(image), dtype)

@@ -1,1 +1,1 @@
-"""CPU schedules: each task walks down a strip of the image, keeping a ring of rows in cache."""
+"""The loops that the CPU's schedules share."""

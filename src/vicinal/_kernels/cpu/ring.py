@@ -10,8 +10,7 @@ import numpy as np
 
 from vicinal._compiler.ir import I64, Type
 from vicinal._compiler.language import Pointer, Value, Variable, buffer, constant, loop, parameter
-from vicinal._devices import Limits
-from vicinal._kernels.ports import record
+from vicinal._kernels.access import record
 
 _LARGEST_RING = 8 << 20  # bytes
 
@@ -55,8 +54,8 @@ def ring_bytes(window: tuple[int, ...], channels: int, type: Type) -> int:
     return 4 * math.prod(window) * channels * type.itemsize
 
 
-def fits_ring(
-    window: tuple[int, ...], height: int, channels: int, type: Type, limits: Limits
-) -> bool:
+def fits_ring(window: tuple[int, ...], height: int, channels: int, type: Type) -> bool:
     """Whether one pass suits a window: its ring is neither vast nor mostly repeated margins."""
-    return window[0] <= max(2 * height, 64) and ring_bytes(window, channels, type) <= _LARGEST_RING
+    return (window[0] <= 64 or window[0] <= 2 * height) and ring_bytes(
+        window, channels, type
+    ) <= _LARGEST_RING

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from vicinal._compiler.ir import I32, I64, Type
@@ -28,30 +27,27 @@ from vicinal._compiler.language import (
 )
 from vicinal._devices import Limits
 from vicinal._devices.host import CACHE_LINE
-from vicinal._kernels.job import Job, Ports, Workspace, ceil_div, even_share, round_up
-from vicinal._kernels.ports import Layer, Source, Target
+from vicinal._ir.tracing import derive
+from vicinal._kernels.access import Layer, Source, Target
+from vicinal._kernels.job import Fusion, Job, Workspace, ceil_div, even_share, round_up
 
 SPILL_BYTES = 2048  # scratch starts with room for one row of a register block
 
 _RING_BYTES = 384 << 10  # leaves room in the smallest L2 caches in use
-_WIDEST_ROW_BYTES = 4096  # so that the rows being worked on stay in L1
 _ROWS_IN_L1 = 8  # of the widest
-_LEAST_TASK = 1 << 17  # in elements read from tables: a few microseconds
 _TASKS_PER_THREAD = 4  # evens out threads that start late or run slowly
 _WORTH_EVENING = 0.85
-_CACHED_BYTES = 20 << 20  # of result a thread: hosts with more threads have larger caches
-_SHORTEST_STREAM = 8192  # bytes; each end of a streamed row costs about 200 ns
 _TALLEST_STREAM = 32  # rows of a ring, which has to be that wide
 _ROWS_AHEAD = 3
 
 
 def is_streamed(job: Job, limits: Limits, lanes: int, rows: int) -> bool:
     """Whether the result is to bypass the cache, which then need not read each line first."""
-    size = job.ports.target.itemsize
+    size = job.fusion.target.itemsize
     return (
-        job.planes * job.height * job.width * size > _CACHED_BYTES * limits.cores
+        job.planes * job.height * job.width * size > job.tuning.cached_bytes * limits.cores
         and not isinstance(job.target.slot, Workspace)
-        and job.width * size >= _SHORTEST_STREAM
+        and job.width * size >= job.tuning.shortest_stream
         and rows <= _TALLEST_STREAM
         and lanes * size >= 16  # no shorter store can
     )
@@ -59,7 +55,7 @@ def is_streamed(job: Job, limits: Limits, lanes: int, rows: int) -> bool:
 
 def row_pitch(elements: int, type: Type) -> int:
     """An odd number of cache lines, so that the rows of a ring spread over the cache's sets."""
-    return (ceil_div(elements * type.itemsize, CACHE_LINE) | 1) * CACHE_LINE // type.itemsize
+    return (int(ceil_div(elements * type.itemsize, CACHE_LINE)) | 1) * CACHE_LINE // type.itemsize
 
 
 def load_block(start: Pointer, vectors: int, lanes: int) -> list[Value]:
@@ -93,34 +89,14 @@ class Strips:
         none there asks for 0: under a tall one the strip is then narrow, and more of its rows stay
         in L1. A stream's is the widest, to have fewer ends.
         """
-        rise, reach = job.rise, job.reach
-        is_narrow = not halos and rows > _ROWS_IN_L1
-        row_bytes = 3 * _WIDEST_ROW_BYTES if streaming else _WIDEST_ROW_BYTES // (1 + is_narrow)
-        widest = min(row_bytes, _RING_BYTES // rows) // cell.itemsize
-        across = ceil_div(job.width, max(widest, halos * reach, block))
-        work = job.planes * job.height * job.width * cost
-        wanted = min(_TASKS_PER_THREAD * limits.cores, ceil_div(work, _LEAST_TASK))
-        needed = min(limits.cores, wanted)
-        # Every band reads its halo again, so tall windows get few bands.
-        down = min(ceil_div(wanted, across * job.planes), max(job.height // (8 * rise + 1), 1))
-        if down * across * job.planes < needed:
-            down = min(ceil_div(needed, across * job.planes), max(job.height // (rise // 4 + 1), 1))
-            across = max(across, ceil_div(needed, down * job.planes))
-        width = round_up(ceil_div(job.width, across), block)
-        return cls(job, width, ceil_div(job.height, down))._evened(limits.cores)
-
-    def _evened(self, threads: int) -> Strips:
-        """With other bands, if most threads would otherwise idle through a last round of tasks."""
-        across, down, planes = self.grid
-        if not threads < across * down * planes < _TASKS_PER_THREAD * threads:
-            return self
-
-        def duration(strips: Strips) -> int:
-            return ceil_div(math.prod(strips.grid), threads) * (strips.height + self.job.rise)
-
-        heights = (ceil_div(self.job.height, bands) for bands in range(1, 2 * down + 1))
-        best = min((replace(self, height=height) for height in heights), key=duration)
-        return best if duration(best) < _WORTH_EVENING * duration(self) else self
+        is_narrow, widest_row = not halos and rows > _ROWS_IN_L1, job.tuning.widest_row_bytes
+        row_bytes = 3 * widest_row if streaming else widest_row // (1 + is_narrow)
+        widest = max(
+            min(row_bytes, _RING_BYTES // rows) // cell.itemsize, halos * job.halo_x, block
+        )
+        wanted = ceil_div(job.planes * job.height * job.width * cost, job.tuning.least_task)
+        sizes = job.planes, job.height, job.width, job.halo_y
+        return cls(job, *derive(_share_out, *sizes, widest, block, wanted, limits.cores))
 
     @classmethod
     def of_about(cls, job: Job, width: int, height: int, block: int = 1) -> Strips:
@@ -139,12 +115,45 @@ class Strips:
         return self.job.arguments() | sizes
 
 
+def _share_out(
+    planes: int,
+    height: int,
+    width: int,
+    halo: int,
+    widest: int,
+    block: int,
+    wanted: int,
+    threads: int,
+) -> tuple[int, int]:
+    """The width and height of a task, for work that is worth so many `wanted` tasks."""
+    if wanted == 1 and width <= widest:
+        return round_up(width, block), height
+    across, wanted = ceil_div(width, widest), min(_TASKS_PER_THREAD * threads, wanted)
+    needed = min(threads, wanted)
+    # Every band reads its halo again, so tall windows get few bands.
+    down = min(ceil_div(wanted, across * planes), max(height // (8 * halo + 1), 1))
+    if down * across * planes < needed:
+        down = min(ceil_div(needed, across * planes), max(height // (halo // 4 + 1), 1))
+        across = max(across, ceil_div(needed, down * planes))
+    strip, band = round_up(ceil_div(width, across), block), ceil_div(height, down)
+    strips, down = ceil_div(width, strip) * planes, ceil_div(height, band)
+    if not threads < strips * down < _TASKS_PER_THREAD * threads:
+        return strip, band
+
+    # Other bands are better if most threads would otherwise idle through a last round of tasks.
+    def duration(band: int) -> int:
+        return ceil_div(strips * ceil_div(height, band), threads) * (band + halo)
+
+    best = min((ceil_div(height, bands) for bands in range(1, 2 * down + 1)), key=duration)
+    return strip, best if duration(best) < _WORTH_EVENING * duration(band) else band
+
+
 class Strip:
     """One task's part of a job, inside the kernel."""
 
     def __init__(
         self,
-        ports: Ports,
+        fusion: Fusion,
         cell: Type,
         lanes: int,
         first_task: Index = 0,
@@ -152,7 +161,7 @@ class Strip:
         streaming: bool = False,
     ) -> None:
         task = task_id() + first_task
-        self._ports, self._cell, self._lanes, self._streaming = ports, cell, lanes, streaming
+        self._fusion, self._cell, self._lanes, self._streaming = fusion, cell, lanes, streaming
         strips, bands = parameter("strips", I64), parameter("bands", I64)
         self.band, self.plane = task // strips % bands, task // strips // bands
         self.left = task % strips * parameter("strip", I64)
@@ -168,7 +177,7 @@ class Strip:
 
     def stage(self, row: Value, into: Pointer, count: Value, layer: Index = 0) -> None:
         """Load `count` positions of an input row. It may write up to a vector past them."""
-        source, lanes = Layer(self._ports, self.plane + layer, self._cell), self._lanes
+        source, lanes = Layer(self._fusion, self.plane + layer, self._cell), self._lanes
         y, outside = source.locate_row(self.top + row)
         with when(outside):
             for x in loop(0, count, lanes):
@@ -196,7 +205,7 @@ class Strip:
                     into[x] = select(outside, source.fill, source.finish(line[place]))
 
     def target(self, row: Value, result: Type) -> Target:
-        return Target(self._ports, self.plane, self.top + row, result)
+        return Target(self._fusion, self.plane, self.top + row, result)
 
     def blocks(
         self, top: Value, targets: Sequence[Target], size: int
@@ -206,7 +215,7 @@ class Strip:
         The rows to be staged next are fetched meanwhile, so that memory and arithmetic overlap.
         A stream has one row at a time, whose first block is cut short to align the others.
         """
-        source, below = Source(self._ports, self.plane, self._cell), top + parameter("rise", I64)
+        source, below = Source(self._fusion, self.plane, self._cell), top + parameter("halo_y", I64)
         ahead = [source.row(self.top + below + _ROWS_AHEAD + i) for i in range(len(targets))]
         skew: Index = 0
         if self._streaming:

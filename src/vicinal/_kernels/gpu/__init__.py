@@ -1,1 +1,1 @@
-"""GPU schedules: a work-group stages a tile in local memory, and threads hold register blocks."""
+"""The tiles that the GPU's schedules share."""

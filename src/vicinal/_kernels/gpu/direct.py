@@ -7,7 +7,7 @@ has. Here a thread loads 16 bytes of each of a few rows at once, and only its ha
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
@@ -23,10 +23,10 @@ from vicinal._compiler.language import (
     thread_id,
     when,
 )
+from vicinal._kernels.access import Layer, Target
 from vicinal._kernels.gpu.tile import has_packed_stores
-from vicinal._kernels.job import OUTSIDE, Job, Launch, Ports, ceil_div
+from vicinal._kernels.job import OUTSIDE, Fusion, Job, Launch, ceil_div
 from vicinal._kernels.numbers import register_type
-from vicinal._kernels.ports import Layer, Target
 
 Image: TypeAlias = Callable[[int, int], Value]  # by row and element, from a thread's corner
 
@@ -49,7 +49,7 @@ class Stencil(Protocol):
 @dataclass(frozen=True)
 class DirectKernel:
     title: str
-    ports: Ports
+    fusion: Fusion
     window: tuple[int, ...]
     channels: int
     result: Type
@@ -63,7 +63,7 @@ class DirectKernel:
 
     @property
     def name(self) -> str:
-        return f"direct_{self.title}_{'x'.join(map(str, self.window))}_{self.ports.label}"
+        return f"direct_{self.title}_{'x'.join(map(str, self.window))}_{self.fusion.label}"
 
     def write(self) -> None:
         # A median keeps the sorted columns of every channel, which would spill.
@@ -80,18 +80,22 @@ class DirectKernel:
             for y in range(self.rows):
                 values = [tuple(image(y, x) for image in images) for x in range(self.columns)]
                 with when(top + y < parameter("height", I32)):
-                    Target(self.ports, group_id(2), top + y, self.result).store_packed(left, values)
+                    Target(self.fusion, group_id(2), top + y, self.result).store_packed(
+                        left, values
+                    )
 
     def _load(self, layer: int, top: Value, left: Value) -> Image:
         """Every load is asked for before any is used."""
         cell = register_type(self.result)
-        source = Layer(self.ports, group_id(2) + layer, cell, is_plain=not self.is_layered)
-        pack, reach = (
+        source = Layer(self.fusion, group_id(2) + layer, cell, is_plain=not self.is_layered)
+        pack, halo_x = (
             range(self.lead, self.lead + self.columns),
             (self.window[2] - 1) * self.channels,
         )
         halo = {
-            x: source.columns.locate(left + x) for x in range(self.columns + reach) if x not in pack
+            x: source.columns.locate(left + x)
+            for x in range(self.columns + halo_x)
+            if x not in pack
         }
         rows = [source.locate_row(top + y) for y in range(self.rows + self.window[1] - 1)]
         stored = [
@@ -116,32 +120,33 @@ class DirectKernel:
         return pixel
 
 
-def launch(
+def launches(
     title: str,
     job: Job,
     threads: int,
     window: tuple[int, ...],
     result: Type,
     stencils: tuple[Stencil, ...],
-    arguments: dict[str, Any],
-) -> Launch | None:
+    arguments: Mapping[str, Any],
+) -> list[Launch] | None:
     """If the window is small enough, the pixels narrow enough, and every row whole packs."""
-    columns = WIDEST_PACK // max(job.ports.source.itemsize, job.ports.target.itemsize)
-    lead, (layers, height, width) = -job.source.offset % columns, window
+    columns = WIDEST_PACK // max(job.fusion.source.itemsize, job.fusion.target.itemsize)
+    layers, height, width = window
     if (
         columns < _LEAST_PACK[layers > 1]
-        or job.reach > _WIDEST_HALO
+        or job.halo_x > _WIDEST_HALO
         or height * width > _LARGEST_LAYER
         or layers > 3
     ):
         return None
+    lead = int(-job.source.offset % columns)
     is_inside = job.columns.start <= lead <= job.columns.stop - job.width
     if not (is_inside and job.source.is_aligned(columns, lead) and has_packed_stores(job, columns)):
         return None
     rows, threads = _ROWS if layers == 1 or columns < 16 else _ROWS // 2, min(threads, _THREADS)
     kernel = DirectKernel(
         title,
-        job.ports,
+        job.fusion,
         window,
         job.channels if window[2] > 1 else 1,
         result,
@@ -151,8 +156,8 @@ def launch(
         columns,
         lead,
         job.is_layered,
-        any(OUTSIDE in reach.margins for reach in (job.layers, job.rows, job.columns)),
+        any(OUTSIDE in axis.margins for axis in (job.layers, job.rows, job.columns)),
     )
     packs = job.width // columns
     grid = ceil_div(packs * ceil_div(job.height, rows), threads), 1, job.planes
-    return Launch(kernel, grid, job.arguments() | arguments | {"packs": packs})
+    return [Launch(kernel, grid, {**job.arguments(), **arguments, "packs": packs})]

@@ -25,9 +25,9 @@ from vicinal._compiler.language import (
     thread_id,
     when,
 )
+from vicinal._kernels.access import Layer, Results, Target
 from vicinal._kernels.gpu.tiling import WARP, Tiling
-from vicinal._kernels.job import Job, Planes, Ports, ceil_div, even_share
-from vicinal._kernels.ports import Layer, Results, Target
+from vicinal._kernels.job import Fusion, Job, Planes, ceil_div, even_share
 
 PACK = 4  # elements in a packed access
 _PACKS_IN_FLIGHT = 5  # by each thread, to cover the latency of memory
@@ -57,10 +57,10 @@ class _Row(NamedTuple):
 
 
 def has_packed_stores(job: Job, pack: int = PACK) -> bool:
-    """Whether every row that the store function touches is whole packs."""
+    """Whether every row that the epilogue touches is whole packs."""
     stacks = [job.target] + [
         planes
-        for planes, operand in zip(job.operands, job.ports.operands, strict=True)
+        for planes, operand in zip(job.operands, job.fusion.operands, strict=True)
         if isinstance(planes, Planes) and operand.varies == "by pixel"
     ]
     return job.width % pack == 0 and all(planes.is_aligned(pack) for planes in stacks)
@@ -69,7 +69,7 @@ def has_packed_stores(job: Job, pack: int = PACK) -> bool:
 class Tile:
     def __init__(
         self,
-        ports: Ports,
+        fusion: Fusion,
         tiling: Tiling,
         cell: Type,
         slack: int = 0,
@@ -77,7 +77,7 @@ class Tile:
         height: Value | None = None,
     ) -> None:
         """A group that walks down more rows than its tiling has gives their number as `height`."""
-        self._ports, self._tiling, self._cell, self._is_layered = ports, tiling, cell, is_layered
+        self._fusion, self._tiling, self._cell, self._is_layered = fusion, tiling, cell, is_layered
         self.cells = local("tile", cell, tiling.pitch * tiling.depth + slack)
         self.left = named("left", group_id(0) * tiling.width)
         self.top = named("top", group_id(1) * (tiling.height if height is None else height))
@@ -86,7 +86,7 @@ class Tile:
         self.y = named("y", thread_id() >> (tiling.across.bit_length() - 1))
 
     def _layer(self, index: Index) -> Layer:
-        return Layer(self._ports, self.plane + index, self._cell, is_plain=not self._is_layered)
+        return Layer(self._fusion, self.plane + index, self._cell, is_plain=not self._is_layered)
 
     def stage(self, piece: Piece, into: Pointer) -> None:
         """Load a rectangle of input positions: in aligned packs, and its margins pixel by pixel.
@@ -210,7 +210,7 @@ class Tile:
         y, x = self.top + self.y * (1 if is_spread else tiling.rows), self.left + self.x * pack
         height, width = parameter("height", I32) - y, parameter("width", I32) - x
         target, step = (
-            Target(self._ports, self.plane, y, result).moved(0, x),
+            Target(self._fusion, self.plane, y, result).moved(0, x),
             tiling.down if is_spread else 1,
         )
         for row, values in enumerate(rows):

@@ -57,14 +57,14 @@ def coarse(halo: int) -> int:
     return round_up(halo, max(16, 1 << max(halo.bit_length() - 2, 0)))
 
 
-def _with_halo(shapes: Iterable[Tiling], rise: int, reach: int, cells: int) -> Iterator[Tiling]:
+def _with_halo(shapes: Iterable[Tiling], halo_y: int, halo_x: int, cells: int) -> Iterator[Tiling]:
     """Pitches are odd where there is room, for `Tile.stage`."""
     for shape in shapes:
-        depth = min(shape.height + coarse(rise), cells // (shape.width + 1))
-        if depth * (shape.width + reach) > cells:
-            depth = min(depth, shape.height + rise)
+        depth = min(shape.height + coarse(halo_y), cells // (shape.width + 1))
+        if depth * (shape.width + halo_x) > cells:
+            depth = min(depth, shape.height + halo_y)
         if depth >= shape.height:
-            pitch = min((shape.width + coarse(reach)) | 1, cells // depth)
+            pitch = min((shape.width + coarse(halo_x)) | 1, cells // depth)
             yield replace(shape, pitch=pitch, depth=depth)
 
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 from vicinal._compiler.ir import Type
 from vicinal._compiler.language import (
@@ -23,8 +24,11 @@ from vicinal._kernels.gpu import direct
 from vicinal._kernels.gpu.direct import Image, Stencil
 from vicinal._kernels.gpu.tile import PACK, Piece, Tile, has_packed_stores
 from vicinal._kernels.gpu.tiling import WARP, Tiling, group_size, local_cells
-from vicinal._kernels.job import Job, Launch, Ports, round_up
+from vicinal._kernels.job import Fusion, Job, Launch, round_up
+from vicinal._kernels.method import Method
 from vicinal._kernels.numbers import register_type
+
+_Work = TypeVar("_Work")
 
 _GROUPS = 3  # at once; with a fourth, the window spills from the registers
 _WIDEST_HALO = 64
@@ -42,13 +46,13 @@ def _reader(corner: Pointer, pitch: int, shift: int, pack: int) -> Image:
 @dataclass(frozen=True)
 class UnrolledKernel:
     title: str
-    ports: Ports
+    fusion: Fusion
     tiling: Tiling
     window: tuple[int, ...]
     channels: int
     result: Type
     row_pass: Stencil | None  # runs first, on the whole tile, so that threads do not repeat it
-    stencils: tuple[Stencil, ...]  # the store function takes a value from each
+    stencils: tuple[Stencil, ...]  # the epilogue takes a value from each
     shift: int
     packed_loads: bool
     packed_stores: bool
@@ -56,7 +60,7 @@ class UnrolledKernel:
 
     @property
     def name(self) -> str:
-        return f"{self.title}_{'x'.join(map(str, self.window))}_{self.ports.label}"
+        return f"{self.title}_{'x'.join(map(str, self.window))}_{self.fusion.label}"
 
     @property
     def threads(self) -> int:
@@ -66,7 +70,7 @@ class UnrolledKernel:
         share_registers(_GROUPS)
         tiling, shift = self.tiling, self.shift
         starts = [layer * tiling.pitch * tiling.depth for layer in range(self.window[0])]
-        tile = Tile(self.ports, tiling, register_type(self.result), starts[-1], self.is_layered)
+        tile = Tile(self.fusion, tiling, register_type(self.result), starts[-1], self.is_layered)
         columns = tiling.width + (self.window[2] - 1) * self.channels
         for layer, start in enumerate(starts):
             if self.packed_loads:
@@ -108,48 +112,66 @@ def tiling_for(
     window: tuple[int, ...], channels: int, result: Type, limits: Limits, most_rows: int = 8
 ) -> Tiling | None:
     """A tile that holds the window's whole halo, if the device has room for one."""
-    layers, rise, reach = window[0], window[1] - 1, (window[2] - 1) * channels
+    layers, halo_y, halo_x = window[0], window[1] - 1, (window[2] - 1) * channels
     down, cell = group_size(limits) // WARP, register_type(result)
-    if reach > _WIDEST_HALO or down == 0:
+    if halo_x > _WIDEST_HALO or down == 0:
         return None
-    pitch = (round_up(WARP * PACK + reach + PACK - 1, PACK) // PACK | 1) * PACK
-    for rows in (min(n, most_rows) for n in (8, 4, 2)[rise < 6 or cell.itemsize > 4 :]):
-        if layers * pitch * (down * rows + rise) <= local_cells(limits, cell):
-            return Tiling(WARP, down, PACK, rows, pitch, down * rows + rise)
+    pitch = (round_up(WARP * PACK + halo_x + PACK - 1, PACK) // PACK | 1) * PACK
+    for rows in (min(n, most_rows) for n in (8, 4, 2)[halo_y < 6 or cell.itemsize > 4 :]):
+        if layers * pitch * (down * rows + halo_y) <= local_cells(limits, cell):
+            return Tiling(WARP, down, PACK, rows, pitch, down * rows + halo_y)
     return None
 
 
-def launch(
-    title: str,
-    job: Job,
-    tiling: Tiling,
-    window: tuple[int, ...],
-    result: Type,
-    stencils: tuple[Stencil, ...],
-    arguments: dict[str, Any],
-    row_pass: Stencil | None = None,
-    *,
-    is_long: bool = False,
-) -> Launch:
-    """A stencil that `is_long` is not to be unrolled for many outputs."""
-    if not (row_pass or is_long) and (
-        quicker := direct.launch(title, job, tiling.threads, window, result, stencils, arguments)
-    ):
-        return quicker
-    shift = job.source.offset % PACK
+class Unrolled(NamedTuple):
+    """A job whose stencils are small enough to be compiled in."""
+
+    title: str
+    job: Job
+    tiling: Tiling
+    window: tuple[int, ...]
+    result: Type
+    stencils: tuple[Stencil, ...]
+    arguments: Mapping[str, Any] = {}
+    row_pass: Stencil | None = None
+    is_long: bool = False  # it is not to be unrolled for many outputs
+
+
+def methods(
+    unroll: Callable[[_Work, Job, Limits], Unrolled | None], cost: Callable[[_Work], float]
+) -> list[Method[_Work]]:
+    """The two ways to run what `unroll` gives: from global memory, or from a tile."""
+
+    def directly(work: _Work, job: Job, limits: Limits) -> list[Launch] | None:
+        if not (it := unroll(work, job, limits)) or it.row_pass or it.is_long:
+            return None
+        threads, own = it.tiling.threads, (it.window, it.result, it.stencils, it.arguments)
+        return direct.launches(it.title, it.job, threads, *own)
+
+    def from_tile(work: _Work, job: Job, limits: Limits) -> list[Launch] | None:
+        return [_launch(it)] if (it := unroll(work, job, limits)) else None
+
+    return [
+        Method("direct", directly, lambda work, *_: cost(work)),
+        Method("unrolled", from_tile, lambda work, *_: cost(work) + 1),
+    ]
+
+
+def _launch(it: Unrolled) -> Launch:
+    job, shift = it.job, int(it.job.source.offset % PACK)
     packed_loads = job.source.is_aligned(PACK, -shift)
     kernel = UnrolledKernel(
-        title,
-        job.ports,
-        tiling,
-        window,
-        job.channels if window[2] > 1 else 1,
-        result,
-        row_pass,
-        stencils,
+        it.title,
+        job.fusion,
+        it.tiling,
+        it.window,
+        job.channels if it.window[2] > 1 else 1,
+        it.result,
+        it.row_pass,
+        it.stencils,
         shift if packed_loads else 0,
         packed_loads,
         has_packed_stores(job),
         job.is_layered,
     )
-    return Launch(kernel, tiling.grid(job), job.arguments() | arguments)
+    return Launch(kernel, it.tiling.grid(job), {**job.arguments(), **it.arguments})

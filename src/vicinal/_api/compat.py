@@ -1,0 +1,119 @@
+"""What the drop-ins need besides the public functions. They import nothing lower.
+
+It has the arithmetic in which SciPy and OpenCV differ from Vicinal, as filters of lazy images that
+are not exported, and the checks and facts about types that the public functions use themselves.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal._api.checks import finite_numbers, real_number, whole_number, whole_numbers
+from vicinal._api.filter import CONVERT, Filter
+from vicinal._api.keywords import Call
+from vicinal._api.lazy import LazyImage, extended, is_deferred, on_host
+from vicinal._compiler.ir import BOOL, F32, F64, I32, I64, U8, U16, U32, U64, Type
+from vicinal._interop.arrays import adapter_of, as_numpy, is_on_gpu, is_plain
+from vicinal._ir.types import pixel_type
+from vicinal._kernels.numbers import bounds, float_accumulator, is_float
+from vicinal._kernels.ordered_sum.terms import Order
+from vicinal._kernels.pointwise.functions import Difference, Operation
+from vicinal._kernels.reduction.recipes import Footprint, Mask
+from vicinal._kernels.stencil import SHORTEST_ROW
+from vicinal._ops.correlation import OrderedCorrelation
+from vicinal._ops.elementwise import mapped
+from vicinal._ops.graph import Expr
+from vicinal._ops.limits import LONGEST_SIDE, MOST_CELLS, MOST_ITERATIONS, check_cells, check_window
+from vicinal._ops.morphology import Element, ExtremumOfSums
+from vicinal._runtime.flood import flood
+
+__all__ = [
+    "BOOL",
+    "F32",
+    "F64",
+    "I32",
+    "I64",
+    "LONGEST_SIDE",
+    "MOST_CELLS",
+    "MOST_ITERATIONS",
+    "SHORTEST_ROW",
+    "U8",
+    "U16",
+    "U32",
+    "U64",
+    "Mask",
+    "Operation",
+    "Order",
+    "Type",
+    "adapter_of",
+    "as_numpy",
+    "bounds",
+    "check_cells",
+    "check_window",
+    "convert",
+    "correlate_in_order",
+    "extremum_of_sums",
+    "finite_numbers",
+    "float_accumulator",
+    "flood",
+    "is_deferred",
+    "is_float",
+    "is_on_gpu",
+    "is_plain",
+    "new_in_c_order",
+    "on_host",
+    "pixel_type",
+    "real_number",
+    "saturated_difference",
+    "whole_number",
+    "whole_numbers",
+]
+
+
+def convert(image: LazyImage, dtype: Type) -> Any:
+    """To another type, as a filter's `dtype` does: rounded to nearest, and saturated."""
+    return image if image.dtype == dtype else CONVERT(image, (), {"dtype": dtype})
+
+
+def saturated_difference(a: LazyImage, b: LazyImage) -> LazyImage:
+    """a − b, of two images with one shape and type."""
+    difference = mapped(Difference(a.dtype, a.dtype), a._expr, b._expr)
+    return extended("subtract", difference, [a, b], a.shape, a._metadata)
+
+
+def correlate_in_order(
+    image: LazyImage, weights: NDArray[Any], order: Order, **keywords: Any
+) -> Any:
+    """`correlate` of float64, with every product rounded and added in a given order."""
+    return _IN_ORDER(image, (weights, order), keywords)
+
+
+def _in_order(call: Call, weights: NDArray[Any], order: Order) -> Expr:
+    window, cval = call.weighted_window(call.axes(weights.ndim), weights.shape)
+    return OrderedCorrelation(F64, window, cval, order)(call.image, parameters=[weights.copy()])
+
+
+def extremum_of_sums(
+    image: LazyImage, mask: Mask, terms: NDArray[Any], operation: Operation, **keywords: Any
+) -> Any:
+    """The "min" or "max" of x + w under a mask, added in the image's type, which `terms` have."""
+    return _OF_SUMS(image, (mask, terms, operation), keywords)
+
+
+def _of_sums(call: Call, mask: Mask, terms: NDArray[Any], operation: Operation) -> Expr:
+    window, cval = call.weighted_window(call.axes(mask.ndim), mask.shape)
+    element = Element(window, Footprint.of(mask.copy()), cval)
+    return ExtremumOfSums(terms.dtype, element, operation)(call.image, parameters=[terms.copy()])
+
+
+_IN_ORDER, _OF_SUMS = Filter("correlate", "weights", _in_order), Filter("heights", "mask", _of_sums)
+
+
+def new_in_c_order(image: Any, dtype: Type, lead: int = 0) -> NDArray[Any] | None:
+    """An `out` for a NumPy image, if a result that followed its layout would not be in C order."""
+    if type(image) is not np.ndarray or image.flags.c_contiguous:
+        return None
+    return np.empty([side + lead * (axis < 2) for axis, side in enumerate(image.shape)], dtype)

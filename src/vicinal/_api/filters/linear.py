@@ -1,0 +1,144 @@
+"""Correlation and convolution with the caller's weights."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Sequence
+from typing import Any, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from vicinal._api.checks import finite_numbers
+from vicinal._api.filter import Filter
+from vicinal._api.keywords import (
+    Call,
+    WindowKeywords,
+    ascending,
+)
+from vicinal._api.lazy import on_host
+from vicinal._compiler.ir import Type
+from vicinal._interop.arrays import as_numpy
+from vicinal._ir.tracing import apply, decide
+from vicinal._ops.correlation import Correlation
+from vicinal._ops.graph import Expr
+from vicinal._ops.limits import check_cells, check_window
+from vicinal._ops.numbers import smooth_type
+
+
+def correlate(image: ArrayLike, weights: ArrayLike, **keywords: Unpack[WindowKeywords]) -> Any:
+    """The weighted sum Σ w[i]·x[p + i − anchor] at each pixel p.
+
+    `weights` has an axis for each filter axis. With `channel_axis` it may have one more, last: a
+    weight for each channel. Whole weights on an integer image are exact. Takes the shared
+    keywords; `mode` is "reflect" unless given, and cannot be "ignore".
+
+    The cost grows with the number of weights: above about 21×21, an FFT can be faster on a CPU.
+
+    >>> vc.correlate(np.uint8([10, 20, 40]), [-1, 0, 1], dtype=np.int16)
+    array([10, 30, 20], dtype=int16)
+    """
+    return _CORRELATE(image, (weights,), keywords)
+
+
+def convolve(image: ArrayLike, weights: ArrayLike, **keywords: Unpack[WindowKeywords]) -> Any:
+    """The weighted sum Σ w[i]·x[p − i + anchor] at each pixel p: `correlate`, reflected.
+
+    >>> vc.convolve(np.uint8([0, 1, 0]), [1, 2, 3], mode="constant")
+    array([1, 2, 3], dtype=uint8)
+    """
+    return _CONVOLVE(image, (weights,), keywords)
+
+
+def separable(
+    image: ArrayLike, weights: Sequence[ArrayLike] | ArrayLike, **keywords: Unpack[WindowKeywords]
+) -> Any:
+    """`correlate` with a line of weights along each filter axis, converted once at the end.
+
+    `weights` holds a line for each filter axis, of any lengths, or is one line for them all. The
+    cost grows with the sum of their lengths, not the product.
+
+    >>> vc.separable(np.uint8([[0, 1, 0], [0, 0, 0]]), [[1, 1], [3, 2, 1]], mode="constant")
+    array([[1, 2, 3],
+           [1, 2, 3]], dtype=uint8)
+    """
+    if isinstance(weights, list | tuple):  # its lines may be arrays of a GPU
+        weights = [*map(on_host, weights)]
+    return _SEPARABLE(image, (weights,), keywords)
+
+
+def dense(
+    call: Call, axes: Sequence[int], weights: NDArray[Any], dtype: Type, *, reflected: bool = False
+) -> Expr:
+    """A correlation with weights that have these axes, and perhaps a last one for channels."""
+    window, cval = call.weighted_window(axes, weights.shape[: len(axes)])
+    if (order := ascending(axes)) != sorted(order):
+        weights = apply(np.transpose, weights, (*order, *range(len(axes), weights.ndim)))
+    if reflected:
+        turned = (slice(None, None, -1),) * len(axes)
+        window, weights = window.reflected(), apply(operator.getitem, weights, turned)
+    channel_axis = call.channel_axis if weights.ndim > len(axes) else None
+    return Correlation(dtype, window, cval, channel_axis)(call.image, parameters=[weights])
+
+
+def in_lines(call: Call, axes: Sequence[int], lines: Sequence[NDArray[Any]], dtype: Type) -> Expr:
+    """A correlation with a line of weights along each of these axes."""
+    window, cval = call.weighted_window(axes, [line.size for line in lines])
+    return Correlation(dtype, window, cval)(
+        call.image, parameters=[lines[i] for i in ascending(axes)]
+    )
+
+
+def _linear(call: Call, given: Any, *, reflected: bool) -> Expr:
+    weights, channel_axis = apply(as_numpy, given, "weights"), call.channel_axis
+    by_channel = channel_axis is not None and weights.ndim == call.axis_count + 1
+    if by_channel and weights.shape[-1] not in (1, channels := call.image.shape[channel_axis or 0]):
+        raise ValueError(
+            f"weights are for {weights.shape[-1]} channels, but the image has {channels}"
+        )
+    axes = call.axes(weights.ndim - by_channel, "weights")
+    check_cells(weights.shape if by_channel else (*weights.shape, 1), "weights")
+    weights = apply(finite_numbers, weights, "weights")
+    if by_channel:
+        weights = apply(_without_equal_channels, weights)
+    dtype = call.dtype(smooth_type(call.image.dtype))
+    return dense(call, axes, weights, dtype, reflected=reflected)
+
+
+def _without_equal_channels(weights: NDArray[Any]) -> NDArray[Any]:
+    return weights[..., 0] if (weights == weights[..., :1]).all() else weights
+
+
+def _lines(given: Any) -> tuple[bool, list[NDArray[Any]]]:
+    """Whether there is a line for each axis, and the lines."""
+    if isinstance(given, list):
+        depths = {as_numpy(line, "weights").ndim for line in given}
+    else:
+        depths = {np.ndim(given) - 1}
+    if depths not in ({0}, {1}):
+        raise ValueError("weights must be a line of numbers, or such a line for each filter axis")
+    lines = given if depths == {1} else [given]
+    if len(lines) > 3:
+        raise ValueError(f"weights is for {len(lines):,} axes: filters run along 1 to 3 axes")
+    check_window([len(line) for line in lines], "weights")
+    return depths == {1}, [finite_numbers(line, "weights") for line in lines]
+
+
+def _separable(call: Call, given: Any) -> Expr:
+    checked = apply(_lines, given)
+    count = decide(lambda each: len(each[1]) if each[0] else None, checked)
+    axes = call.axes(count, "weights")
+    lines = [apply(_line, checked, index if count else 0) for index in range(len(axes))]
+    return in_lines(call, axes, lines, call.dtype(smooth_type(call.image.dtype)))
+
+
+def _line(checked: tuple[bool, list[NDArray[Any]]], index: int) -> NDArray[Any]:
+    return checked[1][index]
+
+
+_CORRELATE, _CONVOLVE = (
+    Filter(name, "weights", functools.partial(_linear, reflected=name == "convolve"), parameters=1)
+    for name in ("correlate", "convolve")
+)
+_SEPARABLE = Filter("separable", "weights", _separable, parameters=1)

@@ -1,0 +1,219 @@
+"""Erosion, dilation, and the filters that are made of them."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from vicinal._api.checks import whole_number
+from vicinal._api.filter import Filter
+from vicinal._api.filters.elements import element_of
+from vicinal._api.keywords import (
+    Call,
+    WindowKeywords,
+)
+from vicinal._api.lazy import on_host
+from vicinal._compiler.ir import BOOL, Type
+from vicinal._interop.arrays import as_numpy
+from vicinal._kernels.pointwise.functions import Difference, Operation
+from vicinal._ops.elementwise import converted, mapped
+from vicinal._ops.graph import Expr
+from vicinal._ops.limits import MOST_ITERATIONS
+from vicinal._ops.morphology import Element, Extremum, NonFlatExtremum
+
+
+def erode(
+    image: ArrayLike,
+    footprint: ArrayLike,
+    *,
+    heights: ArrayLike | None = None,
+    iterations: int = 1,
+    **keywords: Unpack[WindowKeywords],
+) -> Any:
+    """The minimum of x[p + i − anchor] over the cells i of a footprint.
+
+    `footprint` is a size (an int, or a list or tuple with one for each filter axis), or else an
+    array whose non-zero cells count. `iterations` repeats the erosion. A NaN in the window gives
+    NaN, and −0 is below +0. Takes the shared keywords; `mode` is "ignore" unless given.
+
+    `heights`, of the footprint's shape, are subtracted from the pixels first. Whole heights on an
+    integer image are exact, and the result saturates. The cost then follows the footprint's area.
+
+    >>> vc.erode(np.uint8([5, 3, 8, 9, 7]), 3)
+    array([3, 3, 3, 7, 7], dtype=uint8)
+    >>> vc.erode(np.uint8([5, 3, 8, 9, 7]), 3, heights=[0, 4, 0])
+    array([1, 0, 3, 5, 3], dtype=uint8)
+    """
+    heights = None if heights is None else as_numpy(on_host(heights), "heights")
+    return _ERODE(image, (footprint, iterations, heights), keywords)
+
+
+def dilate(
+    image: ArrayLike,
+    footprint: ArrayLike,
+    *,
+    heights: ArrayLike | None = None,
+    iterations: int = 1,
+    **keywords: Unpack[WindowKeywords],
+) -> Any:
+    """The maximum of x[p − i + anchor] over the cells i of a footprint. See `erode`.
+
+    The footprint is reflected, so that the laws of morphology hold for any footprint. `heights`
+    are added to the pixels.
+
+    >>> vc.dilate(np.uint8([0, 0, 9, 0, 0]), np.array([0, 1, 1]))
+    array([0, 0, 9, 9, 0], dtype=uint8)
+    """
+    heights = None if heights is None else as_numpy(on_host(heights), "heights")
+    return _DILATE(image, (footprint, iterations, heights), keywords)
+
+
+def opening(
+    image: ArrayLike,
+    footprint: ArrayLike,
+    *,
+    iterations: int = 1,
+    **keywords: Unpack[WindowKeywords],
+) -> Any:
+    """`erode`, then `dilate`: removes bright details that the footprint does not fit into.
+
+    >>> vc.opening(np.uint8([0, 9, 0, 7, 7]), 2)
+    array([0, 0, 0, 7, 7], dtype=uint8)
+    """
+    return _OPENING(image, (footprint, iterations), keywords)
+
+
+def closing(
+    image: ArrayLike,
+    footprint: ArrayLike,
+    *,
+    iterations: int = 1,
+    **keywords: Unpack[WindowKeywords],
+) -> Any:
+    """`dilate`, then `erode`: fills dark details that the footprint does not fit into.
+
+    >>> vc.closing(np.uint8([9, 0, 9, 2, 2]), 2)
+    array([9, 9, 9, 2, 2], dtype=uint8)
+    """
+    return _CLOSING(image, (footprint, iterations), keywords)
+
+
+def white_tophat(
+    image: ArrayLike,
+    footprint: ArrayLike,
+    *,
+    iterations: int = 1,
+    **keywords: Unpack[WindowKeywords],
+) -> Any:
+    """The image less its `opening`: small bright details, without their background.
+
+    The difference is exact, and then saturated. For bool, a − b is a & ~b.
+
+    >>> vc.white_tophat(np.uint8([4, 4, 9, 4, 4]), 3)
+    array([0, 0, 5, 0, 0], dtype=uint8)
+    """
+    return _WHITE_TOPHAT(image, (footprint, iterations), keywords)
+
+
+def black_tophat(
+    image: ArrayLike,
+    footprint: ArrayLike,
+    *,
+    iterations: int = 1,
+    **keywords: Unpack[WindowKeywords],
+) -> Any:
+    """The `closing` less the image: small dark details, made bright. See `white_tophat`.
+
+    >>> vc.black_tophat(np.uint8([9, 9, 4, 9, 9]), 3)
+    array([0, 0, 5, 0, 0], dtype=uint8)
+    """
+    return _BLACK_TOPHAT(image, (footprint, iterations), keywords)
+
+
+def morphological_gradient(
+    image: ArrayLike,
+    footprint: ArrayLike,
+    *,
+    iterations: int = 1,
+    **keywords: Unpack[WindowKeywords],
+) -> Any:
+    """The dilation less the erosion: the strength of edges. See `white_tophat`.
+
+    >>> vc.morphological_gradient(np.uint8([1, 1, 6, 6]), 3)
+    array([0, 5, 5, 0], dtype=uint8)
+    """
+    return _GRADIENT(image, (footprint, iterations), keywords)
+
+
+@dataclass(frozen=True)
+class _Repeated:
+    """An element, and how often each erosion and each dilation applies it."""
+
+    element: Element
+    times: int
+    heights: NDArray[Any] | None  # None is flat
+
+    @classmethod
+    def of(cls, call: Call, footprint: Any, iterations: Any, heights: Any = None) -> _Repeated:
+        times = whole_number(iterations, "iterations")
+        if not 1 <= times <= MOST_ITERATIONS:
+            raise ValueError(f"iterations must be from 1 to {MOST_ITERATIONS:,}, not {times}")
+        element, heights = element_of(call, footprint, "ignore", heights)
+        return cls(element, times, heights if heights is not None and heights.any() else None)
+
+    def apply(self, image: Expr, operation: Operation, dtype: Type) -> Expr:
+        element = self.element if operation == "min" else self.element.reflected()
+        if self.heights is None:
+            return Extremum(dtype, element, operation, self.times)(image)
+        if image.dtype == BOOL:
+            raise TypeError("heights have no meaning on a bool image: convert it to integers")
+        heights = self.heights if operation == "min" else np.flip(self.heights)
+        return NonFlatExtremum(dtype, element, operation, self.times)(image, parameters=[heights])
+
+    def erode(self, image: Expr) -> Expr:
+        return self.apply(image, "min", image.dtype)
+
+    def dilate(self, image: Expr) -> Expr:
+        return self.apply(image, "max", image.dtype)
+
+    def open(self, image: Expr) -> Expr:
+        return self.dilate(self.erode(image))
+
+    def close(self, image: Expr) -> Expr:
+        return self.erode(self.dilate(image))
+
+
+def _extreme(call: Call, *arguments: Any, operation: Operation) -> Expr:
+    return _Repeated.of(call, *arguments).apply(call.image, operation, call.dtype(call.image.dtype))
+
+
+def _filter(name: str, *terms: Callable[[_Repeated, Expr], Expr]) -> Filter:
+    """One function of the image, or the difference of two."""
+
+    def build(call: Call, footprint: Any, iterations: Any) -> Expr:
+        element, source = _Repeated.of(call, footprint, iterations), call.image.dtype
+        dtype: Type = call.dtype(source)
+        first, *others = (term(element, call.image) for term in terms)
+        return (
+            mapped(Difference(source, dtype), first, *others) if others else converted(first, dtype)
+        )
+
+    return Filter(name, "footprint", build)
+
+
+def _itself(element: _Repeated, image: Expr) -> Expr:
+    return image
+
+
+_ERODE = Filter("erode", "footprint", functools.partial(_extreme, operation="min"))
+_DILATE = Filter("dilate", "footprint", functools.partial(_extreme, operation="max"))
+_OPENING = _filter("opening", _Repeated.open)
+_CLOSING = _filter("closing", _Repeated.close)
+_WHITE_TOPHAT = _filter("white_tophat", _itself, _Repeated.open)
+_BLACK_TOPHAT = _filter("black_tophat", _Repeated.close, _itself)
+_GRADIENT = _filter("morphological_gradient", _Repeated.dilate, _Repeated.erode)

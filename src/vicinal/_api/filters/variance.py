@@ -1,0 +1,97 @@
+"""How much the pixels in a box vary, and the threshold that follows from that."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any, Literal, Unpack
+
+from numpy.typing import ArrayLike
+
+from vicinal._api.checks import real_number
+from vicinal._api.filter import Filter
+from vicinal._api.filters.boxes import box_of
+from vicinal._api.keywords import (
+    Call,
+    Mode,
+    PerAxis,
+    WindowKeywords,
+)
+from vicinal._api.lazy import on_host
+from vicinal._compiler.ir import Type
+from vicinal._ir.tracing import apply
+from vicinal._kernels.numbers import bounds
+from vicinal._ops.graph import Expr
+from vicinal._ops.numbers import fractional_type
+from vicinal._ops.variance import LocalStatistic
+
+
+def local_variance(image: ArrayLike, size: PerAxis, **keywords: Unpack[WindowKeywords]) -> Any:
+    """The variance over a box, divided by n. It is never negative, and zero on a flat window.
+
+    Integers sum exactly, and give a float. A float image does not cancel over a large offset, but
+    needs a device with float64. Takes the shared keywords; `mode` is "reflect" unless given, and
+    "ignore" counts the pixels inside the image.
+
+    >>> vc.local_variance(np.float32([0, 0, 3, 3]) + 1e7, 3)
+    array([0., 2., 2., 0.], dtype=float32)
+    """
+    return _VARIANCE(image, (size,), keywords)
+
+
+def local_std(image: ArrayLike, size: PerAxis, **keywords: Unpack[WindowKeywords]) -> Any:
+    """The square root of `local_variance`.
+
+    >>> vc.local_std(np.uint8([1, 1, 7, 7]), 2)
+    array([0., 0., 3., 0.], dtype=float32)
+    """
+    return _STD(image, (size,), keywords)
+
+
+def sauvola(
+    image: ArrayLike,
+    size: PerAxis,
+    *,
+    k: float = 0.2,
+    r: float | None = None,
+    **keywords: Unpack[WindowKeywords],
+) -> Any:
+    """Sauvola's threshold for a page, mean·(1 + k·(std/r − 1)): ink is where the image is below it.
+
+    As in scikit-image, `r` is by default half an integer type's range, else 1, and `mode` is
+    "mirror" unless given. See `local_variance`.
+
+    >>> page = np.uint8([200, 190, 60, 120, 110])
+    >>> page < vc.sauvola(page, 3)
+    array([False, False,  True, False, False])
+    """
+    return _SAUVOLA(image, (k, r, on_host(size)), keywords)
+
+
+def _statistic(
+    call: Call,
+    size: Any,
+    *settings: float,
+    kind: Literal["variance", "std", "sauvola"],
+    mode: Mode = "reflect",
+) -> Expr:
+    box, dtype = box_of(call, size, mode), call.dtype(fractional_type(call.image.dtype))
+    return LocalStatistic(dtype, *box, kind)(call.image, parameters=settings)
+
+
+def _range(r: Any, type: Type) -> float:
+    if r is None:
+        least, most = bounds(type) if type.kind in "iu" else (-1, 1)
+        r = (most - least) / 2
+    if (number := real_number(r, "r")) <= 0:
+        raise ValueError(f"r must be above 0, not {number}")
+    return number
+
+
+def _sauvola(call: Call, k: Any, r: Any, size: Any) -> Expr:
+    settings = apply(real_number, k, "k"), apply(_range, r, call.image.dtype)
+    return _statistic(call, size, *settings, kind="sauvola", mode="mirror")
+
+
+_VARIANCE = Filter("local_variance", "size", functools.partial(_statistic, kind="variance"))
+_STD = Filter("local_std", "size", functools.partial(_statistic, kind="std"))
+_SAUVOLA = Filter("sauvola", "k", _sauvola, parameters=2)

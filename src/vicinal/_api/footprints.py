@@ -1,0 +1,105 @@
+"""Common footprints, as boolean arrays."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from fractions import Fraction
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal._api.checks import (
+    for_each,
+    one_or_more,
+    real_number,
+    whole_number,
+)
+from vicinal._ops.limits import LONGEST_SIDE, check_cells, check_window
+
+
+def disk(r: float | Sequence[float]) -> NDArray[np.bool_]:
+    """The cells where Σ(x/r)² ≤ 1, in a square of side 2⌊r⌋ + 1. Two radii give an ellipse.
+
+    >>> vc.disk((1, 2)).astype(int)
+    array([[0, 0, 1, 0, 0],
+           [1, 1, 1, 1, 1],
+           [0, 0, 1, 0, 0]])
+    """
+    return ellipsoid(for_each(one_or_more(real_number, r, "r"), 2, "r"), "r")
+
+
+def ball(r: float | Sequence[float]) -> NDArray[np.bool_]:
+    """A `disk` on three axes. Three radii give an ellipsoid.
+
+    >>> int(vc.ball(1).sum())
+    7
+    """
+    return ellipsoid(for_each(one_or_more(real_number, r, "r"), 3, "r"), "r")
+
+
+def diamond(r: int) -> NDArray[np.bool_]:
+    """The cells within `r` steps of the centre, along rows and columns.
+
+    >>> vc.diamond(1).astype(int)
+    array([[0, 1, 0],
+           [1, 1, 1],
+           [0, 1, 0]])
+    """
+    steps = math.floor(_radius(real_number(r, "r"), "r"))
+    check_cells((2 * steps + 1,) * 2, "a diamond")
+    distances = np.abs(np.arange(-steps, steps + 1))
+    return distances[:, None] <= steps - distances
+
+
+def line(length: int, angle: float = 0) -> NDArray[np.bool_]:
+    """`length` cells in a straight line, at `angle` degrees anticlockwise from a row.
+
+    The line passes through the default anchor.
+
+    >>> vc.line(3, 45).astype(int)
+    array([[0, 0, 1],
+           [0, 1, 0],
+           [1, 0, 0]])
+    """
+    length, radians = (
+        whole_number(length, "length"),
+        math.radians(real_number(angle, "angle") % 180),
+    )
+    check_window((length,), "length")
+    direction = np.array([-math.sin(radians), math.cos(radians)])
+    direction /= direction[np.abs(direction).argmax()]
+    # Rounding twice keeps a half step the same whichever side of it the sine's error falls.
+    cells = np.outer(np.arange(length) - length // 2, direction).round(9).round().astype(int)
+    before, after = -cells.min(axis=0), cells.max(axis=0)
+    shape = np.maximum(2 * before, 2 * after + 1)
+    check_cells(shape.tolist(), "a line")
+    mask = np.zeros(shape, bool)
+    mask[tuple((cells + shape // 2).T)] = True
+    return mask
+
+
+def _radius(r: float, name: str) -> float:
+    if not 0 <= r < (LONGEST_SIDE + 1) / 2:
+        raise ValueError(f"{name} must be from 0 to {LONGEST_SIDE // 2:,}, not {r:g}")
+    return r
+
+
+def ellipsoid(radii: Sequence[float], name: str) -> NDArray[np.bool_]:
+    check_cells(
+        [2 * int(_radius(radius, name)) + 1 for radius in radii], f"a footprint of this {name}"
+    )
+    axes = np.ix_(*(np.arange(-int(radius), int(radius) + 1) for radius in radii))
+    scales = [max(radius, 1.0) for radius in radii]  # below 1 there is only x = 0
+    distances = np.sum(
+        np.broadcast_arrays(*((x / s) ** 2 for x, s in zip(axes, scales, strict=True))), axis=0
+    )
+    mask: NDArray[np.bool_] = distances <= 1
+    # Cells such as (5, 12) at radius 13 lie right on the surface: no rounding may decide them.
+    for cell in np.argwhere(np.abs(distances - 1) < 1e-12).tolist():
+        terms = (
+            Fraction(i - int(radius)) / Fraction(s)
+            for i, radius, s in zip(cell, radii, scales, strict=True)
+        )
+        mask[tuple(cell)] = sum(term**2 for term in terms) <= 1
+    return mask

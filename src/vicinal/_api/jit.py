@@ -1,0 +1,206 @@
+"""Compiled functions: a function of arrays, traced once with lazy images and then run fused."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from vicinal._api import evaluation
+from vicinal._api.evaluation import Placeholder
+from vicinal._api.lazy import LazyImage, compute, held, is_deferred, lazy, named_device
+from vicinal._devices.host import native
+from vicinal._interop.arrays import adapter_of, is_plain
+from vicinal._interop.binding import Binding
+from vicinal._interop.calls import Runner, call
+from vicinal._interop.devices import DeviceLike, name_of
+from vicinal._interop.site import ANY_MEMORY, Site
+from vicinal._ops.graph import Program
+from vicinal._runtime.buffers import Buffer
+from vicinal._runtime.cache import CACHE, Entry
+from vicinal._runtime.signatures import freeze, size_of
+
+_SEQUENCES = tuple, list
+_IMAGE = object()  # in a signature, where an array was
+
+
+def jit(function: Callable[..., Any] | None = None, /, *, device: DeviceLike | None = None) -> Any:
+    """Turn a function of arrays into one fused program. It also serves as a decorator.
+
+    The function is run once with lazy images in place of its arrays, for each combination of their
+    shapes and types and of its other arguments' values. Later calls run none of it. It returns an
+    image or a tuple of them, and the compiled function takes as many arrays as `out=`.
+
+    >>> @vc.jit
+    ... def edges(image, level):
+    ...     slope = abs(vc.sobel(image, 0))
+    ...     return slope, slope > level
+    >>> edges(np.float32([0, 1, 5, 5]), 3)
+    (array([1., 5., 4., 0.], dtype=float32), array([False,  True,  True, False]))
+    """
+    if function is None:
+        return functools.partial(jit, device=device)
+    if not callable(function):
+        raise TypeError(f"jit takes a function, not {type(function).__name__}")
+    compiled = _Compiled(function, None if device is None else name_of(device))
+
+    @functools.wraps(function)
+    def run(*arguments: Any, out: Any = None, **keywords: Any) -> Any:
+        is_tuple = isinstance(out, _SEQUENCES)
+        given = [*out] if is_tuple else [] if out is None else [out]
+        outs, signature = len(given), [compiled, is_tuple]
+        for value in (*arguments, *keywords.values()) if keywords else arguments:
+            if isinstance(value, Buffer) or _is_image(value):
+                given.append(value)
+                signature.append(_IMAGE)
+            elif is_deferred(value):
+                return compiled.defer(arguments, keywords, out)
+            else:
+                signature.append(freeze(value))
+        if keywords or compiled.read:
+            signature += *keywords, *compiled.values_read(given[outs:])
+        if len(given) == outs:
+            raise TypeError(f"{compiled.name} is compiled by jit, so it needs an array to work on")
+        key = tuple(signature)
+        return call(compiled, (arguments, keywords, key), key, given, outs, None)
+
+    return run
+
+
+def _is_image(value: Any) -> bool:
+    return value.ndim > 0 if isinstance(value, np.ndarray) else not is_plain(value)
+
+
+class _Traced(Entry):
+    """What a function did with arrays of some shapes and types."""
+
+    def __init__(self, results: Any, placeholders: Sequence[LazyImage], name: str) -> None:
+        self.is_tuple = isinstance(results, _SEQUENCES)
+        results = results if self.is_tuple else [results]
+        if not results or not all(is_deferred(each) or _is_image(each) for each in results):
+            raise TypeError(f"{name} must return an image or a tuple of images, to be compiled")
+        images = [*map(lazy, results)]
+        self.shapes, self.device = [image.shape for image in images], named_device(images)
+        leaves = tuple(image._expr for image in placeholders)
+        self.program = Program(tuple(image._expr for image in images), leaves)
+        self.captured = self.program.images[len(leaves) :]
+        if any(isinstance(image, Placeholder) for image in self.captured):
+            raise TypeError(f"{name} uses an image of another function that jit traces: pass it in")
+
+    @property
+    def size(self) -> int:
+        held = (*self.program.parameters, *self.captured)
+        return sum(getattr(value, "nbytes", 0) for value in held) + 512 * len(self.program.exprs)
+
+
+class _Compiled:
+    """A function under `jit`."""
+
+    image_name = "an argument"
+
+    def __init__(self, function: Callable[..., Any], device: str | None) -> None:
+        self._function, self._device = function, device
+        self.name = getattr(function, "__name__", "the function")
+        self.read: frozenset[int] = frozenset()  # the arrays that serve as weights or footprints
+
+    def values_read(self, images: Sequence[Any]) -> list[Hashable]:
+        """A trace holds only for these values of such arrays."""
+        read = (image for index, image in enumerate(images) if index in self.read)
+        return [
+            freeze(np.asarray(adapter_of(image).open(image, self.image_name))) for image in read
+        ]
+
+    def _apply(self, arguments: Sequence[Any], keywords: dict[str, Any], take: Any) -> Any:
+        """Call the function with what `take` makes of each array."""
+
+        def taken(value: Any) -> Any:
+            return take(value) if is_deferred(value) or _is_image(value) else value
+
+        by_place = [*map(taken, arguments)]
+        return self._function(*by_place, **{name: taken(v) for name, v in keywords.items()})
+
+    def defer(self, arguments: Sequence[Any], keywords: dict[str, Any], out: Any) -> Any:
+        """Lazy images give lazy images, as one more step. Else Dask arrays give Dask arrays."""
+        if out is not None:
+            raise TypeError("out cannot be given for a lazy image or a Dask array: use the result")
+        given = [
+            value for value in (*arguments, *keywords.values()) if isinstance(value, LazyImage)
+        ]
+        results = self._apply(arguments, keywords, lazy)
+        is_tuple = isinstance(results, _SEQUENCES)
+        images = [
+            lazy(each)._as_step(given, self._device)
+            for each in (results if is_tuple else [results])
+        ]
+        results = tuple(images) if given else compute(*images)
+        return results if is_tuple else results[0]
+
+    def bind(self, arguments: tuple[Any, Any, Any], site: Site) -> Runner:
+        traced = self._traced(*arguments, site)
+        _check_outs(traced, site, is_tuple=arguments[2][1])
+        asked = self._device or traced.device
+        if traced.captured or not all(traced.shapes) or not all(a.shape for a in site.arrays):
+            return _Indirect(traced, site.outs, asked)
+        if asked:
+            site.move_to(asked)
+        executable = evaluation.executable_for(traced.program, site, ANY_MEMORY)
+        return Binding(executable, site, is_tuple=traced.is_tuple)
+
+    def _traced(
+        self, arguments: Sequence[Any], keywords: dict[str, Any], signature: Any, site: Site
+    ) -> _Traced:
+        forms = tuple((array.shape, array.dtype) for array in site.arrays[site.outs :])
+        key = (signature[0], *signature[2:]), forms
+        if (traced := CACHE.get(key)) is None:
+            given = site.given[site.outs :]
+            stand_ins = [
+                Placeholder(*form, array) for form, array in zip(forms, given, strict=True)
+            ]
+            images = [*map(held, stand_ins)]
+            unused = iter(images)
+            try:
+                results = self._apply(arguments, keywords, lambda _: next(unused))
+            finally:
+                for stand_in in stand_ins:
+                    stand_in.array = None
+            traced, before = _Traced(results, images, self.name), len(self.values_read(given))
+            self.read |= {index for index, stand_in in enumerate(stand_ins) if stand_in.is_read}
+            key = (*key[0][: len(key[0]) - before], *self.values_read(given)), forms
+            CACHE.add(key, traced, traced.size + size_of(key))
+        traced.is_recent = True
+        return traced
+
+
+def _check_outs(traced: _Traced, site: Site, *, is_tuple: bool) -> None:
+    outs, outputs = site.arrays[: site.outs], traced.program.outputs
+    if outs and (len(outs) != len(outputs) or is_tuple != traced.is_tuple):
+        wanted = f"a tuple of {len(outputs)} arrays" if traced.is_tuple else "one array"
+        raise ValueError(f"out must be {wanted}, as the function's result is")
+    for out, result, shape in zip(outs, outputs, traced.shapes, strict=False):
+        if (out.shape, native(out.dtype)) != (shape, result.dtype):
+            raise ValueError(
+                f"out is {out.dtype} of the shape {out.shape}, "
+                f"but the result is {result.dtype} of the shape {shape}"
+            )
+
+
+class _Indirect(Entry):
+    """A call whose program reads more than its arguments, or has an image with no axes."""
+
+    is_replayed = False
+
+    def __init__(self, traced: _Traced, outs: int, asked: str | None) -> None:
+        self._traced, self._outs, self._asked, self.size = traced, outs, asked, traced.size
+
+    def run(self, given: Sequence[Any], arrays: Sequence[Any], memories: list[Any]) -> Any:
+        traced, count = self._traced, self._outs
+        raised = [array if array.shape else array[None] for array in given]
+        images = [*raised[count:], *traced.captured]
+        results = evaluation.compute(
+            traced.program, self._asked, ANY_MEMORY, images, raised[:count]
+        )
+        pairs = zip(results, traced.shapes, strict=True)
+        results = tuple(given[:count] or (r if shape else r[0] for r, shape in pairs))
+        return results if traced.is_tuple else results[0]

@@ -1,0 +1,220 @@
+"""The keywords that filters share, and the checks on them."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import operator
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias, TypedDict, get_args
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from vicinal._api.checks import (
+    for_each,
+    one_or_more,
+    real_number,
+    whole_number,
+    whole_numbers,
+)
+from vicinal._compiler.ir import Type
+from vicinal._interop.devices import DeviceLike
+from vicinal._ir.regions import Border, Box, Window, whole
+from vicinal._ir.tracing import apply, decide
+from vicinal._ir.types import pixel_type
+from vicinal._kernels.numbers import bounds, is_float
+from vicinal._ops.graph import Expr
+from vicinal._ops.limits import check_window
+from vicinal._ops.numbers import Cval
+
+Mode: TypeAlias = Literal["reflect", "mirror", "nearest", "wrap", "constant", "ignore"]
+PerAxis: TypeAlias = int | Sequence[int]
+RealPerAxis: TypeAlias = float | Sequence[float]
+
+
+class Keywords(TypedDict, total=False):
+    """The keywords of every filter."""
+
+    axes: PerAxis | None
+    channel_axis: int | None
+    roi: tuple[slice, ...] | slice | None
+    dtype: DTypeLike | None
+    out: Any
+    device: DeviceLike | None
+
+
+class BorderKeywords(Keywords, total=False):
+    """The keywords of every filter that slides a window."""
+
+    mode: Mode
+    cval: float
+
+
+class WindowKeywords(BorderKeywords, total=False):
+    """The keywords of every filter whose window is given, and so need not be centred."""
+
+    anchor: PerAxis | None
+
+
+@dataclass(frozen=True)
+class Call:
+    """One call of a filter: its image, and its shared keywords, each checked when asked for."""
+
+    image: Expr
+    keywords: Mapping[str, Any]
+    warnings: set[str] = field(default_factory=set)
+
+    def dtype(self, natural: Type) -> Type:
+        asked = self.keywords.get("dtype")
+        return natural if asked is None else pixel_type(asked, "dtype")
+
+    def axis(self, axis: Any, name: str) -> int:
+        index, ndim = whole_number(axis, name), len(self.image.shape)
+        if not -ndim <= index < ndim:
+            raise ValueError(f"{name} is {index}, but the image has {ndim} axes")
+        return index % ndim
+
+    @property
+    def channel_axis(self) -> int | None:
+        axis = self.keywords.get("channel_axis")
+        return None if axis is None else self.axis(axis, "channel_axis")
+
+    def _listed_axes(self) -> tuple[int, ...]:
+        if (given := self.keywords.get("axes")) is None:
+            return tuple(axis for axis in range(len(self.image.shape)) if axis != self.channel_axis)
+        listed = whole_numbers(given, "axes")
+        listed = (listed,) if isinstance(listed, int) else listed
+        return tuple(self.axis(axis, "an item of axes") for axis in listed)
+
+    @property
+    def axis_count(self) -> int:
+        return len(self._listed_axes())
+
+    def axes(self, count: int | None, name: str = "") -> tuple[int, ...]:
+        """The axes to filter along, in the caller's order. The argument `name` has `count`."""
+        shape, given, channel = self.image.shape, self.keywords.get("axes"), self.channel_axis
+        axes = self._listed_axes()
+        if len(set(axes)) < len(axes):
+            raise ValueError(f"axes names an axis twice: {given}")
+        if channel in axes:
+            raise ValueError(f"channel_axis {channel} cannot also be one of axes")
+        advice = "name the axes to filter with axes=, or the one to leave alone with channel_axis="
+        if count not in (None, len(axes)):
+            raise ValueError(
+                f"{name} is for {count} axes, but {len(axes)} axes of an image of shape {shape} "
+                f"are to be filtered: {advice}"
+            )
+        if not 1 <= len(axes) <= 3:
+            raise ValueError(f"filters run along 1 to 3 axes, not {len(axes)}: {advice}")
+        if count is None and given is None and channel is None and shape[2:] in ((3,), (4,)):
+            self.warnings.add(
+                f"an image of shape {shape} is being filtered as a volume: pass channel_axis=-1 "
+                "if it is in colour, or axes=(0, 1, 2) if it is not"
+            )
+        return axes
+
+    def size(self, size: Any, name: str) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """The axes, and the window's shape."""
+        sides = whole_numbers(size, name)
+        axes = self.axes(None if isinstance(sides, int) else len(sides), name)
+        shape = for_each(sides, len(axes), name)
+        check_window(shape, name)
+        return axes, shape
+
+    def lengths(self, given: Any, name: str) -> tuple[tuple[int, ...], tuple[float, ...]]:
+        """The axes, and a length such as a sigma along each, which may be a parameter."""
+        lengths = apply(_lengths, given, name)
+        axes = self.axes(count := decide(_count, lengths), name)
+        if count is None:
+            return axes, (lengths,) * len(axes)
+        return axes, tuple(apply(operator.itemgetter(i), lengths) for i in range(count))
+
+    def mode(self, default: Mode) -> Mode:
+        mode: Mode = self.keywords.get("mode", default)
+        if not isinstance(mode, str) or mode not in get_args(Mode):
+            raise ValueError(f"mode must be one of {', '.join(get_args(Mode))}, not {mode!r}")
+        return mode
+
+    @property
+    def cval(self) -> float:
+        """As a pixel of the image would hold it."""
+        cval, type = self.keywords.get("cval", 0), self.image.dtype
+        cval = cval.item() if isinstance(cval, np.generic | np.ndarray) and cval.ndim == 0 else cval
+        if not isinstance(cval, numbers.Real):
+            raise TypeError(f"cval must be a number, not {cval!r}")
+        value: Any = cval
+        if is_float(type):
+            if value != value or abs(value) == math.inf:
+                return float(value)
+            with np.errstate(over="ignore"):
+                if abs(value) < 2**1024 and math.isfinite(held := float(type.type(float(value)))):
+                    return held
+            raise ValueError(f"cval {cval} is outside the range of the image's type, {type}")
+        least, most = bounds(type)
+        if not least <= value <= most or value % 1:
+            raise ValueError(
+                f"cval must be a whole number from {least} to {most} for {type}, not {cval}"
+            )
+        return int(value)
+
+    def window(self, axes: Sequence[int], shape: Sequence[int], mode: Mode) -> Window:
+        """With its axes ascending: see `ascending`."""
+        given = self.keywords.get("anchor")
+        anchor = tuple(n // 2 for n in shape) if given is None else whole_numbers(given, "anchor")
+        anchor = (anchor,) * len(axes) if isinstance(anchor, int) else anchor
+        if len(anchor) != len(shape) or not all(map(operator.contains, whole(shape), anchor)):
+            raise ValueError(
+                f"anchor {given} is not an index into a window of shape {tuple(shape)}"
+            )
+        border: Border = "constant" if mode == "ignore" else mode
+        window = Window(tuple(axes), tuple(shape), tuple(-index for index in anchor), border)
+        return window.along(sorted(axes))
+
+    def weighted_window(self, axes: Sequence[int], shape: Sequence[int]) -> tuple[Window, Cval]:
+        """The window of a correlation, and what lies past the edge."""
+        mode, cval = self.mode("reflect"), self.cval
+        if mode == "ignore":
+            raise ValueError(
+                'mode "ignore" has no meaning for weights: use "constant" to weigh zeros'
+            )
+        return self.window(axes, shape, mode), Cval(cval if mode == "constant" else 0)
+
+    def box(self, shape: Sequence[int]) -> Box:
+        """The part of a result that `roi` asks for."""
+        if (roi := self.keywords.get("roi")) is None:
+            return whole(shape)
+        parts = list(roi) if isinstance(roi, tuple) else [roi]
+        if not all(isinstance(part, slice) or part is ... for part in parts):
+            raise TypeError(f"roi must be a tuple of slices, such as np.s_[10:20, 5:], not {roi!r}")
+        at = parts.index(...) if ... in parts else len(parts)
+        slices = parts[:at] + parts[at + 1 :]
+        if len(slices) > len(shape) or ... in slices:
+            raise ValueError(f"roi has more parts than the image's {len(shape)} axes: {roi}")
+        slices[at:at] = [slice(None)] * (len(shape) - len(slices))
+        try:
+            box: Box = tuple(range(n)[part] for n, part in zip(shape, slices, strict=True))
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"roi is wrong: {error}") from None
+        if any(span.step != 1 for span in box):
+            raise ValueError(f"roi must have steps of 1, not {roi}: slice the result instead")
+        return box
+
+
+def _lengths(given: Any, name: str) -> Any:
+    if given.__class__ is float and 0 <= given < 1e300:
+        return given
+    lengths = one_or_more(real_number, given, name)
+    if min(lengths if isinstance(lengths, tuple) else [lengths], default=0) < 0:
+        raise ValueError(f"{name} must not be negative, but is {given}")
+    return lengths
+
+
+def _count(lengths: Any) -> int | None:
+    return len(lengths) if isinstance(lengths, tuple) else None
+
+
+def ascending(axes: Sequence[int]) -> list[int]:
+    """The transposition that takes an array of cells from the caller's axes to the window's."""
+    return sorted(range(len(axes)), key=axes.__getitem__)

@@ -1,0 +1,141 @@
+"""NumPy's operators and ufuncs, which lazy images and device arrays share."""
+
+from __future__ import annotations
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from vicinal._compiler.ir import Type
+from vicinal._ir.types import pixel_type
+from vicinal._kernels.pointwise.ufuncs import NAMES
+
+_LARGEST_CONSTANT = 1024  # elements, such as a weight for each channel
+
+
+class TruthError(ValueError, TypeError):
+    """Python tried to branch on an image."""
+
+
+def _binary(ufunc: np.ufunc) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    def forward(self: Operators, other: Any) -> Any:
+        return self.__array_ufunc__(ufunc, "__call__", self, other)
+
+    def reflected(self: Operators, other: Any) -> Any:
+        return self.__array_ufunc__(ufunc, "__call__", other, self)
+
+    return forward, reflected
+
+
+def _unary(ufunc: np.ufunc) -> Callable[..., Any]:
+    return lambda self: self.__array_ufunc__(ufunc, "__call__", self)
+
+
+class Operators:
+    """Every operator gives a new array: `a += 1` is `a = a + 1`."""
+
+    __slots__ = ()
+    _precedence = 0  # of two kinds that meet, the higher does the work
+
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    @abstractmethod
+    def dtype(self) -> Type: ...
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("an array with no axes has no length")
+        return self.shape[0]
+
+    @abstractmethod
+    def _operate(self, name: str, operands: Sequence[Any]) -> Self:
+        """Apply a ufunc, "where", "clip" or "astype"."""
+
+    __add__, __radd__ = _binary(np.add)
+    __sub__, __rsub__ = _binary(np.subtract)
+    __mul__, __rmul__ = _binary(np.multiply)
+    __truediv__, __rtruediv__ = _binary(np.divide)
+    __floordiv__, __rfloordiv__ = _binary(np.floor_divide)
+    __mod__, __rmod__ = _binary(np.remainder)
+    __pow__, __rpow__ = _binary(np.power)
+    __lshift__, __rlshift__ = _binary(np.left_shift)
+    __rshift__, __rrshift__ = _binary(np.right_shift)
+    __and__, __rand__ = _binary(np.bitwise_and)
+    __or__, __ror__ = _binary(np.bitwise_or)
+    __xor__, __rxor__ = _binary(np.bitwise_xor)
+    __lt__, __gt__ = _binary(np.less)[0], _binary(np.greater)[0]
+    __le__, __ge__ = _binary(np.less_equal)[0], _binary(np.greater_equal)[0]
+    __eq__, __ne__ = _binary(np.equal)[0], _binary(np.not_equal)[0]
+    __neg__, __pos__ = _unary(np.negative), _unary(np.positive)
+    __abs__, __invert__ = _unary(np.absolute), _unary(np.invert)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
+        if any(each is None or isinstance(each, str) for each in inputs):
+            return NotImplemented
+        if method != "__call__" or keywords or ufunc.__name__ not in NAMES:
+            call = ufunc.__name__ + f".{method}" * (method != "__call__")
+            call += "".join(f" with {keyword}=" for keyword in keywords)
+            raise TypeError(
+                f"a {type(self).__name__} has no {call}: take numpy.asarray of it first"
+            )
+        return operate(ufunc.__name__, inputs)
+
+    def __bool__(self) -> bool:
+        raise TruthError(
+            f"a {type(self).__name__} has no truth value, so Python cannot branch on its pixels: "
+            "choose between images with vicinal.where, and combine masks with & and |"
+        )
+
+    def astype(self, dtype: DTypeLike) -> Self:
+        """As in NumPy: integers wrap, and floats truncate. Those saturate, and NaN becomes 0.
+
+        >>> vc.lazy([2.9, 300.0]).astype(np.uint8).compute()
+        array([  2, 255], dtype=uint8)
+        """
+        return self._operate("astype", (self, pixel_type(dtype, "dtype")))
+
+    def clip(self, min: Any = None, max: Any = None, out: None = None) -> Any:
+        """As `numpy.clip`."""
+        if out is not None:
+            raise TypeError(f"a {type(self).__name__} has no clip with out=")
+        return operate("clip", (self, min, max))
+
+
+def operate(name: str, operands: Sequence[Any]) -> Any:
+    ours = (each for each in operands if isinstance(each, Operators))
+    return max(ours, key=lambda each: each._precedence)._operate(name, operands)
+
+
+def constant(operand: Any, beside: int) -> tuple[Any] | None:
+    """An operand that is a value, in a tuple. None if it has to be read as an image.
+
+    The other operands have up to `beside` pixels.
+    """
+    if operand is None or isinstance(operand, np.dtype) or type(operand) in (int, float):
+        return (operand,)
+    is_number = isinstance(operand, int | float | complex | np.generic)
+    if not (is_number or isinstance(operand, list | tuple) or type(operand) is np.ndarray):
+        return None
+    values = np.asarray(operand)
+    if values.size > max(min(_LARGEST_CONSTANT, beside - 1), 1) or values.size == 0:
+        return None
+    return (values.astype(pixel_type(values.dtype, "an operand")),)

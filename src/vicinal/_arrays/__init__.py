@@ -1,1 +1,0 @@
-"""The kinds of array that filters take, and the devices that hold them."""

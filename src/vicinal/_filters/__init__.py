@@ -1,1 +1,0 @@
-"""What users call. A filter checks its arguments and builds graph nodes."""

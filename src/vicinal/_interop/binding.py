@@ -1,0 +1,137 @@
+"""Takes one kind of call's arrays to an executable, and its results back."""
+
+from __future__ import annotations
+
+import functools
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+from vicinal._devices import Address, Memory, find
+from vicinal._interop import dlpack
+from vicinal._interop.arrays import NUMPY
+from vicinal._interop.site import Site, all_opened, downloaded, home_of
+from vicinal._ir.graph import Graph
+from vicinal._ir.nodes import Source
+from vicinal._ir.types import pixel_type
+from vicinal._planner.planner import Placement
+from vicinal._planner.views import Layout
+from vicinal._runtime import specialise
+from vicinal._runtime.buffers import Buffer, layout_of
+from vicinal._runtime.cache import Entry
+from vicinal._runtime.executable import Executable
+from vicinal._runtime.storage import RegionSource
+from vicinal._runtime.stream import Blockwise
+
+# An `out`, another array, and the distances between their memories at which they overlap.
+_Pair: TypeAlias = tuple[int, int, int, int]
+
+OVERLAP = object()  # what a binding returns, having done nothing, where `out` overlaps an image
+
+
+class Binding(Entry):
+    """An executable, with all that follows from the site of its calls."""
+
+    def __init__(self, executable: Executable, site: Site, *, is_tuple: bool = False) -> None:
+        self.executable, self._is_tuple, self.is_replayed = (
+            executable,
+            is_tuple,
+            executable.is_replayed,
+        )
+        device, _, self._warnings, self.size = executable.summary
+        self._adapter, self._example, self._outs, home = (
+            site.adapter,
+            site.example,
+            site.outs,
+            site.home,
+        )
+        self._pairs = _pairs(site) if site.outs and not site.overlaps else ()
+        self._aside: Callable[[Sequence[Any]], None] | None = None
+        if site.is_away or site.overlaps:
+            layouts = site.placement.outs or executable.results
+            self._aside = functools.partial(_run_aside, executable, layouts, site.is_away)
+        self._home = home and home.queue
+        self._find_queue = home and site.adapter.queue_finder(home)
+        # Mostly, kernels need only the memories, and the arrays need not be opened.
+        is_direct = device is home or (device.is_host and site.adapter is NUMPY)
+        self._is_direct = is_direct and not self._aside and not isinstance(executable, Blockwise)
+        self._queue = self._home or (device.queue if is_direct else None)
+
+    def run(self, given: Sequence[Any], arrays: Sequence[Any], memories: list[Memory]) -> Any:
+        """Each has the `out` arrays and then the images: as given, perhaps opened, and located."""
+        for out, other, nearest, farthest in self._pairs:
+            a, b = memories[out], memories[other]
+            if nearest < (a - b if isinstance(a, int) else 0 if a is b else farthest) < farthest:
+                return OVERLAP
+        for message in self._warnings:
+            warnings.warn(message, stacklevel=5)
+        queue: Any = self._find_queue() if self._find_queue else self._queue
+        if not self._is_direct or (self._is_tuple and not self._outs):
+            return self._run_opened(
+                given, all_opened(arrays, self._outs), queue if self._home else None
+            )
+        if self._outs:
+            self.executable.start(queue, memories, arrays)
+            return tuple(given[: self._outs]) if self._is_tuple else given[0]
+        result, memory = self._adapter.new(self.executable.results[0], given[self._example], queue)
+        self.executable.start(queue, [memory, *memories], (result, *arrays))
+        return result if self._adapter is NUMPY else self._adapter.finish(result, *arrays)
+
+    def _run_opened(self, given: Sequence[Any], arrays: list[Any], queue: Any) -> Any:
+        adapter, results, targets = self._adapter, [*given[: self._outs]], list[Any]()
+        for layout in () if self._outs else self.executable.results:
+            result, memory = adapter.new(layout, given[self._example], queue)
+            results.append(result)
+            if queue:
+                targets.append(Buffer._over(queue, memory, layout._replace(is_numpy=False)))
+            else:
+                targets.append(
+                    result if adapter is NUMPY else dlpack.as_array(Address(memory, result), layout)
+                )
+        (self._aside or self.executable.run)(targets + arrays)
+        if not self._outs:
+            results = [adapter.finish(result, *arrays) for result in results]
+        return tuple(results) if self._is_tuple else results[0]
+
+
+def _pairs(site: Site) -> list[_Pair]:
+    """Each `out` with each later array in the same memory space."""
+    spans = [
+        (
+            index,
+            home if (home := home_of(array)) and not home.is_host else None,
+            layout_of(array).byte_span,
+        )
+        for index, array in enumerate(site.arrays)
+        if not isinstance(array, RegionSource)
+    ]
+    return [
+        (out, other, first - out_stop, stop - out_first)
+        for out, space, (out_first, out_stop) in spans[: site.outs]
+        for other, own, (first, stop) in spans[out + 1 :]
+        if own is space
+    ]
+
+
+def _run_aside(
+    executable: Executable, layouts: Sequence[Layout], is_away: bool, arrays: Sequence[Any]
+) -> None:
+    """Through new arrays: a target overlaps an image, or the work is done on another device."""
+    targets, images = arrays[: len(layouts)], arrays[len(layouts) :]
+    aside = [
+        layout.new_array() if layout.is_numpy else Buffer._empty(target._queue, layout)
+        for layout, target in zip(layouts, targets, strict=True)
+    ]
+    executable.run([*aside, *(map(downloaded, images) if is_away else images)])
+    for target, source in zip(targets, aside, strict=True):
+        placement = Placement((layout_of(source),), (layout_of(target),))
+        device = home_of(target) or find("cpu")
+        specialise.for_whole(_copy, _copy, specialise.NO_VALUES, placement, device).run(
+            [target, source]
+        )
+
+
+def _copy(placement: Placement, values: Sequence[Any]) -> tuple[Graph, Sequence[str]]:
+    (layout,) = placement.inputs
+    image = Source(layout.shape, pixel_type(layout.dtype, "result"), ())
+    return Graph((image,), (image,)), ()

@@ -1,0 +1,150 @@
+"""Image files, by their suffix, as sources and sinks of regions."""
+
+from __future__ import annotations
+
+import math
+import os
+import pkgutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+from vicinal._compiler.ir import Type
+from vicinal._io.access import LARGEST_CHUNK, Pixels, Shape, Writer
+from vicinal._io.drafts import check_absent
+from vicinal._io.metadata import Metadata
+from vicinal._ir.regions import Box
+from vicinal._ir.types import pixel_type
+
+__all__ = [
+    "Metadata",
+    "Pixels",
+    "Writer",
+    "check_output",
+    "is_image",
+    "path_of",
+    "read",
+    "writer_for",
+]
+
+
+class _Format(NamedTuple):
+    """Its code is found by name, since each format's library takes a while to import."""
+
+    name: str
+    reader: str
+    writer: str
+
+
+_JPEG = _Format("JPEG", "photos:read_jpeg", "photos:JpegWriter")
+_TIFF = _Format("TIFF", "tiff:read", "tiff:Writer")
+_ZARR = _Format("Zarr", "zarrs:read", "zarrs:Writer")
+_FORMATS = {
+    ".png": _Format("PNG", "photos:read_png", "photos:PngWriter"),
+    ".jpg": _JPEG,
+    ".jpeg": _JPEG,
+    ".tif": _TIFF,
+    ".tiff": _TIFF,
+    ".npy": _Format("NPY", "npy:read", "npy:Writer"),
+    ".zarr": _ZARR,
+}
+
+
+def path_of(given: str | os.PathLike[str]) -> Path:
+    """`Path.expanduser` would refuse a name such as ~scan.tif."""
+    return Path(os.path.expanduser(given))
+
+
+def _zarr_header(path: Path) -> Path | None:
+    return next(filter(Path.is_file, (path / n for n in ("zarr.json", ".zarray", ".zgroup"))), None)
+
+
+def is_image(path: Path) -> bool:
+    suffix = path.suffix.lower()
+    return bool(_zarr_header(path)) or suffix == ".zarr" if path.is_dir() else suffix in _FORMATS
+
+
+def _format_of(path: Path) -> _Format:
+    if path.is_dir():
+        if not _zarr_header(path):
+            raise ValueError(f"{path} is a folder, not an image file or a Zarr")
+        return _ZARR
+    if path.suffix.lower() not in _FORMATS:
+        raise ValueError(f"{path} must end in one of {', '.join(_FORMATS)}")
+    return _FORMATS[path.suffix.lower()]
+
+
+def read(path: Path) -> tuple[Pixels, Metadata]:
+    """Only the header is read now."""
+    if path.stat().st_size == 0 and not path.is_dir():
+        raise ValueError(f"{path} is empty")
+    file = _File(path, _format_of(path))
+    return file, file.metadata
+
+
+class _File(Pixels):
+    """Whatever goes wrong in a format's code names the file."""
+
+    def __init__(self, path: Path, format: _Format) -> None:
+        self._name, self._path, self._format = str(path), path.resolve(), format
+        self._stamp, read = self._stamp_now(), pkgutil.resolve_name(f"{__name__}.{format.reader}")
+        with self._blamed():
+            self._pixels, self.metadata = read(self._path)
+        self.shape, self.chunk_shape = self._pixels.shape, self._pixels.chunk_shape
+        self.dtype = pixel_type(self._pixels.dtype, self._name)
+        if not self.shape:
+            raise ValueError(f"{path} holds a single number, not an image")
+        if len(self.metadata.axes) != len(self.shape):
+            raise ValueError(
+                f"{path} names {len(self.metadata.axes)} axes for the shape {self.shape}"
+            )
+        if (size := math.prod(self.chunk_shape) * self.dtype.itemsize) > LARGEST_CHUNK:
+            raise ValueError(
+                f"{path} claims the shape {self.shape}, of which {size:,} bytes would have to be "
+                f"decoded at once. The limit is {LARGEST_CHUNK:,}: save it as tiled TIFF or Zarr"
+            )
+
+    def _stamp_now(self) -> tuple[int, int]:
+        status = (_zarr_header(self._path) or self._path).stat()
+        return status.st_size, status.st_mtime_ns
+
+    @contextmanager
+    def _blamed(self) -> Iterator[None]:
+        try:
+            yield
+        except (MemoryError, PermissionError):
+            raise
+        except Exception as error:  # decoders share no base class for a damaged file
+            raise ValueError(
+                f"{self._name} cannot be read as {self._format.name}: {error}"
+            ) from error
+
+    @property
+    def memory(self) -> int:
+        return self._pixels.memory  # type: ignore[no-any-return]
+
+    def read(self, box: Box, into: NDArray[Any]) -> None:
+        with self._blamed():
+            self._pixels.read(box, into)
+        if self._stamp_now() != self._stamp:
+            raise ValueError(f"{self._name} has changed since it was opened: open it again")
+
+
+def check_output(path: Path, *, overwrite: bool) -> None:
+    """Raise now what would be raised about the path after all the work."""
+    _format_of(path)
+    if not path.parent.is_dir():
+        raise ValueError(f"the folder {path.parent} does not exist")
+    check_absent(path, overwrite=overwrite)
+
+
+def writer_for(
+    path: Path, shape: Shape, dtype: Type, metadata: Metadata, *, overwrite: bool
+) -> Writer:
+    make = pkgutil.resolve_name(f"{__name__}.{_format_of(path).writer}")
+    writer: Writer = make(path, shape, dtype, metadata)
+    writer.overwrite = overwrite
+    return writer

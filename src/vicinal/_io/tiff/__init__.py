@@ -1,0 +1,6 @@
+"""TIFF, through tifffile."""
+
+from vicinal._io.tiff.reading import read
+from vicinal._io.tiff.writing import Writer
+
+__all__ = ["Writer", "read"]

@@ -1,0 +1,106 @@
+"""Graphs, and ways through them. None recurses, since a long chain would overflow the stack."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol, Self, TypeVar
+
+from vicinal._ir.nodes import Node
+from vicinal._ir.regions import Box, Region, region_of, union
+
+
+class _Vertex(Protocol):
+    @property
+    def inputs(self) -> tuple[Self, ...]: ...
+
+
+_V = TypeVar("_V", bound=_Vertex)
+
+
+def in_order(outputs: Iterable[_V]) -> list[_V]:
+    """Every node that the outputs depend on, inputs first."""
+    ordered: dict[_V, None] = {}
+    pending = list(outputs)[::-1]
+    while pending:
+        missing = [node for node in pending[-1].inputs if node not in ordered]
+        if missing:
+            pending += reversed(missing)
+        else:
+            ordered.setdefault(pending.pop())
+    return list(ordered)
+
+
+class Alignment(NamedTuple):
+    """How a node's axes lie towards an output's, past the slices between them."""
+
+    axes: tuple[int | None, ...]  # the output's axis that moves along each of its own
+    steps: tuple[float, ...]  # its pixels for each of the output's, along each
+
+    @property
+    def density(self) -> float:
+        return math.prod(self.steps)
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """Any number of outputs, computed from sources in a fixed order. It pickles, however deep."""
+
+    outputs: tuple[Node, ...]
+    sources: tuple[Node, ...]
+
+    @cached_property
+    def nodes(self) -> list[Node]:
+        return in_order(self.outputs)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """That of the outputs, for code that takes only graphs in which they all have one."""
+        return self.outputs[0].shape
+
+    def rewritten(self, change: Callable[[Node], Node]) -> Graph:
+        """A new graph. `change` is given each node over inputs that have been changed already."""
+        changed: dict[Node, Node] = {}
+        for node in self.nodes:
+            inputs = tuple(changed[each] for each in node.inputs)
+            changed[node] = change(node if inputs == node.inputs else replace(node, inputs=inputs))
+        return Graph(tuple(changed[node] for node in self.outputs), self.sources)
+
+    def regions_for(self, box: Box) -> dict[Node, Region]:
+        """The part of each node that a box of the outputs needs."""
+        regions = dict.fromkeys(self.outputs, region_of(box))
+        for node in reversed(self.nodes):
+            if node in regions and all(node.shape):
+                widen(regions, zip(node.inputs, node.needs(regions[node]), strict=True))
+        return regions
+
+    def alignments(self) -> dict[Node, Alignment]:
+        """A node that the outputs reach in several ways gets the alignment of one."""
+        found = {
+            node: Alignment(tuple(range(len(node.shape))), (1,) * len(node.shape))
+            for node in self.outputs
+        }
+        for node in reversed(self.nodes):
+            (axes, steps), picks = found[node], node.picks
+            alignment = Alignment(
+                tuple(None if p.axis is None else axes[p.axis] for p in picks),
+                tuple(1 if p.axis is None else steps[p.axis] * abs(p.step) / p.hold for p in picks),
+            )
+            for each in node.inputs:
+                found.setdefault(each, alignment)
+        return found
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _revive, (self.nodes, self.outputs, self.sources)  # inputs are then in the memo
+
+
+def _revive(nodes: Sequence[Node], *fields: Any) -> Graph:
+    return Graph(*fields)
+
+
+def widen(regions: dict[Node, Region], needs: Iterable[tuple[Node, Region]]) -> None:
+    """Add to the regions that nodes are needed in."""
+    for node, needed in needs:
+        regions[node] = union(regions[node], needed) if node in regions else needed

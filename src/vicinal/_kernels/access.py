@@ -1,0 +1,196 @@
+"""A kernel's side of a job: all input comes through `Source`, all output through `Target`."""
+
+from __future__ import annotations
+
+import copy
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeAlias
+
+from vicinal._compiler.ir import BOOL, I32, I64, Type
+from vicinal._compiler.language import (
+    Index,
+    Pointer,
+    Value,
+    Variable,
+    buffer,
+    constant,
+    minimum,
+    named,
+    parameter,
+    select,
+    when,
+)
+from vicinal._devices.host import CACHE_LINE
+from vicinal._kernels.job import OUTSIDE, Fusion
+
+Results: TypeAlias = Value | tuple[Value, ...]  # at one pixel, of each stencil that shares a pass
+
+_ROWS_AHEAD = 4
+
+
+def _start(name: str, plane: Value, y: Value) -> Value:
+    first = parameter(f"{name}_offset", I64) + plane.cast(I64) * parameter(f"{name}_stride", I64)
+    return first + y.cast(I64) * parameter(f"{name}_pitch", I64)
+
+
+def _row(name: str, type: Type, plane: Value, y: Value, *, writable: bool = False) -> Pointer:
+    return buffer(name, type, writable=writable) + _start(name, plane, y)
+
+
+def record(table: str, index: Index, count: int, type: Type = I32) -> Iterator[Value]:
+    """The fields in one row of a table that the planner has made."""
+    row = buffer(table, type) + index * count
+    return (row[i] for i in range(count))
+
+
+class Axis:
+    """The input positions along one axis. See `Positions`."""
+
+    def __init__(self, name: str, index: Type) -> None:
+        self._name = name
+        self.start, self.stop, self.last = (
+            parameter(f"{name}_{part}", index) for part in ("start", "stop", "last")
+        )
+
+    def holds(self, first: Value, count: Value | int) -> Value:
+        """Whether all of these positions lie where they seem to."""
+        return (first >= self.start) & (first + count <= self.stop)
+
+    def locate(self, position: Value) -> tuple[Value, Value]:
+        """Where a position lies, and whether it is outside. The place is always safe to read."""
+        position = minimum(position, self.last)  # a block of outputs may overhang the job
+        place = Variable(self._name, position.cast(I64))
+        with when((position < self.start) | (position >= self.stop)):
+            index = select(position < self.start, position, position - (self.stop - self.start))
+            anchors = (parameter(f"{self._name}_{side}", I64) for side in ("before", "after"))
+            anchor = select(position < self.start, *anchors)
+            place.value = buffer(f"{self._name}_margins", I64)[index] + anchor
+        outside = named("outside", place.value < OUTSIDE // 2)
+        return select(outside, self.start.cast(I64), place.value), outside
+
+
+class Source:
+    """One plane of a job's input, as values of the type `cell`."""
+
+    def __init__(self, fusion: Fusion, plane: Value, cell: Type) -> None:
+        self._fusion, self._plane, self._cell = fusion, plane, cell
+        self.rows, self.columns = Axis("row", plane.type), Axis("column", plane.type)
+        self.fill = parameter("fill", cell)
+
+    def row(self, y: Value) -> Pointer:
+        return _row("source", self._fusion.source, self._plane, y)
+
+    def misalignment(self, y: Value, x: Value, pack: int) -> Value:
+        """How many elements a place lies past the start of a pack. GPU buffers start on one."""
+        return ((_start("source", self._plane, y) + x.cast(I64)) & (pack - 1)).cast(x.type)
+
+    def column(self, y: Value, x: Value, rows: int, step: int = 1) -> Iterator[Pointer]:
+        """Each place from the one above: else a compiler keeps every row's address in registers."""
+        steps = [parameter("source_pitch", I64) * step] * (rows - 1)
+        return itertools.accumulate(steps, Pointer.__add__, initial=self.row(y) + x)
+
+    def finish(self, stored: Value) -> Value:
+        """The prologue."""
+        for function in self._fusion.prologue:
+            stored = function(stored)
+        return stored.cast(self._cell)
+
+
+class Layer(Source):
+    """The plane that one layer of a window reads, which may lie past the edge."""
+
+    def __init__(
+        self, fusion: Fusion, position: Value, cell: Type, *, is_plain: bool = False
+    ) -> None:
+        """`is_plain` says that it never does, which the smallest kernels gain from knowing."""
+        super().__init__(fusion, position, cell)
+        self.layers = Axis("layer", position.type)
+        self._outside = constant(False, BOOL)
+        if not is_plain:
+            self._plane, self._outside = self.layers.locate(position)
+
+    def holds(self, top: Value, left: Value, rows: Value | int, columns: Value | int) -> Value:
+        """Whether all positions of a rectangle lie where they seem to."""
+        inside = self.rows.holds(top, rows) & self.columns.holds(left, columns)
+        return inside & self._outside.equals(False)
+
+    def locate_row(self, position: Value) -> tuple[Value, Value]:
+        place, outside = self.rows.locate(position)
+        return place, outside | self._outside
+
+    def gather(self, ys: Sequence[Value], xs: Sequence[Value]) -> list[Value]:
+        """The pixels at any positions, row by row."""
+        rows, columns = [self.locate_row(y) for y in ys], [self.columns.locate(x) for x in xs]
+        return [
+            select(no_row | no_column, self.fill, self.finish(self.row(y)[x]))
+            for y, no_row in rows
+            for x, no_column in columns
+        ]
+
+
+class Target:
+    """One row of a job's output, which takes values of the type `result`."""
+
+    def __init__(self, fusion: Fusion, plane: Value, y: Value, result: Type) -> None:
+        self._fusion, self._result = fusion, result
+        self.row = named("target_row", _row("target", fusion.target, plane, y, writable=True))
+        self._operands = {
+            f"operand{i}": (
+                o,
+                _row(f"operand{i}", o.type, plane, y) if o.varies != "never" else None,
+            )
+            for i, o in enumerate(fusion.operands)
+        }
+
+    def moved(self, rows: int, x: Index = 0) -> Target:
+        """So many rows down, and starting at `x`: cheaper than a new one, which multiplies."""
+
+        def move(name: str, row: Pointer, x: Index) -> Pointer:
+            return row + (parameter(f"{name}_pitch", I64) * rows if rows else 0) + x
+
+        other = copy.copy(self)
+        other.row = move("target", self.row, x)
+        other._operands = {
+            name: (o, row and move(name, row, x if o.varies == "by pixel" else 0))
+            for name, (o, row) in self._operands.items()
+        }
+        return other
+
+    def _finish(self, results: Results, read: Callable[[Pointer], Value]) -> Value:
+        """The epilogue."""
+        results = results if isinstance(results, tuple) else (results,)
+        values = [result.cast(self._result) for result in results]
+        for name, ((type, varies), row) in self._operands.items():
+            values.append(
+                parameter(name, type)
+                if row is None
+                else read(row)
+                if varies == "by pixel"
+                else row[0]
+            )
+        for function, arguments in self._fusion.epilogue:
+            values.append(function(*(values[index] for index in arguments)))
+        return values[-1]
+
+    def prefetch(self, x: Value, count: int) -> None:
+        """A few rows below. A CPU reads a line before it writes it, and foresees only long runs."""
+        below = self.row + parameter("target_pitch", I64) * _ROWS_AHEAD + x
+        for i in range(0, count, CACHE_LINE // self.row.type.itemsize):
+            (below + i).prefetch()
+
+    def misalignment(self, x: Value, lanes: int) -> Value:
+        """How many elements `x` lies past an address that suits a vector."""
+        return ((self.row + x).address() // self.row.type.itemsize) & (lanes - 1)
+
+    def store(
+        self, x: Value, value: Value, mask: Value | None = None, *, streaming: int = 0
+    ) -> None:
+        value = self._finish(value, lambda row: (row + x).load(value.lanes, mask))
+        (self.row + x).store(value, mask, streaming=streaming)
+
+    def store_packed(self, x: Index, values: Sequence[Results]) -> None:
+        def lane(i: int) -> Value:
+            return self._finish(values[i], lambda row: (row + x).load_packed(len(values))[i])
+
+        (self.row + x).store_packed([lane(i) for i in range(len(values))])

@@ -1,0 +1,152 @@
+"""Correlation on the CPU: a block of rows by vectors in registers, over a ring of input rows.
+
+A separable filter filters each row as it enters the ring.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from vicinal._compiler.ir import I64
+from vicinal._compiler.language import Pointer, Value, constant, loop, parameter, scratch, when
+from vicinal._devices import Limits
+from vicinal._kernels.correlation import fixed_point
+from vicinal._kernels.correlation.taps import RegisterBlock, Segment, Sweeps, Taps
+from vicinal._kernels.cpu.ring import Ring, ring_arguments
+from vicinal._kernels.cpu.strip import (
+    SPILL_BYTES,
+    Strip,
+    Strips,
+    is_streamed,
+    load_block,
+    row_pitch,
+)
+from vicinal._kernels.job import Fusion, Job, Launch
+from vicinal._kernels.method import Method
+
+_ROW_VECTORS = 8  # enough totals to hide the latency of a multiply-add
+_MOST_STREAMED_TAPS = 9  # with more, sharing loads between rows gains more than streaming does
+
+
+@dataclass(frozen=True)
+class CorrelateKernel:
+    fusion: Fusion
+    row_pass: Taps | None
+    taps: Taps
+    lanes: int
+    rows: int  # of a register block
+    vectors: int
+    in_step: bool  # every vector starts on the same channel
+    streaming: bool
+    threads = 1
+
+    @property
+    def name(self) -> str:
+        title = "separable" if self.row_pass else f"weighted_{self.taps.arithmetic.operation}"
+        return f"{title}_{self.fusion.label}"
+
+    def write(self) -> None:
+        type, lanes = self.taps.type, self.lanes
+        strip = Strip(self.fusion, type, lanes, streaming=self.streaming)
+        ring = Ring(scratch(type, parameter("ring_at", I64)))
+
+        def stage(layer: Value, row: Value, into: Pointer) -> None:
+            line = scratch(type, SPILL_BYTES) if self.row_pass else into
+            end = strip.width + parameter("halo_x", I64)
+            strip.stage(row, line, end, layer)
+            # The last block overhangs, and stale bits could be slow subnormals.
+            for x in loop(end, end + _ROW_VECTORS * lanes, lanes):
+                line[x] = constant(0, type, lanes)
+            if self.row_pass:
+                self._correlate_row(self.row_pass, line, into, strip.width)
+
+        for top in loop(0, strip.height, self.rows, name="top"):
+            ring.advance(top, stage)
+            targets = [strip.target(top + i, type) for i in range(self.rows)]
+            for x, stop in strip.blocks(top, targets, self.vectors * lanes):
+                for i, vectors in enumerate(self._correlate(ring, x, strip.left + x).rows()):
+                    with when(top + i < strip.height):
+                        strip.emit(targets[i], x, vectors, stop)
+        strip.finish()
+
+    def _correlate(self, ring: Ring, x: Value, place: Value) -> RegisterBlock:
+        def read(start: Segment, i: int) -> list[Value]:
+            column = x + start.column * parameter("channels", I64)
+            return load_block(
+                ring.row(start.layer, start.top, i) + column, self.vectors, self.lanes
+            )
+
+        columns = [place + v * (0 if self.in_step else self.lanes) for v in range(self.vectors)]
+        totals = RegisterBlock(self.taps, self.rows, columns, self.lanes)
+        totals.add(read)
+        return totals
+
+    def _correlate_row(self, taps: Taps, line: Pointer, into: Pointer, width: Value) -> None:
+        for x in loop(0, width, _ROW_VECTORS * self.lanes, name="x"):
+
+            def read(start: Segment, i: int, x: Value = x) -> list[Value]:
+                pixels = line + x + (start.top + i) * parameter("channels", I64)
+                return load_block(pixels, _ROW_VECTORS, self.lanes)
+
+            totals = RegisterBlock(taps, 1, [x] * _ROW_VECTORS, self.lanes)
+            totals.add(read)
+            for v, vector in enumerate(next(totals.rows())):
+                into[x + v * self.lanes] = vector
+
+
+def _block_shape(limits: Limits, in_step: bool) -> tuple[int, int]:
+    """Its rows and vectors.
+
+    Registers hold the totals, a vector of pixels, and a weight for each row; where channels are out
+    of step, a weight for each total.
+    """
+    if not in_step:
+        return 4, limits.vector_registers // 16
+    return 4 if limits.vector_registers > 16 else 3, 4
+
+
+def _in_register_blocks(sweeps: Sweeps, job: Job, limits: Limits) -> list[Launch]:
+    across, weights = sweeps
+    taps, row_pass = Taps.of(weights), Taps.of_row_pass(across) if across else None
+    layers, height, _ = weights.used.shape
+    type = taps.type
+    lanes = limits.vector_bytes // type.itemsize
+    in_step = lanes % weights.period == 0
+    streaming = (
+        is_streamed(job, limits, lanes, layers * height)
+        and weights.used.size <= _MOST_STREAMED_TAPS
+    )
+    rows, vectors = (1, _ROW_VECTORS) if streaming else _block_shape(limits, in_step)
+    kernel = CorrelateKernel(job.fusion, row_pass, taps, lanes, rows, vectors, in_step, streaming)
+
+    block, depth = vectors * lanes, height + rows - 1
+    strips = Strips.choose(
+        job,
+        limits,
+        type,
+        block,
+        layers * depth,
+        sweeps.cost,
+        halos=0 if across else 4,
+        streaming=streaming,
+    )
+    line = row_pitch(strips.width + job.halo_x + (_ROW_VECTORS + 1) * lanes, type)
+    pitch = row_pitch(strips.width + _ROW_VECTORS * lanes, type) if across else line
+    ring_at = SPILL_BYTES + line * type.itemsize
+    arguments = strips.arguments() | taps.arguments(weights, lanes=lanes)
+    arguments |= ring_arguments(layers, depth, pitch) | {"ring_at": ring_at}
+    if across and row_pass:
+        arguments |= row_pass.arguments(across)
+    size = ring_at + layers * depth * pitch * type.itemsize
+    return [Launch(kernel, strips.grid, arguments, size)]
+
+
+def _in_fixed_point(sweeps: Sweeps, job: Job, limits: Limits) -> list[Launch] | None:
+    narrowed = fixed_point.narrowed(sweeps, job)
+    return narrowed and _in_register_blocks(*narrowed, limits)
+
+
+METHODS = [
+    Method("fixed point", _in_fixed_point, lambda sweeps, *_: sweeps.cost / 2),
+    Method("register blocks", _in_register_blocks, lambda sweeps, *_: sweeps.cost),
+]

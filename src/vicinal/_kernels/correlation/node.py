@@ -1,0 +1,122 @@
+"""The nodes of correlations: with a window of weights, or with a line of them along each axis."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from numpy.typing import NDArray
+
+from vicinal._devices import Limits
+from vicinal._ir.nodes import Node
+from vicinal._ir.regions import Window
+from vicinal._ir.tracing import decide
+from vicinal._kernels.correlation import borders, cpu, gpu, gpu_separable
+from vicinal._kernels.correlation.taps import Sweeps, Weights
+from vicinal._kernels.cpu.ring import fits_ring
+from vicinal._kernels.job import Job, Launch
+from vicinal._kernels.method import cheapest
+from vicinal._kernels.stencil import KernelStencil, Legalizer, described
+
+
+class _Weighted(KernelStencil):
+    multiplies = True
+
+    def sweeps(self, window: tuple[int, ...], channels: Sequence[int] = (0,)) -> Sweeps:
+        """The weights, as a job with this window and these weighted channels takes them."""
+        raise NotImplementedError
+
+    def launches(self, job: Job, limits: Limits, others: Sequence[Self] = ()) -> list[Launch]:
+        each = [node.sweeps(job.window, job.weighted) for node in (self, *others)]
+        if limits.group_threads:
+            return cheapest(gpu.METHODS, each, job, limits)
+        return cheapest(cpu.METHODS, each[0], job, limits)
+
+    def can_share_pass(self, channels: int, limits: Limits) -> bool:
+        # A CPU's second pass finds the pixels in its cache anyway.
+        if not limits.group_threads or len(self.window.axes) != 2 or self.weighted_axis is not None:
+            return False
+        return gpu.can_share_pass(self.sweeps((1, *self.window.shape)), channels, limits)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Correlate(_Weighted):
+    """The sum of w·x over a window, or the least or greatest of x + w."""
+
+    weights: Weights
+    channel_axis: int | None = None  # if the channels have weights of their own
+
+    @property
+    def title(self) -> str:
+        return described("weights" if self.weights.operation == "sum" else "heights", self.window)
+
+    @property
+    def cost(self) -> int:
+        return self.weights.used.size
+
+    @property
+    def nbytes(self) -> int:
+        return self.weights.values.nbytes
+
+    @property
+    def weighted_axis(self) -> int | None:
+        return self.channel_axis
+
+    def sweeps(self, window: tuple[int, ...], channels: Sequence[int] = (0,)) -> Sweeps:
+        weights = self.weights.reshape(window)
+        return Sweeps(None, weights if self.channel_axis is None else weights.of_channels(channels))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Separable(_Weighted):
+    """A correlation along each axis, the last axis first."""
+
+    lines: tuple[NDArray[Any], ...]
+
+    @property
+    def title(self) -> str:
+        return described("separable weights", self.window)
+
+    @property
+    def cost(self) -> int:
+        return sum(self.window.shape)
+
+    def sweeps(self, window: tuple[int, ...], channels: Sequence[int] = (0,)) -> Sweeps:
+        down, across = (Weights.of(line, (1, math.prod(line.shape), 1)) for line in self.lines)
+        return Sweeps(across, down)
+
+    def _line(self, axis: int) -> NDArray[Any]:
+        return self.lines[self.window.axes.index(axis)]
+
+    def over(self, window: Window) -> Self:
+        return replace(self, window=window, lines=tuple(map(self._line, window.axes)))
+
+    def is_idle(self, axis: int) -> bool:
+        return super().is_idle(axis) and decide(_is_one, self._line(axis))
+
+    def split(self, planner: Legalizer) -> Node:
+        if self._fits_one_pass(planner):
+            return self
+        (image,), (first, *others), (line, *rest) = self.inputs, self.window.axes, self.lines
+        fill, window = self.fill, self.window.along([first])
+        if others:
+            image = self.over(self.window.along(others)).legalized(planner)
+            for earlier in reversed(rest):
+                fill = decide(borders.correlated, fill, earlier) if fill else 0
+        weights = Weights.of(line, window.shape)
+        return Correlate(self.shape, self.dtype, (image,), window, fill, weights)
+
+    def _fits_one_pass(self, planner: Legalizer) -> bool:
+        axes, shape, limits = self.window.axes, self.window.shape, planner.limits
+        if len(axes) != 2 or "separate passes" in planner.tuning.methods:
+            return False
+        channels = planner.channels(self)
+        if limits.group_threads:
+            return gpu_separable.tiling_for(shape, channels, self.dtype, limits) is not None
+        return fits_ring(shape, self.shape[axes[0]], channels, self.dtype)
+
+
+def _is_one(line: NDArray[Any]) -> bool:
+    return bool(line.item() == 1)

@@ -1,0 +1,172 @@
+"""Summed-area tables on the CPU.
+
+A first launch sums the columns of each band of rows. Then each band starts from the bands above
+it, adds its rows to those column totals one by one, and scans the totals across.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from vicinal._compiler.ir import I64, Type
+from vicinal._compiler.language import (
+    Value,
+    Variable,
+    buffer,
+    constant,
+    fence,
+    loop,
+    otherwise,
+    parameter,
+    scratch,
+    shuffle,
+    when,
+)
+from vicinal._devices import Limits
+from vicinal._kernels.cpu.strip import Strip, Strips, is_streamed
+from vicinal._kernels.job import Fusion, Job, Launch, Workspace, ceil_div, round_up
+
+
+@dataclass(frozen=True)
+class BandTotalsKernel:
+    fusion: Fusion
+    type: Type
+    lanes: int
+    threads = 1
+
+    @property
+    def name(self) -> str:
+        return f"band_totals_{self.fusion.label}"
+
+    def write(self) -> None:
+        lanes = self.lanes
+        strip = Strip(self.fusion, self.type, lanes, parameter("first_task", I64))
+        band = strip.plane * parameter("bands", I64) + strip.band
+        totals = buffer("band_totals", self.type, writable=True)
+        totals, line = totals + band * parameter("pitch", I64) + strip.left, scratch(self.type)
+        for x in loop(0, strip.width, lanes):
+            totals[x] = constant(0, self.type, lanes)
+        for row in loop(0, strip.height, name="row"):
+            strip.stage(row, line, strip.width)
+            for x in loop(0, strip.width, lanes):
+                totals[x] = (totals + x).load(lanes) + (line + x).load(lanes)
+
+
+@dataclass(frozen=True)
+class IntegralKernel:
+    fusion: Fusion
+    type: Type
+    lanes: int
+    down: bool
+    channels: int  # or 0, not to sum across
+    streaming: bool
+    threads = 1
+
+    @property
+    def name(self) -> str:
+        return f"integral_{self.fusion.label}"
+
+    def write(self) -> None:
+        lanes = self.lanes
+        strip = Strip(self.fusion, self.type, lanes, parameter("first_task", I64))
+        pitch, zero = parameter("pitch", I64), constant(0, self.type, lanes)
+        totals = scratch(self.type) + lanes
+        line = totals + pitch + 2 * lanes
+        totals[-lanes] = line[-lanes] = zero
+        bands_above = strip.plane * (parameter("bands", I64) - 1)
+        above = buffer("band_totals", self.type) + bands_above * pitch
+        for x in loop(0, strip.width, lanes) if self.down else ():
+            total = Variable("total", zero)
+            for band in loop(0, strip.band, name="band"):
+                total.value += (above + band * pitch + x).load(lanes)
+            totals[x] = total.value
+
+        alignment = self.streaming * lanes * self.fusion.target.itemsize
+        first_row, first_column = parameter("first_row", I64), parameter("first_column", I64)
+        for row in loop(0, strip.height, name="row"):
+            strip.stage(row, line, strip.width)
+            target = strip.target(row - first_row, self.type)
+            carry = Variable("carry", zero)
+            for x in loop(-target.misalignment(-first_column, lanes), strip.width, lanes):
+                sums = (line + x).load(lanes)
+                if not self.streaming:
+                    target.prefetch(x, lanes)
+                if self.down:
+                    totals[x] = sums = (totals + x).load(lanes) + sums
+                if self.channels:
+                    own = self._scan(sums)
+                    sums = own + carry.value
+                    carry.value = self._next_carry(carry.value, own)
+                with when(strip.top + row >= first_row):
+                    with when((x >= first_column) & (x + lanes <= strip.width)):
+                        target.store(x - first_column, sums, streaming=alignment)
+                    with otherwise():
+                        wanted = strip.first(strip.width - x) ^ strip.first(first_column - x)
+                        target.store(x - first_column, sums, wanted)
+        if self.streaming:
+            fence()
+
+    def _next_carry(self, carry: Value, sums: Value) -> Value:
+        """Each channel's total so far, in the lanes where the next vector has that channel."""
+        last_pixel = [self.lanes - self.channels + i % self.channels for i in range(self.lanes)]
+        if self.lanes % self.channels:
+            carry = shuffle(carry, carry, last_pixel)
+        return carry + shuffle(sums, sums, last_pixel)  # no carry waits for the shuffle of a sum
+
+    def _scan(self, vector: Value) -> Value:
+        """Running sums along a vector, of each channel by itself (Sklansky 1960).
+
+        Its first steps stay within 128 bits, where x86 shuffles fastest.
+        """
+        # LLVM shifts a float +0 in by `vexpand`, which on AMD waits for its register's old value.
+        zero = constant(-0.0 if self.type.kind == "f" else 0, self.type, self.lanes)
+        pixels, channels = np.divmod(np.arange(self.lanes), self.channels)
+        for span in (1 << power for power in range(int(pixels[-1]).bit_length())):
+            before = (pixels // span * span - 1) * self.channels + channels
+            picks = np.where(pixels & span, before, np.arange(self.lanes) + self.lanes)
+            vector += shuffle(vector, zero, picks.tolist())
+        return vector
+
+
+def integral(type: Type, job: Job, limits: Limits) -> list[Launch]:
+    down, across = (skipped is not None for skipped in job.skipped)
+    lanes = 2 * limits.vector_bytes // type.itemsize  # two registers share the loop's tests
+    pitch = round_up(job.width, lanes)
+    bands = min(
+        ceil_div(limits.cores, job.planes), ceil_div(job.height * job.width, job.tuning.least_band)
+    )
+    bands *= ceil_div(job.height * job.width, bands * job.tuning.largest_band)
+    whole = Strips(job, job.width, ceil_div(job.height, bands))
+    above = whole.grid[1] - 1 if down else 0
+    band_totals = Workspace("band totals", job.planes * above * pitch * type.itemsize)
+    shared = {
+        "band_totals": band_totals,
+        "pitch": pitch,
+        "first_row": job.skipped[0] or 0,
+        "first_column": (job.skipped[1] or 0) * job.channels,
+    }
+    channels = job.channels * across
+    streaming = is_streamed(job, limits, lanes, 1)
+    kernel = IntegralKernel(job.fusion, type, lanes, down, channels, streaming)
+    scratch_bytes = (2 * pitch + 5 * lanes) * type.itemsize
+
+    def in_turns(kernel: BandTotalsKernel | IntegralKernel, strips: Strips) -> list[Launch]:
+        tasks, arguments = math.prod(strips.grid), strips.arguments() | shared
+        most = limits.cores * max(job.tuning.largest_band // (strips.width * strips.height), 1)
+        starts = [0] if tasks <= most else range(0, tasks, most)
+        return [
+            Launch(
+                kernel, (min(most, tasks - i), 1, 1), arguments | {"first_task": i}, scratch_bytes
+            )
+            for i in starts
+        ]
+
+    *launches, last = in_turns(kernel, whole)
+    if above:
+        width = round_up(ceil_div(job.width, ceil_div(limits.cores, above)), 4 * lanes)
+        parts = Strips(replace(job, height=above * whole.height), width, whole.height)
+        launches[:0] = in_turns(BandTotalsKernel(job.fusion, type, lanes), parts)
+    return [*launches, last._replace(spent=band_totals)]

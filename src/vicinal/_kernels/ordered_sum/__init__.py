@@ -1,0 +1,1 @@
+"""Weighted sums in the order in which SciPy adds their terms."""

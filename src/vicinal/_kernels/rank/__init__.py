@@ -1,0 +1,1 @@
+"""Medians and other ranks in a window."""

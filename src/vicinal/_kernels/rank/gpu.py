@@ -1,0 +1,106 @@
+"""Rank filters on the GPU: a network or a bisection over a tile, or else sliding histograms."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from vicinal._compiler.ir import I32, Type
+from vicinal._compiler.language import Value, barrier, buffer, loop, named, parameter
+from vicinal._devices import Limits
+from vicinal._kernels.gpu import unrolled
+from vicinal._kernels.gpu.tile import Piece, Tile, has_packed_stores
+from vicinal._kernels.gpu.tiling import WARP, Tiling, coarse, group_size, local_cells
+from vicinal._kernels.job import Fusion, Job, Launch
+from vicinal._kernels.method import Method
+from vicinal._kernels.numbers import register_type
+from vicinal._kernels.rank import gpu_histogram
+from vicinal._kernels.rank.networks import Network
+from vicinal._kernels.rank.selection import Ranking, by_bits
+
+_LARGEST_NETWORK = 49
+_RUN_COST = {1: 11, 2: 32, 4: 80, 8: 80}  # of sliding a histogram, by the bytes of a pixel
+
+
+@dataclass(frozen=True)
+class BisectionKernel:
+    fusion: Fusion
+    type: Type
+    has_nan: bool
+    tiling: Tiling
+    layers: int
+
+    @property
+    def name(self) -> str:
+        return f"rank_by_bits_{self.fusion.label}"
+
+    @property
+    def threads(self) -> int:
+        return self.tiling.threads
+
+    def write(self) -> None:
+        tiling, area = self.tiling, self.tiling.pitch * self.tiling.depth
+        tile = Tile(self.fusion, tiling, self.type, slack=(self.layers - 1) * area)
+        rows, columns = (
+            tiling.height + parameter("halo_y", I32),
+            tiling.width + parameter("halo_x", I32),
+        )
+        for layer in loop(0, self.layers, name="layer"):
+            tile.stage(Piece(layer, 0, 0, rows, columns), tile.cells + layer * area)
+        barrier()
+        corner = named("corner", tile.cells + (tile.y * tiling.rows * tiling.pitch + tile.x))
+
+        def pixels(tap: Value | int) -> list[Value]:
+            top = named("pixels", corner + buffer("taps", I32)[tap])
+            return [
+                top[y * tiling.pitch].cast(register_type(self.type)) for y in range(tiling.rows)
+            ]
+
+        def window() -> Iterator[list[Value]]:
+            return map(pixels, loop(0, parameter("size", I32), name="tap"))
+
+        found = by_bits(window, pixels(0), self.type, I32, self.has_nan)
+        tile.emit(([each] for each in found), self.type)
+
+
+def _by_bisection(ranking: Ranking, job: Job, limits: Limits) -> list[Launch] | None:
+    """If a tile can hold the whole halo."""
+    (_, slide, selection), layers = ranking, job.window[0]
+    across = min(WARP, threads := group_size(limits))
+    for rows in (8, 4, 2, 1):
+        down, pitch = threads // across, across + coarse(job.halo_x)
+        depth = down * rows + coarse(job.halo_y)
+        if layers * depth * pitch <= local_cells(limits, selection.type):
+            tiling = Tiling(across, down, 1, rows, pitch, depth)
+            kernel = BisectionKernel(job.fusion, selection.type, selection.has_nan, tiling, layers)
+            taps = slide.cells[: slide.size] @ (depth * pitch, pitch, job.channels)
+            arguments = job.arguments() | slide.arguments()
+            arguments |= {"taps": taps.astype(np.int32), "rank": selection.rank}
+            return [Launch(kernel, tiling.grid(job), arguments)]
+    return None
+
+
+def _network(ranking: Ranking, job: Job, limits: Limits) -> unrolled.Unrolled | None:
+    footprint, slide, selection = ranking
+    rows = 4 if slide.size <= 9 else 2 if slide.size <= 25 else 1  # or the registers run out
+    tiling = unrolled.tiling_for(job.window, job.channels, selection.type, limits, rows)
+    if not tiling or slide.size > _LARGEST_NETWORK:
+        return None
+    is_upright = job.channels == 1 and has_packed_stores(job)  # a thread has outputs side by side
+    network = Network.of(footprint, selection, is_upright=is_upright)
+    common = "rank", job, tiling, job.window, selection.type
+    return unrolled.Unrolled(*common, (network,), is_long=slide.size > 9)
+
+
+def _histogram_cost(ranking: Ranking, job: Job, limits: Limits) -> float:
+    return _RUN_COST[ranking.selection.type.itemsize] * ranking.slide.runs
+
+
+# A cost of 1 is that of bisecting one cell.
+METHODS = [
+    *unrolled.methods(_network, lambda ranking: ranking.slide.size / 8),
+    Method("bisection", _by_bisection, lambda ranking, *_: ranking.slide.size),
+    Method("histogram", gpu_histogram.launches, _histogram_cost),
+]

@@ -1,0 +1,51 @@
+"""The node of a rank filter."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+from vicinal._devices import Limits
+from vicinal._ir.regions import Window
+from vicinal._kernels.job import Job, Launch
+from vicinal._kernels.method import cheapest
+from vicinal._kernels.rank import cpu, gpu
+from vicinal._kernels.rank.networks import LARGEST_SHARED
+from vicinal._kernels.rank.selection import Ranking, Selection, Slide
+from vicinal._kernels.reduction.recipes import Footprint
+from vicinal._kernels.stencil import KernelStencil, described
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Select(KernelStencil):
+    """The pixel of one rank among those in a footprint."""
+
+    footprint: Footprint
+    selection: Selection
+
+    @property
+    def title(self) -> str:
+        return described("rank in a window", self.window)
+
+    @functools.cached_property
+    def cost(self) -> int:
+        slide = Slide.of(self.footprint.cells.reshape(1, -1, self.window.shape[-1]))
+        if self.footprint.mask is None and slide.size <= LARGEST_SHARED:
+            return slide.size
+        size = self.dtype.itemsize
+        cells = slide.size if size > 2 else min(slide.size, 32 * slide.runs // size)
+        return 3 * cells * (size if slide.size > 128 else 1)  # a bisection takes each bit in turn
+
+    @property
+    def nbytes(self) -> int:
+        return self.footprint.nbytes
+
+    def over(self, window: Window) -> Self:
+        return replace(self, window=window, footprint=self.footprint.reshape(window.shape))
+
+    def launches(self, job: Job, limits: Limits, others: Sequence[Self] = ()) -> list[Launch]:
+        footprint = self.footprint.reshape(job.window)
+        ranking = Ranking(footprint, Slide.of(footprint.cells), self.selection)
+        return cheapest(gpu.METHODS if limits.group_threads else cpu.METHODS, ranking, job, limits)

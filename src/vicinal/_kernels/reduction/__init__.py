@@ -1,0 +1,1 @@
+"""Sums, minima and maxima over a window."""

@@ -1,0 +1,96 @@
+"""What the planner asks of a stencil that kernels compute."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import ClassVar, Protocol, Self
+
+from vicinal._devices import Limits
+from vicinal._ir.nodes import Node, Stencil
+from vicinal._ir.regions import Window
+from vicinal._kernels.job import Job, Launch
+from vicinal._kernels.tuning import Tuning
+
+SHORTEST_ROW = 16  # elements; with fewer inside it, a filter axis runs along the rows
+
+
+class Legalizer(Protocol):
+    """The planner's side of `KernelStencil.legalized`."""
+
+    @property
+    def limits(self) -> Limits: ...
+
+    @property
+    def tuning(self) -> Tuning: ...
+
+    def channels(self, node: Stencil) -> int:
+        """How many elements are interleaved with each pixel along a stencil's last axis."""
+
+
+class KernelStencil(Stencil):
+    """A stencil of one input, with the methods that compute it. Each family has a subclass."""
+
+    most_channels: ClassVar[int] = SHORTEST_ROW - 1  # that its rows may interleave
+    multiplies: ClassVar[bool] = False  # its cost counts multiply-adds, which run faster
+
+    @property
+    def title(self) -> str:
+        """What `explain` calls it."""
+        raise NotImplementedError
+
+    @property
+    def cost(self) -> int:
+        """Roughly how many values an output reads."""
+        return 1
+
+    @property
+    def nbytes(self) -> int:
+        """Roughly the memory that its weights or its footprint take."""
+        return 0
+
+    @property
+    def weighted_axis(self) -> int | None:
+        """The axis of the channels, if they have weights of their own."""
+        return None
+
+    def launches(self, job: Job, limits: Limits, others: Sequence[Self] = ()) -> list[Launch]:
+        """Do a job. `others` are stencils for which `can_share_pass` holds as well."""
+        raise NotImplementedError
+
+    def can_share_pass(self, channels: int, limits: Limits) -> bool:
+        """Whether one kernel can do it beside others like it that have its window and input."""
+        return False
+
+    def over(self, window: Window) -> Self:
+        """The same, on fewer axes. Those left out are one pixel long."""
+        return replace(self, window=window)
+
+    def is_idle(self, axis: int) -> bool:
+        """Whether the image is only a batch along one of the window's axes."""
+        return self.window.halo[axis] == (0, 0)
+
+    def legalized(self, planner: Legalizer) -> Node:
+        """The same image, from stencils that a single kernel can do."""
+        busy = tuple(axis for axis in self.window.axes if not self.is_idle(axis))
+        axes = self.window.axes
+        # Inside two filter axes, an idle third would count as far too many channels.
+        if busy in (axes, axes[:2]):
+            return self.split(planner)
+        return self.over(self.window.along(busy or axes[-1:])).split(planner)
+
+    def split(self, planner: Legalizer) -> Node:
+        """`legalized`, once its idle axes are gone.
+
+        A split goes along the last axis first, as one pass does, so float sums keep their bits.
+        """
+        return self
+
+
+def by(sides: Sequence[int]) -> str:
+    return "×".join(map(str, sides))
+
+
+def described(kind: str, window: Window) -> str:
+    """The title of a stencil."""
+    return f"{kind} of {by(window.shape)} along axes ({', '.join(map(str, window.axes))})"

@@ -1,0 +1,36 @@
+"""The choices that change how work is cut and done, and never its result."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """Tests shrink these sizes, so that small images are cut as finely as huge ones."""
+
+    methods: frozenset[str] = frozenset()  # to take wherever they apply, whatever they cost
+
+    # Tiles, which bound memory.
+    tile_bytes: int = 4 << 20  # for each CPU thread: the next pass finds it in the last-level cache
+    gpu_tile_bytes: int = 256 << 20
+    least_side: int = 64  # along a filter axis: a GPU's own tile
+    halos_per_tile: int = 8
+    longest_scan: int = 1 << 24  # pixels; one thread or one work-group walks along it
+    most_mask_rows: int = 4096  # in all layers together; the CPU keeps a few tables for each
+
+    # Launches, which bound time: some tens of milliseconds, for Ctrl-C and for display drivers.
+    work_per_core: int = 1 << 29
+    largest_band: int = 1 << 27  # elements of an integral
+
+    # A CPU's tasks.
+    least_task: int = 1 << 17  # elements read from tables: a few microseconds
+    least_band: int = 1 << 17
+    widest_row_bytes: int = 4096  # so that the rows being worked on stay in L1
+    cached_bytes: int = 20 << 20  # of result a thread: hosts with more threads have larger caches
+    shortest_stream: int = 8192  # bytes; each end of a streamed row costs about 200 ns
+
+    # The rows that a long signal is laid out in.
+    signal_row: int = 1024  # pixels, or a multiple of that
+    halos_per_row: int = 8
+    enough_rows: int = 16

@@ -1,1 +1,0 @@
-"""Lazy images: chains of steps that run fused, a block at a time, or on a Dask cluster."""

@@ -1,0 +1,109 @@
+"""Arithmetic on images, by the rules of NumPy 2: its promotion, its wrapping and its casts."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal._compiler.ir import BOOL, I64, U64, Type
+from vicinal._kernels.numbers import bounds, is_float
+from vicinal._kernels.pointwise.functions import Convert, Wrap
+from vicinal._kernels.pointwise.ufuncs import Ufunc, Where, table_for
+from vicinal._ops.elementwise import converted, filled, mapped
+from vicinal._ops.graph import Expr
+from vicinal._ops.indexing import broadcast
+
+# Python's own numbers are weak: they take the type of what they meet.
+Term: TypeAlias = Expr | NDArray[Any] | int | float
+
+_COMPARISONS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
+_PLAIN_POWERS = {2: "square", 0.5: "sqrt", -1: "reciprocal", 1: "positive"}
+
+
+def cast(image: Expr, dtype: Type) -> Expr:
+    if image.dtype.kind in "iu" and dtype.kind in "iu" and image.dtype != dtype:
+        return mapped(Wrap(dtype), image)
+    return converted(image, dtype, truncate=True)
+
+
+def operation(name: str, terms: Sequence[Term], shape: tuple[int, ...]) -> Expr:
+    """A ufunc, "where" or "clip", of terms that broadcast to `shape`. One of them is an image."""
+    terms = [broadcast(term, shape) if isinstance(term, Expr) else term for term in terms]
+    like = next(term for term in terms if isinstance(term, Expr))
+    if name == "where":
+        return _where(like, *terms)
+    return _clip(like, *terms) if name == "clip" else _ufunc(like, name, *terms)
+
+
+def _is_weak(term: Term) -> bool:
+    return isinstance(term, int | float)
+
+
+def _as(term: Term, dtype: Type, like: Expr) -> Expr:
+    if isinstance(term, Expr):
+        return cast(term, dtype)
+    values = term.astype(dtype) if isinstance(term, np.ndarray) else np.array(term, dtype)
+    return filled(like, values[(None,) * (len(like.shape) - values.ndim)])
+
+
+def _is_beyond(term: Term, dtype: Type) -> bool:
+    if not isinstance(term, int) or dtype.kind not in "iu":
+        return False
+    return not bounds(dtype)[0] <= term <= bounds(dtype)[1]
+
+
+def _ufunc(like: Expr, name: str, *terms: Any) -> Expr:
+    ufunc, given = getattr(np, name), [type(t) if _is_weak(t) else t.dtype for t in terms]
+    *types, result = ufunc.resolve_dtypes((*given, None))
+    common = BOOL if name.startswith("logical") else next(t for t in types if t.kind != "O")
+    if name in _COMPARISONS and any(_is_beyond(term, common) for term in terms):
+        holds = ufunc(*(term if _is_weak(term) else common.type(0) for term in terms))
+        return _ufunc(like, "equal" if holds else "not_equal", like, like)
+    if set(types) == {I64, U64}:
+        return _compare_across_signs(
+            ufunc, [_as(a, t, like) for a, t in zip(terms, types, strict=True)]
+        )
+    if name == "power" and not isinstance(exponent := terms[1], Expr):
+        if not is_float(common) and np.any(exponent < 0):
+            raise ValueError("integers have no negative powers: convert the image with astype")
+        if np.ndim(exponent) == 0 and (plain := _PLAIN_POWERS.get(float(exponent))):
+            name, terms = plain, terms[:1]
+    if name not in table_for(common):
+        raise TypeError(f"{name} is not offered for {common}: convert the image with astype")
+    inputs = tuple(_as(term, common, like) for term in terms)
+    return mapped(Ufunc(name, common, result), *inputs)
+
+
+def _compare_across_signs(ufunc: np.ufunc, pair: list[Expr]) -> Expr:
+    """No type holds both int64 and uint64."""
+    like, signed = pair[0], next(image for image in pair if image.dtype == I64)
+    if_negative = np.array(ufunc(*(-1 if image is signed else 0 for image in pair)))
+    otherwise = _ufunc(like, ufunc.__name__, *(cast(image, U64) for image in pair))
+    return _where(like, _ufunc(like, "less", signed, 0), if_negative, otherwise)
+
+
+def _common_type(terms: Sequence[Any]) -> Type:
+    return np.result_type(*(term if _is_weak(term) else term.dtype for term in terms))
+
+
+def _where(like: Expr, *terms: Term) -> Expr:
+    dtype = _common_type(terms[1:])
+    inputs = _as(terms[0], BOOL, like), *(_as(term, dtype, like) for term in terms[1:])
+    return mapped(Where(dtype), *inputs)
+
+
+def _clip(like: Expr, *terms: Any) -> Expr:
+    """A bound of None, or one that no pixel could pass, is left out."""
+    dtype = _common_type([term for term in terms if term is not None])
+    image = _as(terms[0], dtype, like)
+    limits = [
+        (name, bound)
+        for name, bound, side in (("maximum", terms[1], -1), ("minimum", terms[2], 1))
+        if bound is not None and not (_is_beyond(bound, dtype) and bound * side > 0)
+    ]
+    unchanged = mapped(Convert(dtype, dtype), image)
+    return functools.reduce(lambda x, limit: _ufunc(like, limit[0], x, limit[1]), limits, unchanged)

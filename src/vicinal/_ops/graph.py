@@ -1,0 +1,150 @@
+"""Operations, and the expressions that apply them. Every call, eager or lazy, is such a graph."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from vicinal._compiler.ir import Type
+from vicinal._ir.graph import Graph, in_order
+from vicinal._ir.nodes import Node, Source
+from vicinal._ir.regions import Window
+
+
+@dataclass(frozen=True)
+class Op(ABC):
+    """An operation. Its fields are structure; weights and the like come as `parameters`."""
+
+    dtype: Type  # of its result
+
+    def shape(self, *inputs: Expr) -> tuple[int, ...]:
+        """That of its result."""
+        return inputs[0].shape
+
+    @property
+    def halo(self) -> dict[int, tuple[float, float]]:
+        """By axis, the pixels that an output reads before and after its own."""
+        return {}
+
+    @abstractmethod
+    def lower(self, *operands: Any) -> Node:
+        """Its nodes of the intermediate form, from its inputs' nodes and then its parameters."""
+
+    def __call__(self, *inputs: Expr, parameters: Sequence[Any] = ()) -> Expr:
+        return Expr(self.shape(*inputs), self.dtype, self, inputs, tuple(parameters))
+
+
+@dataclass(frozen=True)
+class WindowOp(Op):
+    """An operation that slides a window over its one input."""
+
+    window: Window
+
+    @property
+    def halo(self) -> dict[int, tuple[float, float]]:
+        return {**self.window.halo}
+
+
+class Expr:
+    """An image that an operation makes of others. A leaf has no operation, and may hold pixels."""
+
+    __slots__ = ("dtype", "image", "inputs", "op", "parameters", "shape", "step")
+
+    def __init__(
+        self,
+        shape: tuple[int, ...],
+        dtype: Type,
+        op: Op | None = None,
+        inputs: tuple[Expr, ...] = (),
+        parameters: tuple[Any, ...] = (),
+        image: Any = None,
+    ) -> None:
+        self.shape, self.dtype, self.op = shape, dtype, op
+        self.inputs, self.parameters = inputs, parameters
+        self.image = image  # an array of any kind, or a file's pixels
+        self.step = ""  # the name of the call whose result it is, in a lazy chain
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """Any number of outputs, as a function of leaves in a fixed order. It pickles, however deep."""
+
+    outputs: tuple[Expr, ...]
+    first_leaves: tuple[Expr, ...] = ()  # they come first, whether they are read or not
+
+    @cached_property
+    def exprs(self) -> list[Expr]:
+        return in_order((*self.first_leaves, *self.outputs))
+
+    @cached_property
+    def leaves(self) -> list[Expr]:
+        return [expr for expr in self.exprs if expr.op is None]
+
+    @property
+    def images(self) -> list[Any]:
+        return [leaf.image for leaf in self.leaves]
+
+    @property
+    def parameters(self) -> list[Any]:
+        return [value for expr in self.exprs for value in expr.parameters]
+
+    @cached_property
+    def structure(self) -> Hashable:
+        """Equal for programs that differ only in their images and their parameters' values."""
+        number = {expr: index for index, expr in enumerate(self.exprs)}.__getitem__
+        steps = [(e.op, len(e.parameters), *map(number, e.inputs)) for e in self.exprs]
+        return _Key((*steps, *map(number, self.outputs)))
+
+    def lower(
+        self,
+        shapes: Sequence[tuple[int, ...]] | None = None,
+        parameters: Sequence[Any] | None = None,
+    ) -> Graph:
+        """The intermediate form: as it is, or for other shapes of the leaves and other values."""
+        shapes = shapes or [leaf.shape for leaf in self.leaves]
+        nodes: dict[Expr, Node] = {
+            leaf: Source(shape, leaf.dtype, ())
+            for leaf, shape in zip(self.leaves, shapes, strict=True)
+        }
+        sources, values = tuple(nodes.values()), iter(parameters or self.parameters)
+        for expr in self.exprs:
+            if expr.op is not None:
+                own = [next(values) for _ in expr.parameters]
+                nodes[expr] = expr.op.lower(*(nodes[each] for each in expr.inputs), *own)
+                assert nodes[expr].dtype == expr.dtype
+        return Graph(tuple(nodes[expr] for expr in self.outputs), sources)
+
+    def over(self, images: Sequence[Expr]) -> list[Expr]:
+        """The outputs, as functions of other expressions in place of the leaves."""
+        new = dict(zip(self.leaves, images, strict=True))
+        for e in self.exprs:
+            if e.op is not None:
+                new[e] = Expr(
+                    e.shape, e.dtype, e.op, tuple([new[i] for i in e.inputs]), e.parameters
+                )
+        return [new[expr] for expr in self.outputs]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _revive, (self.exprs, self.outputs, self.first_leaves)  # inputs are then in the memo
+
+
+def _revive(exprs: Sequence[Expr], *fields: Any) -> Program:
+    return Program(*fields)
+
+
+class _Key:
+    """A tuple that is hashed only once."""
+
+    __slots__ = ("_hash", "_items")
+
+    def __init__(self, items: tuple[Any, ...]) -> None:
+        self._items, self._hash = items, hash(items)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Key) and self._items == other._items

@@ -1,0 +1,71 @@
+"""NumPy's basic indexing and its broadcasting, as slices."""
+
+from __future__ import annotations
+
+import operator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from vicinal._ir.nodes import Node, Pick, Slice
+from vicinal._ir.regions import Box, sides, whole
+from vicinal._ops.graph import Expr, Op
+
+
+def parse_index(index: Any, shape: tuple[int, ...]) -> tuple[tuple[int, ...], tuple[Pick, ...]]:
+    """The shape of `array[index]`, and a pick for each axis of the array."""
+    parts = list(index) if isinstance(index, tuple) else [index]
+    for part in parts:
+        is_integer = isinstance(part, int | np.integer) and not isinstance(part, bool)
+        if not (is_integer or isinstance(part, slice) or part is None or part is ...):
+            raise TypeError(
+                "this array is indexed only by integers, slices, None and ...: "
+                "to choose pixels by a mask, use vicinal.where"
+            )
+    spare = len(shape) - sum(part is not None and part is not ... for part in parts)
+    if spare < 0 or parts.count(...) > 1:
+        raise IndexError(f"the index {index!r} has too many parts for the shape {shape}")
+    at = parts.index(...) if ... in parts else len(parts)
+    parts[at : at + 1] = [slice(None)] * spare
+
+    lengths, picks = list[int](), list[Pick]()
+    for part in parts:
+        if part is None:
+            lengths.append(1)
+        elif isinstance(part, slice):
+            span = range(shape[len(picks)])[part]
+            picks.append(Pick(len(lengths), span.start, span.step if len(span) > 1 else 1))
+            lengths.append(len(span))
+        elif -(length := shape[len(picks)]) <= part < length:
+            picks.append(Pick(None, operator.index(part) % length))
+        else:
+            raise IndexError(f"index {part} is outside axis {len(picks)}, of length {length}")
+    return tuple(lengths), tuple(picks)
+
+
+@dataclass(frozen=True)
+class Index(Op):
+    """Pixels of an image, picked along each of its axes."""
+
+    lengths: tuple[int, ...]
+    picks: tuple[Pick, ...]
+
+    def shape(self, *inputs: Expr) -> tuple[int, ...]:
+        return self.lengths
+
+    def lower(self, *operands: Any) -> Node:
+        return Slice(self.lengths, self.dtype, operands, self.picks)
+
+
+def cropped(image: Expr, box: Box) -> Expr:
+    picks = tuple(Pick(axis, span.start) for axis, span in enumerate(box))
+    return image if box == whole(image.shape) else Index(image.dtype, sides(box), picks)(image)
+
+
+def broadcast(image: Expr, shape: tuple[int, ...]) -> Expr:
+    if image.shape == shape:
+        return image
+    lengths = enumerate(image.shape, len(shape) - len(image.shape))
+    picks = tuple(Pick(axis if length == shape[axis] else None) for axis, length in lengths)
+    return Index(image.dtype, shape, picks)(image)

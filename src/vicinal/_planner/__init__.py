@@ -1,0 +1,1 @@
+"""How to compute a graph: its passes, its tiles, their launches and their memory."""

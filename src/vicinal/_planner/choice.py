@@ -1,0 +1,53 @@
+"""Whether an image on the host is worth sending to a GPU.
+
+Both estimates are for a warm call. The rates were fitted to the benchmark's rows; the choice
+only matters near the point where the two meet, and there either answer is nearly as good.
+"""
+
+from __future__ import annotations
+
+import math
+
+from vicinal._devices import Device, find, first_gpu
+from vicinal._devices.gpu import Gpu
+from vicinal._ir.graph import Graph
+from vicinal._kernels.stencil import KernelStencil
+
+# Of one CPU thread, a second.
+_MULTIPLY_ADD_VECTORS = 1.3e9
+_TABLE_VECTORS = 0.7e9
+_BYTES = 12e9
+
+_MEMORY_BYTES = 77e9  # a second, for all threads together
+_LEAST_GAIN = 2e-4  # seconds; for less, no driver is even loaded
+_TRANSFER = 2.5e-4  # seconds, however small the image
+_TRANSFER_PASSES = 2.6  # through memory: the host copies each pixel to pinned memory and out again
+_GPU_TABLE_SHARE = 1 / 8  # a table entry costs a GPU as much as eight multiply-adds
+
+
+def best_device(graph: Graph, pixels: int) -> Device:
+    """For so many pixels of the graph's outputs."""
+    cpu = find("cpu")
+    stencils = [node for node in graph.nodes if isinstance(node, KernelStencil)]
+    moved = sum(node.dtype.itemsize for node in (*graph.sources, *graph.outputs))
+
+    # Each time is for one pixel.
+    def on_cpu(stencil: KernelStencil) -> float:
+        rate = _MULTIPLY_ADD_VECTORS if stencil.multiplies else _TABLE_VECTORS
+        return stencil.cost * stencil.dtype.itemsize / cpu.limits.vector_bytes / rate
+
+    def on_gpu(stencil: KernelStencil, gpu: Gpu) -> float:
+        share = 1 / 2 if stencil.multiplies else _GPU_TABLE_SHARE
+        # Most GPUs run 64-bit arithmetic at a small fraction of their rate.
+        slowdown = 32 if stencil.dtype.itemsize == 8 else 1
+        return stencil.cost * slowdown / (share * gpu.multiply_adds)
+
+    def repays(saving: float, fixed: float) -> bool:
+        return saving > 0 and pixels > int(fixed / saving)
+
+    in_memory = moved / min(_BYTES * cpu.limits.cores, _MEMORY_BYTES)
+    at_home = math.hypot(in_memory, sum(map(on_cpu, stencils)) / cpu.limits.cores)  # they overlap
+    saving = at_home - _TRANSFER_PASSES * in_memory
+    if not repays(saving, _TRANSFER + _LEAST_GAIN) or not isinstance(gpu := first_gpu(), Gpu):
+        return cpu
+    return gpu if repays(saving - sum(on_gpu(s, gpu) for s in stencils), _TRANSFER) else cpu

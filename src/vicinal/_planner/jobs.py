@@ -1,0 +1,248 @@
+"""Lays a pass over a box out as jobs, which are stacks of planes of dense rows."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal._devices import Limits
+from vicinal._ir.nodes import Constant, Node
+from vicinal._ir.regions import Box, place, region_of, sides
+from vicinal._ir.tracing import apply, extent, static
+from vicinal._kernels.job import OUTSIDE, Fusion, Job, Launch, Operand, Planes, Positions
+from vicinal._kernels.numbers import storage
+from vicinal._kernels.stencil import SHORTEST_ROW, KernelStencil
+from vicinal._kernels.tuning import Tuning
+from vicinal._planner import signals, tiles
+from vicinal._planner.fuse import Pass
+from vicinal._planner.views import Order, View, dense_strides, inside
+
+_LONG_ROW = 4096
+
+
+@dataclass(frozen=True)
+class Frame:
+    """The part that each axis plays. Those not named here are a batch."""
+
+    through: int | None  # the filter axis that counts planes
+    down: int | None  # the one that counts rows
+    across: int | None  # the one along them
+    run: Order  # the axes that make up a row
+
+    @classmethod
+    def choose(cls, stencil: KernelStencil, box: Box, views: Sequence[View], order: Order) -> Frame:
+        *down, axis = stencil.window.axes
+        inner = inside(order, axis)
+        channels = math.prod(extent(box[a]) for a in inner)
+
+        def is_dense(axes: Order) -> bool:
+            return all(view.is_dense(box, axes) for view in views)
+
+        if down or (channels <= stencil.most_channels and is_dense((axis, *inner))):
+            assert is_dense((axis, *inner))
+            through, rows = [None, None, *down][-2:]
+            return cls(through, rows, axis, (axis, *inner))
+        run: Order = ()
+        for outer in reversed(inner):
+            length = math.prod(extent(box[a]) for a in run)
+            repeats_weights = length >= SHORTEST_ROW and outer == stencil.weighted_axis
+            if length >= _LONG_ROW or repeats_weights or not is_dense((outer, *run)):
+                break
+            run = (outer, *run)
+        return cls(None, axis, None, run)
+
+    def parts(self, stencil: KernelStencil, box: Box, tuning: Tuning) -> list[tuple[Box, int]]:
+        if self.down is not None or stencil.serial_axes:
+            return [(box, 1)]
+        others = math.prod(extent(span) for axis, span in enumerate(box) if axis not in self.run)
+        return signals.cut(box, stencil, others, tuning)
+
+    def weighted(self, stencil: KernelStencil, box: Box, plane: int) -> tuple[int, ...]:
+        """Whose weights the elements of a row take, in the given plane of the channels."""
+        if (axis := stencil.weighted_axis) is None:
+            return (0,)
+        if axis not in self.run:
+            return (int(box[axis].start + plane),)
+        repeats = math.prod(extent(box[a]) for a in inside(self.run, axis))
+        return tuple(channel for channel in box[axis] for _ in range(repeats))
+
+    def window_of(self, stencil: KernelStencil) -> tuple[int, ...]:
+        """Its layers, rows and columns."""
+        window = dict[int | None, int](zip(stencil.window.axes, stencil.window.shape, strict=True))
+        return tuple(window.get(axis, 1) for axis in (self.through, self.down, self.across))
+
+
+class _Batch(NamedTuple):
+    """Batch axes that step through memory as one."""
+
+    length: int
+    strides: tuple[int, ...]  # in each view, and last in the channels of the weights
+
+
+def dense_axes(stencil: KernelStencil, box: Box, order: Order) -> Order:
+    """The axes that have to make one run of elements in every image of a pass."""
+    *down, axis = stencil.window.axes
+    run = (axis, *inside(order, axis))
+    while not down and math.prod(extent(box[a]) for a in run[1:]) >= SHORTEST_ROW:
+        run = run[1:]
+    return run
+
+
+def launches(
+    step: Pass, box: Box, views: Mapping[Node, View], order: Order, limits: Limits, tuning: Tuning
+) -> Iterator[Launch]:
+    """Those that do a box of a pass."""
+    stencil, in_memory = step.stencil, [views[node] for node in (*step.reads, step.output)]
+    frame = Frame.choose(stencil, stencil.computes(box), in_memory, order)
+    outer = tuple(axis for axis in order if axis not in frame.run[1:])
+    for piece in tiles.launches(box, stencil, outer, (frame.through, frame.down), limits, tuning):
+        for part, rows in frame.parts(stencil, piece, tuning):
+            for job in _jobs(step, part, frame, views, order, tuning):
+                yield from stencil.launches(signals.in_rows(job, rows), limits, step.stencils[1:])
+
+
+def _jobs(
+    step: Pass, box: Box, frame: Frame, views: Mapping[Node, View], order: Order, tuning: Tuning
+) -> Iterator[Job]:
+    stencil, source = step.stencil, views[step.source]
+    computed = stencil.computes(box)
+    operands = {node: _operand(node, box, frame, views, order) for node in step.operands}
+    stores = [views[step.output], *(view for _, view in operands.values() if view)]
+    width = math.prod(extent(computed[axis]) for axis in frame.run)
+    channels = 1 if frame.across is None else int(math.prod(extent(box[a]) for a in frame.run[1:]))
+    row, column = (
+        None if axis is None else box[axis].start - computed[axis].start
+        for axis in (frame.down, frame.across)
+    )
+
+    unfiltered = [axis for axis in order if axis not in stencil.window.axes]
+    corners = [source.corner(box, unfiltered), *(view.corner(box) for view in stores), 0]
+    positions = {}
+    for axis in stencil.window.axes:
+        scale = channels if axis == frame.across else 1
+        base, positions[axis] = _positions(stencil, axis, computed[axis], source, scale)
+        corners[0] += base * (channels if axis == frame.across else source.strides[axis])
+
+    def batch(axis: int) -> _Batch:
+        strides = (view.strides[axis] for view in (source, *stores))
+        return _Batch(extent(computed[axis]), (*strides, int(axis == stencil.weighted_axis)))
+
+    batches = _merged([batch(a) for a in unfiltered if a not in frame.run and extent(box[a]) > 1])
+    single = _Batch(1, (0,) * len(corners))
+    shared = [b for b in batches if not b.strides[-1]] + [single, single]
+    rows = shared.pop(0) if frame.down is None else batch(frame.down)
+    planes = max(shared, key=lambda b: b.length) if frame.through is None else batch(frame.through)
+    looped = [b for b in batches if b is not rows and b is not planes]
+    # Filter axes have been cut to the grid already, where that is allowed.
+    steps = [
+        tiles.GRID_LIMIT if axis is None else extent(computed[axis])
+        for axis in (frame.down, frame.through)
+    ]
+    ranges = [
+        range(1) if b.length <= n else range(0, b.length, n)
+        for b, n in zip((rows, planes), steps, strict=True)
+    ]
+
+    types = storage(step.source.dtype), storage(step.output.dtype)
+    kinds = tuple(kind for kind, _ in operands.values())
+    fusion = Fusion(types[0], step.prologue, step.epilogue, types[1], kinds, step.is_long)
+    for starts in itertools.product(*ranges, *(range(b.length) for b in looped)):
+        moves = list(zip(starts, (rows, planes, *looped), strict=True))
+        offsets = [c + sum(n * b.strides[i] for n, b in moves) for i, c in enumerate(corners)]
+        stacks = {
+            view: Planes(view.slot, offsets[i], rows.strides[i], planes.strides[i])
+            for i, view in enumerate(stores, 1)
+        }
+        height = min(rows.length - starts[0], steps[0])
+        count = min(planes.length - starts[1], steps[1])
+        yield Job(
+            fusion=fusion,
+            planes=count,
+            height=height,
+            width=width,
+            channels=channels,
+            source=Planes(source.slot, offsets[0], rows.strides[0], planes.strides[0]),
+            layers=Positions.plain(count) if frame.through is None else positions[frame.through],
+            rows=Positions.plain(height) if frame.down is None else positions[frame.down],
+            columns=Positions.plain(width) if frame.across is None else positions[frame.across],
+            fill=stencil.fill,
+            operands=tuple(_argument(n, operands[n][1], stacks) for n in step.operands),
+            target=stacks[stores[0]],
+            window=frame.window_of(stencil),
+            tuning=tuning,
+            skipped=(row, column),
+            weighted=frame.weighted(stencil, box, offsets[-1]),
+        )
+
+
+def _argument(
+    node: Node, view: View | None, stacks: Mapping[View, Planes]
+) -> Planes | NDArray[Any]:
+    if view is not None:
+        return stacks[view]
+    assert isinstance(node, Constant)
+    return node.values
+
+
+def _merged(batches: list[_Batch]) -> list[_Batch]:
+    """Innermost first."""
+    merged: list[_Batch] = []
+    for batch in reversed(batches):
+        if merged and batch.strides == tuple(s * merged[-1].length for s in merged[-1].strides):
+            merged[-1] = _Batch(merged[-1].length * batch.length, merged[-1].strides)
+        else:
+            merged.append(batch)
+    return merged
+
+
+def _positions(
+    stencil: KernelStencil, axis: int, outputs: range, source: View, scale: int
+) -> tuple[int, Positions]:
+    """The index at which the first position would be stored, and where the positions lie."""
+    window, length = stencil.window, stencil.inputs[0].shape[axis]
+    before, core, after = window.reads(axis, outputs, length)
+    lead, spans = int(extent(before)), source.region[axis]
+    base = (place(spans, core.start) if core else 0) - lead
+    margins, anchors = [np.empty(0, np.int64)], [0, 0]
+    for side, margin in enumerate((before, after)):
+        if window.border == "constant":
+            margins.append(np.full(int(extent(margin)) * scale, OUTSIDE, np.int64))
+        elif margin:
+            first, steps = window.stand_ins(margin, length)
+            margins.append((steps[:, None] * scale + np.arange(scale)).ravel())
+            anchors[side] = (place(spans, first) - base) * scale
+    start, stop = lead * scale, (lead + extent(core)) * scale
+    return base, Positions(start, stop, np.concatenate(margins), (anchors[0], anchors[1]))
+
+
+def _operand(
+    node: Node, box: Box, frame: Frame, views: Mapping[Node, View], order: Order
+) -> tuple[Operand, View | None]:
+    """A constant is spelt out along the rows, if it varies there, and nowhere else."""
+    type = storage(node.dtype)
+    if not isinstance(node, Constant):
+        return Operand(type, "by pixel"), views[node]
+    if node.values.size == 1:
+        return Operand(type, "never"), None
+    varying = {axis for axis, length in enumerate(node.values.shape) if length > 1}
+    by_pixel = bool(varying & set(frame.run))
+    varying |= set(frame.run if by_pixel else ())
+    shape = [int(length) if a in varying else 1 for a, length in enumerate(sides(box))]
+    starts = [span.start if node.values.shape[a] > 1 else 0 for a, span in enumerate(box)]
+    strides = [s * (a in varying) for a, s in enumerate(dense_strides(shape, order))]
+    table = apply(_spelt_out, node.values, static(starts), shape, order)
+    view = View(table, region_of(box), tuple(strides))
+    return Operand(type, "by pixel" if by_pixel else "by row"), view
+
+
+def _spelt_out(
+    values: NDArray[Any], starts: Sequence[int], shape: Sequence[int], order: Order
+) -> NDArray[Any]:
+    part = tuple(slice(start, start + n) for start, n in zip(starts, shape, strict=True))
+    return np.broadcast_to(values[part], shape).transpose(order)

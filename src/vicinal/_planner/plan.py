@@ -1,0 +1,110 @@
+"""A plan: the launches and copies of each tile, and the memory that they share. It is only data."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from vicinal._compiler.build import Description
+from vicinal._devices import Device
+from vicinal._devices.gpu import TRANSFER_QUEUES
+from vicinal._ir.regions import Region
+from vicinal._ir.tracing import Param, example
+from vicinal._kernels.job import Launch, Slot, Workspace
+from vicinal._planner.views import Layout, Order
+
+_COMMAND_BYTES = 1024  # roughly, once it is loaded
+
+
+@dataclass(frozen=True, eq=False)
+class Numbered(Slot):
+    """A memory of a run: first the results, then the inputs, and then the workspaces."""
+
+    index: int
+
+
+class Copy(NamedTuple):
+    """Between a region of the caller's NumPy array and dense memory."""
+
+    is_upload: bool
+    array: int
+    region: Region
+    order: Order
+    memory: int
+
+
+Command: TypeAlias = Launch | Copy
+
+
+class Stage(NamedTuple):
+    """A pass or a slice, for `explain`: what it does, and each kernel with its method."""
+
+    work: str  # "" for a slice
+    kernels: dict[Description, str]
+
+
+@dataclass
+class Plan:
+    device: Device
+    results: tuple[Layout, ...]  # where the caller gives no `out`
+    arrays: int  # results and inputs
+    tiles: list[list[Command]] = field(default_factory=list)  # they can run in any order
+    tile_shape: tuple[int, ...] = ()  # of the first
+    stages: list[Stage] = field(default_factory=list)
+    workspaces: list[int] = field(default_factory=list)  # sizes
+    scratch: int = 0
+    nbytes: int = 0  # roughly, of its commands and tables
+    _tables: set[object] = field(default_factory=set)
+    _in_use: dict[Slot, int] = field(default_factory=dict)
+    _free: list[int] = field(default_factory=list)
+
+    @property
+    def memory(self) -> int:
+        """The most bytes of the device that a run takes, besides the caller's arrays."""
+        travels = self.results[0].is_numpy and not self.device.is_host
+        queues = min(len(self.tiles), TRANSFER_QUEUES) if travels else 1
+        return queues * sum(self.workspaces) + self.scratch + self.nbytes
+
+    def launch(self, launch: Launch) -> None:
+        arguments = {name: self._argument(value) for name, value in launch.arguments.items()}
+        self._add(launch._replace(arguments=arguments))
+        if launch.scratch:
+            threads = min(math.prod(launch.grid), self.device.limits.cores)
+            self.scratch = max(self.scratch, threads * launch.scratch)
+        self.release(launch.spent)
+
+    def copy(
+        self, array: Any, region: Region, order: Order, dense: Any, *, is_upload: bool
+    ) -> None:
+        self._add(Copy(is_upload, array.index, region, order, self._argument(dense).index))
+
+    def release(self, slot: object) -> None:
+        """A workspace whose turn is over lends its memory to later ones."""
+        if isinstance(slot, Workspace) and slot in self._in_use:
+            self._free.append(self._in_use.pop(slot))
+
+    def _add(self, command: Command) -> None:
+        self.tiles[-1].append(command)
+        self.nbytes += _COMMAND_BYTES
+
+    def _argument(self, value: Any) -> Any:
+        if isinstance(value, np.ndarray | Param) and (key := table_key(value)) not in self._tables:
+            self._tables.add(key)
+            self.nbytes += example(value).nbytes
+        if not isinstance(value, Workspace):
+            return value
+        if value not in self._in_use:
+            if not self._free:
+                self._free.append(len(self.workspaces))
+                self.workspaces.append(0)
+            self._in_use[value] = index = self._free.pop()
+            self.workspaces[index] = max(self.workspaces[index], value.size)
+        return Numbered(value.name, self.arrays + self._in_use[value])
+
+
+def table_key(table: Any) -> object:
+    """Equal for tables that can share their memory."""
+    return table.name if isinstance(table, Param) else table.tobytes()

@@ -1,0 +1,320 @@
+"""From a graph and the layouts of the caller's arrays to a plan."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from vicinal._devices import Device, Limits
+from vicinal._ir.graph import Graph, widen
+from vicinal._ir.nodes import Node, Slice, Source, Stencil
+from vicinal._ir.regions import (
+    Box,
+    Region,
+    boxes,
+    place,
+    region_of,
+    shape_of,
+    sides,
+    union,
+    volume,
+    whole,
+)
+from vicinal._ir.tracing import extent, interval
+from vicinal._kernels import gather
+from vicinal._kernels.job import Launch, Workspace
+from vicinal._kernels.pointwise.functions import Convert
+from vicinal._kernels.stencil import KernelStencil
+from vicinal._kernels.tuning import Tuning
+from vicinal._planner import jobs
+from vicinal._planner.fuse import Pass, Unfused, fuse
+from vicinal._planner.plan import Numbered, Plan, Stage
+from vicinal._planner.tiles import tile_bytes, tiles
+from vicinal._planner.views import Layout, Orders, View, dense_layout, dense_strides, memory_order
+
+
+class Placement(NamedTuple):
+    """Where a graph's images lie, and which part of it is wanted."""
+
+    inputs: Sequence[Layout]  # for each source
+    outs: Sequence[Layout] | None = None  # None: the results are to be new arrays
+    box: Box | None = None  # of the outputs, which then have one shape; None is all
+    regions: Sequence[Region | None] | None = None  # that the inputs hold; None is all
+
+
+def plan(
+    graph: Graph, placement: Placement, device: Device, limits: Limits, tuning: Tuning
+) -> Plan:
+    """`limits` are the device's, or tighter ones."""
+    graph, box = _uncropped(graph) if placement.box is None else (graph, placement.box)
+    wanted = [box or whole(node.shape) for node in graph.outputs]
+    orders = _orders(graph, placement.inputs)
+    is_numpy = all(layout.is_numpy for layout in placement.inputs)
+    results = tuple(
+        dense_layout(sides(part), node.dtype, orders.of(node.shape), is_numpy=is_numpy)
+        for node, part in zip(graph.outputs, wanted, strict=True)
+    )
+    made = Plan(device, results, len(results) + len(graph.sources))
+    layouts = [*(placement.outs or results), *placement.inputs]
+    held = zip(placement.inputs, placement.regions or [None] * len(graph.sources), strict=True)
+    regions = [*map(region_of, wanted), *(r or region_of(whole(i.shape)) for i, r in held)]
+
+    context = _Context(orders, limits, tuning)
+    graph = _with_own_outputs(graph.rewritten(context.legalized))
+    arrays = {
+        node: _Array(layout, View.of(Numbered("array", index), layout, regions[index]))
+        for index, (node, layout) in enumerate(
+            zip((*graph.outputs, *graph.sources), layouts, strict=True)
+        )
+    }
+    parts = {
+        node: part for node, part in zip(graph.outputs, wanted, strict=True) if all(sides(part))
+    }
+    if parts:
+        graph = replace(graph, outputs=tuple(parts))
+        made.nbytes = sum(node.nbytes for node in graph.nodes if isinstance(node, KernelStencil))
+        _Planner(made, fuse(graph, orders, limits), arrays, context).record(graph, parts)
+    return made
+
+
+def _uncropped(graph: Graph) -> tuple[Graph, Box | None]:
+    """A last step that only crops, as `roi` does, is a box of the step before."""
+    (output, *others), picks = graph.outputs, graph.outputs[0].picks
+    is_crop = isinstance(output, Slice) and len(picks) == len(output.shape)
+    if (
+        others
+        or not is_crop
+        or any((p.axis, p.step, p.hold) != (i, 1, 1) for i, p in enumerate(picks))
+    ):
+        return graph, None
+    box = tuple(interval(p.start, p.start + n) for p, n in zip(picks, output.shape, strict=True))
+    return replace(graph, outputs=output.inputs), box
+
+
+def _with_own_outputs(graph: Graph) -> Graph:
+    """An output that would only be a view of other memory is copied."""
+    outputs = list[Node]()
+    for node in graph.outputs:
+        is_view = isinstance(node, Source | Slice) or node in outputs
+        outputs.append(node.map(Convert(node.dtype, node.dtype)) if is_view else node)
+    return replace(graph, outputs=tuple(outputs))
+
+
+def _orders(graph: Graph, inputs: Sequence[Layout]) -> Orders:
+    """Follow the first input that is like the first result."""
+    count = len(graph.shape)
+    stencils = (n for n in graph.nodes if isinstance(n, Stencil) and len(n.shape) == count)
+    filter_axes = {axis for stencil in stencils for axis in stencil.window.axes}
+    read = (
+        layout for node, layout in zip(graph.sources, inputs, strict=True) if node in graph.nodes
+    )
+    alike = (layout for layout in read if len(layout.shape) == count)
+    return Orders(next((memory_order(layout, filter_axes) for layout in alike), (*range(count),)))
+
+
+@dataclass(frozen=True)
+class _Context:
+    orders: Orders
+    limits: Limits
+    tuning: Tuning
+
+    def channels(self, node: Stencil) -> int:
+        return int(self.orders.channels(node))
+
+    def legalized(self, node: Node) -> Node:
+        return node.legalized(self) if isinstance(node, KernelStencil) else node
+
+
+class _Array(NamedTuple):
+    """One of the caller's."""
+
+    layout: Layout
+    view: View
+
+
+class _Planner:
+    """Kernels work on the caller's arrays where they can, and else on dense copies of tiles."""
+
+    def __init__(
+        self,
+        made: Plan,
+        steps: Sequence[Pass | Unfused],
+        arrays: Mapping[Node, _Array],
+        context: _Context,
+    ) -> None:
+        self._plan, self._steps, self._arrays = made, steps, arrays
+        self._orders, self._limits, self._tuning = context.orders, context.limits, context.tuning
+        self._stages = {step: _stage(step) for step in steps}
+        made.stages = list(self._stages.values())
+        self._stage = made.stages[0]
+
+    def record(self, graph: Graph, wanted: Mapping[Node, Box]) -> None:
+        needed = self._regions(wanted)
+        usable = {
+            node: array.view
+            for node, array in self._arrays.items()
+            if node not in needed or self._is_usable(node, needed)
+        }
+        size = max((node.dtype.itemsize for node in needed if node not in usable), default=0)
+        for parts in self._tiles(graph, wanted, size):
+            self._plan.tiles.append([])
+            self._plan.tile_shape = self._plan.tile_shape or sides(parts[graph.outputs[0]])
+            regions = needed if parts is wanted else self._regions(parts)
+            views = self._views(regions, usable)
+            for node in graph.sources:
+                if node not in usable and all(node.shape):  # an empty one has a padded integral
+                    self._fetch(self._arrays[node], views[node])
+            self._run(regions, views, kept={id(views[node].slot) for node in parts})
+            for node, box in parts.items():
+                if node not in usable:
+                    self._deliver(views[node], self._arrays[node], box)
+
+    def _tiles(
+        self, graph: Graph, wanted: Mapping[Node, Box], size: int
+    ) -> list[Mapping[Node, Box]]:
+        """`size` is that of the widest pixels which have to be held on the way, if any do."""
+        box, *others = wanted.values()
+        if not size or any(other != box for other in others):
+            return [wanted]
+        travels = any(array.layout.is_numpy for array in self._arrays.values())
+        budget = tile_bytes(self._plan.device, self._tuning, size * volume(box), travels=travels)
+        pieces = tiles(box, graph, self._orders, self._tuning, budget // size)
+        return [wanted] if len(pieces) == 1 else [dict.fromkeys(wanted, piece) for piece in pieces]
+
+    def _is_usable(self, node: Node, regions: Mapping[Node, Region]) -> bool:
+        layout, view = self._arrays[node]
+        if not layout.is_addressable(self._plan.device) or not all(layout.shape):
+            return False
+        if node.inputs and regions[node] != view.region:  # a later step reads more of a result
+            return False
+        return all(
+            self._suits(view, step, box)
+            for step in self._steps
+            if isinstance(step, Pass) and node in (*step.reads, step.output)
+            for box in boxes(regions.get(step.output, ((),)))
+        )
+
+    def _suits(self, view: View, step: Pass, box: Box) -> bool:
+        order = self._orders.of(step.output.shape)
+        return view.is_dense(box, jobs.dense_axes(step.stencil, box, order))
+
+    def _regions(self, wanted: Mapping[Node, Box]) -> dict[Node, Region]:
+        """The part of each image that some boxes of the results need."""
+        regions = {node: region_of(box) for node, box in wanted.items()}
+        for step in reversed(self._steps):
+            if step.output in regions and all(step.output.shape):
+                widen(regions, zip(step.reads, step.needs(regions[step.output]), strict=True))
+        return regions
+
+    def _views(self, regions: Mapping[Node, Region], usable: dict[Node, View]) -> dict[Node, View]:
+        """A slice that is all of a piece is only another view of its input's memory."""
+        views = usable | {n: self._dense(n, r) for n, r in regions.items() if n not in usable}
+        for node in (step.output for step in self._steps):
+            if isinstance(node, Slice) and node.inputs[0] in regions and node in regions:
+                pieces = [piece for box in boxes(regions[node]) for piece in node.pieces(box)]
+                if len(pieces) == 1 and all(node.shape):
+                    views[node] = views[node.inputs[0]].picked(node.picks, pieces[0])
+        return views
+
+    def _dense(self, node: Node, region: Region) -> View:
+        shape = shape_of(region)
+        slot = Workspace("tile", math.prod(shape) * node.dtype.itemsize)
+        return View(slot, region, dense_strides(shape, self._orders.of(shape)))
+
+    def _run(
+        self, regions: Mapping[Node, Region], views: Mapping[Node, View], kept: set[int]
+    ) -> None:
+        steps = [s for s in self._steps if s.output in regions and all(s.output.shape)]
+        last_reader = {id(views[node].slot): step for step in steps for node in step.reads}
+        for step in steps:
+            self._stage = self._stages[step]
+            for box in boxes(regions[step.output]):
+                if isinstance(step, Pass):
+                    for piece in step.stencil.pieces(box):
+                        self._run_pass(step, piece, views)
+                else:
+                    self._run_unfused(step, box, views)
+            for slot in (views[node].slot for node in step.reads):
+                if last_reader[id(slot)] is step and id(slot) not in kept:
+                    self._plan.release(slot)
+
+    def _run_unfused(self, step: Unfused, box: Box, views: Mapping[Node, View]) -> None:
+        node, source, target = step.output, views[step.reads[0]], views[step.output]
+        if not isinstance(node, Slice):
+            (table,) = boxes(*node.needs(region_of(box)))
+            arrays = (
+                gather.Strided(v.slot, v.corner(b), v.strides)
+                for v, b in ((source, table), (target, box))
+            )
+            self._launch(node.launch(next(arrays), next(arrays), box, self._limits))
+        elif source.slot is not target.slot:
+            for piece in node.pieces(box):
+                self._copy(source.picked(node.picks, piece), target, piece, node)
+
+    def _run_pass(self, step: Pass, box: Box, views: Mapping[Node, View]) -> None:
+        """An image whose rows have gaps, as a slice's may, goes through a dense copy."""
+        own, staged = region_of(box), dict[Node, View]()
+        for node in (*step.reads, step.output):
+            if node not in staged and not self._suits(views[node], step, box):
+                needs = zip(step.reads, step.needs(own), strict=True)
+                parts = [region for image, region in needs if image is node] or [own]
+                staged[node] = dense = self._dense(node, union(parts[0], parts[-1]))
+                for part in boxes(dense.region) if node is not step.output else ():
+                    self._copy(views[node], dense, part, node)
+        order, suited = self._orders.of(step.output.shape), {**views, **staged} if staged else views
+        for launch in jobs.launches(step, box, suited, order, self._limits, self._tuning):
+            self._launch(launch)
+        if step.output in staged:
+            self._copy(staged[step.output], views[step.output], box, step.output)
+        for view in staged.values():
+            self._plan.release(view.slot)
+
+    def _launch(self, launch: Launch) -> None:
+        self._stage.kernels[launch.kernel] = launch.method
+        self._plan.launch(launch)
+
+    def _fetch(self, array: _Array, dense: View) -> None:
+        self._stage = self._plan.stages[0]
+        if array.layout.is_numpy:
+            self._transfer(array, dense, is_upload=True)
+        else:
+            for box in boxes(dense.region):
+                self._copy(array.view, dense, box, array.layout)
+
+    def _deliver(self, dense: View, array: _Array, box: Box) -> None:
+        if not array.layout.is_numpy:
+            self._copy(dense, array.view, box, array.layout)
+        elif dense.region == region_of(box):
+            self._transfer(array, dense, is_upload=False)
+        else:  # a later step has read more of it
+            like = Node(array.layout.shape, array.layout.dtype, ())
+            self._copy(dense, cropped := self._dense(like, region_of(box)), box, like)
+            self._deliver(cropped, array, box)
+        self._plan.release(dense.slot)
+
+    def _transfer(self, array: _Array, dense: View, *, is_upload: bool) -> None:
+        stored = tuple(
+            tuple(interval(place(held, span.start), place(held, span.stop)) for span in spans)
+            for spans, held in zip(dense.region, array.view.region, strict=True)
+        )
+        order = self._orders.of(array.layout.shape)
+        self._plan.copy(array.view.slot, stored, order, dense.slot, is_upload=is_upload)
+
+    def _copy(self, source: View, target: View, box: Box, like: Node | Layout) -> None:
+        order = self._orders.of(like.shape)
+        order = tuple(axis for axis in order if extent(box[axis]) > 1) or order[:1]
+        first, second = (
+            gather.Strided(view.slot, view.corner(box), [view.strides[a] for a in order])
+            for view in (source, target)
+        )
+        shape, size = [extent(box[axis]) for axis in order], like.dtype.itemsize
+        self._launch(gather.copy(first, second, shape, size, self._limits))
+
+
+def _stage(step: Pass | Unfused) -> Stage:
+    if isinstance(step, Pass):
+        return Stage(step.title, {})
+    node = step.output
+    return Stage("" if isinstance(node, Slice) else f"{node.title} -> {node.dtype}", {})

@@ -1,0 +1,94 @@
+"""Cuts a box into tiles that bound memory, and into launches that bound time."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+
+from vicinal._devices import Device, Limits
+from vicinal._devices.gpu import piece_bytes
+from vicinal._ir.graph import Graph
+from vicinal._ir.nodes import Stencil
+from vicinal._ir.regions import Box, boxes, sides, volume
+from vicinal._ir.tracing import extent, interval, static
+from vicinal._kernels.job import even_share, round_up
+from vicinal._kernels.stencil import KernelStencil
+from vicinal._kernels.tuning import Tuning
+from vicinal._planner.views import Order, Orders, inside
+
+GRID_LIMIT = 65520  # of a GPU's rows and planes; a multiple of _ALIGNMENT
+
+_ALIGNMENT = 16
+_LARGEST_LAUNCH = 1 << 30  # GPU kernels index a plane in 32 bits
+
+
+def tile_bytes(device: Device, tuning: Tuning, total: int, *, travels: bool) -> int:
+    """For an image of `total` bytes, which `travels` if it starts and ends on the host."""
+    if device.is_host:
+        return tuning.tile_bytes * device.limits.cores
+    most = min(tuning.gpu_tile_bytes, device.limits.largest_buffer // 4)
+    return min(most, piece_bytes(total) * 7 // 8) if travels else most  # leaves room for a halo
+
+
+def tiles(box: Box, graph: Graph, orders: Orders, tuning: Tuning, pixels: int) -> list[Box]:
+    """Tiles of about `pixels`, or more where the halos of the graph would outweigh them."""
+    alignments = graph.alignments()
+    density = max(alignment.density for alignment in alignments.values())
+    if volume(box) <= (pixels := pixels if density == 1 else int(pixels / density)):
+        return [box]
+    least, lengths = dict.fromkeys(orders.result, 1), static(sides(box))
+    for node, (axes, _) in alignments.items():
+        for own, overlap in node.overlaps().items():
+            if (axis := axes[own]) is not None:
+                halos = tuning.halos_per_tile * (overlap or 0)
+                least[axis] = max(least[axis], tuning.least_side) + halos
+                least[axis] += lengths[axis] * (overlap is None)
+        if isinstance(node, Stencil) and len(node.window.axes) > 1:  # its rows are whole pixels
+            inner = (axes[own] for own in inside(orders.of(node.shape), node.window.axes[-1]))
+            least |= {axis: lengths[axis] for axis in inner if axis is not None}
+    return list(_pieces(box, _shortened(lengths, pixels, least.items())))
+
+
+def launches(
+    box: Box,
+    stencil: KernelStencil,
+    axes: Order,
+    gridded: Iterable[int | None],
+    limits: Limits,
+    tuning: Tuning,
+) -> Iterable[Box]:
+    """Only `axes` may be cut. Pieces stay large beside the halo, unless that takes too long."""
+    most = min(tuning.work_per_core * limits.cores // stencil.cost, _LARGEST_LAUNCH)
+    limited = [axis for axis in gridded if axis is not None and axis not in stencil.serial_axes]
+    if volume(box) <= most and all(extent(box[axis]) <= GRID_LIMIT for axis in limited):
+        return [box]
+    window = dict(zip(stencil.window.axes, stencil.window.shape, strict=True))
+    least = [
+        (axis, tuning.least_side + factor * window[axis] if axis in window else 1)
+        for factor in (4, 0)
+        for axis in axes
+        if axis not in stencil.serial_axes
+    ]
+    lengths = _shortened(static(sides(box)), most, least)
+    for axis in limited:
+        lengths[axis] = min(lengths[axis], GRID_LIMIT)
+    return _pieces(box, lengths)
+
+
+def _shortened(whole: Sequence[int], most: int, least: Iterable[tuple[int, int]]) -> list[int]:
+    """Shorten axis after axis, but not below its least side, until a piece has `most` pixels."""
+    lengths = list(whole)
+    for axis, shortest in least:
+        others = math.prod(lengths) // lengths[axis]
+        lengths[axis] = min(lengths[axis], max(int(most) // others, shortest))
+    return lengths
+
+
+def _pieces(box: Box, lengths: Sequence[int]) -> Iterator[Box]:
+    def cut(span: range, side: int) -> tuple[range, ...]:
+        side = even_share(length := int(extent(span)), side)
+        side = round_up(side, _ALIGNMENT) if side > 4 * _ALIGNMENT else side
+        ends = [span.start + end for end in (*range(0, length, side), length)]
+        return tuple(map(interval, ends, ends[1:]))
+
+    return boxes(tuple(map(cut, box, lengths)))

@@ -1,0 +1,133 @@
+"""Dask arrays, under any chunking and on a real cluster."""
+
+import os
+import signal
+from pathlib import Path
+
+import chains
+import draws
+import numpy as np
+import pytest
+import zarr
+from cases import pixels
+from checks import assert_matches, assert_same_bits
+from harness import library, sweep
+
+import vicinal as vc
+
+
+@pytest.fixture
+def da():
+    return library("dask.array")
+
+
+@pytest.mark.parametrize("seed", sweep(700_000, 14, 56))
+def test_every_filter_under_any_chunking(seed, da):
+    case = draws.draw(seed)
+    print(case)
+    array = da.from_array(
+        case.image, chains.random_chunks(np.random.default_rng(seed), case.image.shape)
+    )
+    result = getattr(vc, case.name)(
+        array, *case.arguments, **case.keywords, roi=case.roi, device="cpu"
+    )
+    assert isinstance(result, da.Array)
+    assert_matches(result.compute(), case.expected())
+
+
+@pytest.mark.parametrize("seed", sweep(200_000, 10, 30))
+def test_a_random_chain(seed, da, rng):
+    image, chain, expected = chains.draw(seed)
+    result = chain(vc.lazy(da.from_array(image, chains.random_chunks(rng, image.shape)))).compute(
+        "cpu"
+    )
+    assert_same_bits(result.compute(), expected)
+
+
+def _chain(image):
+    return vc.white_tophat(vc.gaussian(image, 1), vc.disk(5)) > 9000
+
+
+def test_a_chain_is_one_task_for_each_chunk(da, device, rng):
+    image = pixels(rng, (90, 64), "u2")
+    array = da.from_array(image, (30, 32))
+    lazy = _chain(vc.lazy(array))
+    result = lazy.compute(device)
+    assert result.chunks == array.chunks
+    assert len(result.dask) - len(array.dask) == 6
+    assert "6 for Dask" in lazy.explain("cpu")
+    assert_same_bits(result.compute(), _chain(image))
+
+
+def test_two_filters_of_one_array_keep_their_own_tasks(da):
+    array = da.ones((9, 9), chunks=4)
+    assert ((vc.box_sum(array, 5) - vc.box_sum(array, 3)).compute() == 16).all()
+
+
+def test_an_integral_depends_on_few_chunks(da):
+    result = vc.integral(da.ones((200, 200), dtype="u1", chunks=10))
+    needed = result.dask.layers[result.name][result.name, 19, 19].dependencies
+    assert len(needed) == 3
+    assert result[-1, -1].compute() == 40_000
+
+
+def test_rect_sums(da, rng):
+    table = vc.integral(pixels(rng, (20, 30, 2), "f4"), pad=True, channel_axis=2, dtype="f2")
+    boxes = rng.integers(0, 10, (9, 2)), rng.integers(10, 20, (9, 2))
+    result = vc.rect_sums(da.from_array(table, 7), *boxes, channel_axis=2)
+    assert_same_bits(result.compute(), vc.rect_sums(table, *boxes, channel_axis=2))
+
+
+def test_files_and_arrays_join_a_chain_that_saves_to_any_format(da, rng, tmp_path):
+    image = pixels(rng, (50, 60), "u1")
+    vc.lazy(image).save(tmp_path / "in.tif")
+    lazy = (
+        vc.erode(vc.lazy(da.from_array(image, 17)) ^ vc.open(tmp_path / "in.tif")[::-1], 3) + image
+    )
+    for name in ("out.png", "out.zarr"):
+        lazy.save(tmp_path / name)
+        assert_same_bits(vc.open(tmp_path / name), vc.erode(image ^ image[::-1], 3) + image)
+
+
+def test_chunks_on_a_gpu_stay_there(da, cuda, rng):
+    cupy, image = library("cupy"), pixels(rng, (90, 64), "u2")
+    result = _chain(da.from_array(image, 30).map_blocks(cupy.asarray)).compute()
+    assert isinstance(result, cupy.ndarray)
+    assert_same_bits(result.get(), _chain(image))
+
+
+def test_refusals(da):
+    array = da.ones(9, chunks=4)
+    with pytest.raises(ValueError, match="compute_chunk_sizes"):
+        vc.erode(array[array > 0], 3)
+    with pytest.raises(TypeError, match="out cannot"):
+        vc.erode(array, 3, out=np.ones(9))
+    with pytest.raises(TypeError, match="masked"):
+        vc.erode(da.ma.masked_less(array, 2), 3)
+
+
+@pytest.mark.filterwarnings(
+    "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
+)
+def test_zarr_to_zarr_on_a_cluster_that_loses_a_worker(da, rng, tmp_path):
+    distributed, image = library("distributed"), pixels(rng, (400, 400), "u2")
+    zarr.create_array(tmp_path / "in.zarr", data=image, chunks=(50, 50))
+    death = str(tmp_path / "death")
+
+    def fatal(chunk, block_id):
+        if block_id == (4, 4) and not Path(death).exists():
+            Path(death).touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return chunk
+
+    source = da.from_zarr(tmp_path / "in.zarr").map_blocks(fatal, dtype="u2", meta=image[:0, :0])
+    local = dict.fromkeys(("dashboard_address", "worker_dashboard_address"), "127.0.0.1:0")
+    with (
+        distributed.LocalCluster(
+            n_workers=3, threads_per_worker=1, host="127.0.0.1", **local
+        ) as cluster,
+        distributed.Client(cluster),
+    ):
+        _chain(vc.lazy(source)).save(tmp_path / "out.zarr")
+    assert Path(death).exists()
+    assert_same_bits(zarr.open(tmp_path / "out.zarr")[:], _chain(image))

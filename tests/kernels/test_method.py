@@ -1,0 +1,57 @@
+"""Each method, asked for by its name, runs and gives the reference's result."""
+
+import numpy as np
+import pytest
+from cases import check_call, pixels
+
+import vicinal as vc
+
+_SMALL, _BINOMIAL = np.random.default_rng(0).normal(size=(3, 3)), np.full((3, 3), 1 / 16)
+
+
+@pytest.mark.parametrize(
+    ("method", "name", "dtype", "window"),
+    [
+        ("fixed point", "correlate", np.uint8, _BINOMIAL),
+        ("register blocks", "correlate", np.uint8, _BINOMIAL),
+        ("network", "median", np.uint8, (3, 3)),
+        ("bisection", "median", np.uint8, (3, 3)),
+        ("histogram", "median", np.uint8, (3, 3)),
+        ("packed bits", "erode", bool, (2, 2)),
+    ],
+)
+def test_on_the_cpu(tune, launches, rng, method, name, dtype, window):
+    tune(methods={method})
+    check_call("cpu", name, pixels(rng, (20, 48), dtype), window)
+    assert launches[0].method == method
+
+
+@pytest.mark.parametrize(
+    ("method", "name", "window"),
+    [
+        ("direct", "correlate", _SMALL),
+        ("unrolled", "correlate", _SMALL),
+        ("register blocks", "correlate", _SMALL),
+        ("rows in a tile", "gaussian", (1, 1)),
+        ("tables", "erode", (1, 17)),
+        ("lines", "erode", (1, 17)),
+        ("bisection", "median", (3, 3)),
+        ("histogram", "median", (3, 3)),
+    ],
+)
+def test_on_a_gpu(accelerator, tune, launches, rng, method, name, window):
+    tune(methods={method})
+    check_call(accelerator, name, pixels(rng, (20, 48), np.uint8), window)
+    assert launches[0].method == method
+
+
+def test_a_method_that_does_not_apply_is_passed_over(tune, launches, rng):
+    tune(methods={"histogram"})
+    check_call("cpu", "median", pixels(rng, (20, 48), np.float32), (3, 3))
+    assert launches[0].method == "network"
+
+
+def test_the_cheapest_is_taken(launches):
+    for side, dtype in ((5, np.uint8), (41, np.uint8), (41, np.float32)):
+        vc.median(vc.lazy(np.zeros((60, 60), dtype)), side).explain("cpu")
+    assert [launch.method for launch in launches] == ["network", "histogram", "bisection"]

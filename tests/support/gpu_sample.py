@@ -1,0 +1,115 @@
+"""Runs a call of each GPU schedule on the device named, for tools that watch memory accesses."""
+
+import sys
+
+import numpy as np
+from cases import Case, pixels
+from checks import assert_same_bits
+
+import vicinal as vc
+from vicinal._runtime.specialise import tuned
+
+_rng = np.random.default_rng(0)
+
+
+def _case(name, shape, dtype, window, mode="reflect", layout="plain", ndim=2, **keywords):
+    size = window.shape[:ndim] if isinstance(window, np.ndarray) else window
+    keywords |= {"axes": tuple(range(ndim)), "channel_axis": ndim if len(shape) > ndim else None}
+    if name == "integral":
+        arguments, keywords["pad"] = (), True
+    else:
+        arguments, keywords = (window,), keywords | {"mode": mode, "cval": 0}
+    if name not in ("integral", "gaussian"):
+        keywords["anchor"] = tuple(n // 2 for n in size)
+    image = pixels(_rng, shape, dtype)
+    return Case(name, image, arguments, keywords, layout=layout, out_layout=layout, on_device=True)
+
+
+SAMPLE = {
+    "small weights": _case("correlate", (9, 48), np.uint8, _rng.normal(size=(3, 3))),
+    "packs with a border": _case("dilate", (6, 16, 3), np.int8, (3, 3), "constant"),
+    "packs in layers": _case("box_mean", (4, 7, 24), np.uint16, (3, 2, 3), "wrap", ndim=3),
+    "small weights in a tile": _case("correlate", (70, 272), np.float32, _rng.normal(size=(3, 3))),
+    "weights by channel": _case("convolve", (19, 40, 3), np.float32, _rng.normal(size=(4, 3, 3))),
+    "weights in pieces": _case("correlate", (3, 5), np.float64, _rng.normal(size=(200, 2))),
+    "small box": _case("box_mean", (135, 272), np.float32, (7, 9), "ignore"),
+    "large box": _case("box_sum", (40, 70), np.uint8, (35, 70), "wrap"),
+    "large box of floats": _case("box_sum", (9, 40), np.float32, (35, 70), "wrap"),
+    "long row": _case("box_sum", (32, 620), np.float32, (1, 33)),
+    "long column": _case("box_sum", (600, 32), np.float32, (33, 1)),
+    "small rectangle": _case("erode", (40, 150), np.uint8, (3, 3), "ignore", "region"),
+    "disk": _case("dilate", (70, 90), np.float32, vc.disk(7), "constant"),
+    "large disk": _case("erode", (40, 70), np.uint8, vc.disk(11), "mirror"),
+    "ring": _case("erode", (20, 70), np.uint8, vc.disk(11) ^ np.pad(vc.disk(3), 8), "mirror"),
+    "integral": _case("integral", (37, 300, 2), np.uint8, None),
+    "separable": _case("gaussian", (70, 30, 3), np.uint8, (1.5, 4.5)),
+    "short separable": _case("gaussian", (9, 140), np.uint8, (1, 1.5)),
+    "weighted row": _case("gaussian", (9, 140), np.float32, (0, 9), "constant"),
+    "heights": _case("erode", (20, 40), np.uint16, vc.disk(4), "ignore", heights=np.eye(9)),
+    "small volume": _case("median", (3, 10, 132), np.uint8, (3, 3, 3), "constant", ndim=3),
+    "ball": _case("erode", (3, 9, 20), np.int16, vc.ball(2), "ignore", ndim=3),
+    "bisection": _case("median", (9, 20), np.int8, (8, 7)),
+    "histogram": _case("median", (100, 6), np.uint8, (17, 3)),
+    "histogram by bytes": _case("median", (5, 140), np.float16, (1, 51), "wrap"),
+    "packed mask": _case("dilate", (520, 280), bool, vc.disk(3), "ignore"),
+    "strided copy": _case("erode", (9, 11), np.int16, (2, 2), "mirror", "strided"),
+}
+
+
+METHODS = {"large disk": {"disks"}}  # which so small an image would not get
+
+
+class _Chain:
+    """Two sets of weights in one pass, and a slice that has to be copied."""
+
+    image = pixels(_rng, (20, 280), np.float32)
+
+    def __call__(self, image):
+        return np.hypot(vc.sobel(image, 0), vc.sobel(image, 1))[::-1, ::2] * np.arange(140.0) > 999
+
+    def check(self, device):
+        assert_same_bits(
+            self(vc.lazy(self.image)).compute(device), self(vc.lazy(self.image)).compute("cpu")
+        )
+
+
+class _InOrder:
+    """SciPy's sums: pairs along each axis, and then single terms in layers."""
+
+    image, weights = pixels(_rng, (4, 14, 40), np.uint8), _rng.normal(size=(2, 2, 3))
+
+    def __call__(self, library, image):
+        return library.correlate(library.gaussian_filter(image, (0, 0.5, 0.7)), self.weights)
+
+    def check(self, device):
+        import scipy.ndimage
+
+        from vicinal import ndimage
+
+        result = np.asarray(self(ndimage, vc.to_device(self.image, device)))
+        assert_same_bits(result, self(scipy.ndimage, self.image))
+
+
+class _Results:
+    """Two results of one program: arithmetic that is too long to unroll, and sums of boxes."""
+
+    image = pixels(_rng, (11, 45), np.int32)
+
+    def __call__(self, image):
+        table = vc.integral(image, pad=True)
+        return table // 7 % 1000, vc.rect_sums(table, [[0, 3], [5, 0]], [[11, 45], [6, 9]])
+
+    def check(self, device):
+        results = vc.jit(self)(vc.to_device(self.image, device))
+        for result, expected in zip(results, self(self.image), strict=True):
+            assert_same_bits(result, expected)
+
+
+CHECKS = SAMPLE | {"chain": _Chain(), "results": _Results(), "sums in order": _InOrder()}
+
+if __name__ == "__main__":
+    device, *titles = sys.argv[1:]
+    for title in titles or CHECKS:
+        with tuned(methods=METHODS.get(title, ())):
+            CHECKS[title].check(device)
+    print(*(each.description for each in vc.devices()), sep="\n")
