@@ -30,8 +30,10 @@ _MAGNITUDES = {"hypot": np.hypot, "root of squares": lambda a, b: np.sqrt(a * a 
 
 
 def fused():
-    """Each call builds its chain afresh. The eager calls do their arithmetic on the device too."""
-    heading(["Device", "Image", "Magnitude"], ["Call by call, ms", "Fused, ms", "Speed-up"])
+    """The lazy call builds its chain afresh. The eager calls do their arithmetic on the device."""
+    heading(
+        ["Device", "Image", "Magnitude"], ["Call by call, ms", "Lazy, ms", "jit, ms", "Speed-up"]
+    )
     for name in (device.name for device in vc.devices() if device.is_gpu or device.name == "cpu"):
         side = 4096 if name == "cpu" else 8192
         library = libraries.Vicinal(name)
@@ -42,8 +44,12 @@ def fused():
             def lazy(image=image, magnitude=magnitude):
                 return _edges(vc.lazy(image), magnitude).compute()
 
-            assert np.array_equal(np.asarray(lazy()), np.asarray(eager()))
-            times = [milliseconds(library, call) for call in (eager, lazy)]
+            compiled = functools.partial(
+                vc.jit(functools.partial(_edges, magnitude=magnitude)), image
+            )
+            for call in (lazy, compiled):
+                assert np.array_equal(np.asarray(call()), np.asarray(eager()))
+            times = [milliseconds(library, call) for call in (eager, lazy, compiled)]
             line(name, f"{side}²", title, *times, times[0] / times[1])
 
 

@@ -101,12 +101,12 @@ def _check_all(check, seeds, device):
         raise failures[0] if len(failures) == 1 else ExceptionGroup("seeds failed", failures)
 
 
-@_runs(0, 200, 728)
+@_runs(0, 140, 728)
 def test_calls_on_the_cpu(seeds):
     _check_all(check_call, seeds, "cpu")
 
 
-@_runs(200_000, 8, 2 * len(draws.FILTERS))
+@_runs(200_000, 5, 2 * len(draws.FILTERS))
 def test_calls_on_a_gpu(accelerator, seeds):
     _check_all(check_call, seeds, accelerator)
 

@@ -180,14 +180,14 @@ def test_compute_does_shared_work_once(launches, image):
     assert len(launches) == 2
 
 
-def test_compute_streams_results_of_several_shapes(device, rng, tmp_path):
+def test_compute_streams_results_of_several_shapes(each_device, rng, tmp_path):
     def function(x):
         soft, mask = _edges(x)
         return mask, vc.integral(mask, pad=True), soft, soft[::2]
 
     np.save(tmp_path / "in.npy", image := pixels(rng, (300, 200), np.float32))
     results = function(vc.open(tmp_path / "in.npy"))
-    _assert_all_same(vc.compute(*results, device=device, memory="300kB"), function(image))
+    _assert_all_same(vc.compute(*results, device=each_device, memory="300kB"), function(image))
 
 
 def test_compute_gives_dask_arrays_that_share_their_tasks(image):
@@ -197,3 +197,20 @@ def test_compute_gives_dask_arrays_that_share_their_tasks(image):
     ours = [{name for name in each.dask.layers if name.startswith("vicinal")} for each in results]
     assert ours[0] == ours[1]
     assert len(ours[0]) == 1
+
+
+def test_a_loop_over_frames_notices_every_change(device, image):
+    """Calls that are alike take a shortcut, and none of the others may."""
+    compiled = vc.jit(lambda a, b=1: vc.erode(a, 3) - b)
+    frames = vc.to_device(np.stack([image, -image, 0 * image, 0 * image]), device)
+    first, second, out = frames[0], frames[1], frames[2]
+    for _ in range(3):
+        for a, b in [(first, second), (second, first), (first[::-1], second), (first, second[0])]:
+            assert compiled(a, b, out=out) is out
+            assert_same_bits(out, vc.erode(np.asarray(a), 3) - np.asarray(b))
+        assert_same_bits(compiled(first, out=out), vc.erode(image, 3) - 1)
+        assert_same_bits(compiled(first, 2.0, out=out), vc.erode(image, 3) - 2)
+        assert_same_bits(compiled(first, b=second, out=out), vc.erode(image, 3) + image)
+    held, other = (vc.to_device(image, device) for _ in "ab")
+    compiled(held, out=other)
+    assert_same_bits(compiled(held, out=held), other)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from cases import TYPES, pixels
 from checks import assert_same_bits
+from harness import slow
 from reference import is_float, limits
 
 import vicinal as vc
@@ -60,7 +61,7 @@ def _check(name, dtype, device, rng):
         assert_same_bits(result, expected)
 
 
-@pytest.mark.parametrize("dtype", ["?", "u1", "i2", "i8", "f4", "f8"])
+@pytest.mark.parametrize("dtype", ["?", "u1", "f4", *slow("i2", "i8", "f8")])
 def test_every_ufunc(dtype, rng):
     for name in sorted(NAMES):
         _check(name, np.dtype(dtype), "cpu", rng)

@@ -64,8 +64,8 @@ def test_a_gaussian_keeps_every_flat_level(device):
     assert (vc.gaussian(np.full((9, 9), 180, np.uint8), 3, device=device) == 180).all()
 
 
-def test_a_separable_window_may_outgrow_local_memory(device, rng):
-    check_call(device, "gaussian", pixels(rng, (20, 30), np.float64), (56.25, 900))
+def test_a_separable_window_may_outgrow_local_memory(each_device, rng):
+    check_call(each_device, "gaussian", pixels(rng, (20, 30), np.float64), (56.25, 900))
 
 
 def test_a_constant_extends_a_separable_filter_once(device):

@@ -11,7 +11,7 @@ import pytest
 import scipy.ndimage
 import scipy_draws
 from checks import assert_same_bits
-from harness import library, python, scaled
+from harness import library, python, scaled, sweep
 from surroundings import FINEST
 
 import vicinal as vc
@@ -42,7 +42,7 @@ def _check(seed, log, put=lambda array: array):
     np.testing.assert_allclose(np.asarray(result), expected, 0, slack, strict=True)
 
 
-@pytest.mark.parametrize("seed", scaled(0, 5 * len(scipy_draws.NAMES)))
+@pytest.mark.parametrize("seed", sweep(0, 3 * len(scipy_draws.NAMES), 400))
 def test_a_random_call(seed, log):
     _check(seed, log)
 

@@ -19,10 +19,15 @@ def scaled(first, count):
     return range(first, first + round(count * float(os.environ.get("VICINAL_TEST_SCALE", 1))))
 
 
+def slow(*values):
+    """Parameters of a test, which only `make test-slow` takes."""
+    return [pytest.param(value, marks=pytest.mark.slow) for value in values]
+
+
 def sweep(first, quick, count):
     """`scaled`, as parameters of a test. Only the first few are not marked as slow."""
-    seeds = enumerate(scaled(first, count))
-    return [pytest.param(seed, marks=[pytest.mark.slow] * (i >= quick)) for i, seed in seeds]
+    seeds = scaled(first, count)
+    return [*seeds[:quick], *slow(*seeds[quick:])]
 
 
 def lacking(name, why):

@@ -48,6 +48,8 @@ def jit(function: Callable[..., Any] | None = None, /, *, device: DeviceLike | N
 
     @functools.wraps(function)
     def run(*arguments: Any, out: Any = None, **keywords: Any) -> Any:
+        if (shortcut := compiled.shortcut) and not keywords and shortcut(out, *arguments):
+            return out
         is_tuple = isinstance(out, _SEQUENCES)
         given = [*out] if is_tuple else [] if out is None else [out]
         outs, signature = len(given), [compiled, is_tuple]
@@ -103,6 +105,7 @@ class _Compiled:
     def __init__(self, function: Callable[..., Any], device: str | None) -> None:
         self._function, self._device = function, device
         self.name = getattr(function, "__name__", "the function")
+        self.shortcut: Callable[..., bool] | None = None  # for the latest call of buffers into one
         self.read: frozenset[int] = frozenset()  # the arrays that serve as weights or footprints
 
     def values_read(self, images: Sequence[Any]) -> list[Hashable]:
@@ -146,7 +149,17 @@ class _Compiled:
         if asked:
             site.move_to(asked)
         executable = evaluation.executable_for(traced.program, site, ANY_MEMORY)
-        return Binding(executable, site, is_tuple=traced.is_tuple)
+        binding, (by_place, by_name, _) = (
+            Binding(executable, site, is_tuple=traced.is_tuple),
+            arguments,
+        )
+        if (
+            site.outs
+            and not (traced.is_tuple or by_name or self.read)
+            and len(by_place) + 1 == len(site.given)
+        ):
+            self.shortcut = binding.shortcut(site.given)
+        return binding
 
     def _traced(
         self, arguments: Sequence[Any], keywords: dict[str, Any], signature: Any, site: Site

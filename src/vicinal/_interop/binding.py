@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 from vicinal._devices import Address, Memory, find
 from vicinal._interop import dlpack
@@ -77,6 +77,20 @@ class Binding(Entry):
         self.executable.start(queue, [memory, *memories], (result, *arrays))
         return result if self._adapter is NUMPY else self._adapter.finish(result, *arrays)
 
+    def shortcut(self, arrays: Sequence[Any]) -> Callable[..., bool] | None:
+        """A function of `out` and the images, which runs a call like this one or else is false.
+
+        It is for buffers that pointers reach. Having no key to build and no loops, it takes a third
+        of the time of `call`, which beside a small kernel on a GPU is most of the time there is.
+        """
+        are_pointers = all(isinstance(a, Buffer) and isinstance(a._memory, int) for a in arrays)
+        if not (are_pointers and self._outs and self._is_direct and not self._find_queue):
+            return None
+        forms = [array._form or array._describe() for array in arrays]
+        make = _shortcut_maker(len(arrays), tuple(pair[:2] for pair in self._pairs))
+        distances = (distance for pair in self._pairs for distance in pair[2:])
+        return make(self.executable.start, self._queue, *forms, *distances)
+
     def _run_opened(self, given: Sequence[Any], arrays: list[Any], queue: Any) -> Any:
         adapter, results, targets = self._adapter, [*given[: self._outs]], list[Any]()
         for layout in () if self._outs else self.executable.results:
@@ -92,6 +106,30 @@ class Binding(Entry):
         if not self._outs:
             results = [adapter.finish(result, *arrays) for result in results]
         return tuple(results) if self._is_tuple else results[0]
+
+
+@functools.lru_cache(maxsize=64)
+def _shortcut_maker(
+    count: int, pairs: Sequence[tuple[int, int]]
+) -> Callable[..., Callable[..., bool]]:
+    arrays, forms, memories = ([f"{stem}{i}" for i in range(count)] for stem in ("a", "form", "m"))
+    same = [f"{a}._form == {form}" for a, form in zip(arrays, forms, strict=True)]
+    distances = [f"near{i}_{j}, far{i}_{j}" for i, j in pairs]
+    apart = [f"not near{i}_{j} < m{i} - m{j} < far{i}_{j}" for i, j in pairs]
+    source = f"""
+def make(start, queue, {", ".join(forms + distances)}):
+    def shortcut({", ".join(f"{a}=None" for a in arrays)}, *more):
+        if not more and {" and ".join(f"isinstance({a}, Buffer)" for a in arrays)}:
+            if {" and ".join(same)}:
+                {"; ".join(f"m{i} = a{i}._memory" for i in range(count))}
+                if {" and ".join(apart)}:
+                    start(queue, [{", ".join(memories)}], ({", ".join(arrays)}))
+                    return True
+        return False
+    return shortcut
+"""
+    exec(source, scope := dict[str, Any](Buffer=Buffer))
+    return cast(Callable[..., Callable[..., bool]], scope["make"])
 
 
 def _pairs(site: Site) -> list[_Pair]:

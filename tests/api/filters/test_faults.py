@@ -52,11 +52,11 @@ def test_the_mean_keeps_every_flat_level(each_device, rounding):
         assert_array_equal(result, levels)
 
 
-def test_integers_do_not_pass_through_a_float(device):
+def test_integers_do_not_pass_through_a_float(each_device):
     image = np.full((3, 3), 2**62 + 12345)
-    assert_array_equal(vc.erode(image, 3, device=device), image)
-    assert_array_equal(vc.correlate(image, [[1]], device=device), image)
-    assert_array_equal(vc.box_mean(image, 3, device=device), image)
+    assert_array_equal(vc.erode(image, 3, device=each_device), image)
+    assert_array_equal(vc.correlate(image, [[1]], device=each_device), image)
+    assert_array_equal(vc.box_mean(image, 3, device=each_device), image)
 
 
 def test_an_integral_does_not_overflow(device):

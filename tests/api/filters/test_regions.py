@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from cases import BORDERS, Case, pixels
+from harness import slow
 
 import vicinal as vc
 
@@ -27,15 +28,15 @@ def test_rgba_convolution_with_a_weight_per_channel(each_device, rng, size):
 
 
 @pytest.mark.parametrize(("left", "up", "right", "down"), [(2, 1, 0, 3), (40, 0, 7, 90)])
-def test_lopsided_box_blur_with_truncating_division(device, rng, left, up, right, down):
+def test_lopsided_box_blur_with_truncating_division(each_device, rng, left, up, right, down):
     size, image = (up + down + 1, left + right + 1), _image(rng, np.int32, 1)
     _case("box_mean", image, size, anchor=(up, left), mode="constant", rounding="trunc").check(
-        device
+        each_device
     )
 
 
 @pytest.mark.parametrize("mode", BORDERS)
-@pytest.mark.parametrize("channels", [1, 4])
+@pytest.mark.parametrize("channels", [4, *slow(1)])
 @pytest.mark.parametrize("dtype", [np.uint8, np.float32])
 def test_box_filter_from_a_region_into_a_region(device, rng, dtype, channels, mode):
     case = _case("box_mean", _image(rng, dtype, channels)[:40], (7, 9), mode=mode, cval=7)
