@@ -60,7 +60,7 @@ def executable_for(program: Program, site: Site, budget: Budget) -> Executable:
 class _Chains:
     """Lazy chains, as a function for `call`."""
 
-    image_name = "image"
+    image_name, needs_arrays = "image", True
 
     def bind(self, arguments: tuple[Program, Budget], site: Site) -> Binding:
         program, budget = arguments

@@ -57,6 +57,7 @@ class Filter:
     keywords: type[Keywords] = WindowKeywords
     parameters: int = 0
     image_name: str = "image"
+    needs_arrays = False
 
     def __call__(self, image: Any, own: tuple[Any, ...], keywords: Any) -> Any:
         """`keywords` is the caller's own dictionary of the shared ones, and is changed."""

@@ -100,7 +100,7 @@ class _Traced(Entry):
 class _Compiled:
     """A function under `jit`."""
 
-    image_name = "an argument"
+    image_name, needs_arrays = "an argument", True
 
     def __init__(self, function: Callable[..., Any], device: str | None) -> None:
         self._function, self._device = function, device

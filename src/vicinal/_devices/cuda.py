@@ -65,6 +65,11 @@ def discover() -> tuple[list[Device], list[str]]:
     return [Cuda(f"cuda:{handle.device_id}", handle) for handle in handles], []
 
 
+def _upload(address: int, content: bytes, stream: Any) -> Any:
+    returned = driver.cuMemcpyHtoDAsync(address, content, len(content), stream)
+    return returned if returned[0] else driver.cuStreamSynchronize(stream)
+
+
 class _OutOfMemoryError(DeviceError):
     pass
 
@@ -208,8 +213,7 @@ class Cuda(Gpu):
             if size <= _SLAB_BYTES:
                 self._slab = slab, used + size
         if content:
-            self.call(driver.cuMemcpyHtoDAsync, slab + used, content, len(content), uploader)
-        self.call(driver.cuStreamSynchronize, uploader)
+            self.call(_upload, slab + used, content, uploader)
         return Address(slab + used, slab)
 
     def bind(

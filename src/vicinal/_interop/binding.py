@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias, cast
+from typing import Any, cast
 
 from vicinal._devices import Address, Memory, find
 from vicinal._interop import dlpack
@@ -20,11 +20,7 @@ from vicinal._runtime import specialise
 from vicinal._runtime.buffers import Buffer, layout_of
 from vicinal._runtime.cache import Entry
 from vicinal._runtime.executable import Executable
-from vicinal._runtime.storage import RegionSource
 from vicinal._runtime.stream import Blockwise
-
-# An `out`, another array, and the distances between their memories at which they overlap.
-_Pair: TypeAlias = tuple[int, int, int, int]
 
 OVERLAP = object()  # what a binding returns, having done nothing, where `out` overlaps an image
 
@@ -33,27 +29,17 @@ class Binding(Entry):
     """An executable, with all that follows from the site of its calls."""
 
     def __init__(self, executable: Executable, site: Site, *, is_tuple: bool = False) -> None:
-        self.executable, self._is_tuple, self.is_replayed = (
-            executable,
-            is_tuple,
-            executable.is_replayed,
-        )
+        self.executable, self._is_tuple = executable, is_tuple
+        self.is_replayed = executable.is_replayed
         device, _, self._warnings, self.size = executable.summary
-        self._adapter, self._example, self._outs, home = (
-            site.adapter,
-            site.example,
-            site.outs,
-            site.home,
-        )
-        self._pairs = _pairs(site) if site.outs and not site.overlaps else ()
+        self._adapter, self._example, self._outs = site.adapter, site.example, site.outs
+        self._home, self._find_queue, self._pairs = site.queue, site.find_queue, site.pairs
         self._aside: Callable[[Sequence[Any]], None] | None = None
         if site.is_away or site.overlaps:
             layouts = site.placement.outs or executable.results
             self._aside = functools.partial(_run_aside, executable, layouts, site.is_away)
-        self._home = home and home.queue
-        self._find_queue = home and site.adapter.queue_finder(home)
         # Mostly, kernels need only the memories, and the arrays need not be opened.
-        is_direct = device is home or (device.is_host and site.adapter is NUMPY)
+        is_direct = device is site.home or (device.is_host and site.adapter is NUMPY)
         self._is_direct = is_direct and not self._aside and not isinstance(executable, Blockwise)
         self._queue = self._home or (device.queue if is_direct else None)
 
@@ -130,25 +116,6 @@ def make(start, queue, {", ".join(forms + distances)}):
 """
     exec(source, scope := dict[str, Any](Buffer=Buffer))
     return cast(Callable[..., Callable[..., bool]], scope["make"])
-
-
-def _pairs(site: Site) -> list[_Pair]:
-    """Each `out` with each later array in the same memory space."""
-    spans = [
-        (
-            index,
-            home if (home := home_of(array)) and not home.is_host else None,
-            layout_of(array).byte_span,
-        )
-        for index, array in enumerate(site.arrays)
-        if not isinstance(array, RegionSource)
-    ]
-    return [
-        (out, other, first - out_stop, stop - out_first)
-        for out, space, (out_first, out_stop) in spans[: site.outs]
-        for other, own, (first, stop) in spans[out + 1 :]
-        if own is space
-    ]
 
 
 def _run_aside(

@@ -34,6 +34,10 @@ class Function(Protocol):
     @property
     def image_name(self) -> str: ...
 
+    @property
+    def needs_arrays(self) -> bool:
+        """Whether binding it takes more of the site than the arrays' layouts."""
+
     def bind(self, arguments: Any, site: Site) -> Runner: ...
 
 
@@ -68,8 +72,12 @@ def call(
             memories.append(place[1])
     try:
         if (runner := CACHE.get(whole := tuple(key))) is None:
-            arrays = all_opened(arrays, outs, function.image_name)
-            site = Site(given, arrays, asked, outs, overlaps, function.image_name)
+            if function.needs_arrays or (site := CACHE.get(layouts := whole[1:])) is None:
+                arrays = all_opened(arrays, outs, function.image_name)
+                site = Site(given, arrays, asked, outs, overlaps, function.image_name)
+                if not function.needs_arrays and CACHE.has_seen(layouts):
+                    CACHE.add(layouts, site.without_arrays(), size_of(layouts))
+            site.is_recent = True
             with site.planning():
                 runner = function.bind(arguments, site)
                 if not runner.is_replayed or CACHE.has_seen(whole):

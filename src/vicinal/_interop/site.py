@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -17,18 +18,21 @@ from vicinal._planner.views import Layout
 from vicinal._runtime import specialise
 from vicinal._runtime.budget import Budget
 from vicinal._runtime.buffers import Buffer, layout_of
+from vicinal._runtime.cache import Entry
 from vicinal._runtime.executable import Executable
 from vicinal._runtime.storage import RegionSource
 from vicinal._runtime.stream import Blockwise
 
 _Result = TypeVar("_Result")
+# An `out`, another array, and the distances between their memories at which they overlap.
+_Pair: TypeAlias = tuple[int, int, int, int]
 
 ANY_MEMORY = Budget.of(None)
 _OPEN = Buffer, RegionSource
 _NO_CONTEXT = nullcontext()
 
 
-class Site:
+class Site(Entry):
     """The first `outs` arrays are `out`. If they overlap an image, the work goes to new ones."""
 
     def __init__(
@@ -48,6 +52,9 @@ class Site:
                 self._consider(index)
         for index in range(outs):
             self._check_out(index, name)
+        self.queue = self.home and self.home.queue
+        self.find_queue = self.home and self.adapter.queue_finder(self.home)
+        self.pairs = self._pairs() if outs and not overlaps else ()
         self.move_to(asked)
 
     @classmethod
@@ -58,6 +65,13 @@ class Site:
         """A `device` of None is the one that suits the work."""
         self.device = choose_device(asked, self.home)
         self.is_away = self.home is not None and self.device is not self.home
+        self._placement: Placement | None = None
+
+    def without_arrays(self) -> Site:
+        """What holds for any arrays that lie like these, and so can be kept."""
+        site = copy.copy(self)
+        site.given, site.arrays, site._placement = (), [], self.placement
+        return site
 
     def _consider(self, index: int) -> None:
         adapter, home = adapter_of(self.given[index]), home_of(self.arrays[index])
@@ -87,6 +101,20 @@ class Site:
         ):
             raise ValueError("out is a broadcast array, whose pixels share memory: pass a real one")
 
+    def _pairs(self) -> list[_Pair]:
+        """Each `out` with each later array in the same memory space."""
+        spans = [
+            (index, home if (home := home_of(a)) and not home.is_host else None, layout_of(a))
+            for index, a in enumerate(self.arrays)
+            if not isinstance(a, RegionSource)
+        ]
+        return [
+            (out, other, b.byte_span[0] - a.byte_span[1], b.byte_span[1] - a.byte_span[0])
+            for out, space, a in spans[: self.outs]
+            for other, own, b in spans[out + 1 :]
+            if own is space
+        ]
+
     @property
     def images(self) -> list[Any]:
         """The open images, on the host if they have to leave their own device."""
@@ -98,6 +126,8 @@ class Site:
 
     @property
     def placement(self) -> Placement:
+        if self._placement:
+            return self._placement
         layouts = tuple(map(layout_of, self.arrays))
         inputs, outs = layouts[self.outs :], layouts[: self.outs]
         if self.is_away:
@@ -108,7 +138,8 @@ class Site:
         )
 
     def planning(self) -> AbstractContextManager[None]:
-        return self.arrays[self.example]._queue.planning() if self.home else _NO_CONTEXT
+        queue = self.find_queue() if self.find_queue else self.queue
+        return queue.planning() if queue else _NO_CONTEXT
 
     def executable(
         self,
