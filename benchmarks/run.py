@@ -55,15 +55,21 @@ def _expected(row, image):
     return judge.prepare(row, image)()[:planes]
 
 
-def _table(ours, peers, floor, rows, shape):
+def _in_turns(contenders, rounds, *case):
+    """The median of each. Turns even out the host's pace, which matters where the host limits."""
+    turns = [[_time(library, *case) for library in contenders] for _ in range(rounds)]
+    return [times[0] and statistics.median_low(times) for times in zip(*turns, strict=True)]
+
+
+def _table(ours, peers, floor, rows, shape, rounds):
     print(f"\n{'×'.join(map(str, shape))} pixels, in milliseconds.\n")
     names = [library.name for library in (*ours, *peers)]
     heading(["Row", "Type"], [*names, "Floor", "Speed-up", "Over floor"])
     speed_ups, image_of = [], functools.cache(functools.partial(random_image, shape))
     for row in rows:
         for image in map(image_of, row.types):
-            expected = _expected(row, image)
-            own, others = ([_time(each, row, image, expected) for each in g] for g in (ours, peers))
+            times = _in_turns([*ours, *peers], rounds, row, image, _expected(row, image))
+            own, others = times[: len(ours)], times[len(ours) :]
             best = min(filter(None, others), default=0)
             least = floor and floor.milliseconds(row, image)
             speed_up = best and [best / time for time in own]
@@ -90,13 +96,8 @@ def _tables(devices, options):
     for form, (rows, shape) in forms(is_cpu).items():
         chosen = [row for row in rows if re.search(options.rows, row.title)]
         if chosen and re.search(options.forms, form):
-            _table(
-                ours,
-                peers,
-                floor,
-                chosen,
-                options.shape if form == "square" and options.shape else shape,
-            )
+            sides = options.shape if form == "square" and options.shape else shape
+            _table(ours, peers, floor, chosen, sides, options.rounds)
 
 
 def main():
@@ -107,6 +108,7 @@ def main():
     parser.add_argument("--peers", default="", help="a pattern for the peers to time")
     parser.add_argument("--shape", type=int, nargs=2, metavar=("ROWS", "COLUMNS"), help="of square")
     parser.add_argument("--jit", action="store_true", help="call each filter through vc.jit")
+    parser.add_argument("--rounds", type=int, default=1, help="turns that each library takes")
     options = parser.parse_args()
     devices = {device.name: device for device in vc.devices()}
     usual = [name for name, device in devices.items() if device.is_gpu or name == "cpu"]
