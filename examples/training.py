@@ -25,7 +25,7 @@ def load(count=64, side=224):
 
 
 def augment(batch, sigma):
-    """The weights are arguments of a kernel, so a new sigma seldom compiles one."""
+    """Sigma is bound at the call, so a new one seldom needs a new kernel or a new plan."""
     blurred = vc.gaussian(batch, sigma, axes=(2, 3))
     sharpened = vc.unsharp(batch, sigma, 1.5, axes=(2, 3))
     dy, dx = (vc.sobel(blurred, axis, axes=(2, 3)) for axis in (2, 3))

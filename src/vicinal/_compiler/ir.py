@@ -13,7 +13,6 @@ Type: TypeAlias = np.dtype[Any]
 
 BOOL: Type = np.dtype(np.bool_)
 U8: Type = np.dtype(np.uint8)
-I16: Type = np.dtype(np.int16)
 U16: Type = np.dtype(np.uint16)
 U32: Type = np.dtype(np.uint32)
 U64: Type = np.dtype(np.uint64)

@@ -23,12 +23,12 @@ from vicinal._api.compat import (
 )
 from vicinal.ndimage._conventions import (
     UnsupportedError,
+    all_axes,
     axes_of,
     expanded,
     extremum,
     per_axis,
     reflected,
-    spread,
     window_of,
 )
 from vicinal.ndimage._dispatch import (
@@ -68,7 +68,7 @@ class _Probe(NamedTuple):
         cells = expanded(own, axes, ndim, "structure")
         if self.is_turned:
             cells, origin = np.flip(cells), reflected(origin, own.shape)
-        origins = [*map(operator.index, spread(origin, axes, ndim, "origin", 0))]
+        origins = [*map(operator.index, all_axes(origin, axes, ndim, "origin", 0))]
         if not all(0 <= n // 2 + o < n for n, o in zip(cells.shape, origins, strict=True)):
             raise UnsupportedError("origin lies outside the structure")
         return cells, origins

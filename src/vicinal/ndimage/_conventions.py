@@ -105,7 +105,7 @@ def axes_of(ndim: int, given: Any) -> tuple[int, ...]:
     return tuple(axis % ndim for axis in axes)
 
 
-def spread(values: Any, axes: Sequence[int], ndim: int, name: str, rest: Any) -> list[Any]:
+def all_axes(values: Any, axes: Sequence[int], ndim: int, name: str, rest: Any) -> list[Any]:
     """A value for each axis of the image. Where `axes` names all, SciPy ignores their order."""
     values = per_axis(values, len(axes), name)
     placed = dict(zip(sorted(axes) if len(axes) == ndim else axes, values, strict=True))
@@ -157,8 +157,8 @@ def line_of(image: LazyImage, axis: int, side: Any, origin: Any, mode: Any) -> W
     if operator.index(side) < 1:
         raise RuntimeError(f"the size must be at least 1, not {side}")
     ndim = len(image.shape)
-    sides = spread([operator.index(side)], [axis], ndim, "size", 1)
-    return window_of(image, sides, spread([origin], [axis], ndim, "origin", 0), mode)
+    sides = all_axes([operator.index(side)], [axis], ndim, "size", 1)
+    return window_of(image, sides, all_axes([origin], [axis], ndim, "origin", 0), mode)
 
 
 def along(image: LazyImage, axes: Any, **arguments: Any) -> list[tuple[Any, ...]]:

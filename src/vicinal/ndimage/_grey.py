@@ -27,6 +27,7 @@ from vicinal._api.compat import (
 from vicinal.ndimage._conventions import (
     UnsupportedError,
     Window,
+    all_axes,
     as_numbers,
     axes_of,
     axis_of,
@@ -44,7 +45,6 @@ from vicinal.ndimage._conventions import (
     per_axis,
     real,
     reflected,
-    spread,
     window_of,
 )
 from vicinal.ndimage._dispatch import Function, traced
@@ -95,7 +95,7 @@ class Probe:
         axes = axes_of(ndim, self.axes)
         mask = expanded(mask, axes, ndim, "footprint")
         window = window_of(
-            image, mask.shape, spread(self.origin, axes, ndim, "origin", 0), self.mode
+            image, mask.shape, all_axes(self.origin, axes, ndim, "origin", 0), self.mode
         )
         mask, fill = mask.reshape(window.shape), as_pixel(window, self.cval, image.dtype)
         if heights is not None and heights.shape != np.shape(cells):

@@ -27,6 +27,7 @@ from vicinal._api.compat import (
 from vicinal.ndimage._conventions import (
     UnsupportedError,
     Window,
+    all_axes,
     along,
     as_numbers,
     axes_of,
@@ -43,7 +44,6 @@ from vicinal.ndimage._conventions import (
     per_axis,
     real,
     reflected,
-    spread,
     window_of,
 )
 from vicinal.ndimage._dispatch import SCIPY, traced
@@ -129,7 +129,7 @@ def _dense(name: str, *, is_reflected: bool) -> Callable[..., Any]:
         axes = axes_of(ndim, axes)
         cells, origins = (
             expanded(cells, axes, ndim, "weights"),
-            spread(origin, axes, ndim, "origin", 0),
+            all_axes(origin, axes, ndim, "origin", 0),
         )
         if is_reflected:
             cells, origins = np.flip(cells), reflected(origins, cells.shape)
@@ -186,8 +186,9 @@ def _gaussian(
     axes: Any = None,
 ) -> LazyImage:
     image, passes = input, along(input, axes, sigma=sigma, order=order, radius=radius, mode=mode)
-    for axis, own, nth, reach, border in limited([p for p in passes if p[1] > _LEAST_SIGMA]):
-        image = _line(image, _taps(own, nth, truncate, reach), axis, counted(output), border, cval)
+    for axis, own, nth, own_radius, border in limited([p for p in passes if p[1] > _LEAST_SIGMA]):
+        taps = _taps(own, nth, truncate, own_radius)
+        image = _line(image, taps, axis, counted(output), border, cval)
     return last(input, image, output)
 
 
@@ -260,7 +261,7 @@ def gaussian_laplace(
     **kwargs: Any,
 ) -> LazyImage:
     ndim = len(input.shape)
-    sigmas = spread(sigma, axes_of(ndim, axes), ndim, "sigma", 0)
+    sigmas = all_axes(sigma, axes_of(ndim, axes), ndim, "sigma", 0)
     return _total(input, _derivatives(input, sigmas, 2, output, mode, cval, axes, kwargs), output)
 
 

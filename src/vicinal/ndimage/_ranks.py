@@ -11,16 +11,14 @@ import numpy as np
 
 import vicinal as vc
 from vicinal import LazyImage
-from vicinal._api.compat import (
-    Type,
-)
+from vicinal._api.compat import Type
 from vicinal.ndimage._conventions import (
+    all_axes,
     axes_of,
     cast,
     expanded,
     is_sequence,
     per_axis,
-    spread,
     window_of,
 )
 from vicinal.ndimage._dispatch import traced
@@ -38,7 +36,7 @@ def _ranked(
     if cells is None:
         cells = np.broadcast_to(True, per_axis(probe.size, len(axes), "size"))
     mask = expanded(np.asarray(cells, bool), axes, ndim, "footprint")
-    origins, count = spread(probe.origin, axes, ndim, "origin", 0), int(np.count_nonzero(mask))
+    origins, count = all_axes(probe.origin, axes, ndim, "origin", 0), int(np.count_nonzero(mask))
     if not -count <= (rank := choose(count)) < count:
         raise RuntimeError(f"rank {rank} is not within a footprint of {count} cells")
     if (rank := rank % count) in (0, count - 1):

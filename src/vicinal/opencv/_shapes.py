@@ -8,12 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal._api.compat import (
-    check_cells,
-    check_window,
-    real_number,
-    whole_number,
-)
+from vicinal._api.compat import check_cells, check_window, real_number, whole_number
 from vicinal.opencv._calls import CENTRE, anchor_in, depth, pair, refusing
 from vicinal.opencv._constants import (
     CV_32F,
@@ -74,16 +69,16 @@ def getStructuringElement(shape: int, ksize: Any, anchor: Any = CENTRE) -> NDArr
     """
     check_cells(sides := pair(ksize, "ksize"), "ksize")
     (y, x), (top, left) = np.indices(sides, sparse=True), anchor_in(sides, anchor)
-    rise, reach = sides[0] // 2, sides[1] // 2
+    ry, rx = sides[0] // 2, sides[1] // 2
     if shape == MORPH_RECT:
         cells = np.ones(sides, bool)
     elif shape == MORPH_CROSS:
         cells = (y == top) | (x == left)
     elif shape == MORPH_ELLIPSE:
-        share = (rise**2 - (y - rise) ** 2) * (1 / rise**2 if rise else 0)
-        cells = abs(x - reach) <= np.rint(reach * np.sqrt(share))
+        share = (ry**2 - (y - ry) ** 2) * (1 / ry**2 if ry else 0)
+        cells = abs(x - rx) <= np.rint(rx * np.sqrt(share))
     elif shape == MORPH_DIAMOND:
-        cells = abs(x - reach) + abs(y - rise) <= rise
+        cells = abs(x - rx) + abs(y - ry) <= ry
     else:
         raise ValueError(f"shape must be a shape such as MORPH_ELLIPSE, not {shape!r}")
     return cells.astype(np.uint8)

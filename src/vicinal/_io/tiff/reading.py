@@ -180,13 +180,13 @@ class _Segments(Pixels):
         outer = [axis for axis in range(len(box)) if axis not in self._axes.values()]
         own = [self._axes.get(axis) for axis in range(_SAMPLES + 1)]
         part = tuple(range(1) if axis is None else box[axis] for axis in own)
-        spread = tuple(None if axis is None else slice(None) for axis in own)
+        expanded = tuple(None if axis is None else slice(None) for axis in own)
         stack: Any = np.moveaxis(into, outer, range(len(outer)))
         for index in np.ndindex(stack.shape[: len(outer)]):
             number = 0
             for i, axis in zip(index, outer, strict=True):
                 number = number * self.shape[axis] + box[axis][i]
-            self._pages[number].read(part, stack[*index, ...][spread])
+            self._pages[number].read(part, stack[*index, ...][expanded])
 
 
 def _reopen(path: Path) -> RegionSource:

@@ -189,11 +189,11 @@ def _cheapest_runs(chords: NDArray[np.intp]) -> list[int]:
 
 def spans(recipe: Recipe) -> list[Offset]:
     """How far past its position an entry of each table reaches."""
-    reach, result = (0, 0), []
+    span, result = (0, 0), []
     for level in recipe:
         y, x = level.grow[-1] if level.grow else (0, 0)
-        reach = (reach[0] + y, reach[1] + x)
-        result.append(reach)
+        span = (span[0] + y, span[1] + x)
+        result.append(span)
     return result
 
 
@@ -235,11 +235,11 @@ def pieces(
 
 def _line_pieces(recipe: Recipe, room: int) -> Iterator[tuple[int, Recipe]]:
     """Cut a sum between its terms, which leaves their order as it is."""
-    reach = [x for _, x in spans(recipe)]
+    widths = [x for _, x in spans(recipe)]
     terms = [(table, x) for table, level in enumerate(recipe) for _, x in level.gather]
     while terms:
         start = terms[0][1]
-        count = sum(x + reach[table] < start + room for table, x in terms)
+        count = sum(x + widths[table] < start + room for table, x in terms)
         taken, terms = terms[:count], terms[count:]
         levels = (
             Level(level.grow, tuple((0, x - start) for table, x in taken if table == index))
