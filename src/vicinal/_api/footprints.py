@@ -9,12 +9,7 @@ from fractions import Fraction
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal._api.checks import (
-    for_each,
-    one_or_more,
-    real_number,
-    whole_number,
-)
+from vicinal._api.checks import for_each, one_or_more, real_number, whole_number
 from vicinal._ops.limits import LONGEST_SIDE, check_cells, check_window
 
 
@@ -62,10 +57,8 @@ def line(length: int, angle: float = 0) -> NDArray[np.bool_]:
            [0, 1, 0],
            [1, 0, 0]])
     """
-    length, radians = (
-        whole_number(length, "length"),
-        math.radians(real_number(angle, "angle") % 180),
-    )
+    length = whole_number(length, "length")
+    radians = math.radians(real_number(angle, "angle") % 180)
     check_window((length,), "length")
     direction = np.array([-math.sin(radians), math.cos(radians)])
     direction /= direction[np.abs(direction).argmax()]

@@ -149,10 +149,8 @@ class _Compiled:
         if asked:
             site.move_to(asked)
         executable = evaluation.executable_for(traced.program, site, ANY_MEMORY)
-        binding, (by_place, by_name, _) = (
-            Binding(executable, site, is_tuple=traced.is_tuple),
-            arguments,
-        )
+        binding = Binding(executable, site, is_tuple=traced.is_tuple)
+        (by_place, by_name, _) = arguments
         if (
             site.outs
             and not (traced.is_tuple or by_name or self.read)

@@ -12,13 +12,7 @@ from typing import Any, Literal, TypeAlias, TypedDict, get_args
 import numpy as np
 from numpy.typing import DTypeLike
 
-from vicinal._api.checks import (
-    for_each,
-    one_or_more,
-    real_number,
-    whole_number,
-    whole_numbers,
-)
+from vicinal._api.checks import for_each, one_or_more, real_number, whole_number, whole_numbers
 from vicinal._compiler.ir import Type
 from vicinal._interop.devices import DeviceLike
 from vicinal._ir.regions import Border, Box, Window, whole

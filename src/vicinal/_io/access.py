@@ -102,9 +102,7 @@ def in_parcels(
     chunk_shape: Shape,
 ) -> None:
     """Share a box out between threads, each part with its pixels. Codecs release the GIL."""
-    parts, region = (
-        cut_at(box, dict(enumerate(_parcel(shape, chunk_shape, pixels.dtype)))),
-        region_of(box),
-    )
+    parts = cut_at(box, dict(enumerate(_parcel(shape, chunk_shape, pixels.dtype))))
+    region = region_of(box)
     with ThreadPoolExecutor(min(thread_count(), _MOST_THREADS)) as pool:
         list(pool.map(lambda part: work(part, pixels[slices(part, region)]), parts))

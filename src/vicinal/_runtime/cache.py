@@ -30,10 +30,8 @@ class Cache(OrderedDict[Hashable, Any]):
     def has_seen(self, key: Hashable) -> bool:
         """Whether this was asked of the key lately. What is wanted once is not worth adding."""
         mark = hash(key)
-        was_seen, self._sightings[mark % _SIGHTINGS] = (
-            self._sightings[mark % _SIGHTINGS] == mark,
-            mark,
-        )
+        was_seen = self._sightings[mark % _SIGHTINGS] == mark
+        self._sightings[mark % _SIGHTINGS] = mark
         return was_seen
 
     def add(self, key: Hashable, entry: Any, nbytes: int) -> None:

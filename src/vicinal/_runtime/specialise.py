@@ -64,11 +64,7 @@ class TooLargeError(Exception):
 
 
 def for_whole(
-    structure: Hashable,
-    build: Builder,
-    values: Values,
-    placement: Placement,
-    device: Device | None,
+    structure: Hashable, build: Builder, values: Values, placement: Placement, device: Device | None
 ) -> Executable:
     """For whole images. A `device` of None is the one that suits the work."""
     if found := _replayed(exact := (structure, placement, device), placement, values):
@@ -101,10 +97,8 @@ def for_block(token: Hashable, graph: Graph, placement: Placement, device: Devic
     inputs, outs, box, regions = placement
     assert box is not None
     assert regions is not None
-    layouts, spans = (
-        [*inputs, *(outs or ())],
-        [*box, *(s for r in regions for a in r or () for s in a)],
-    )
+    layouts = [*inputs, *(outs or ())]
+    spans = [*box, *(s for r in regions for a in r or () for s in a)]
     places = tuple(each.offset for each in layouts), tuple(span.start for span in spans)
     forms = [each._replace(offset=0) for each in layouts]
     lengths = sides(box), *(tuple(map(sides, region or ())) for region in regions)

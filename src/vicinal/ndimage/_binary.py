@@ -11,16 +11,7 @@ import numpy as np
 
 import vicinal as vc
 from vicinal import LazyImage
-from vicinal._api.compat import (
-    BOOL,
-    Mask,
-    Type,
-    as_numpy,
-    flood,
-    is_deferred,
-    is_on_gpu,
-    on_host,
-)
+from vicinal._api.compat import BOOL, Mask, Type, as_numpy, flood, is_deferred, is_on_gpu, on_host
 from vicinal.ndimage._conventions import (
     UnsupportedError,
     all_axes,
@@ -31,13 +22,7 @@ from vicinal.ndimage._conventions import (
     reflected,
     window_of,
 )
-from vicinal.ndimage._dispatch import (
-    Function,
-    destination,
-    image_of,
-    is_array,
-    stand_in,
-)
+from vicinal.ndimage._dispatch import Function, destination, image_of, is_array, stand_in
 
 _AT_ONCE = 16  # iterations, between two looks at whether anything changes
 _MOST_DEFERRED = 100
@@ -61,10 +46,8 @@ class _Probe(NamedTuple):
     def placed(self, ndim: int) -> tuple[Mask, list[int]]:
         """Its cells and its origin, on all axes of the image."""
         axes = axes_of(ndim, self.axes)
-        own, origin = (
-            _structure(self.structure, len(axes)),
-            per_axis(self.origin, len(axes), "origin"),
-        )
+        own = _structure(self.structure, len(axes))
+        origin = per_axis(self.origin, len(axes), "origin")
         cells = expanded(own, axes, ndim, "structure")
         if self.is_turned:
             cells, origin = np.flip(cells), reflected(origin, own.shape)
@@ -81,10 +64,8 @@ class _Probe(NamedTuple):
         cells, origins = self.placed(len(image.shape))
         if not cells.any():
             return image & False if self.is_dilation else image | True
-        window, outside = (
-            window_of(image, cells.shape, origins, "constant"),
-            operator.index(self.border) != 0,
-        )
+        window = window_of(image, cells.shape, origins, "constant")
+        outside = operator.index(self.border) != 0
         return extremum(image, "max" if self.is_dilation else "min", window, cells, outside, times)
 
 

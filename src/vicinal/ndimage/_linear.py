@@ -127,16 +127,12 @@ def _dense(name: str, *, is_reflected: bool) -> Callable[..., Any]:
     ) -> LazyImage:
         cells, ndim = real(weights, "weights"), len(input.shape)
         axes = axes_of(ndim, axes)
-        cells, origins = (
-            expanded(cells, axes, ndim, "weights"),
-            all_axes(origin, axes, ndim, "origin", 0),
-        )
+        cells = expanded(cells, axes, ndim, "weights")
+        origins = all_axes(origin, axes, ndim, "origin", 0)
         if is_reflected:
             cells, origins = np.flip(cells), reflected(origins, cells.shape)
-        window, cells = (
-            window_of(input, cells.shape, origins, mode),
-            np.where(np.abs(cells) > _EPSILON, cells, 0),
-        )
+        window = window_of(input, cells.shape, origins, mode)
+        cells = np.where(np.abs(cells) > _EPSILON, cells, 0)
         return _correlate(input, window, cells, "rows", cval, output)
 
     return traced(build, name=name)

@@ -116,11 +116,9 @@ class _Kernel:
         if mask.all() and self.mode in ("reflect", "mirror") and (before != after).any():
             # OpenCV repeats a rectangle by enlarging it, which differs at a reflected border.
             most = 2 * np.array(image.shape[:2])
-            before, after, times = (
-                np.minimum(times * before, most),
-                np.minimum(times * after, most),
-                1,
-            )
+            before = np.minimum(times * before, most)
+            after = np.minimum(times * after, most)
+            times = 1
             footprint = tuple((before + after + 1).tolist())
         keywords: dict[str, Any] = {
             "axes": (0, 1),
@@ -165,10 +163,8 @@ def _morphology(
     check_cells(cells.shape, "kernel")
     if not 0 <= (times := whole_number(iterations, "iterations")) <= MOST_ITERATIONS:
         raise ValueError(f"iterations must be from 0 to {MOST_ITERATIONS:,}, not {times}")
-    anchor, mode = (
-        anchor_in(cells.shape, anchor),
-        keywords_for(border or cv.BORDER_CONSTANT)["mode"],
-    )
+    anchor = anchor_in(cells.shape, anchor)
+    mode = keywords_for(border or cv.BORDER_CONSTANT)["mode"]
     outside = _outside(image, value) if mode == "constant" else None
     kernel = _Kernel(anchor, mode, cells != 0, times, outside)
     if op == cv.MORPH_HITMISS:

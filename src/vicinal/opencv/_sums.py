@@ -6,16 +6,7 @@ from typing import Any
 
 import vicinal as vc
 from vicinal import LazyImage
-from vicinal._api.compat import (
-    F32,
-    F64,
-    I32,
-    U8,
-    U16,
-    U32,
-    Type,
-    is_float,
-)
+from vicinal._api.compat import F32, F64, I32, U8, U16, U32, Type, is_float
 from vicinal.opencv._calls import CENTRE, anchor_in, keywords_for, pair, run
 from vicinal.opencv._constants import BORDER_DEFAULT
 

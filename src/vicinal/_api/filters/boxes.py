@@ -8,12 +8,7 @@ from typing import Any, Literal, Unpack
 from numpy.typing import ArrayLike
 
 from vicinal._api.filter import Filter
-from vicinal._api.keywords import (
-    Call,
-    Mode,
-    PerAxis,
-    WindowKeywords,
-)
+from vicinal._api.keywords import Call, Mode, PerAxis, WindowKeywords
 from vicinal._compiler.ir import F32
 from vicinal._ir.regions import Window
 from vicinal._kernels.numbers import is_float, is_half

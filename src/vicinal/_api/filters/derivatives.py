@@ -10,10 +10,7 @@ from numpy.typing import ArrayLike
 
 from vicinal._api.filter import Filter
 from vicinal._api.filters.linear import dense, in_lines
-from vicinal._api.keywords import (
-    BorderKeywords,
-    Call,
-)
+from vicinal._api.keywords import BorderKeywords, Call
 from vicinal._ops.graph import Expr
 from vicinal._ops.numbers import fractional_type
 

@@ -9,11 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._api.checks import finite_numbers
-from vicinal._api.keywords import (
-    Call,
-    Mode,
-    ascending,
-)
+from vicinal._api.keywords import Call, Mode, ascending
 from vicinal._interop.arrays import as_numpy
 from vicinal._ir.types import pixel_type
 from vicinal._kernels.reduction.recipes import Footprint

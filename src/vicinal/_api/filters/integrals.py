@@ -10,11 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from vicinal._api.filter import CONVERT, Filter
-from vicinal._api.keywords import (
-    Call,
-    Keywords,
-    PerAxis,
-)
+from vicinal._api.keywords import Call, Keywords, PerAxis
 from vicinal._api.lazy import LazyImage, is_deferred, is_traced, lazy, on_host
 from vicinal._api.points import pixels_at
 from vicinal._compiler.ir import BOOL, F32, F64

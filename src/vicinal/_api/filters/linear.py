@@ -12,11 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from vicinal._api.checks import finite_numbers
 from vicinal._api.filter import Filter
-from vicinal._api.keywords import (
-    Call,
-    WindowKeywords,
-    ascending,
-)
+from vicinal._api.keywords import Call, WindowKeywords, ascending
 from vicinal._api.lazy import on_host
 from vicinal._compiler.ir import Type
 from vicinal._interop.arrays import as_numpy

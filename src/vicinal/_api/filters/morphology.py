@@ -13,10 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from vicinal._api.checks import whole_number
 from vicinal._api.filter import Filter
 from vicinal._api.filters.elements import element_of
-from vicinal._api.keywords import (
-    Call,
-    WindowKeywords,
-)
+from vicinal._api.keywords import Call, WindowKeywords
 from vicinal._api.lazy import on_host
 from vicinal._compiler.ir import BOOL, Type
 from vicinal._interop.arrays import as_numpy

@@ -12,10 +12,7 @@ from numpy.typing import ArrayLike
 from vicinal._api.checks import real_number, whole_number
 from vicinal._api.filter import Filter
 from vicinal._api.filters.elements import element_of
-from vicinal._api.keywords import (
-    Call,
-    WindowKeywords,
-)
+from vicinal._api.keywords import Call, WindowKeywords
 from vicinal._ops.graph import Expr
 from vicinal._ops.limits import check_cells
 from vicinal._ops.morphology import Rank

@@ -12,11 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from vicinal._api.filter import Filter
 from vicinal._api.filters.elements import element_of
 from vicinal._api.footprints import ellipsoid
-from vicinal._api.keywords import (
-    BorderKeywords,
-    Call,
-    RealPerAxis,
-)
+from vicinal._api.keywords import BorderKeywords, Call, RealPerAxis
 from vicinal._kernels.numbers import bounds, is_float
 from vicinal._ops.graph import Expr
 from vicinal._ops.morphology import NonFlatExtremum

@@ -9,13 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from vicinal._api.checks import for_each, real_number, whole_numbers
 from vicinal._api.filter import Filter
-from vicinal._api.keywords import (
-    BorderKeywords,
-    Call,
-    PerAxis,
-    RealPerAxis,
-    ascending,
-)
+from vicinal._api.keywords import BorderKeywords, Call, PerAxis, RealPerAxis, ascending
 from vicinal._compiler.ir import Type
 from vicinal._ir.tracing import apply, decide
 from vicinal._kernels.numbers import float_accumulator
@@ -108,10 +102,8 @@ def _blur(
         raise ValueError(f"truncate must not be negative, but is {truncate}")
     sides = [2 * decide(_radius, sigma, truncate, name) + 1 for sigma in sigmas]
     window, cval = call.weighted_window(axes, sides)
-    dtype, turned = (
-        dtype if is_last else float_accumulator(call.image.dtype, dtype),
-        ascending(axes),
-    )
+    dtype = dtype if is_last else float_accumulator(call.image.dtype, dtype)
+    turned = ascending(axes)
     blur = Gaussian(dtype, window, cval, None, is_last, tuple(orders[i] for i in turned))
     return blur(call.image, parameters=[sigmas[i] for i in turned])
 
@@ -142,10 +134,8 @@ def _either_is_a_sequence(low: Any, high: Any) -> bool:
 
 def _difference(call: Call, low: Any, high: Any, truncate: Any) -> Expr:
     dtype = call.dtype(fractional_type(call.image.dtype))
-    narrow, wide = (
-        _blur(call, low, "low", truncate, dtype),
-        _blur(call, high, "high", truncate, dtype),
-    )
+    narrow = _blur(call, low, "low", truncate, dtype)
+    wide = _blur(call, high, "high", truncate, dtype)
     if decide(_either_is_a_sequence, low, high):  # it counts the axes
         call.warnings.clear()
     return mapped(Difference(narrow.dtype, dtype), narrow, wide)

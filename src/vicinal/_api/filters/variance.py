@@ -10,12 +10,7 @@ from numpy.typing import ArrayLike
 from vicinal._api.checks import real_number
 from vicinal._api.filter import Filter
 from vicinal._api.filters.boxes import box_of
-from vicinal._api.keywords import (
-    Call,
-    Mode,
-    PerAxis,
-    WindowKeywords,
-)
+from vicinal._api.keywords import Call, Mode, PerAxis, WindowKeywords
 from vicinal._api.lazy import on_host
 from vicinal._compiler.ir import Type
 from vicinal._ir.tracing import apply

@@ -142,10 +142,8 @@ class _Page(NamedTuple):
                 place, within = zip(
                     *map(divmod, (s.start for s in part), self.segment), strict=True
                 )
-                index, target = (
-                    int(np.ravel_multi_index(place, self.counts)),
-                    into[slices(part, region_of(box))],
-                )
+                index = int(np.ravel_multi_index(place, self.counts))
+                target = into[slices(part, region_of(box))]
                 if not (self.offsets[index] and self.lengths[index]):
                     target[...] = self.blank
                     continue
@@ -160,13 +158,11 @@ class _Segments(Pixels):
     def __init__(
         self, path: Path, shape: Shape, dtype: Any, pages: list[_Page], axes: dict[int, int]
     ) -> None:
-        self.shape, self.dtype, self._path, self._pages, self._axes = (
-            shape,
-            dtype,
-            path,
-            pages,
-            axes,
-        )
+        self.shape = shape
+        self.dtype = dtype
+        self._path = path
+        self._pages = pages
+        self._axes = axes
         sides = {axis: max(page.segment[own] for page in pages) for own, axis in axes.items()}
         self.chunk_shape = tuple(sides.get(axis, 1) for axis in range(len(shape)))
 

@@ -105,10 +105,8 @@ def tiling_for(window: tuple[int, ...], channels: int, type: Type, limits: Limit
     for columns, rows in ((2, 8), (2, 4)) if halo_y else ((8, 4), (4, 4), (4, 2), (4, 1)):
         shape = Tiling(WARP, down, columns, rows)
         block = _row_shares(shape, channels)[1] * channels
-        pitch, depth = (
-            (round_up(shape.width, block) + coarse(halo_x)) | 1,
-            shape.height + coarse(halo_y),
-        )
+        pitch = (round_up(shape.width, block) + coarse(halo_x)) | 1
+        depth = shape.height + coarse(halo_y)
         pays = not halo_y or pitch * depth <= _MOST_STAGED * shape.width * shape.height
         if pays and pitch * depth <= local_cells(limits, type):
             return replace(shape, pitch=pitch, depth=depth)

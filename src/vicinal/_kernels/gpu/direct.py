@@ -70,10 +70,8 @@ class DirectKernel:
         is_crowded = self.title == "rank" and self.channels > 1 and self.columns == WIDEST_PACK
         share_registers(_FEWEST_GROUPS if is_crowded else _GROUPS)
         item, packs = group_id(0) * self.threads + thread_id(), parameter("packs", I32)
-        top, left = (
-            named("top", item // packs * self.rows),
-            named("left", item % packs * self.columns),
-        )
+        top = named("top", item // packs * self.rows)
+        left = named("left", item % packs * self.columns)
         with when(top < parameter("height", I32)):
             layers = [self._load(layer, top, left) for layer in range(self.window[0])]
             images = [stencil(layers, self.channels) for stencil in self.stencils]
@@ -88,10 +86,8 @@ class DirectKernel:
         """Every load is asked for before any is used."""
         cell = register_type(self.result)
         source = Layer(self.fusion, group_id(2) + layer, cell, is_plain=not self.is_layered)
-        pack, halo_x = (
-            range(self.lead, self.lead + self.columns),
-            (self.window[2] - 1) * self.channels,
-        )
+        pack = range(self.lead, self.lead + self.columns)
+        halo_x = (self.window[2] - 1) * self.channels
         halo = {
             x: source.columns.locate(left + x)
             for x in range(self.columns + halo_x)

@@ -209,10 +209,8 @@ class Tile:
         tiling, pack = self._tiling, PACK if packed else 1
         y, x = self.top + self.y * (1 if is_spread else tiling.rows), self.left + self.x * pack
         height, width = parameter("height", I32) - y, parameter("width", I32) - x
-        target, step = (
-            Target(self._fusion, self.plane, y, result).moved(0, x),
-            tiling.down if is_spread else 1,
-        )
+        target = Target(self._fusion, self.plane, y, result).moved(0, x)
+        step = tiling.down if is_spread else 1
         for row, values in enumerate(rows):
             for i in range(0, len(values), pack):
                 with when((height > row * step) & (width > i * tiling.across)):

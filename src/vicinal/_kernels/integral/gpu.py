@@ -146,10 +146,8 @@ class IntegralKernel:
         return f"integral_{self.fusion.label}"
 
     def write(self) -> None:
-        source, top = (
-            Source(self.fusion, group_id(2), self.type),
-            named("top", group_id(0) * self.rows),
-        )
+        source = Source(self.fusion, group_id(2), self.type)
+        top = named("top", group_id(0) * self.rows)
         if self.channels:
             self._scan_band(source, top)
             return

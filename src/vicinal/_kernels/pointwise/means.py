@@ -9,18 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from vicinal._compiler.ir import F32, F64, I32, I64, U16, U32, U64, Type
-from vicinal._compiler.language import (
-    Value,
-    constant,
-    fabs,
-    fma,
-    has_float64,
-    maximum,
-    select,
-)
-from vicinal._kernels.numbers import (
-    round_small,
-)
+from vicinal._compiler.language import Value, constant, fabs, fma, has_float64, maximum, select
+from vicinal._kernels.numbers import round_small
 
 
 def product(factors: tuple[Value, ...], type: Type) -> Value:

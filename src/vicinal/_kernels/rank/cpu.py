@@ -140,10 +140,8 @@ class HistogramKernel:
                 strip.stage(y, into, strip.width + parameter("halo_x", I64), layer)
 
         is_down, channels = parameter("is_down", I64).differs(0), parameter("channels", I64)
-        step, end = (
-            select(is_down, pitch, channels),
-            select(is_down, strip.height * pitch, strip.width),
-        )
+        step = select(is_down, pitch, channels)
+        end = select(is_down, strip.height * pitch, strip.width)
         for y in loop(0, select(is_down, 1, strip.height), name="y"):
             for x in loop(0, select(is_down, strip.width, channels), name="x"):
                 with when(x < strip.width):
@@ -179,10 +177,8 @@ def _by_network(ranking: Ranking, job: Job, limits: Limits) -> list[Launch] | No
         return None
     shares_rows = footprint.mask is None and min(footprint.shape[1:]) > 1
     rows = _NETWORK_ROWS if shares_rows and slide.size <= LARGEST_SHARED else 1
-    network, lanes = (
-        Network.of(footprint, selection),
-        limits.vector_bytes // selection.type.itemsize,
-    )
+    network = Network.of(footprint, selection)
+    lanes = limits.vector_bytes // selection.type.itemsize
     kernel = NetworkKernel(job.fusion, network, footprint.shape, job.channels, rows, lanes)
     return [_over_ring(kernel, ranking, job, limits, rows)]
 
@@ -235,10 +231,8 @@ def _by_histogram(ranking: Ranking, job: Job, limits: Limits) -> list[Launch] | 
     width, height = (_LINES, length) if slide.is_down else (length * job.channels, _LINES)
     strips = Strips.of_about(job, width, height)
 
-    pitch, depth = (
-        row_pitch(strips.width + job.halo_x + lanes, type),
-        int(strips.height) + job.halo_y,
-    )
+    pitch = row_pitch(strips.width + job.halo_x + lanes, type)
+    depth = int(strips.height) + job.halo_y
     found_at = round_up(SPILL_BYTES + bins.size * count.itemsize, CACHE_LINE)
     cells_at = found_at + strips.height * pitch * type.itemsize
     arguments = strips.arguments() | slide.arguments()

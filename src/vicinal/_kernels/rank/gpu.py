@@ -43,10 +43,8 @@ class BisectionKernel:
     def write(self) -> None:
         tiling, area = self.tiling, self.tiling.pitch * self.tiling.depth
         tile = Tile(self.fusion, tiling, self.type, slack=(self.layers - 1) * area)
-        rows, columns = (
-            tiling.height + parameter("halo_y", I32),
-            tiling.width + parameter("halo_x", I32),
-        )
+        rows = tiling.height + parameter("halo_y", I32)
+        columns = tiling.width + parameter("halo_x", I32)
         for layer in loop(0, self.layers, name="layer"):
             tile.stage(Piece(layer, 0, 0, rows, columns), tile.cells + layer * area)
         barrier()

@@ -33,10 +33,8 @@ class PackKernel:
             for x in loop(0, strip.width, lanes):
                 words[x] = constant(0, U8, lanes)
             for band in loop(0, parameter("bits", I64), name="band"):
-                y, layer = (
-                    row + band * parameter("row_step", I64),
-                    band * parameter("plane_step", I64),
-                )
+                y = row + band * parameter("row_step", I64)
+                layer = band * parameter("plane_step", I64)
                 strip.stage(y, pixels, strip.width, layer)
                 bit = constant(1, U8) << band.cast(U8)
                 for x in loop(0, strip.width, lanes):

@@ -150,10 +150,8 @@ def _as_bits(reduction: Reduction, job: Job, limits: Limits) -> list[Launch]:
 
 def _cost_as_bits(reduction: Reduction, job: Job, limits: Limits) -> float:
     """Packing costs the same for any footprint, and a small image cannot repay it."""
-    schedule, entries = (
-        gpu_packing if limits.group_threads else cpu_packing,
-        reduction.footprint.cost,
-    )
+    schedule = gpu_packing if limits.group_threads else cpu_packing
+    entries = reduction.footprint.cost
     pixels = job.planes * job.height * job.width
     if pixels < _LEAST_PACKED_WORK // entries:
         return math.inf
