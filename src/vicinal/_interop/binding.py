@@ -72,10 +72,11 @@ class Binding(Entry):
         are_pointers = all(isinstance(a, Buffer) and isinstance(a._memory, int) for a in arrays)
         if not (are_pointers and self._outs and self._is_direct and not self._find_queue):
             return None
-        forms = [array._form or array._describe() for array in arrays]
+        executable, forms = self.executable, [array._form or array._describe() for array in arrays]
         make = _shortcut_maker(len(arrays), tuple(pair[:2] for pair in self._pairs))
         distances = (distance for pair in self._pairs for distance in pair[2:])
-        return make(self.executable.start, self._queue, *forms, *distances)
+        start, constants = executable.only_launch or (executable.start, ())
+        return make(executable, start, constants, self._queue, *forms, *distances)
 
     def _run_opened(self, given: Sequence[Any], arrays: list[Any], queue: Any) -> Any:
         adapter, results, targets = self._adapter, [*given[: self._outs]], list[Any]()
@@ -103,13 +104,14 @@ def _shortcut_maker(
     distances = [f"near{i}_{j}, far{i}_{j}" for i, j in pairs]
     apart = [f"not near{i}_{j} < m{i} - m{j} < far{i}_{j}" for i, j in pairs]
     source = f"""
-def make(start, queue, {", ".join(forms + distances)}):
+def make(executable, start, constants, queue, {", ".join(forms + distances)}):
     def shortcut({", ".join(f"{a}=None" for a in arrays)}, *more):
         if not more and {" and ".join(f"isinstance({a}, Buffer)" for a in arrays)}:
             if {" and ".join(same)}:
                 {"; ".join(f"m{i} = a{i}._memory" for i in range(count))}
                 if {" and ".join(apart)}:
-                    start(queue, [{", ".join(memories)}], ({", ".join(arrays)}))
+                    if start(queue, [{", ".join(memories)}, *constants], ({", ".join(arrays)})):
+                        queue.retain(executable)
                     return True
         return False
     return shortcut

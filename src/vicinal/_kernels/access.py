@@ -47,8 +47,8 @@ def record(table: str, index: Index, count: int, type: Type = I32) -> Iterator[V
 class Axis:
     """The input positions along one axis. See `Positions`."""
 
-    def __init__(self, name: str, index: Type) -> None:
-        self._name = name
+    def __init__(self, name: str, index: Type, fusion: Fusion) -> None:
+        self._name, self._is_absolute = name, fusion.is_volume
         self.start, self.stop, self.last = (
             parameter(f"{name}_{part}", index) for part in ("start", "stop", "last")
         )
@@ -63,10 +63,10 @@ class Axis:
         place = Variable(self._name, position.cast(I64))
         with when((position < self.start) | (position >= self.stop)):
             index = select(position < self.start, position, position - (self.stop - self.start))
-            anchors = (parameter(f"{self._name}_{side}", I64) for side in ("before", "after"))
-            anchor = select(position < self.start, *anchors)
-            place.value = buffer(f"{self._name}_margins", I64)[index] + anchor
-        outside = named("outside", place.value < OUTSIDE // 2)
+            entry = buffer(f"{self._name}_margins", I64)[index]
+            place.value = entry if self._is_absolute else place.value + entry
+        outside = place.value.equals(OUTSIDE) if self._is_absolute else place.value < OUTSIDE // 2
+        outside = named("outside", outside)
         return select(outside, self.start.cast(I64), place.value), outside
 
 
@@ -75,7 +75,7 @@ class Source:
 
     def __init__(self, fusion: Fusion, plane: Value, cell: Type) -> None:
         self._fusion, self._plane, self._cell = fusion, plane, cell
-        self.rows, self.columns = Axis("row", plane.type), Axis("column", plane.type)
+        self.rows, self.columns = (Axis(name, plane.type, fusion) for name in ("row", "column"))
         self.fill = parameter("fill", cell)
 
     def row(self, y: Value) -> Pointer:
@@ -105,7 +105,7 @@ class Layer(Source):
     ) -> None:
         """`is_plain` says that it never does, which the smallest kernels gain from knowing."""
         super().__init__(fusion, position, cell)
-        self.layers = Axis("layer", position.type)
+        self.layers = Axis("layer", position.type, fusion)
         self._outside = constant(False, BOOL)
         if not is_plain:
             self._plane, self._outside = self.layers.locate(position)

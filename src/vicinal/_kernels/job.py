@@ -9,6 +9,8 @@ elsewhere by a small table, so kernels know nothing of border modes, regions or 
 
 from __future__ import annotations
 
+import functools
+import operator
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
@@ -18,6 +20,7 @@ from numpy.typing import NDArray
 from vicinal._compiler.build import Description
 from vicinal._compiler.ir import Type
 from vicinal._ir.nodes import Pointwise
+from vicinal._ir.tracing import apply, decide
 from vicinal._kernels.tuning import Tuning
 
 OUTSIDE = -(2**62)  # in a table of margins: there is no pixel, use the fill value
@@ -53,6 +56,7 @@ class Fusion:
     target: Type
     operands: tuple[Operand, ...] = ()
     is_long: bool = False  # the epilogue is too long to unroll, and the window is one pixel
+    is_volume: bool = False  # its margins are loaded from absolute places: see `Positions`
 
     @property
     def label(self) -> str:
@@ -96,13 +100,14 @@ class Planes(NamedTuple):
 class Positions(NamedTuple):
     """One axis of input positions: those from `start` to `stop` lie where they seem to.
 
-    Each of the others lies so far past an anchor, so that images of any size share the table.
+    A table says how far away each of the others lies. Unless the border wraps, that is the same
+    for images of any size. A volume's kernels are handed the places themselves instead: they have
+    no registers to spare, and adding the distance costs them up to 18% on a GPU.
     """
 
     start: int
     stop: int
-    margins: NDArray[np.int64]  # those distances, or OUTSIDE
-    anchors: tuple[int, int] = (0, 0)  # for the margin before, and the one after
+    margins: NDArray[np.int64]  # those distances, or OUTSIDE; it may be a `Param`
 
     @classmethod
     def plain(cls, length: int) -> Positions:
@@ -110,23 +115,30 @@ class Positions(NamedTuple):
 
     @property
     def length(self) -> int:
-        return self.stop - self.start + len(self.margins)
+        return self.stop - self.start + self.margins.size
 
     def widened(self, before: int, after: int) -> Positions:
         """By positions that hold no pixel."""
-        margins = np.pad(self.margins, (before, after), constant_values=OUTSIDE)
-        anchors = self.anchors[0] + before, self.anchors[1] + before
-        return Positions(self.start + before, self.stop + before, margins, anchors)
+        pad = functools.partial(np.pad, pad_width=(before, after), constant_values=OUTSIDE)
+        return Positions(self.start + before, self.stop + before, apply(pad, self.margins))
 
-    def arguments(self, name: str) -> dict[str, Any]:
+    @property
+    def has_outside(self) -> bool:
+        return decide(operator.contains, self.margins, OUTSIDE)
+
+    def arguments(self, name: str, *, is_absolute: bool) -> dict[str, Any]:
         return {
             f"{name}_start": self.start,
             f"{name}_stop": self.stop,
             f"{name}_last": self.length - 1,
-            f"{name}_margins": self.margins,
-            f"{name}_before": self.anchors[0],
-            f"{name}_after": self.anchors[1],
+            f"{name}_margins": apply(_places, *self) if is_absolute else self.margins,
         }
+
+
+def _places(start: int, stop: int, distances: NDArray[np.int64]) -> NDArray[np.int64]:
+    positions = np.arange(len(distances))
+    positions[start:] += stop - start
+    return np.where(distances == OUTSIDE, OUTSIDE, positions + distances)
 
 
 @dataclass(frozen=True)
@@ -175,9 +187,10 @@ class Job:
     @property
     def is_layered(self) -> bool:
         """Whether the planes are anything but a batch."""
-        return self.layers.length > self.planes or len(self.layers.margins) > 0
+        return self.layers.length > self.planes or self.layers.margins.size > 0
 
     def arguments(self) -> dict[str, Any]:
+        is_volume = self.fusion.is_volume
         arguments = {
             "height": self.height,
             "width": self.width,
@@ -186,9 +199,9 @@ class Job:
             "halo_x": self.columns.length - self.width,
             "fill": self.fill,
             **self.source.arguments("source"),
-            **self.layers.arguments("layer"),
-            **self.rows.arguments("row"),
-            **self.columns.arguments("column"),
+            **self.layers.arguments("layer", is_absolute=is_volume),
+            **self.rows.arguments("row", is_absolute=is_volume),
+            **self.columns.arguments("column", is_absolute=is_volume),
             **self.target.arguments("target"),
         }
         for index, operand in enumerate(self.operands):

@@ -151,7 +151,10 @@ def _jobs(
 
     types = storage(step.source.dtype), storage(step.output.dtype)
     kinds = tuple(kind for kind, _ in operands.values())
-    fusion = Fusion(types[0], step.prologue, step.epilogue, types[1], kinds, step.is_long)
+    is_volume = frame.through is not None
+    fusion = Fusion(
+        types[0], step.prologue, step.epilogue, types[1], kinds, step.is_long, is_volume
+    )
     for starts in itertools.product(*ranges, *(range(b.length) for b in looped)):
         moves = list(zip(starts, (rows, planes, *looped), strict=True))
         offsets = [c + sum(n * b.strides[i] for n, b in moves) for i, c in enumerate(corners)]
@@ -209,16 +212,16 @@ def _positions(
     before, core, after = window.reads(axis, outputs, length)
     lead, spans = int(extent(before)), source.region[axis]
     base = (place(spans, core.start) if core else 0) - lead
-    margins, anchors = [np.empty(0, np.int64)], [0, 0]
-    for side, margin in enumerate((before, after)):
+    inside, margins = lead + extent(core), [np.empty(0, np.int64)]
+    for position, margin in ((0, before), (inside, after)):
         if window.border == "constant":
             margins.append(np.full(int(extent(margin)) * scale, OUTSIDE, np.int64))
         elif margin:
             first, steps = window.stand_ins(margin, length)
-            margins.append((steps[:, None] * scale + np.arange(scale)).ravel())
-            anchors[side] = (place(spans, first) - base) * scale
-    start, stop = lead * scale, (lead + extent(core)) * scale
-    return base, Positions(start, stop, np.concatenate(margins), (anchors[0], anchors[1]))
+            distances = (steps - np.arange(len(steps))).repeat(scale) * scale
+            shift = (place(spans, first) - base - position) * scale
+            margins.append(apply(np.add, distances, shift))
+    return base, Positions(lead * scale, inside * scale, apply(np.concatenate, margins))
 
 
 def _operand(

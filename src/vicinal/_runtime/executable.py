@@ -52,6 +52,11 @@ class Executable:
         self._workspaces, self._constants = workspaces, [*constants]
         self._only = tiles[0][0] if len(tiles) == 1 == len(tiles[0]) and not workspaces else None
 
+    @property
+    def only_launch(self) -> tuple[Launcher, list[Memory]] | None:
+        """If a run is one launch: that, and the memories that it takes after the arrays'."""
+        return self._only and (self._only, self._constants)
+
     def run(self, arrays: Sequence[Any]) -> None:
         """On the results and then the inputs, in the queue of the first that is on a device."""
         device = self.summary.device

@@ -25,7 +25,7 @@ from vicinal._compiler.language import (
 )
 from vicinal._kernels.access import Layer, Target
 from vicinal._kernels.gpu.tile import has_packed_stores
-from vicinal._kernels.job import OUTSIDE, Fusion, Job, Launch, ceil_div
+from vicinal._kernels.job import Fusion, Job, Launch, ceil_div
 from vicinal._kernels.numbers import register_type
 
 Image: TypeAlias = Callable[[int, int], Value]  # by row and element, from a thread's corner
@@ -152,7 +152,7 @@ def launches(
         columns,
         lead,
         job.is_layered,
-        any(OUTSIDE in axis.margins for axis in (job.layers, job.rows, job.columns)),
+        any(axis.has_outside for axis in (job.layers, job.rows, job.columns)),
     )
     packs = job.width // columns
     grid = ceil_div(packs * ceil_div(job.height, rows), threads), 1, job.planes

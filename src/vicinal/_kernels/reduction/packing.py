@@ -58,7 +58,7 @@ class Packing:
         pack = replace(job, fusion=fusion, operands=(), target=before)
         pack = replace(pack, planes=layers, height=rows, width=columns)
         reduce = Job(
-            Fusion(word, (), (), word),
+            Fusion(word, (), (), word, is_volume=job.fusion.is_volume),
             *self.output_shape,
             job.channels,
             before,
