@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from cases import check_call, pixels
+from checks import assert_same_bits
 
 import vicinal as vc
 
@@ -43,6 +44,22 @@ def test_on_a_gpu(accelerator, tune, launches, rng, method, name, window):
     tune(methods={method})
     check_call(accelerator, name, pixels(rng, (20, 48), np.uint8), window)
     assert launches[0].method == method
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        lambda x: vc.erode(x, 3),
+        lambda x: vc.median(x, 3, mode="constant"),
+        lambda x: abs(vc.sobel(x, 0)) + vc.sobel(x, 1),
+        lambda x: x * x + 1,
+    ],
+)
+def test_a_frame_of_floats_skips_the_tile(accelerator, launches, rng, steps):
+    chain = steps(vc.lazy(vc.to_device(pixels(rng, (513, 1024), np.float32), accelerator)))
+    result = chain.compute()
+    assert {launch.method for launch in launches} == {"direct"}
+    assert_same_bits(result, chain.compute("cpu"))
 
 
 def test_a_method_that_does_not_apply_is_passed_over(tune, launches, rng):

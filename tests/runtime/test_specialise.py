@@ -58,6 +58,17 @@ def test_new_shapes_need_few_plans(recorder, plans, rng, filter, argument):
     assert len(plans) <= 12
 
 
+@pytest.mark.parametrize("mode", ["reflect", "wrap", "constant"])
+@pytest.mark.parametrize("ndim", [2, 3])
+def test_a_replay_moves_the_margins_with_the_shape(device, plans, rng, ndim, mode):
+    weights, shapes = rng.integers(1, 9, (3,) * ndim), rng.integers(17, 21, (30, ndim))
+    for shape in shapes:
+        image = pixels(rng, tuple(shape), np.int16)
+        result = vc.correlate(vc.to_device(image, device), weights, mode=mode, dtype=np.int32)
+        assert_same_bits(result, ndimage.correlate(image, weights, np.int32, mode))
+    assert len(plans) < len(shapes) / 2
+
+
 def test_a_replay_checks_its_values_as_a_first_call_does(plans):
     image = np.ones((9, 9), np.float32)
     vc.gaussian(image, 1.0), vc.correlate(image, np.full((3, 3), 0.5))

@@ -28,6 +28,7 @@ def _case(name, shape, dtype, window, mode="reflect", layout="plain", ndim=2, **
 SAMPLE = {
     "small weights": _case("correlate", (9, 48), np.uint8, _rng.normal(size=(3, 3))),
     "packs with a border": _case("dilate", (6, 16, 3), np.int8, (3, 3), "constant"),
+    "packs of floats": _case("erode", (6, 16), np.float32, (3, 3), "mirror"),
     "packs in layers": _case("box_mean", (4, 7, 24), np.uint16, (3, 2, 3), "wrap", ndim=3),
     "small weights in a tile": _case("correlate", (70, 272), np.float32, _rng.normal(size=(3, 3))),
     "weights by channel": _case("convolve", (19, 40, 3), np.float32, _rng.normal(size=(4, 3, 3))),
@@ -56,7 +57,7 @@ SAMPLE = {
 }
 
 
-METHODS = {"large disk": {"disks"}}  # which so small an image would not get
+METHODS = {"large disk": {"disks"}, "packs of floats": {"direct"}}  # so small an image needs asking
 
 
 class _Chain:

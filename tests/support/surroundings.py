@@ -29,7 +29,7 @@ FINEST = {
 # Those that a small image, or a small window, would not otherwise get.
 METHODS = [
     *("separate passes", "packed bits", "register blocks", "rows in a tile", "unrolled"),
-    *("tables", "lines", "disks", "bisection", "histogram", "single pixels"),
+    *("tables", "lines", "disks", "bisection", "histogram", "single pixels", "direct"),
 ]
 
 

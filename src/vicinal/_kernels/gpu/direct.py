@@ -30,7 +30,8 @@ from vicinal._kernels.numbers import register_type
 
 Image: TypeAlias = Callable[[int, int], Value]  # by row and element, from a thread's corner
 
-_LEAST_PACK = 8, 4  # elements, without layers and with; wider pixels are as quick through a tile
+_LEAST_PACK = 4  # elements
+_ONE_WAVE = 1 << 19, 1 << 22  # elements: enough to outlast a launch, and few enough to be cached
 _WIDEST_HALO = 8
 _LARGEST_LAYER = 9  # cells
 _GROUPS, _FEWEST_GROUPS = 5, 3
@@ -116,6 +117,17 @@ class DirectKernel:
         return pixel
 
 
+def _columns(job: Job) -> int:
+    return WIDEST_PACK // max(job.fusion.source.itemsize, job.fusion.target.itemsize)
+
+
+def beats_tile(job: Job) -> bool:
+    """Pixels of 4 bytes stream as well through a tile. They gain only where latency counts."""
+    if _columns(job) > _LEAST_PACK or job.window[0] > 1:
+        return True
+    return _ONE_WAVE[0] <= job.planes * job.height * job.width <= _ONE_WAVE[1]
+
+
 def launches(
     title: str,
     job: Job,
@@ -126,10 +138,10 @@ def launches(
     arguments: Mapping[str, Any],
 ) -> list[Launch] | None:
     """If the window is small enough, the pixels narrow enough, and every row whole packs."""
-    columns = WIDEST_PACK // max(job.fusion.source.itemsize, job.fusion.target.itemsize)
+    columns = _columns(job)
     layers, height, width = window
     if (
-        columns < _LEAST_PACK[layers > 1]
+        columns < _LEAST_PACK
         or job.halo_x > _WIDEST_HALO
         or height * width > _LARGEST_LAYER
         or layers > 3

@@ -151,8 +151,11 @@ def methods(
     def from_tile(work: _Work, job: Job, limits: Limits) -> list[Launch] | None:
         return [_launch(it)] if (it := unroll(work, job, limits)) else None
 
+    def direct_cost(work: _Work, job: Job, limits: Limits) -> float:
+        return cost(work) + (0 if direct.beats_tile(job) else 2)
+
     return [
-        Method("direct", directly, lambda work, *_: cost(work)),
+        Method("direct", directly, direct_cost),
         Method("unrolled", from_tile, lambda work, *_: cost(work) + 1),
     ]
 
