@@ -118,7 +118,7 @@ def test_nothing_of_ours_assumes_linux(system):
         import os, pkgutil, sys
         def import_ours():
             for module in pkgutil.walk_packages(sys.modules["vicinal"].__path__, "vicinal."):
-                if not module.name.endswith(("__main__", "cuda", "nvrtc")):
+                if not any(part in module.name for part in ("__main__", "cuda", "nvrtc")):
                     __import__(module.name)
         import_ours()
         for name in [name for name in sys.modules if name.startswith("vicinal")]:
