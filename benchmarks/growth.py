@@ -9,7 +9,7 @@ import numpy as np
 from measure import heading, in_turns, line
 from rows import random_image
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "support"))
 from samples import FILTERS, apply
 
 _SIDES = 4096, 12_953
