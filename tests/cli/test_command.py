@@ -189,7 +189,7 @@ def test_doubtful_weights_are_refused(refusal, content, cause):
         ("grey.png out.png erode:0", "must span 1 to"),
         ("grey.png out.png erode:3,out=x", "cannot take 'out=x'"),
         ("grey.png out.png erode:3,mode=far", "mode must be one of"),
-        ("grey.png out.png erode:ball=1", "--axes names 2"),
+        ("grey.png out.png erode:ball=1", "pass --axes zyx"),
         ("grey.png out.png box_mean:1+2", "not a number"),
         ("grey.png out.png correlate:none.csv", "none.csv: "),
         ("grey.png out.png integral", "PNG cannot hold uint32: pass --dtype"),

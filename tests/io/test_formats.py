@@ -290,7 +290,7 @@ def test_a_scene_keeps_its_place_on_the_ground(rng):
         (np.dstack([COLOUR, COLOUR[..., 0]]), "a.jpg", "cannot hold the shape"),
         (GREY.astype(TYPES[-3]), "a.npy", "bfloat16: pass --dtype"),
         (GREY[:0], "a.tif", "empty"),
-        (COLOUR, "a.ome.zarr", "order TCZYX"),
+        (STACK[None], "a.ome.zarr", "one each of T, C and Z"),
     ],
 )
 def test_what_a_format_cannot_hold(image, name, cause):

@@ -14,6 +14,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from vicinal import _io
 from vicinal._api import evaluation
+from vicinal._api.checks import whole_number
 from vicinal._api.evaluation import Placeholder
 from vicinal._api.explanation import explain
 from vicinal._api.operators import Operators, constant, operate
@@ -113,9 +114,11 @@ class LazyImage(Operators):
         if not self.shape:
             raise ValueError("a single number is no image to save: use compute")
         _io.check_output(path, overwrite=overwrite)
+        _io.check_inputs_survive(path, program.images)
         metadata = self._metadata or Metadata.unnamed(self.shape)
         writer = _io.writer_for(path, self.shape, self.dtype, metadata, overwrite=overwrite)
         evaluation.save(program, writer, device, budget, progress)
+        writer.announce()
 
     def explain(
         self,
@@ -299,16 +302,19 @@ def lazy(array: Any) -> LazyImage:
     return held(opened if is_plain(array) else array)
 
 
-def open(path: str | os.PathLike[str]) -> LazyImage:
+def open(path: str | os.PathLike[str], *, series: int | None = None, level: int = 0) -> LazyImage:
     """A lazy image over a PNG, JPEG, TIFF, NPY or Zarr. Only its header is read now.
 
     Filters run along its space axes, and leave channels and time alone, unless given `axes`.
+    `series` picks one image of several, such as the positions of an OME-TIFF. `level` picks a
+    resolution of a pyramid, where 0 is the finest and −1 the coarsest.
 
     >>> vc.lazy(np.zeros((4, 5, 3), np.uint8)).save("photo.png")
     >>> vc.open("photo.png").axis_names
     ('y', 'x', 's')
     """
-    return held(*_io.read(_io.path_of(path)))
+    series = None if series is None else whole_number(series, "series")
+    return held(*_io.read(_io.path_of(path), _io.Selection(series, whole_number(level, "level"))))
 
 
 def where(condition: Any, x: Any, y: Any) -> Any:

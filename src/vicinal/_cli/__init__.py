@@ -41,6 +41,8 @@ def _parser() -> argparse.ArgumentParser:
         own.add_argument("--device", help="a name from `vicinal devices`, or auto")
         own.add_argument("--memory", help="the most to use, such as 2GB (default: 512MB)")
         own.add_argument("--axes", default="yx", help="the axes to filter along (default: yx)")
+        own.add_argument("--series", type=int, help="which image of several in a file, from 0")
+        own.add_argument("--level", type=int, default=0, help="which resolution of a pyramid")
         own.add_argument("--dtype", help="the type of the last step's result, such as float32")
         own.add_argument("--overwrite", action="store_true", help="replace an output that exists")
         if command is apply.explain:

@@ -40,7 +40,7 @@ class _Job:
         Budget.of(options.memory)
 
     def _chain(self, path: Path) -> lazy.LazyImage:
-        image = lazy.open(path)
+        image = lazy.open(path, series=self._options.series, level=self._options.level)
         axes = self._find_axes(image)
         for step in self._steps:
             image = step.apply(image, axes, self._dtype if step is self._steps[-1] else None)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import warnings
 from collections.abc import Callable
 
 from tqdm import tqdm
@@ -16,9 +17,14 @@ def report(message: object) -> None:
 
 
 def attempt(work: Callable[[], bool], subject: object = "") -> bool:
-    """Whether it succeeded. A report names the subject, unless the cause does."""
+    """Whether it succeeded. A report names the subject, unless the cause does.
+
+    A warning is a line too.
+    """
     try:
-        return work()
+        with warnings.catch_warnings(action="always", category=UserWarning):
+            warnings.showwarning = lambda message, *_, **__: report(message)
+            return work()
     except OSError as error:
         cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
     except MemoryError as error:

@@ -40,7 +40,8 @@ class Step:
         if self.grammar.argument is read_lines:
             count = len(argument) if count == 2 else 0
         if count not in (0, len(axes)):
-            raise ValueError(f"its window has {count} axes, but --axes names {len(axes)}")
+            advice = f"pass --axes {'zyx'[-count:]}" if count <= 3 else "3 is the most"
+            raise ValueError(f"its window has {count} axes, not those of {''.join(axes)}: {advice}")
         return argument
 
 

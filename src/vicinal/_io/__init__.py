@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 import os
 import pkgutil
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from vicinal._compiler.ir import Type
-from vicinal._io.access import LARGEST_CHUNK, Pixels, Shape, Writer
+from vicinal._io.access import LARGEST_CHUNK, NoSuchImageError, Pixels, Selection, Shape, Writer
 from vicinal._io.drafts import check_absent
 from vicinal._io.metadata import Metadata
 from vicinal._ir.regions import Box
@@ -22,7 +23,9 @@ from vicinal._ir.types import pixel_type
 __all__ = [
     "Metadata",
     "Pixels",
+    "Selection",
     "Writer",
+    "check_inputs_survive",
     "check_output",
     "is_image",
     "path_of",
@@ -39,6 +42,7 @@ class _Format(NamedTuple):
     writer: str
 
 
+_FIRST = Selection()
 _JPEG = _Format("JPEG", "photos:read_jpeg", "photos:JpegWriter")
 _TIFF = _Format("TIFF", "tiff:read", "tiff:Writer")
 _ZARR = _Format("Zarr", "zarrs:read", "zarrs:Writer")
@@ -77,22 +81,28 @@ def _format_of(path: Path) -> _Format:
     return _FORMATS[path.suffix.lower()]
 
 
-def read(path: Path) -> tuple[Pixels, Metadata]:
+def read(path: Path, selection: Selection = _FIRST) -> tuple[Pixels, Metadata]:
     """Only the header is read now."""
     if path.stat().st_size == 0 and not path.is_dir():
         raise ValueError(f"{path} is empty")
-    file = _File(path, _format_of(path))
+    file = _File(path, _format_of(path), selection)
+    if selection.series is None and (count := file.metadata.series) > 1:
+        warnings.warn(
+            f"{path} holds {count} images, and only the first is read: choose one with series=, "
+            "or with the command's --series",
+            stacklevel=3,
+        )
     return file, file.metadata
 
 
 class _File(Pixels):
     """Whatever goes wrong in a format's code names the file."""
 
-    def __init__(self, path: Path, format: _Format) -> None:
+    def __init__(self, path: Path, format: _Format, selection: Selection) -> None:
         self._name, self._path, self._format = str(path), path.resolve(), format
         self._stamp, read = self._stamp_now(), pkgutil.resolve_name(f"{__name__}.{format.reader}")
         with self._blamed():
-            self._pixels, self.metadata = read(self._path)
+            self._pixels, self.metadata = read(self._path, selection)
         self.shape, self.chunk_shape = self._pixels.shape, self._pixels.chunk_shape
         self.dtype = pixel_type(self._pixels.dtype, self._name)
         if not self.shape:
@@ -117,6 +127,8 @@ class _File(Pixels):
             yield
         except (MemoryError, PermissionError):
             raise
+        except NoSuchImageError as error:
+            raise ValueError(f"{self._name} {error}") from None
         except Exception as error:  # decoders share no base class for a damaged file
             raise ValueError(
                 f"{self._name} cannot be read as {self._format.name}: {error}"
@@ -125,6 +137,14 @@ class _File(Pixels):
     @property
     def memory(self) -> int:
         return self._pixels.memory  # type: ignore[no-any-return]
+
+    def lost_with(self, target: Path) -> tuple[str, ...]:
+        """What was not read, and would go if `target` were replaced."""
+        if target == self._path:
+            return self.metadata.unread  # type: ignore[no-any-return]
+        ways = (part for part in (self._path, *self._path.parents) if target in part.parents)
+        others = (other for way in ways for other in way.parent.iterdir() if other != way)
+        return tuple(sorted(other.name for other in others if _zarr_header(other)))
 
     def read(self, box: Box, into: NDArray[Any]) -> None:
         with self._blamed():
@@ -141,10 +161,24 @@ def check_output(path: Path, *, overwrite: bool) -> None:
     check_absent(path, overwrite=overwrite)
 
 
+def check_inputs_survive(path: Path, images: Iterable[object]) -> None:
+    """An input may be its own output, unless it holds images that the result would not."""
+    for image in images:
+        if isinstance(image, _File) and (lost := image.lost_with(path.resolve())):
+            listed = ", ".join(lost[:3]) + f" and {len(lost) - 3} more" * (len(lost) > 3)
+            raise ValueError(f"replacing {path} would destroy its {listed}: save to another name")
+
+
 def writer_for(
     path: Path, shape: Shape, dtype: Type, metadata: Metadata, *, overwrite: bool
 ) -> Writer:
     make = pkgutil.resolve_name(f"{__name__}.{_format_of(path).writer}")
     writer: Writer = make(path, shape, dtype, metadata)
     writer.overwrite = overwrite
+    if (hints := metadata.display_hints(dtype)) and not writer.keeps_display_hints:
+        warnings.warn(
+            f"{path} cannot keep the input's {' or '.join(hints)} tag, so a viewer will show it "
+            "differently: write a .tif",
+            stacklevel=4,
+        )
     return writer

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +24,36 @@ LARGEST_CHUNK = 1 << 30  # bytes; a header can claim any size
 _PARCEL = 256 << 10  # bytes; less is not worth a thread's while
 _MOST_THREADS = 8
 _COPIES = 3  # of a parcel that a codec holds: coded, decoded, and rearranged
+
+_Item = TypeVar("_Item")
+
+
+class NoSuchImageError(ValueError):
+    """A file is sound, but lacks the series or the level that was asked for."""
+
+
+class Selection(NamedTuple):
+    """Which of a file's images to read, and at which resolution."""
+
+    series: int | None = None  # None is the first, with a warning if there are more
+    level: int = 0
+
+    def of_series(self, items: Sequence[_Item]) -> _Item:
+        return _item(items, self.series or 0, "series")
+
+    def of_levels(self, items: Sequence[_Item]) -> _Item:
+        return _item(items, self.level, "level")
+
+    def only(self, item: _Item) -> _Item:
+        """In a file of one image at one resolution."""
+        return self.of_levels([self.of_series([item])])
+
+
+def _item(items: Sequence[_Item], index: int, name: str) -> _Item:
+    if not -len(items) <= index < len(items):
+        has = f"0 to {len(items) - 1}" if len(items) > 1 else "only 0"
+        raise NoSuchImageError(f"has no {name} {index}: it has {has}")
+    return items[index]
 
 
 class Pixels(RegionSource):
@@ -55,6 +85,7 @@ class Writer(RegionSink):
     """Making one raises if its format cannot hold the image, and touches nothing."""
 
     is_shared = False  # several processes can write at once
+    keeps_display_hints = False
     overwrite = False
 
     def __init__(self, path: Path, shape: Shape, dtype: Type, metadata: Metadata) -> None:
@@ -66,9 +97,16 @@ class Writer(RegionSink):
     def finish(self) -> None:
         pass
 
+    def announce(self) -> None:
+        """Update what else describes the file, now that it is in place."""
+
+    @property
+    def is_named_ome(self) -> bool:
+        return self.path.stem.lower().endswith(".ome")
+
     @property
     def is_ome(self) -> bool:
-        return self.metadata.dialect == "ome" or self.path.stem.lower().endswith(".ome")
+        return self.metadata.dialect == "ome" or self.is_named_ome
 
     def refuse_bfloat16(self, format: str) -> None:
         if self.dtype.name == "bfloat16":

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._io import access
-from vicinal._io.access import Pixels, Shape
+from vicinal._io.access import Pixels, Selection, Shape
 from vicinal._io.metadata import Metadata
 from vicinal._ir.regions import Box, cut_at, region_of, slices
 from vicinal._runtime.raw import Raw, check_room
@@ -20,8 +20,8 @@ from vicinal._runtime.storage import RegionSource
 _TURNED_PIECE = {0: 4096, 1: 256}  # pixels along the first axes
 
 
-def read(path: Path) -> tuple[RegionSource, Metadata]:
-    mapped: Any = np.lib.format.open_memmap(path, mode="r")  # checks the header and the length
+def read(path: Path, selection: Selection) -> tuple[RegionSource, Metadata]:
+    mapped: Any = np.lib.format.open_memmap(selection.only(path), mode="r")  # checks the header
     shape, offset = mapped.shape, mapped.offset
     if mapped.flags.c_contiguous:
         return Raw(path, offset, shape, mapped.dtype), Metadata.unnamed(shape)

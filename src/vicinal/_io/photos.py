@@ -6,11 +6,12 @@ PNG goes through libpng, since Pillow cuts colour to 8 bits.
 from __future__ import annotations
 
 import functools
+import io
 import math
 import struct
 import zlib
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, BinaryIO, ClassVar
 
 import imagecodecs
 import numpy as np
@@ -18,12 +19,15 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps, JpegImagePlugin, PngImagePlugin
 
 from vicinal._io import access
-from vicinal._io.access import LARGEST_CHUNK, Pixels, Shape, Whole, as_grey
+from vicinal._io.access import LARGEST_CHUNK, Pixels, Selection, Shape, Whole, as_grey
 from vicinal._io.metadata import Metadata, lettered
 from vicinal._ir.regions import Box, slices
 
 _PNG_HEADER = struct.Struct(">24xBB7x")  # the signature and IHDR, for the depth and the colour type
+_PNG_SIGNATURE, _PNG_CHUNK = 8, struct.Struct(">I4s")  # a chunk ends in 4 bytes of checksum
+_PNG_TEXTS = b"tEXt", b"zTXt", b"iTXt"
 _PNG_SAMPLES = {0: 1, 2: 3, 3: 3, 4: 2, 6: 4}
+_EXIF_RESOLUTION = ExifTags.Base.XResolution, ExifTags.Base.ResolutionUnit
 
 
 def _described(
@@ -35,9 +39,25 @@ def _described(
     return shape, metadata.measured(spacings)
 
 
-def read_png(path: Path) -> tuple[Pixels, Metadata]:
-    with PngImagePlugin.PngImageFile(path) as image, path.open("rb") as file:
-        depth, kind = _PNG_HEADER.unpack(file.read(_PNG_HEADER.size))
+def _without_text(file: BinaryIO) -> io.BytesIO:
+    """A PNG up to its pixels, less its text, of which Pillow refuses more than a megabyte."""
+    kept, kind = io.BytesIO(), b""
+    kept.write(file.read(_PNG_SIGNATURE))
+    while kind != b"IDAT":
+        length, kind = _PNG_CHUNK.unpack(start := file.read(_PNG_CHUNK.size))
+        if kind in _PNG_TEXTS:
+            file.seek(length + 4, io.SEEK_CUR)
+        else:
+            kept.write(start + file.read(0 if kind == b"IDAT" else min(length + 4, LARGEST_CHUNK)))
+    kept.seek(0)
+    return kept
+
+
+def read_png(path: Path, selection: Selection) -> tuple[Pixels, Metadata]:
+    with selection.only(path).open("rb") as file:
+        header = _without_text(file)
+    with PngImagePlugin.PngImageFile(header) as image:
+        depth, kind = _PNG_HEADER.unpack_from(header.getvalue())
         info, size = image.info, image.size[::-1]
     samples = _PNG_SAMPLES[kind] + ("transparency" in info)
     shape, metadata = _described(*size, samples, info.get("icc_profile"), info.get("dpi"))
@@ -49,13 +69,16 @@ def _decode_png(path: Path) -> NDArray[Any]:
     return imagecodecs.png_decode(path.read_bytes())
 
 
-def read_jpeg(path: Path) -> tuple[Pixels, Metadata]:
-    with JpegImagePlugin.JpegImageFile(path) as image:
-        turn = -1 if image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8) else 1
+def read_jpeg(path: Path, selection: Selection) -> tuple[Pixels, Metadata]:
+    with JpegImagePlugin.JpegImageFile(selection.only(path)) as image:
+        turn = -1 if (exif := image.getexif()).get(ExifTags.Base.Orientation) in (5, 6, 7, 8) else 1
         (width, height), info = image.size[::turn], image.info
         profile = None if image.mode == "CMYK" else info.get("icc_profile")
         samples = 1 if image.mode == "L" else 3
-    shape, metadata = _described(height, width, samples, profile, info.get("dpi", ())[::turn])
+    # Where EXIF lacks either tag, Pillow says 72 dpi.
+    has_dpi = info.get("jfif_unit") or {*_EXIF_RESOLUTION} <= exif.keys()
+    dpi = info.get("dpi", ())[::turn] if has_dpi else ()
+    shape, metadata = _described(height, width, samples, profile, dpi)
     return Whole(shape, np.dtype(np.uint8), functools.partial(_decode_jpeg, path)), metadata
 
 

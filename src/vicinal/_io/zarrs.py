@@ -1,51 +1,65 @@
-"""Zarr 2 and 3, and the full-resolution level of an OME-Zarr."""
+"""Zarr 2 and 3, and OME-Zarr."""
 
 from __future__ import annotations
 
-import math
-import re
+import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+import numpy as np
 import zarr
 from numpy.typing import NDArray
 
 from vicinal._devices.host import native
 from vicinal._io import access
-from vicinal._io.access import Pixels, Shape, in_parcels, parcel_memory
+from vicinal._io.access import Pixels, Selection, Shape, in_parcels, parcel_memory
 from vicinal._io.metadata import UNIT_NAMES, Axis, Metadata, named
 from vicinal._ir.regions import Box, slices
 
 _XARRAY_NAMES = "_ARRAY_DIMENSIONS"  # Zarr 2 has no field for them
 _OME_TYPES = {"T": "time", "C": "channel", "S": "channel", **dict.fromkeys("ZYX", "space")}
+_OME_ORDER = "TCZYX"
 _CHUNK = 1 << 20  # pixels
 
+_Item = TypeVar("_Item")
 
-def read(path: Path) -> tuple[Pixels, Metadata]:
-    array, scales = _find(zarr.open(path, mode="r"))
-    axes = _ome_axes(scales, array.shape) if scales else _axes(array)
-    metadata = Metadata(
-        axes, is_rgb=True, dialect="ome" if scales else "", zarr_format=array.metadata.zarr_format
-    )
+
+def read(path: Path, selection: Selection) -> tuple[Pixels, Metadata]:
+    images = _images_in(root := zarr.open(path, mode="r"))
+    node, scales = chosen = selection.of_series(images)
+    if scales:
+        array = node[(level := selection.of_levels(scales["datasets"]))["path"]]
+        axes = _ome_axes(scales, level, array.shape)
+    else:
+        axes = _axes(array := selection.of_levels([node]))
+    unread = [f"series {index}" for index, image in enumerate(images) if image is not chosen]
+    if scales:
+        unread += ["full resolution"] * (level is not scales["datasets"][0])
+        unread += ["labels"] * ("labels" in node)
+    metadata = Metadata(axes, is_rgb=True, dialect="ome" if scales else "")
+    version = root.metadata.zarr_format
+    metadata = replace(metadata, zarr_format=version, series=len(images), unread=tuple(unread))
     return _Chunks(array), metadata
 
 
-def _find(node: Any) -> tuple[Any, Any]:
-    """The array, and what OME-Zarr says about it."""
+def _images_in(node: Any) -> list[tuple[Any, Any]]:
+    """Each is an array, or a group with what OME-Zarr says about its resolutions."""
     if isinstance(node, zarr.Array):
-        return node, None
+        return [(node, None)]
     fields = node.attrs.get("ome", node.attrs)
     if scales := fields.get("multiscales"):
-        return node[scales[0]["datasets"][0]["path"]], scales[0]
-    if "bioformats2raw.layout" in fields:
-        return _find(node["0"])
+        return [(node, scales[0])]
     members = dict(node.members())
+    if "bioformats2raw.layout" in fields:
+        numbered = sorted(filter(str.isdigit, members), key=int)
+        return [_images_in(members[name])[0] for name in numbered]
     if len(members) != 1:
         raise ValueError(
             f"it is a group of {', '.join(sorted(members)) or 'nothing'}: add one to the path"
         )
-    return _find(*members.values())
+    return _images_in(*members.values())
 
 
 def _axes(array: Any) -> tuple[Axis, ...]:
@@ -58,18 +72,21 @@ def _axes(array: Any) -> tuple[Axis, ...]:
     return tuple(map(Axis.measured, axes, spacings, units or nothing))
 
 
-def _ome_axes(scales: Any, shape: Shape) -> tuple[Axis, ...]:
+def _ome_axes(scales: Any, level: Any, shape: Shape) -> tuple[Axis, ...]:
     listed = scales.get("axes") or "tczyx"[-len(shape) :]  # the first versions had none, or names
     fields = [{"name": axis} if isinstance(axis, str) else axis for axis in listed]
-    steps = (each.get("coordinateTransformations", ()) for each in (scales["datasets"][0], scales))
-    factors = [step["scale"] for each in steps for step in each if "scale" in step]
+    steps = [step for each in (level, scales) for step in each.get("coordinateTransformations", ())]
     axes = []
     for index, axis in enumerate(named([each["name"] for each in fields], shape)):
-        unit, spacing = fields[index].get("unit"), math.prod(each[index] for each in factors)
+        unit, spacing, origin = fields[index].get("unit"), 1, 0
+        for step in steps:
+            if "scale" in step:
+                spacing, origin = (n * step["scale"][index] for n in (spacing, origin))
+            elif "translation" in step:
+                origin += step["translation"][index]
         role = {"time": "T", "channel": "C"}.get(fields[index].get("type", ""), axis.role)
-        axes.append(
-            replace(axis, role=role).measured(spacing if unit or spacing != 1 else None, unit)
-        )
+        axis = replace(axis, role=role, origin=float(origin) if role in "TZYX" else None)
+        axes.append(axis.measured(spacing if unit or spacing != 1 else None, unit))
     return tuple(axes)
 
 
@@ -91,12 +108,15 @@ class Writer(access.Writer):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.refuse_bfloat16("Zarr")
+        if self.is_named_ome:
+            self.metadata = self.metadata.with_roles("ZTC")
         roles = self.metadata.roles
-        self._is_ome = self.is_ome and bool(re.fullmatch("T?[CS]?Z?YX", roles))
-        if self.path.stem.lower().endswith(".ome") and not self._is_ome:
-            raise ValueError(
-                f"OME-Zarr holds axes in the order TCZYX, not {roles}: write .ome.tif or .zarr"
-            )
+        places = [_OME_ORDER.find(role) for role in roles.replace("S", "C")]
+        fits_ome = {"X", "Y"} <= {*roles} and -1 not in places and len({*places}) == len(places)
+        if self.is_named_ome and not fits_ome:
+            raise ValueError(f"OME-Zarr holds Y, X and one each of T, C and Z, not {roles}")
+        self._is_ome = self.is_named_ome or (self.is_ome and fits_ome and places == sorted(places))
+        self._order = np.argsort(places).tolist() if self._is_ome else [*range(len(roles))]
         # A chunk is a square or a cube in space, with the samples that follow its pixels.
         space = [axis for axis, role in enumerate(roles) if role in "ZYX"] or [len(roles) - 1]
         side = 1 << (_CHUNK.bit_length() - 1) // len(space)
@@ -108,15 +128,20 @@ class Writer(access.Writer):
     def memory(self, block: Shape) -> int:
         return parcel_memory(block, tuple(map(min, self._chunks, block)), self.dtype)
 
+    def _stored(self, items: Sequence[_Item]) -> tuple[_Item, ...]:
+        """What each axis has, in the order in which the file has the axes."""
+        return tuple(items[axis] for axis in self._order)
+
     def begin(self, draft: Path, block: Shape) -> None:
         # No chunk may straddle two blocks.
         sides = zip(self._chunks, block, self.shape, strict=True)
         self._chunks = tuple(
             own if side >= n or side % own == 0 else side for own, side, n in sides
         )
-        axes, version = self.metadata.axes, self.metadata.zarr_format
+        axes, version = self._stored(self.metadata.axes), self.metadata.zarr_format
         names = [axis.name for axis in axes]
-        options: dict[str, Any] = {"shape": self.shape, "dtype": self.dtype, "chunks": self._chunks}
+        options: dict[str, Any] = {"shape": self._stored(self.shape), "dtype": self.dtype}
+        options["chunks"] = self._stored(self._chunks)
         if version == 3:
             options["dimension_names"] = names
         if self._is_ome:
@@ -131,13 +156,16 @@ class Writer(access.Writer):
         self._array = zarr.create_array(draft, zarr_format=version, attributes=fields, **options)
 
     def _ome_fields(self) -> dict[str, Any]:
+        stored = self._stored(self.metadata.axes)
         axes = [
             {"name": axis.name, "type": _OME_TYPES[axis.role]}
             | ({"unit": UNIT_NAMES.get(axis.unit, axis.unit)} if axis.unit else {})
-            for axis in self.metadata.axes
+            for axis in stored
         ]
-        scale = {"type": "scale", "scale": [axis.spacing or 1.0 for axis in self.metadata.axes]}
-        scales = {"axes": axes, "datasets": [{"path": "0", "coordinateTransformations": [scale]}]}
+        steps = [{"type": "scale", "scale": [axis.spacing or 1.0 for axis in stored]}]
+        if any(origins := [axis.origin or 0.0 for axis in stored]):
+            steps.append({"type": "translation", "translation": origins})
+        scales = {"axes": axes, "datasets": [{"path": "0", "coordinateTransformations": steps}]}
         if self.metadata.zarr_format == 2:
             return {"multiscales": [{"version": "0.4", **scales}]}
         return {"ome": {"version": "0.5", "multiscales": [scales]}}
@@ -146,4 +174,14 @@ class Writer(access.Writer):
         in_parcels(self._write, box, pixels, self.shape, self._chunks)
 
     def _write(self, box: Box, pixels: NDArray[Any]) -> None:
-        self._array[slices(box)] = pixels
+        self._array[self._stored(slices(box))] = pixels.transpose(self._order)
+
+    def announce(self) -> None:
+        """A group above may keep a copy of this array's header, which readers trust."""
+        for folder in self.path.resolve().parents:
+            if not any((folder / name).is_file() for name in ("zarr.json", ".zgroup")):
+                break
+            if zarr.open_group(folder, mode="r").metadata.consolidated_metadata is not None:
+                with warnings.catch_warnings():  # that version 3 does not yet specify this
+                    warnings.filterwarnings("ignore", "Consolidated metadata")
+                    zarr.consolidate_metadata(folder)

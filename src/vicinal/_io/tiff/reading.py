@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import logging
 import math
 import operator
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,65 +15,61 @@ import tifffile
 from numpy.typing import NDArray
 from tifffile import COMPRESSION, PHOTOMETRIC
 
-from vicinal._io.access import Pixels, Shape, Whole, in_parcels
+from vicinal._io.access import Pixels, Selection, Shape, Whole, in_parcels
 from vicinal._io.metadata import UNNAMED, Metadata, lettered
 from vicinal._io.tiff import tags
+from vicinal._io.tiff.series import images_in, opened
 from vicinal._ir.regions import Box, cut_at, region_of, slices
 from vicinal._runtime.raw import Raw
 from vicinal._runtime.storage import RegionSource
 
 _JPEG = {COMPRESSION.OJPEG, COMPRESSION.JPEG, COMPRESSION.JPEG_LOSSY, COMPRESSION.ALT_JPEG}
+_IMAGE_CODECS = tifffile.TIFF.IMAGE_COMPRESSIONS
+_OTHER_COLOURS = {
+    PHOTOMETRIC.SEPARATED: "CMYK",
+    PHOTOMETRIC.YCBCR: "YCbCr",
+    **dict.fromkeys((PHOTOMETRIC.CIELAB, PHOTOMETRIC.ICCLAB, PHOTOMETRIC.ITULAB), "Lab"),
+}
 _SAMPLES = 4  # the last of a page's axes, after its planes, depth, rows and columns
 
 
-@contextmanager
-def _refusing_damage() -> Iterator[None]:
-    """tifffile logs a stack that is cut short, and returns the pages before the cut."""
-    errors: list[str] = []
-
-    def note(record: logging.LogRecord) -> bool:
-        if record.levelno >= logging.ERROR:
-            errors.append(record.getMessage())
-        return False
-
-    tifffile.logger().addFilter(note)
-    try:
-        yield
-    finally:
-        tifffile.logger().removeFilter(note)
-    if errors:
-        raise ValueError(f"it is damaged or cut short ({errors[0]})")
-
-
-def read(path: Path) -> tuple[RegionSource, Metadata]:
-    with _refusing_damage(), tifffile.TiffFile(path) as file:
-        parts = _parts(file)
+def read(path: Path, selection: Selection) -> tuple[RegionSource, Metadata]:
+    with opened(path) as file:
+        images = images_in(file)
+        chosen = selection.of_series(images)
+        parts = chosen.at(selection)
         first, page = parts[0], parts[0].keyframe
-        pixels, roles = _stored(path, parts), first.axes.replace("I", UNNAMED)
-        roles = UNNAMED * (len(parts) > 1) + roles
-        # ImageJ keeps the colours that it shows measurements in as a palette.
-        if page.photometric == PHOTOMETRIC.PALETTE and not file.is_imagej:
-            colours = page.colormap
-            colours = (colours >> 8 if colours.max() > 255 else colours).astype(np.uint8)
-            pixels, roles = _Mapped(pixels, colours.T), roles + "S"
-        elif page.photometric == PHOTOMETRIC.MINISWHITE and pixels.dtype.kind in "bu":
-            pixels = _Inverted(pixels, 2**page.bitspersample - 1)
-        elif page.photometric == PHOTOMETRIC.SEPARATED:
-            raise ValueError("its colours are CMYK: convert them to RGB first")
-        return pixels, tags.read(file, page, lettered(roles))
+        roles = UNNAMED * (len(parts) > 1) + first.axes.replace("I", UNNAMED)
+        pixels = _as_shown(stored := _stored(path, selection, parts), page, file)
+        roles += "S" * (len(pixels.shape) > len(stored.shape))
+        full = chosen.parts[0].keyframe
+        metadata = tags.read(file, full, lettered(roles), selection.series or 0)
+        unread = [f"series {index}" for index, image in enumerate(images) if image is not chosen]
+        if first is not chosen.parts[0]:
+            factors = full.imagelength / page.imagelength, full.imagewidth / page.imagewidth
+            metadata = metadata.reduced(dict(zip("YX", factors, strict=True)))
+            unread.append("full resolution")
+        count = sum(not image.is_accessory for image in images)
+        return pixels, replace(metadata, series=count, unread=tuple(unread))
 
 
-def _parts(file: tifffile.TiffFile) -> list[Any]:
-    """Pages that were appended one by one each count as a series."""
-    if not (file.flags - {"geotiff", "gdal"}) <= {"shaped", "uniform"}:
-        return file.series[:1]
-    parts = [s for s in file.series if not (s.keyframe.is_reduced or s.keyframe.is_mask)]
-    if len({(each.shape, each.dtype) for each in parts}) > 1:
-        raise ValueError(f"it holds {len(parts)} images that differ in shape or type")
-    return parts or file.series[:1]
+def _as_shown(stored: RegionSource, page: Any, file: tifffile.TiffFile) -> RegionSource:
+    """As grey, or as RGB."""
+    # ImageJ keeps the colours that it shows measurements in as a palette.
+    if page.photometric == PHOTOMETRIC.PALETTE and not file.is_imagej:
+        colours = page.colormap
+        return _Mapped(stored, (colours >> 8 if colours.max() > 255 else colours).astype("u1").T)
+    if page.photometric == PHOTOMETRIC.MINISWHITE and stored.dtype.kind in "bu":
+        return _Inverted(stored, 2**page.bitspersample - 1)
+    is_decoded_to_rgb = page.compression in _IMAGE_CODECS and page.shaped[_SAMPLES] > 1
+    if page.photometric == PHOTOMETRIC.YCBCR and is_decoded_to_rgb:
+        return stored
+    if space := _OTHER_COLOURS.get(page.photometric):
+        raise ValueError(f"its colours are {space}: convert them to RGB first")
+    return stored
 
 
-def _stored(path: Path, parts: Sequence[Any]) -> RegionSource:
+def _stored(path: Path, selection: Selection, parts: Sequence[Any]) -> RegionSource:
     first, page = parts[0], parts[0].keyframe
     shape = (len(parts),) * (len(parts) > 1) + first.shape
     if len(parts) == 1 and first.dataoffset is not None and page.parent is first.parent:
@@ -84,15 +79,19 @@ def _stored(path: Path, parts: Sequence[Any]) -> RegionSource:
         return raw
     pages = [_Page.of(each) for part in parts for each in part]
     if (axes := _page_axes(shape, page.shaped)) is None:
-        return Whole(shape, first.dtype, partial(_load_reshaped, path))
+        return Whole(shape, first.dtype, partial(_load_reshaped, path, selection))
     if len(pages) * math.prod(page.shaped) != math.prod(shape):
         raise ValueError("it is cut short: some of its pages are missing")
-    return _Segments(path, shape, first.dtype, pages, axes)
+    return _Segments((path, selection), shape, first.dtype, pages, axes)
 
 
-def _load_reshaped(path: Path) -> NDArray[Any]:
+def _parts(file: tifffile.TiffFile, selection: Selection) -> Sequence[Any]:
+    return selection.of_series(images_in(file)).at(selection)
+
+
+def _load_reshaped(path: Path, selection: Selection) -> NDArray[Any]:
     with tifffile.TiffFile(path) as file:
-        return np.stack([part.asarray() for part in _parts(file)])
+        return np.stack([part.asarray() for part in _parts(file, selection)])
 
 
 def _page_axes(shape: Shape, page: Shape) -> dict[int, int] | None:
@@ -156,18 +155,20 @@ class _Page(NamedTuple):
 
 class _Segments(Pixels):
     def __init__(
-        self, path: Path, shape: Shape, dtype: Any, pages: list[_Page], axes: dict[int, int]
+        self,
+        place: tuple[Path, Selection],
+        shape: Shape,
+        dtype: Any,
+        pages: list[_Page],
+        axes: dict[int, int],
     ) -> None:
-        self.shape = shape
-        self.dtype = dtype
-        self._path = path
-        self._pages = pages
-        self._axes = axes
+        self.shape, self.dtype = shape, dtype
+        self._place, self._pages, self._axes = place, pages, axes
         sides = {axis: max(page.segment[own] for page in pages) for own, axis in axes.items()}
         self.chunk_shape = tuple(sides.get(axis, 1) for axis in range(len(shape)))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _reopen, (self._path,)  # decoders do not pickle
+        return _reopen, self._place  # decoders do not pickle
 
     def read(self, box: Box, into: NDArray[Any]) -> None:
         in_parcels(self._read, box, into, self.shape, self.chunk_shape)
@@ -185,9 +186,9 @@ class _Segments(Pixels):
             self._pages[number].read(part, stack[*index, ...][expanded])
 
 
-def _reopen(path: Path) -> RegionSource:
+def _reopen(path: Path, selection: Selection) -> RegionSource:
     with tifffile.TiffFile(path) as file:
-        return _stored(path, _parts(file))
+        return _stored(path, selection, _parts(file, selection))
 
 
 class _Inverted(Pixels):

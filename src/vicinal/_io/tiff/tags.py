@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Literal, TypeAlias
 from xml.etree import ElementTree
 
@@ -13,7 +14,7 @@ import tifffile
 from tifffile import PHOTOMETRIC, RESUNIT
 
 from vicinal._compiler.ir import Type
-from vicinal._io.metadata import Axis, Metadata
+from vicinal._io.metadata import UNIT_NAMES, Axis, Metadata
 
 _Spacings: TypeAlias = dict[str, tuple[Any, Any]]  # a number and a unit, by role
 
@@ -27,6 +28,7 @@ _GEO_TYPES = {
     34737: "s",
     _NODATA: "s",
 }
+_PHOTOMETRIC, _ORIENTATION = 262, 274
 _IS_POINT = (1025, 0, 1, 2)  # the key which says that a pixel's coordinates are its centre's
 _RESOLUTION_UNITS = {RESUNIT.INCH: "inch", RESUNIT.CENTIMETER: "cm"}
 _NOT_IN_OME = "float16", "int64", "uint64"
@@ -36,7 +38,7 @@ _OME_SPACINGS = {
 }
 
 
-def read(file: tifffile.TiffFile, page: Any, axes: tuple[Axis, ...]) -> Metadata:
+def read(file: tifffile.TiffFile, page: Any, axes: tuple[Axis, ...], series: int) -> Metadata:
     geo = {code: _geo_value(page.tags[code]) for code in _GEO_TYPES if code in page.tags}
     geo = {code: value for code, value in geo.items() if _is_whole(code, np.size(value))}
     unit = _RESOLUTION_UNITS.get(page.resolutionunit)
@@ -44,7 +46,7 @@ def read(file: tifffile.TiffFile, page: Any, axes: tuple[Axis, ...]) -> Metadata
     spacings: _Spacings = {r: (1 / n, unit) for r, n in density.items() if n and (unit or n != 1)}
     dialect: Literal["", "imagej", "ome"] = ""
     if file.ome_metadata:
-        dialect, spacings = "ome", spacings | _ome_spacings(file.ome_metadata)
+        dialect, spacings = "ome", spacings | _ome_spacings(file.ome_metadata, series)
     elif file.imagej_metadata:
         dialect, spacings = "imagej", spacings | _imagej_spacings(file.imagej_metadata, density)
     elif file.shaped_metadata and isinstance(own := file.shaped_metadata[0].get("spacings"), dict):
@@ -52,7 +54,12 @@ def read(file: tifffile.TiffFile, page: Any, axes: tuple[Axis, ...]) -> Metadata
     if _SCALE in geo:
         spacings = {role: (abs(n), None) for role, n in zip("XY", geo[_SCALE], strict=False)}
     is_rgb = page.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR, PHOTOMETRIC.PALETTE)
-    return Metadata(axes, is_rgb, page.iccprofile, geo, dialect).measured(spacings)
+    orientation = page.tags.valueof(_ORIENTATION)
+    orientation = int(orientation) if orientation in range(1, 9) else 1
+    # Unsigned pixels are inverted as they are read. Others are measurements, and keep their values.
+    is_negative = page.tags.valueof(_PHOTOMETRIC) == 0 and page.dtype.kind not in "bu"
+    metadata = Metadata(axes, is_rgb, page.iccprofile, geo, dialect)
+    return replace(metadata, orientation=orientation, is_negative=is_negative).measured(spacings)
 
 
 def _geo_value(tag: tifffile.TiffTag) -> Any:
@@ -66,9 +73,9 @@ def _is_whole(code: int, count: int) -> bool:
     return (rules | {_KEYS: count % 4 == 0}).get(code, True)
 
 
-def _ome_spacings(text: str) -> _Spacings:
-    pixels = ElementTree.fromstring(text).find(".//{*}Pixels")
-    fields = {} if pixels is None else pixels.attrib
+def _ome_spacings(text: str, series: int) -> _Spacings:
+    pixels = ElementTree.fromstring(text).findall(".//{*}Pixels")
+    fields = pixels[series].attrib if -len(pixels) <= series < len(pixels) else {}
     return {
         role: (float(fields[name]), fields.get(f"{name}Unit", unit))
         for role, (name, unit) in _OME_SPACINGS.items()
@@ -99,13 +106,18 @@ def _unescaped(text: str) -> str:
     return re.sub(r"\\u([0-9a-fA-F]{4})", lambda match: chr(int(match[1], 16)), text)
 
 
+def suits_ome(roles: str, dtype: Type) -> bool:
+    return bool(re.fullmatch("[TZC]*(YXS?|SYX)", roles)) and dtype.name not in _NOT_IN_OME
+
+
 def written(metadata: Metadata, roles: str, dtype: Type, is_ome: bool) -> dict[str, Any]:
     """Arguments of `tifffile.imwrite`: in the input's dialect, where that can hold the image."""
     axes = {axis.role: axis for axis in metadata.axes if axis.spacing}
     description: dict[str, Any] = {"axes": roles}
+    turn = [(_ORIENTATION, "H", 1, metadata.orientation, False)] * (metadata.orientation != 1)
     options = {
         "iccprofile": metadata.profile,
-        "extratags": _geo_tags(metadata, dtype),
+        "extratags": turn + _geo_tags(metadata, dtype),
         "ome": False,
     }
     suits_imagej = re.fullmatch("T?Z?C?YXS?", roles) and dtype.char in (
@@ -132,11 +144,10 @@ def written(metadata: Metadata, roles: str, dtype: Type, is_ome: bool) -> dict[s
             | {"imagej": True, "metadata": description}
         )
 
-    suits_ome = re.fullmatch("[TZC]*(YXS?|SYX)", roles) and dtype.name not in _NOT_IN_OME
-    if (is_ome or metadata.dialect == "imagej") and suits_ome:
+    if (is_ome or metadata.dialect == "imagej") and suits_ome(roles, dtype):
         options["ome"] = True
         for role, (name, _) in _OME_SPACINGS.items():
-            if role in axes and (own := axes[role].unit):
+            if role in axes and (own := axes[role].unit) in UNIT_NAMES:  # OME-XML lists its units
                 description |= {
                     name: axes[role].spacing,
                     f"{name}Unit": "in" if own == "inch" else own,

@@ -25,11 +25,15 @@ _LARGEST_CLASSIC = 2**32 - 2**26  # bytes; leaves room for the tags
 
 
 class Writer(access.Writer):
+    keeps_display_hints = True
+
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.refuse_bfloat16("TIFF")
         if not all(self.shape):
             raise ValueError(f"TIFF cannot hold the empty shape {self.shape}: write .npy or .zarr")
+        if self.is_named_ome and not re.search("YX.$", self.metadata.roles.replace("S", "")):
+            self.metadata = self.metadata.with_roles("ZTC")
         roles, shape = self.metadata.roles, self.shape
         self._is_interleaved = bool(re.search("YX.$", roles)) and shape[-1] > 1
         self._is_planar = roles.endswith("SYX") and shape[-3] > 1
@@ -38,6 +42,12 @@ class Writer(access.Writer):
         self._is_packed = (
             self.dtype == bool and self._samples == 1 and len(shape) > 1 and shape[-1] > 1
         )
+        if self.is_named_ome and not tags.suits_ome(self._roles, self.dtype):
+            warnings.warn(
+                f"OME-TIFF cannot hold {self.dtype} with the axes {roles}, "
+                f"so {self.path} is a plain TIFF",
+                stacklevel=5,
+            )
 
     def begin(self, draft: Path, block: Shape) -> None:
         dtype = np.dtype(np.uint8) if self.dtype == bool and not self._is_packed else self.dtype
@@ -47,10 +57,12 @@ class Writer(access.Writer):
         check_room(draft, size)
         options = tags.written(self.metadata, self._roles, dtype, self.is_ome)
         is_rgb = self.metadata.is_rgb and self._samples in (3, 4)
+        is_negative = "min-is-white" in self.metadata.display_hints(self.dtype)
+        grey = "miniswhite" if is_negative else "minisblack"
         options |= {
             "shape": self.shape,
             "dtype": dtype,
-            "photometric": "rgb" if is_rgb else "minisblack" if len(self.shape) > 1 else None,
+            "photometric": "rgb" if is_rgb else grey if len(self.shape) > 1 else None,
             "planarconfig": "contig"
             if self._is_interleaved
             else "separate"

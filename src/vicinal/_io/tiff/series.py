@@ -1,0 +1,78 @@
+"""Finds the images in a TIFF, and whether any part of their list is missing."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import tifffile
+
+from vicinal._io.access import Selection
+
+_ACCESSORIES = "Thumbnail", "Label", "Macro", "Map"  # as tifffile names those of a slide
+_WRAPPING_OFFSETS = {"lsm", "ndpi", "scanimage"}  # these formats outgrow their 32 bits
+
+_errors: ContextVar[list[str]] = ContextVar("errors")  # of the file that this thread is opening
+
+
+class Image(NamedTuple):
+    """One of tifffile's series, or a stack of them whose planes were appended one by one."""
+
+    parts: Sequence[Any]
+
+    @property
+    def is_accessory(self) -> bool:
+        return self.parts[0].name in _ACCESSORIES or bool(self.parts[0].keyframe.is_reduced)
+
+    def at(self, selection: Selection) -> list[Any]:
+        """Its parts at the chosen resolution."""
+        return [selection.of_levels(part.levels) for part in self.parts]
+
+
+def images_in(file: tifffile.TiffFile) -> list[Image]:
+    if not (file.flags - {"geotiff", "gdal"}) <= {"shaped", "uniform"}:
+        return [Image([series]) for series in file.series]
+    parts = [s for s in file.series if not (s.keyframe.is_reduced or s.keyframe.is_mask)]
+    if len({(each.shape, each.dtype) for each in parts}) > 1:
+        return [Image([series]) for series in parts]
+    return [Image(parts or file.series[:1])]
+
+
+def _note(record: logging.LogRecord) -> bool:
+    """Keep what tifffile says of our files to ourselves, and pass the rest on."""
+    if (errors := _errors.get(None)) is not None and record.levelno >= logging.ERROR:
+        errors.append(record.getMessage())
+    return errors is None
+
+
+tifffile.logger().addFilter(_note)
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[tifffile.TiffFile]:
+    """tifffile only logs damage, and returns the pages before it. Its log may be silenced too."""
+    token = _errors.set(errors := list[str]())
+    try:
+        with tifffile.TiffFile(path) as file:
+            yield file
+            if not errors and _lacks_pages(file):
+                errors.append("it lists pages that it does not hold")
+    finally:
+        _errors.reset(token)
+    if errors:
+        raise ValueError(f"it is damaged or cut short ({errors[0]})")
+
+
+def _lacks_pages(file: tifffile.TiffFile) -> bool:
+    if file.flags & _WRAPPING_OFFSETS or file.series[0].kind in ("imagej", "ome"):
+        return False  # their text says how many there are, and each is looked for
+    if file.is_imagej and (file.imagej_metadata or {}).get("images", 1) > len(file.pages):
+        return True
+    if (place := file.pages.next_page_offset) is None:
+        return True
+    file.filehandle.seek(place)
+    return file.filehandle.read(file.tiff.offsetsize) != bytes(file.tiff.offsetsize)
