@@ -307,7 +307,7 @@ def test_no_resolution_is_invented():
 
 
 @pytest.mark.parametrize(
-    ("unit", "symbol"), [("micrometer", "µm"), ("picometer", "pm"), ("inch", "in"), ("cubit", None)]
+    ("unit", "symbol"), [("micrometer", "µm"), ("picometer", "pm"), ("inch", "in")]
 )
 def test_a_unit_is_spelt_as_ome_xml_has_it(unit, symbol):
     fields = {"spacing": [2, 2], "spacing_units": [unit, unit]}

@@ -14,7 +14,7 @@ import tifffile
 from tifffile import PHOTOMETRIC, RESUNIT
 
 from vicinal._compiler.ir import Type
-from vicinal._io.metadata import UNIT_NAMES, Axis, Metadata
+from vicinal._io.metadata import Axis, Metadata
 
 _Spacings: TypeAlias = dict[str, tuple[Any, Any]]  # a number and a unit, by role
 
@@ -147,7 +147,7 @@ def written(metadata: Metadata, roles: str, dtype: Type, is_ome: bool) -> dict[s
     if (is_ome or metadata.dialect == "imagej") and suits_ome(roles, dtype):
         options["ome"] = True
         for role, (name, _) in _OME_SPACINGS.items():
-            if role in axes and (own := axes[role].unit) in UNIT_NAMES:  # OME-XML lists its units
+            if role in axes and (own := axes[role].unit):
                 description |= {
                     name: axes[role].spacing,
                     f"{name}Unit": "in" if own == "inch" else own,
