@@ -33,7 +33,7 @@ class Binding(Entry):
         self.is_replayed = executable.is_replayed
         device, _, self._warnings, self.size = executable.summary
         self._adapter, self._example, self._outs = site.adapter, site.example, site.outs
-        self._home, self._find_queue, self._pairs = site.queue, site.find_queue, site.pairs
+        self._home_queue, self._find_queue, self._pairs = site.queue, site.find_queue, site.pairs
         self._aside: Callable[[Sequence[Any]], None] | None = None
         if site.is_away or site.overlaps:
             layouts = site.placement.outs or executable.results
@@ -41,7 +41,7 @@ class Binding(Entry):
         # Mostly, kernels need only the memories, and the arrays need not be opened.
         is_direct = device is site.home or (device.is_host and site.adapter is NUMPY)
         self._is_direct = is_direct and not self._aside and not isinstance(executable, Blockwise)
-        self._queue = self._home or (device.queue if is_direct else None)
+        self._queue = self._home_queue or (device.queue if is_direct else None)
 
     def run(self, given: Sequence[Any], arrays: Sequence[Any], memories: list[Memory]) -> Any:
         """Each has the `out` arrays and then the images: as given, perhaps opened, and located."""
@@ -54,7 +54,7 @@ class Binding(Entry):
         queue: Any = self._find_queue() if self._find_queue else self._queue
         if not self._is_direct or (self._is_tuple and not self._outs):
             return self._run_opened(
-                given, all_opened(arrays, self._outs), queue if self._home else None
+                given, all_opened(arrays, self._outs), queue if self._home_queue else None
             )
         if self._outs:
             self.executable.start(queue, memories, arrays)

@@ -104,14 +104,14 @@ class Site(Entry):
     def _pairs(self) -> list[_Pair]:
         """Each `out` with each later array in the same memory space."""
         spans = [
-            (index, home if (home := home_of(a)) and not home.is_host else None, layout_of(a))
-            for index, a in enumerate(self.arrays)
-            if not isinstance(a, RegionSource)
+            (index, _memory_space(array), layout_of(array).byte_span)
+            for index, array in enumerate(self.arrays)
+            if not isinstance(array, RegionSource)
         ]
         return [
-            (out, other, b.byte_span[0] - a.byte_span[1], b.byte_span[1] - a.byte_span[0])
-            for out, space, a in spans[: self.outs]
-            for other, own, b in spans[out + 1 :]
+            (out, other, first - out_stop, stop - out_first)
+            for out, space, (out_first, out_stop) in spans[: self.outs]
+            for other, own, (first, stop) in spans[out + 1 :]
             if own is space
         ]
 
@@ -187,6 +187,11 @@ def falling_back(work: Callable[[Site], _Result], images: Sequence[Any], asked: 
 
 def home_of(array: Any) -> Device | None:
     return array._queue.device if isinstance(array, Buffer) else None
+
+
+def _memory_space(array: Any) -> Device | None:
+    """None is the host's, which NumPy's arrays share with the CPU's buffers."""
+    return home if (home := home_of(array)) and not home.is_host else None
 
 
 def _on_host(layout: Layout) -> Layout:

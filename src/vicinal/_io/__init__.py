@@ -163,8 +163,9 @@ def check_output(path: Path, *, overwrite: bool) -> None:
 
 def check_inputs_survive(path: Path, images: Iterable[object]) -> None:
     """An input may be its own output, unless it holds images that the result would not."""
+    target = path.resolve()
     for image in images:
-        if isinstance(image, _File) and (lost := image.lost_with(path.resolve())):
+        if isinstance(image, _File) and (lost := image.lost_with(target)):
             listed = ", ".join(lost[:3]) + f" and {len(lost) - 3} more" * (len(lost) > 3)
             raise ValueError(f"replacing {path} would destroy its {listed}: save to another name")
 
