@@ -12,8 +12,8 @@ from skimage import data
 from sphinx.util.docutils import SphinxDirective
 
 import vicinal as vc
+from vicinal._api.catalogue import FILTERS
 from vicinal._api.keywords import Mode
-from vicinal._cli.grammar import FILTERS
 
 _PHOTO = data.camera()[60:316, 150:406]
 # By a parameter's name: how it is written, and its value.

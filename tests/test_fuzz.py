@@ -6,6 +6,7 @@ A seed fixes its whole case. To run one again, call `check_call(seed, device)` o
 import cases
 import chains
 import draws
+import holes
 import numpy as np
 import pytest
 import surroundings
@@ -25,6 +26,11 @@ _PAIRS = len(draws.FILTERS) * len(cases.TYPES)
 def check_call(seed, device):
     with surroundings.drawn(np.random.default_rng([seed, 1])):
         draws.draw(seed).check(device)
+
+
+def check_holes(seed, device):
+    with surroundings.drawn(np.random.default_rng([seed, 1])):
+        holes.draw(seed).check(device)
 
 
 def check_chain(seed, device):
@@ -109,6 +115,16 @@ def test_calls_on_the_cpu(seeds):
 @_runs(200_000, 5, 2 * len(draws.FILTERS))
 def test_calls_on_a_gpu(accelerator, seeds):
     _check_all(check_call, seeds, accelerator)
+
+
+@_runs(500_000, 84, 728)
+def test_missing_pixels_on_the_cpu(seeds):
+    _check_all(check_holes, seeds, "cpu")
+
+
+@_runs(600_000, 4, 2 * len(draws.FILTERS))
+def test_missing_pixels_on_a_gpu(accelerator, seeds):
+    _check_all(check_holes, seeds, accelerator)
 
 
 @_runs(300_000, 25, 80)

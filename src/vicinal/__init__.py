@@ -6,11 +6,17 @@ Every filter takes these keywords, where they have a meaning:
     "nearest", "wrap", "constant", or "ignore" to leave those pixels out.
 :cval: The constant, by default 0. It must be a value of the image's type.
 :anchor: The index of the window that lies on the output pixel; by default size // 2.
-:axes: The one to three axes to filter along; by default all but `channel_axis`.
+:axes: The one to three axes to filter along, as numbers or as letters such as "zyx". By default
+    they are all but `channel_axis`.
 :channel_axis: An axis not to filter along.
 :roi: A tuple of slices. The result is f(image)[roi], at the cost of that region alone.
 :dtype: The result's type. Conversion rounds to nearest and saturates.
 :out: Where to write. It may be a strided view, or overlap the input.
+:nodata: A value that marks missing pixels. They are left out of every window, and stay missing.
+:mask: A bool array that is false where pixels are missing. A masked array or a file says so itself.
+:fill: Give a missing pixel a result, if its window holds a valid one.
+:premultiply: Take the last channel as alpha, and weigh the colours by it.
+:spacing: The size of a pixel, so that a sigma or a radius is in its unit.
 :device: "cpu", "cuda", "opencl", "cuda:1" and so on. The default, "auto", leaves an array on its
     device, and sends one on the host to a GPU only if that pays for the transfer.
 
@@ -37,7 +43,9 @@ from vicinal._api.filters.smoothing import difference_of_gaussians, gaussian, un
 from vicinal._api.filters.variance import local_std, local_variance, sauvola
 from vicinal._api.footprints import ball, diamond, disk, line
 from vicinal._api.jit import jit
-from vicinal._api.lazy import LazyImage, compute, lazy, open, where
+from vicinal._api.lazy import LazyImage, compute, where
+from vicinal._api.sources import lazy, open
+from vicinal._api.subtraction import subtract
 from vicinal._devices import DeviceError
 from vicinal._interop.devices import DeviceInfo, devices
 
@@ -82,6 +90,7 @@ __all__ = [
     "scharr",
     "separable",
     "sobel",
+    "subtract",
     "to_device",
     "unsharp",
     "where",

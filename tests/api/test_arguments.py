@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from samples import filters_with
 
 import vicinal as vc
 
@@ -67,7 +68,14 @@ COLOUR = np.zeros((5, 6, 3), np.uint8)
         (vc.rank, 3, {"rank": 9}, ValueError, "rank must be from -9 to 8"),
         (vc.rank, vc.disk(1), {"rank": -6}, ValueError, "rank must be from -5 to 4"),
         (vc.percentile, 3, {"q": 101}, ValueError, "q must be from 0 to 100"),
-        (vc.median, 3, {"mode": "ignore"}, ValueError, "ignore"),
+        (vc.sobel, 0, {"mode": "ignore"}, ValueError, "ignore"),
+        (vc.median, 3, {"nodata": -1}, ValueError, "nodata must be a whole number from 0"),
+        (vc.median, 3, {"nodata": "0"}, TypeError, "nodata must be a number"),
+        (vc.median, 3, {"mask": IMAGE}, TypeError, "mask must be bool"),
+        (vc.median, 3, {"mask": np.ones(99, bool)}, ValueError, "mask has the shape"),
+        (vc.median, 3, {"fill": 1}, TypeError, "fill must be True or False"),
+        (vc.gaussian, 1, {"spacing": (1, 0)}, ValueError, "spacing must be above 0"),
+        (vc.gaussian, 1, {"spacing": (1, None)}, ValueError, "spacing .* is unknown"),
         (vc.median, 60_000, {}, ValueError, "footprint may have 16,777,216 cells"),
         (vc.erode, 3, {"heights": np.ones((3, 2))}, ValueError, "heights has the shape"),
         (vc.erode, (1, 2), {"heights": [[0, np.nan]]}, ValueError, "heights must be finite"),
@@ -78,7 +86,7 @@ COLOUR = np.zeros((5, 6, 3), np.uint8)
         (vc.correlate, [[np.nan]], {}, ValueError, "weights must be finite"),
         (vc.correlate, [[1j]], {}, TypeError, "weights"),
         (vc.correlate, [1, 2], {}, ValueError, "weights is for 1 axes"),
-        (vc.correlate, [[1]], {"mode": "ignore"}, ValueError, "ignore"),
+        (vc.correlate, [[-1]], {"mode": "ignore"}, ValueError, "ignore"),
         (vc.correlate, np.ones((3, 2)), {"channel_axis": 1}, ValueError, "for 2 channels"),
         (vc.correlate, np.broadcast_to(1.0, (60_000, 60_000)), {}, ValueError, "16,777,216 cells"),
     ],
@@ -93,7 +101,6 @@ def test_a_bad_argument_is_named_and_nothing_is_written(filter, window, keywords
 @pytest.mark.parametrize(
     ("image", "error", "message"),
     [
-        (np.ma.array(IMAGE), TypeError, "masked"),
         (IMAGE.astype(complex), TypeError, "complex128"),
         (IMAGE.astype(object), TypeError, "object"),
         ("photo.png", TypeError, "image has the type"),
@@ -104,6 +111,19 @@ def test_a_bad_argument_is_named_and_nothing_is_written(filter, window, keywords
 def test_a_bad_image(image, error, message):
     with pytest.raises(error, match=message):
         vc.erode(image, 3)
+
+
+@filters_with("footprint")
+def test_a_size_is_a_footprint(name):
+    with pytest.raises(TypeError, match="pass footprint=3"):
+        getattr(vc, name)(IMAGE, size=3)
+    with pytest.raises(TypeError, match="missing its footprint"):
+        getattr(vc, name)(IMAGE)
+
+
+def test_a_rank_must_be_given():
+    with pytest.raises(TypeError, match="missing its argument after the footprint"):
+        vc.rank(vc.lazy(IMAGE), 3)
 
 
 def test_a_bad_out():

@@ -160,7 +160,6 @@ def test_a_device_array_has_the_operators(device, rng):
         (lambda x: x[9], IndexError, "outside axis 0"),
         (lambda x: x[0, 0], IndexError, "too many"),
         (lambda x: x > 1 and x < 3, ValueError, "no truth value"),
-        (lambda x: x + np.ma.ones(9), TypeError, "(?i)masked"),
     ],
 )
 def test_refusals(formula, error, cause):

@@ -166,6 +166,7 @@ def test_weights_as_people_save_them(text):
         (b"", "no numbers"),
         (b"a,b\n1,2\n", "line 1, column 1: 'a' is not a number"),
         (b"1,2\n3\n", "line 2, column 2 is empty"),
+        (b"1,2,\n3,4,5\n", "line 1, column 3 is empty"),
         (b"1;1,250\n", "thousands or decimals"),
         (b"0,25\n0,5\n0,25\n", "decimal commas"),
         (b"0,1,2\n1,1,1\n1,1,1\n1,1,1\n", "header"),
@@ -177,6 +178,16 @@ def test_weights_as_people_save_them(text):
 def test_doubtful_weights_are_refused(refusal, content, cause):
     Path("kernel.csv").write_bytes(content)
     assert cause in refusal("grey.png", "out.png", "correlate:kernel.csv")
+
+
+@pytest.mark.parametrize(
+    ("text", "is_doubtful"),
+    [("1,2,\n3,4,\n5,6,\n", True), ("1,2,,\n3,4,,\n", True), ("1,2,\n3,4,\n", False)],
+)
+def test_an_empty_last_column_is_never_dropped_in_silence(capsys, text, is_doubtful):
+    Path("kernel.csv").write_text(text)
+    applied("grey.png", "correlate:kernel.csv")
+    assert ("line 1, column 3 is empty" in capsys.readouterr().err) == is_doubtful
 
 
 @pytest.mark.parametrize(

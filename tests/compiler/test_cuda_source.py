@@ -48,6 +48,14 @@ def test_it_compiles(install, nvrtc, tune, case):
         assert name.encode() in binary
 
 
+@pytest.mark.parametrize("title", gpu_sample.HOLES)
+def test_missing_pixels_compile(install, nvrtc, title):
+    holes, device = gpu_sample.HOLES[title], _Compiler(nvrtc)
+    case, keywords = holes.case, {"mask": holes.mask, "device": install(device)}
+    getattr(vc, case.name)(case.image, *case.arguments, **case.keywords, **keywords)
+    assert device.launched
+
+
 def test_arithmetic_compiles(install, nvrtc, monkeypatch):
     monkeypatch.setattr(registry, "parse", lambda name: None)
     image, device = vc.lazy(np.ones((9, 40), np.float32)), _Compiler(nvrtc)

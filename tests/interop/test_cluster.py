@@ -102,8 +102,6 @@ def test_refusals(da):
         vc.erode(array[array > 0], 3)
     with pytest.raises(TypeError, match="out cannot"):
         vc.erode(array, 3, out=np.ones(9))
-    with pytest.raises(TypeError, match="masked"):
-        vc.erode(da.ma.masked_less(array, 2), 3)
 
 
 @pytest.mark.filterwarnings(

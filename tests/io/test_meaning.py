@@ -172,14 +172,14 @@ def test_a_plain_file_has_one_series_and_one_level(name):
 
 
 def test_the_command_chooses_too(capsys):
-    assert main(["apply", _positions(), "a.npy", "erode:1"]) == 0
+    assert main(["apply", _positions(), "a.tif", "erode:1"]) == 0
     (warning,) = capsys.readouterr().err.splitlines()
     assert warning.startswith("vicinal: in.ome.tif holds 3 images")
-    assert main(["apply", "in.ome.tif", "b.npy", "erode:1", "--series", "2"]) == 0
-    assert main(["apply", _pyramid(), "c.npy", "erode:1", "--level", "1"]) == 0
+    assert main(["apply", "in.ome.tif", "b.tif", "erode:1", "--series", "2"]) == 0
+    assert main(["apply", _pyramid(), "c.tif", "erode:1", "--level", "1"]) == 0
     assert not capsys.readouterr().err
-    assert_same_bits(np.load("b.npy"), GREY + np.uint8(2))
-    assert_same_bits(np.load("c.npy"), GREY[::2, ::2])
+    assert_same_bits(tifffile.imread("b.tif"), GREY + np.uint8(2))
+    assert_same_bits(tifffile.imread("c.tif"), GREY[::2, ::2])
 
 
 @pytest.mark.parametrize(

@@ -129,7 +129,7 @@ def test_a_band_decodes_no_strip_twice_and_a_crop_only_its_own(rng, monkeypatch)
 def test_reading_and_writing_overlap(rng, monkeypatch, tiny_blocks):
     """The first write lasts until the third read has begun, which takes the second block's work."""
     image, third_read = pixels(rng, (64, 5000), "u1"), threading.Event()
-    reads, read, write = [], _io._File.read, npy.Writer.write
+    reads, read, write = [], _io.File.read, npy.Writer.write
 
     def counted(*arguments):
         reads.append(read(*arguments))
@@ -140,7 +140,7 @@ def test_reading_and_writing_overlap(rng, monkeypatch, tiny_blocks):
         assert third_read.wait(20)
         write(*arguments)
 
-    monkeypatch.setattr(_io._File, "read", counted)
+    monkeypatch.setattr(_io.File, "read", counted)
     monkeypatch.setattr(npy.Writer, "write", held_up)
     (~opened(image)).save("out.npy")
     assert_same_bits(np.load("out.npy"), ~image)

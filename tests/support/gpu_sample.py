@@ -1,10 +1,12 @@
 """Runs a call of each GPU schedule on the device named, for tools that watch memory accesses."""
 
 import sys
+from dataclasses import replace
 
 import numpy as np
 from cases import Case, pixels
 from checks import assert_same_bits
+from holes import Holes
 
 import vicinal as vc
 from vicinal._runtime.specialise import tuned
@@ -106,7 +108,33 @@ class _Results:
             assert_same_bits(result, expected)
 
 
-CHECKS = SAMPLE | {"chain": _Chain(), "results": _Results(), "sums in order": _InOrder()}
+def _with_holes(title, way, **keywords):
+    case = SAMPLE[title]
+    if case.name in ("correlate", "convolve"):
+        case = replace(case, arguments=(abs(case.arguments[0]),))
+    return Holes(case, _rng.random(case.image.shape) < 0.9, way, **keywords)
+
+
+HOLES = {
+    f"{title} with holes": _with_holes(title, way, fill=index % 3 == 0)
+    for index, (title, way) in enumerate(
+        [
+            ("small weights", "mask"),
+            ("small weights in a tile", "nodata"),
+            ("weights by channel", "mask"),
+            ("packs in layers", "nodata"),
+            ("small box", "mask"),
+            ("large box of floats", "mask"),
+            ("disk", "mask"),
+            ("separable", "nodata"),
+            ("short separable", "mask"),
+            ("small volume", "mask"),
+            ("bisection", "nodata"),
+            ("histogram", "mask"),
+        ]
+    )
+}
+CHECKS = SAMPLE | HOLES | {"chain": _Chain(), "results": _Results(), "sums in order": _InOrder()}
 
 if __name__ == "__main__":
     device, *titles = sys.argv[1:]

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from cases import Case
 
-from vicinal._cli.grammar import FILTERS, GRAMMARS
+from vicinal._api.catalogue import FILTERS
+from vicinal._cli.grammar import GRAMMARS
 
 every_filter = pytest.mark.parametrize("name", FILTERS)
 

@@ -30,6 +30,7 @@ FINEST = {
 METHODS = [
     *("separate passes", "packed bits", "register blocks", "rows in a tile", "unrolled"),
     *("tables", "lines", "disks", "bisection", "histogram", "single pixels", "direct"),
+    "sorting",
 ]
 
 

@@ -10,10 +10,12 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal._compiler.ir import Type
 from vicinal._interop.arrays import as_numpy
+from vicinal._io.axes import Spacing
 from vicinal._ir.types import pixel_type
-from vicinal._kernels.numbers import is_float
-from vicinal._ops.numbers import largest_magnitude
+from vicinal._kernels.numbers import bounds, is_float
+from vicinal._ops.numbers import as_pixel, largest_magnitude
 
 _Number = TypeVar("_Number", int, float)
 
@@ -69,3 +71,44 @@ def finite_numbers(given: Any, name: str) -> NDArray[Any]:
     if numbers.size and not largest_magnitude(numbers) < np.inf:
         raise ValueError(f"{name} must be finite, but hold NaN or infinity")
     return numbers
+
+
+def truth(value: Any, name: str) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def pixel_value(given: Any, type: Type, name: str) -> float:
+    """A number, as a pixel of the image would hold it."""
+    number = (
+        given.item() if isinstance(given, np.generic | np.ndarray) and not given.ndim else given
+    )
+    if not isinstance(number, numbers.Real):
+        raise TypeError(f"{name} must be a number, not {number!r}")
+    if (held := as_pixel(number, type)) is not None:
+        return held
+    if is_float(type):
+        raise ValueError(f"{name} {number} is outside the range of the image's type, {type}")
+    least, most = bounds(type)
+    raise ValueError(
+        f"{name} must be a whole number from {least} to {most} for {type}, not {number}"
+    )
+
+
+def spacing_along(given: Any, axes: Sequence[int], ndim: int) -> tuple[float, ...]:
+    """A pixel's size along some axes: from one number, one for each, or one for all `ndim`."""
+    if np.ndim(given) == 0:
+        steps = [given] * len(axes)
+    elif len(given) in (len(axes), ndim):
+        is_of_image = len(given) > len(axes) or isinstance(given, Spacing)
+        steps = [given[axis] for axis in axes] if is_of_image else given
+    else:
+        raise ValueError(
+            f"spacing must have a value for each of {len(axes)} axes, not {len(given)}"
+        )
+    if any(step is None for step in steps):
+        raise ValueError(f"spacing {given} is unknown along a filter axis: give it as numbers")
+    if min(sizes := tuple(real_number(step, "spacing") for step in steps)) <= 0:
+        raise ValueError(f"spacing must be above 0, not {given}")
+    return sizes

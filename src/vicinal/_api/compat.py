@@ -14,17 +14,18 @@ from numpy.typing import NDArray
 from vicinal._api.checks import finite_numbers, real_number, whole_number, whole_numbers
 from vicinal._api.filter import CONVERT, Filter
 from vicinal._api.keywords import Call
-from vicinal._api.lazy import LazyImage, extended, is_deferred, on_host
+from vicinal._api.lazy import LazyImage, as_lazy, is_deferred, on_host, unmasked
+from vicinal._api.missing import is_masked_array, parts_of
 from vicinal._compiler.ir import BOOL, F32, F64, I32, I64, U8, U16, U32, U64, Type
-from vicinal._interop.arrays import adapter_of, as_numpy, is_on_gpu, is_plain
+from vicinal._interop.adapter import warn_of_lost_mask
+from vicinal._interop.arrays import adapter_of, as_numpy, is_dask, is_on_gpu, is_plain
 from vicinal._ir.types import pixel_type
 from vicinal._kernels.numbers import bounds, float_accumulator, is_float
 from vicinal._kernels.ordered_sum.terms import Order
-from vicinal._kernels.pointwise.functions import Difference, Operation
+from vicinal._kernels.pointwise.functions import Operation
 from vicinal._kernels.reduction.recipes import Footprint, Mask
 from vicinal._kernels.stencil import SHORTEST_ROW
 from vicinal._ops.correlation import OrderedCorrelation
-from vicinal._ops.elementwise import mapped
 from vicinal._ops.graph import Expr
 from vicinal._ops.limits import LONGEST_SIDE, MOST_CELLS, MOST_ITERATIONS, check_cells, check_window
 from vicinal._ops.morphology import Element, ExtremumOfSums
@@ -66,8 +67,8 @@ __all__ = [
     "new_in_c_order",
     "on_host",
     "pixel_type",
+    "plain_image",
     "real_number",
-    "saturated_difference",
     "whole_number",
     "whole_numbers",
 ]
@@ -78,10 +79,17 @@ def convert(image: LazyImage, dtype: Type) -> Any:
     return image if image.dtype == dtype else CONVERT(image, (), {"dtype": dtype})
 
 
-def saturated_difference(a: LazyImage, b: LazyImage) -> LazyImage:
-    """a − b, of two images with one shape and type."""
-    difference = mapped(Difference(a.dtype, a.dtype), a._expr, b._expr)
-    return extended("subtract", difference, [a, b], a.shape, a._metadata)
+def plain_image(image: Any, name: str) -> Any:
+    """What a drop-in filters. SciPy and OpenCV know no missing pixels, so those give a warning."""
+    if type(image) is np.ndarray:
+        return image
+    if isinstance(image, LazyImage) or (is_dask(image) and is_masked_array(image)):
+        plain = unmasked(as_lazy(image), "a drop-in")
+        return plain if isinstance(image, LazyImage) else parts_of(image)[0]
+    if not is_plain(image) or is_deferred(image):
+        return image
+    warn_of_lost_mask(image, name)
+    return np.asarray(image)
 
 
 def correlate_in_order(
@@ -93,6 +101,7 @@ def correlate_in_order(
 
 def _in_order(call: Call, weights: NDArray[Any], order: Order) -> Expr:
     window, cval = call.weighted_window(call.axes(weights.ndim), weights.shape)
+    assert cval is not None
     return OrderedCorrelation(F64, window, cval, order)(call.image, parameters=[weights.copy()])
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
@@ -85,26 +86,27 @@ def compute(
     return results
 
 
-def save(
-    program: Program, writer: Writer, asked: str | None, budget: Budget, progress: Progress
-) -> None:
-    """Dask's workers write a Zarr's chunks themselves. Other formats have one writer: this one."""
-    graph, images = program.lower(), program.images
+def save(program: Program, writer: Writer, asked: str | None, progress: Progress) -> None:
+    """The program gives the pixels, and then their validity if the writer keeps that.
+
+    Dask's workers write a Zarr's chunks themselves. Other formats have one writer: this one.
+    """
+    graph, images, options = program.lower(), program.images, writer.options
     if any(map(is_dask, images)):
-        (array,) = cluster.distribute(graph, images, asked)
+        arrays = cluster.distribute(graph, images, asked)
         if writer.is_shared:
-            cluster.write_chunks(array, writer)
+            cluster.write_chunks(arrays, writer)
             return
-        source = Source(array.shape, array.dtype, ())
-        graph, images, asked = Graph((source,), (source,)), [cluster.Computed(array)], "cpu"
+        sources = tuple(Source(array.shape, array.dtype, ()) for array in arrays)
+        graph, images, asked = Graph(sources, sources), [*map(cluster.Computed, arrays)], "cpu"
 
     def work(site: Site) -> None:
-        with (
-            streaming(graph, site.images, [writer], site.device or choose(graph), budget) as stream,
-            drafting(writer.path, overwrite=writer.overwrite) as draft,
-        ):
-            writer.begin(draft, stream.blocks.sides)
-            stream.run([writer], progress)
+        sinks, device = writer.sinks, site.device or choose(graph)
+        with ExitStack() as unfinished:
+            with streaming(graph, site.images, sinks, device, options.budget) as stream:
+                draft = unfinished.enter_context(drafting(writer.path, overwrite=options.overwrite))
+                writer.begin(draft, stream.blocks.sides)
+                stream.run(sinks, progress)
             writer.finish()
 
     falling_back(work, images, asked)

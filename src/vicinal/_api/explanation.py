@@ -29,7 +29,7 @@ class Explanation(str):
 
 
 def explain(program: Program, asked: object, budget: Budget, *, source: bool) -> Explanation:
-    (result,), steps = program.outputs, [expr.step for expr in program.exprs if expr.step]
+    result, steps = program.outputs[0], [expr.step for expr in program.exprs if expr.step]
     lines = [
         f"image    {by(result.shape)} {result.dtype}",
         f"steps    {', '.join(steps) or 'none'}",
@@ -85,7 +85,7 @@ def _task(program: Program, asked: object, budget: Budget) -> tuple[Executable, 
     site = Site.of([cluster.Computed(i) if is_dask(i) else i for i in images], asked)
     box = Blocks(graph.shape, sides).samples[0]
     device = site.device or specialise.choose(graph, box)
-    sizer = Sizer(graph, site.images, [plain_layout(graph.shape, graph.outputs[0])], device)
+    sizer = Sizer(graph, site.images, [plain_layout(graph.shape, n) for n in graph.outputs], device)
     executable = specialise.for_block(object(), graph, sizer.placement(box), device)
     return executable, [f"tasks    {math.prod(map(len, chunks))} for Dask, of up to {by(sides)}"]
 

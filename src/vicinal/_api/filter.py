@@ -2,27 +2,32 @@
 
 from __future__ import annotations
 
+import inspect
 import warnings
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
 from vicinal._api.keywords import Call, Keywords, WindowKeywords
-from vicinal._api.lazy import LazyImage, extended, is_deferred, lazy, on_host
+from vicinal._api.lazy import LazyImage, as_lazy, compute_into, extended, is_deferred, on_host
+from vicinal._api.missing import COMPLETE, Validity
+from vicinal._compiler.ir import BOOL
+from vicinal._interop.arrays import as_numpy, is_plain
 from vicinal._interop.binding import Binding
 from vicinal._interop.calls import call
 from vicinal._interop.site import Site
-from vicinal._io.metadata import UNNAMED
+from vicinal._io.metadata import Metadata
 from vicinal._ir.graph import Graph
 from vicinal._ir.nodes import Pick
 from vicinal._ir.regions import Box
 from vicinal._ir.types import pixel_type
 from vicinal._kernels.pointwise.functions import Convert
 from vicinal._ops.elementwise import mapped
-from vicinal._ops.graph import Expr, Program
+from vicinal._ops.graph import Expr, Masked, Program, Quantity
 from vicinal._ops.indexing import cropped
+from vicinal._ops.masking import masked, premultiplied
 from vicinal._planner.planner import Placement
 from vicinal._planner.views import Layout
 from vicinal._runtime.buffers import Buffer
@@ -31,16 +36,42 @@ from vicinal._runtime.signatures import freeze, size_of
 
 _Arguments: TypeAlias = tuple[tuple[Any, ...], dict[str, Any], tuple[Hashable, ...]]
 
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
 _PLAIN = frozenset({int, float, tuple, np.ndarray})
+_ABSENT = inspect.Parameter.empty
+
+
+def takes_footprint(function: _Function) -> _Function:
+    """Let a call without one reach our checks: Python's would not mention SciPy's `size=`."""
+    public = inspect.signature(function)
+    function.__defaults__ = (_ABSENT,) * (function.__code__.co_argcount - 1)
+    function.__signature__ = public  # type: ignore[attr-defined]
+    return function
 
 
 @dataclass
-class _LazyStep(Entry):
-    """A call of a filter on lazy images of one shape and type."""
+class _Step(Entry):
+    """A call of a filter on images of one shape and type."""
 
-    program: Program
+    program: Program  # of the pixels and any validity, into the same
     picks: list[Pick]  # where its result lies in its input
     warnings: Sequence[str]
+    plain: Program  # as if nothing were missing
+
+    def over(self, image: Expr, validity: Validity) -> tuple[Expr, Validity]:
+        pixels, *valid = self.program.over([image, *filter(None, [validity.valid])])
+        return pixels, validity.of(next(iter(valid), None))
+
+    def metadata(self, before: Metadata, shape: Sequence[int]) -> Metadata | None:
+        """What is still true of the result."""
+        if not self.picks:
+            return None
+        steps = [(expr.op, expr.parameters) for expr in self.plain.exprs if expr.op]
+        quantity = min((op.quantity(values) for op, values in steps), default=Quantity.PIXEL)
+        mixed = {axis for op, _ in steps for axis, halo in op.halo.items() if any(halo)}
+        after = before.mixed(mixed).picked(self.picks, shape, self.program.outputs[0].shape)
+        return after.of_quantity(quantity)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,19 +92,32 @@ class Filter:
 
     def __call__(self, image: Any, own: tuple[Any, ...], keywords: Any) -> Any:
         """`keywords` is the caller's own dictionary of the shared ones, and is changed."""
-        out = asked = None
+        out = asked = mask = None
         if keywords:
             out, asked = keywords.pop("out", None), keywords.pop("device", None)
+            mask = keywords.pop("mask", None)
         if own and own[0].__class__ not in _PLAIN:
             own = on_host(own[0], self.argument), *own[1:]
         signature = self, freeze(keywords) if keywords else None, *map(freeze, own)
         arguments = own, keywords, signature
-        if (
-            image.__class__ is not np.ndarray
-            and not isinstance(image, Buffer)
-            and is_deferred(image)
-        ):
-            return self._defer(image, arguments, out, asked)
+        if image.__class__ is not np.ndarray and not isinstance(image, Buffer):
+            if _needs_chain(image):
+                return self._defer(image, arguments, mask, out, asked)
+            if (mask is not None or "nodata" in keywords) and is_plain(image):
+                image = np.asarray(image)  # its own missing pixels need no warning
+        if mask is not None:
+            if _needs_chain(mask):
+                return self._defer(image, arguments, mask, out, asked)
+            mask = as_numpy(mask, "mask") if is_plain(image) or is_plain(mask) else mask
+            given = (image, mask if mask.shape else mask[None])
+            return call(
+                self,
+                arguments,
+                signature,
+                given if out is None else (out, *given),
+                int(out is not None),
+                asked,
+            )
         if out is None:
             return call(self, arguments, signature, (image,), 0, asked)
         return call(self, arguments, signature, (out, image), 1, asked)
@@ -83,8 +127,15 @@ class Filter:
 
         def build(placement: Placement, values: Sequence[Any]) -> tuple[Graph, Sequence[str]]:
             typed = {**keywords, **_typed_as(placement.outs and placement.outs[0], keywords)}
-            program, _, notes = self._program(placement.inputs[0], (*values, *own[count:]), typed)
-            return program.lower(), notes
+            image, *masks = leaves = tuple(
+                map(self._leaf, placement.inputs, (self.image_name, "mask"))
+            )
+            validity = COMPLETE.narrowed(image, keywords.get("nodata"), next(iter(masks), None))
+            call = Call(image, typed)
+            _, result = self._result(call, validity, (*values, *own[count:]))
+            marked = validity.of(result.valid).marked(result.pixels)
+            program = Program((cropped(marked, call.box(marked.shape)),), leaves)
+            return program.lower(), sorted(call.warnings)
 
         # Weights of another shape are sure to need another plan.
         structure = (
@@ -96,44 +147,95 @@ class Filter:
             site.executable(structure, build, (own[:count], signature[2 : 2 + count])), site
         )
 
-    def _program(
-        self, image: Layout | LazyImage, own: tuple[Any, ...], keywords: Mapping[str, Any]
-    ) -> tuple[Program, list[Pick], Sequence[str]]:
-        """With the place of its result in the image, and any warnings."""
+    def _leaf(self, image: Layout | LazyImage, name: str) -> Expr:
+        leaf = Expr(image.shape, pixel_type(image.dtype, name))
+        if not image.shape:
+            raise ValueError(f"{name} must have at least one axis")
+        return leaf
+
+    def _check_names(self, call: Call, own: Sequence[Any]) -> None:
         known = sorted(self.keywords.__annotations__)
-        for keyword in keywords.keys() - known:
+        if "size" in call.keywords and self.argument == "footprint":
+            size = call.keywords["size"]
+            raise TypeError(f"{self.name} takes a size as its footprint: pass footprint={size}")
+        for keyword in call.keywords.keys() - known:
             raise TypeError(
                 f"{self.name} takes no keyword {keyword!r}, only {', '.join(known)} and its own"
             )
-        leaf = Expr(image.shape, pixel_type(image.dtype, self.image_name))
-        if not image.shape:
-            raise ValueError(f"{self.image_name} must have at least one axis")
-        result = self.build(call := Call(leaf, keywords), *own)
-        box = call.box(result.shape)
-        program = Program((cropped(result, box),), (leaf,))
-        return program, _picks(box, result.shape, image.shape), sorted(call.warnings)
+        if any(each is _ABSENT for each in own):
+            what = self.argument if own[0] is _ABSENT else f"argument after the {self.argument}"
+            raise TypeError(f"{self.name} is missing its {what}")
 
-    def _defer(self, given: Any, arguments: _Arguments, out: Any, asked: object) -> Any:
-        """One more step of a lazy image's chain, or of a Dask array's graph."""
+    def _result(self, call: Call, validity: Validity, own: Sequence[Any]) -> tuple[Program, Masked]:
+        """The program for a plain image, and the result for this one."""
+        self._check_names(call, own)
+        plain = Program((self.build(call, *own),), (call.image,))
+        image, fill = Masked(call.image, validity.valid), call.flag("fill")
+        if call.keywords.get("mode") == "constant" and validity.nodata:
+            _warn_of_border(call, validity.nodata)
+        if call.flag("premultiply"):
+            return plain, premultiplied(plain, image, _alpha_axis(call), fill=fill)
+        return plain, masked(plain, image, fill=fill) if image.valid else Masked(plain.outputs[0])
+
+    def _step(self, image: LazyImage, own: Sequence[Any], keywords: Mapping[str, Any]) -> _Step:
+        leaves = [leaf := self._leaf(image, self.image_name)]
+        validity = image._validity
+        if validity.valid:
+            leaves.append(Expr(leaf.shape, BOOL))
+            validity = validity.of(leaves[-1])
+        plain, result = self._result(call := Call(leaf, keywords, image._metadata), validity, own)
+        box, grown = call.box(result.pixels.shape), result.pixels.shape
+        outputs = tuple(cropped(each, box) for each in (result.pixels, result.valid) if each)
+        program = Program(outputs, tuple(leaves))
+        program.lower()  # raises now what computing would
+        return _Step(program, _picks(box, grown, image.shape), sorted(call.warnings), plain)
+
+    def _defer(self, given: Any, arguments: _Arguments, mask: Any, out: Any, asked: object) -> Any:
+        """One more step of a chain. For Dask and for masked arrays, the chain then ends."""
+        own, keywords, signature = arguments
         if out is not None:
-            raise TypeError("out cannot be given for a lazy image or a Dask array: use the result")
-        (own, keywords, signature), image = arguments, lazy(given)
-        metadata = image._metadata
-        key = signature, image.shape, image.dtype, metadata and metadata.roles
+            if is_deferred(given) or is_deferred(mask):
+                raise TypeError(
+                    "out cannot be given for a lazy image or a Dask array: use the result"
+                )
+            keywords |= _typed_as(out, keywords)
+        image = as_lazy(given)._narrowed(keywords.get("nodata"), mask)
+        metadata, validity = image._metadata, image._validity
+        forms = image.shape, image.dtype, metadata and metadata.axis_keys, bool(validity.valid)
+        key = signature, *forms, freeze(validity.nodata), freeze(keywords.get("dtype"))
         if (step := CACHE.get(key)) is None:
-            if metadata and keywords.get("axes") is None:
-                keywords["axes"] = _space_axes(Call(image._expr, keywords), metadata.roles)
-            step = _LazyStep(*self._program(image, own, keywords))
-            step.program.lower()  # raises now what computing would
-            CACHE.add(key, step, 2 * size_of(key))
+            CACHE.add(key, step := self._step(image, own, keywords), 2 * size_of(key))
         step.is_recent = True
         for message in step.warnings:
             warnings.warn(message, stacklevel=4)
-        (expr,) = step.program.over([image._expr])
-        if metadata:
-            metadata = metadata.picked(step.picks, image.shape, expr.shape) if step.picks else None
-        result = extended(self.name, expr, [image], expr.shape, metadata, asked)
-        return result if image is given else result.compute()
+        expr, validity = step.over(image._expr, validity)
+        metadata = metadata and step.metadata(metadata, image.shape)
+        result = extended(self.name, expr, [image], expr.shape, metadata, asked, validity)
+        if isinstance(given, LazyImage) or isinstance(mask, LazyImage):
+            return result
+        return result.compute() if out is None else compute_into(result, out)
+
+
+def _needs_chain(image: Any) -> bool:
+    return is_deferred(image) or isinstance(image, np.ma.MaskedArray)
+
+
+def _alpha_axis(call: Call) -> int:
+    axis = call.channel_axis
+    assert axis is not None
+    if (channels := call.image.shape[axis]) < 2:
+        raise ValueError(
+            f"premultiply needs colours and then alpha, but there are {channels} channels"
+        )
+    return axis
+
+
+def _warn_of_border(call: Call, nodata: float) -> None:
+    if repr(call.cval) == repr(nodata):
+        call.warnings.add(
+            f"a constant border is valid, even if cval is the no-data value {nodata}: "
+            'pass mode="ignore" to leave it out'
+        )
 
 
 def _convert(call: Call) -> Expr:
@@ -149,18 +251,9 @@ def _picks(box: Box, grown: Sequence[int], shape: Sequence[int]) -> list[Pick]:
     return [Pick(axis, span.start - (longer - n)) for axis, (span, longer, n) in spans]
 
 
-def _space_axes(call: Call, roles: str) -> tuple[int, ...] | None:
-    """Beside a `channel_axis`, a file's unnamed axes count as space, as an array's do."""
-    channel = call.channel_axis
-    space = "ZYX" if channel is None else "ZYX" + UNNAMED
-    return (
-        tuple(axis for axis, role in enumerate(roles) if role in space and axis != channel) or None
-    )
-
-
 def _typed_as(out: Any, keywords: Mapping[str, Any]) -> dict[str, Any]:
     """The `dtype` that `out` sets."""
-    if not out:
+    if not hasattr(out, "dtype"):
         return {}
     dtype, asked = pixel_type(out.dtype, "out"), keywords.get("dtype")
     if asked is not None and (asked := pixel_type(asked, "dtype")) != dtype:

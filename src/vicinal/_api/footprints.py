@@ -5,32 +5,40 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from fractions import Fraction
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal._api.checks import for_each, one_or_more, real_number, whole_number
+from vicinal._api.checks import for_each, one_or_more, real_number, spacing_along, whole_number
+from vicinal._io.axes import Spacing
 from vicinal._ops.limits import LONGEST_SIDE, check_cells, check_window
 
+_Spacing: TypeAlias = float | Sequence[float | None] | None
 
-def disk(r: float | Sequence[float]) -> NDArray[np.bool_]:
+
+def disk(r: float | Sequence[float], *, spacing: _Spacing = None) -> NDArray[np.bool_]:
     """The cells where Σ(x/r)² ≤ 1, in a square of side 2⌊r⌋ + 1. Two radii give an ellipse.
+
+    With `spacing`, a pixel's size along each axis or an image's `spacing`, `r` is in that unit.
 
     >>> vc.disk((1, 2)).astype(int)
     array([[0, 0, 1, 0, 0],
            [1, 1, 1, 1, 1],
            [0, 0, 1, 0, 0]])
     """
-    return ellipsoid(for_each(one_or_more(real_number, r, "r"), 2, "r"), "r")
+    return ellipsoid(_in_pixels(r, spacing, "YX"), "r")
 
 
-def ball(r: float | Sequence[float]) -> NDArray[np.bool_]:
+def ball(r: float | Sequence[float], *, spacing: _Spacing = None) -> NDArray[np.bool_]:
     """A `disk` on three axes. Three radii give an ellipsoid.
 
     >>> int(vc.ball(1).sum())
     7
+    >>> vc.ball(0.3, spacing=(0.3, 0.1, 0.1)).shape
+    (3, 7, 7)
     """
-    return ellipsoid(for_each(one_or_more(real_number, r, "r"), 3, "r"), "r")
+    return ellipsoid(_in_pixels(r, spacing, "ZYX"), "r")
 
 
 def diamond(r: int) -> NDArray[np.bool_]:
@@ -70,6 +78,21 @@ def line(length: int, angle: float = 0) -> NDArray[np.bool_]:
     mask = np.zeros(shape, bool)
     mask[tuple((cells + shape // 2).T)] = True
     return mask
+
+
+def _in_pixels(r: Any, spacing: Any, roles: str) -> tuple[float, ...]:
+    radii = for_each(one_or_more(real_number, r, "r"), len(roles), "r")
+    if spacing is None:
+        return radii
+    if isinstance(spacing, Spacing):
+        spacing = spacing.along(roles)
+    steps = spacing_along(spacing, range(len(roles)), len(roles))
+    return tuple(whole_if_nearly(radius / step) for radius, step in zip(radii, steps, strict=True))
+
+
+def whole_if_nearly(radius: float) -> float:
+    """0.3 / 0.1 falls just short of 3, and would lose a ring of cells."""
+    return float(f"{radius:.12g}") if abs(radius - round(radius, 0)) < 1e-9 else radius
 
 
 def _radius(r: float, name: str) -> float:

@@ -10,7 +10,17 @@ import numpy as np
 
 from vicinal._api import evaluation
 from vicinal._api.evaluation import Placeholder
-from vicinal._api.lazy import LazyImage, compute, held, is_deferred, lazy, named_device
+from vicinal._api.lazy import (
+    LazyImage,
+    as_lazy,
+    compute,
+    from_parts,
+    held,
+    is_deferred,
+    named_device,
+    outputs_of,
+)
+from vicinal._api.missing import is_masked_array, parts_of
 from vicinal._devices.host import native
 from vicinal._interop.arrays import adapter_of, is_plain
 from vicinal._interop.binding import Binding
@@ -54,9 +64,13 @@ def jit(function: Callable[..., Any] | None = None, /, *, device: DeviceLike | N
         given = [*out] if is_tuple else [] if out is None else [out]
         outs, signature = len(given), [compiled, is_tuple]
         for value in (*arguments, *keywords.values()) if keywords else arguments:
-            if isinstance(value, Buffer) or _is_image(value):
+            if isinstance(value, Buffer) or (value.__class__ is np.ndarray and value.ndim):
                 given.append(value)
                 signature.append(_IMAGE)
+            elif _is_image(value):
+                is_masked = is_masked_array(value)
+                given += (parts := parts_of(value) if is_masked else [value])
+                signature.append((_IMAGE, len(parts)) if is_masked else _IMAGE)
             elif is_deferred(value):
                 return compiled.defer(arguments, keywords, out)
             else:
@@ -83,10 +97,12 @@ class _Traced(Entry):
         results = results if self.is_tuple else [results]
         if not results or not all(is_deferred(each) or _is_image(each) for each in results):
             raise TypeError(f"{name} must return an image or a tuple of images, to be compiled")
-        images = [*map(lazy, results)]
+        images = [*map(as_lazy, results)]
         self.shapes, self.device = [image.shape for image in images], named_device(images)
+        self.validities = [image._validity for image in images]
+        self.has_masks = any(each.is_masked_array for each in self.validities)
         leaves = tuple(image._expr for image in placeholders)
-        self.program = Program(tuple(image._expr for image in images), leaves)
+        self.program = Program(outputs_of(images), leaves)
         self.captured = self.program.images[len(leaves) :]
         if any(isinstance(image, Placeholder) for image in self.captured):
             raise TypeError(f"{name} uses an image of another function that jit traces: pass it in")
@@ -131,10 +147,10 @@ class _Compiled:
         given = [
             value for value in (*arguments, *keywords.values()) if isinstance(value, LazyImage)
         ]
-        results = self._apply(arguments, keywords, lazy)
+        results = self._apply(arguments, keywords, as_lazy)
         is_tuple = isinstance(results, _SEQUENCES)
         images = [
-            lazy(each)._as_step(given, self._device)
+            as_lazy(each)._as_step(given, self._device)
             for each in (results if is_tuple else [results])
         ]
         results = tuple(images) if given else compute(*images)
@@ -144,7 +160,12 @@ class _Compiled:
         traced = self._traced(*arguments, site)
         _check_outs(traced, site, is_tuple=arguments[2][1])
         asked = self._device or traced.device
-        if traced.captured or not all(traced.shapes) or not all(a.shape for a in site.arrays):
+        if (
+            traced.captured
+            or traced.has_masks
+            or not all(traced.shapes)
+            or not all(a.shape for a in site.arrays)
+        ):
             return _Indirect(traced, site.outs, asked)
         if asked:
             site.move_to(asked)
@@ -171,8 +192,14 @@ class _Compiled:
             ]
             images = [*map(held, stand_ins)]
             unused = iter(images)
+
+            def take(array: Any) -> LazyImage:
+                if not is_masked_array(array):
+                    return next(unused)
+                return from_parts(*(next(unused) for _ in parts_of(array)))
+
             try:
-                results = self._apply(arguments, keywords, lambda _: next(unused))
+                results = self._apply(arguments, keywords, take)
             finally:
                 for stand_in in stand_ins:
                     stand_in.array = None
@@ -186,6 +213,8 @@ class _Compiled:
 
 def _check_outs(traced: _Traced, site: Site, *, is_tuple: bool) -> None:
     outs, outputs = site.arrays[: site.outs], traced.program.outputs
+    if outs and traced.has_masks:
+        raise TypeError("out cannot take the mask of a compiled function's result: use the result")
     if outs and (len(outs) != len(outputs) or is_tuple != traced.is_tuple):
         wanted = f"a tuple of {len(outputs)} arrays" if traced.is_tuple else "one array"
         raise ValueError(f"out must be {wanted}, as the function's result is")
@@ -198,7 +227,7 @@ def _check_outs(traced: _Traced, site: Site, *, is_tuple: bool) -> None:
 
 
 class _Indirect(Entry):
-    """A call whose program reads more than its arguments, or has an image with no axes."""
+    """A call whose program reads more than its arguments, gives masks, or has a lone number."""
 
     is_replayed = False
 
@@ -212,6 +241,7 @@ class _Indirect(Entry):
         results = evaluation.compute(
             traced.program, self._asked, ANY_MEMORY, images, raised[:count]
         )
-        pairs = zip(results, traced.shapes, strict=True)
+        each = iter(results)
+        pairs = zip((v.result(each) for v in traced.validities), traced.shapes, strict=True)
         results = tuple(given[:count] or (r if shape else r[0] for r, shape in pairs))
         return results if traced.is_tuple else results[0]

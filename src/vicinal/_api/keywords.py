@@ -2,23 +2,30 @@
 
 from __future__ import annotations
 
-import math
-import numbers
 import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias, TypedDict, get_args
 
-import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
-from vicinal._api.checks import for_each, one_or_more, real_number, whole_number, whole_numbers
+from vicinal._api.checks import (
+    for_each,
+    one_or_more,
+    pixel_value,
+    real_number,
+    spacing_along,
+    truth,
+    whole_number,
+    whole_numbers,
+)
 from vicinal._compiler.ir import Type
 from vicinal._interop.devices import DeviceLike
+from vicinal._io.axes import UNNAMED
+from vicinal._io.metadata import Metadata
 from vicinal._ir.regions import Border, Box, Window, whole
 from vicinal._ir.tracing import apply, decide
 from vicinal._ir.types import pixel_type
-from vicinal._kernels.numbers import bounds, is_float
 from vicinal._ops.graph import Expr
 from vicinal._ops.limits import check_window
 from vicinal._ops.numbers import Cval
@@ -31,12 +38,16 @@ RealPerAxis: TypeAlias = float | Sequence[float]
 class Keywords(TypedDict, total=False):
     """The keywords of every filter."""
 
-    axes: PerAxis | None
+    axes: PerAxis | str | None
     channel_axis: int | None
     roi: tuple[slice, ...] | slice | None
     dtype: DTypeLike | None
     out: Any
     device: DeviceLike | None
+    nodata: float | None
+    mask: ArrayLike | None
+    fill: bool
+    premultiply: bool
 
 
 class BorderKeywords(Keywords, total=False):
@@ -44,6 +55,12 @@ class BorderKeywords(Keywords, total=False):
 
     mode: Mode
     cval: float
+
+
+class LengthKeywords(BorderKeywords, total=False):
+    """The keywords of every filter whose window follows from a length, such as a sigma."""
+
+    spacing: float | Sequence[float | None] | None
 
 
 class WindowKeywords(BorderKeywords, total=False):
@@ -58,13 +75,24 @@ class Call:
 
     image: Expr
     keywords: Mapping[str, Any]
+    metadata: Metadata | None = None
     warnings: set[str] = field(default_factory=set)
+
+    def flag(self, name: str) -> bool:
+        return truth(self.keywords.get(name, False), name)
+
+    @property
+    def fills(self) -> bool:
+        """Whether a pixel that is missing, or transparent, may get a result."""
+        return self.flag("fill") | self.flag("premultiply")
 
     def dtype(self, natural: Type) -> Type:
         asked = self.keywords.get("dtype")
         return natural if asked is None else pixel_type(asked, "dtype")
 
     def axis(self, axis: Any, name: str) -> int:
+        if isinstance(axis, str) and self.metadata:
+            return self.metadata.index_of(axis)
         index, ndim = whole_number(axis, name), len(self.image.shape)
         if not -ndim <= index < ndim:
             raise ValueError(f"{name} is {index}, but the image has {ndim} axes")
@@ -72,15 +100,28 @@ class Call:
 
     @property
     def channel_axis(self) -> int | None:
-        axis = self.keywords.get("channel_axis")
-        return None if axis is None else self.axis(axis, "channel_axis")
+        if (axis := self.keywords.get("channel_axis")) is not None:
+            return self.axis(axis, "channel_axis")
+        if not self.flag("premultiply"):
+            return None
+        roles = self.metadata.roles if self.metadata else ""
+        return next((roles.index(r) for r in "SC" if r in roles), len(self.image.shape) - 1)
 
     def _listed_axes(self) -> tuple[int, ...]:
         if (given := self.keywords.get("axes")) is None:
-            return tuple(axis for axis in range(len(self.image.shape)) if axis != self.channel_axis)
+            return self._default_axes()
+        if isinstance(given, str):
+            return tuple(map((self.metadata or Metadata.unnamed(self.image.shape)).index_of, given))
         listed = whole_numbers(given, "axes")
         listed = (listed,) if isinstance(listed, int) else listed
         return tuple(self.axis(axis, "an item of axes") for axis in listed)
+
+    def _default_axes(self) -> tuple[int, ...]:
+        """A file's space axes. Beside a `channel_axis` its unnamed ones count, as an array's do."""
+        channel, roles = self.channel_axis, self.metadata.roles if self.metadata else ""
+        others = tuple(axis for axis in range(len(self.image.shape)) if axis != channel)
+        space = "ZYX" + UNNAMED * (self.keywords.get("channel_axis") is not None)
+        return tuple(axis for axis in others if roles and roles[axis] in space) or others
 
     @property
     def axis_count(self) -> int:
@@ -102,7 +143,8 @@ class Call:
             )
         if not 1 <= len(axes) <= 3:
             raise ValueError(f"filters run along 1 to 3 axes, not {len(axes)}: {advice}")
-        if count is None and given is None and channel is None and shape[2:] in ((3,), (4,)):
+        is_guessed = given is None and not (self.metadata and {*self.metadata.roles} & {*"ZYX"})
+        if count is None and is_guessed and channel is None and shape[2:] in ((3,), (4,)):
             self.warnings.add(
                 f"an image of shape {shape} is being filtered as a volume: pass channel_axis=-1 "
                 "if it is in colour, or axes=(0, 1, 2) if it is not"
@@ -121,9 +163,14 @@ class Call:
         """The axes, and a length such as a sigma along each, which may be a parameter."""
         lengths = apply(_lengths, given, name)
         axes = self.axes(count := decide(_count, lengths), name)
-        if count is None:
-            return axes, (lengths,) * len(axes)
-        return axes, tuple(apply(operator.itemgetter(i), lengths) for i in range(count))
+        each = [
+            lengths if count is None else apply(operator.itemgetter(i), lengths)
+            for i in range(len(axes))
+        ]
+        if (spacing := self.keywords.get("spacing")) is not None:
+            steps = spacing_along(spacing, axes, len(self.image.shape))
+            each = [apply(operator.truediv, *pair) for pair in zip(each, steps, strict=True)]
+        return axes, tuple(each)
 
     def mode(self, default: Mode) -> Mode:
         mode: Mode = self.keywords.get("mode", default)
@@ -134,24 +181,7 @@ class Call:
     @property
     def cval(self) -> float:
         """As a pixel of the image would hold it."""
-        cval, type = self.keywords.get("cval", 0), self.image.dtype
-        cval = cval.item() if isinstance(cval, np.generic | np.ndarray) and cval.ndim == 0 else cval
-        if not isinstance(cval, numbers.Real):
-            raise TypeError(f"cval must be a number, not {cval!r}")
-        value: Any = cval
-        if is_float(type):
-            if value != value or abs(value) == math.inf:
-                return float(value)
-            with np.errstate(over="ignore"):
-                if abs(value) < 2**1024 and math.isfinite(held := float(type.type(float(value)))):
-                    return held
-            raise ValueError(f"cval {cval} is outside the range of the image's type, {type}")
-        least, most = bounds(type)
-        if not least <= value <= most or value % 1:
-            raise ValueError(
-                f"cval must be a whole number from {least} to {most} for {type}, not {cval}"
-            )
-        return int(value)
+        return pixel_value(self.keywords.get("cval", 0), self.image.dtype, "cval")
 
     def window(self, axes: Sequence[int], shape: Sequence[int], mode: Mode) -> Window:
         """With its axes ascending: see `ascending`."""
@@ -166,14 +196,13 @@ class Call:
         window = Window(tuple(axes), tuple(shape), tuple(-index for index in anchor), border)
         return window.along(sorted(axes))
 
-    def weighted_window(self, axes: Sequence[int], shape: Sequence[int]) -> tuple[Window, Cval]:
-        """The window of a correlation, and what lies past the edge."""
+    def weighted_window(
+        self, axes: Sequence[int], shape: Sequence[int]
+    ) -> tuple[Window, Cval | None]:
+        """The window of a correlation, and what lies past the edge unless that is left out."""
         mode, cval = self.mode("reflect"), self.cval
-        if mode == "ignore":
-            raise ValueError(
-                'mode "ignore" has no meaning for weights: use "constant" to weigh zeros'
-            )
-        return self.window(axes, shape, mode), Cval(cval if mode == "constant" else 0)
+        outside = None if mode == "ignore" else Cval(cval if mode == "constant" else 0)
+        return self.window(axes, shape, mode), outside
 
     def box(self, shape: Sequence[int]) -> Box:
         """The part of a result that `roi` asks for."""

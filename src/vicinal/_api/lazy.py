@@ -2,31 +2,37 @@
 
 from __future__ import annotations
 
+import importlib
 import math
 import os
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from vicinal import _io
 from vicinal._api import evaluation
-from vicinal._api.checks import whole_number
+from vicinal._api.checks import pixel_value, truth
 from vicinal._api.evaluation import Placeholder
 from vicinal._api.explanation import explain
+from vicinal._api.missing import COMPLETE, Validity, is_masked_array, joined, parts_of
 from vicinal._api.operators import Operators, constant, operate
 from vicinal._compiler.ir import Type
-from vicinal._interop.arrays import adapter_of, as_numpy, is_dask, is_plain
+from vicinal._interop.arrays import NUMPY, adapter_of, as_numpy, is_dask, is_plain
 from vicinal._interop.devices import DeviceLike, name_of
-from vicinal._io.metadata import Axis, Metadata
+from vicinal._io.axes import Axis, Spacing
+from vicinal._io.metadata import Metadata
 from vicinal._ir.nodes import Pick
 from vicinal._ir.types import pixel_type
+from vicinal._kernels.pointwise.validity import IsValid
 from vicinal._ops import arithmetic
-from vicinal._ops.graph import Expr, Program
-from vicinal._ops.indexing import Index, parse_index
+from vicinal._ops.elementwise import mapped, negated, substituted
+from vicinal._ops.graph import Expr, Masked, Program, Quantity
+from vicinal._ops.indexing import Index, indexed, parse_index
 from vicinal._runtime.budget import Budget, Memory
 from vicinal._runtime.stream import Progress
 
@@ -45,6 +51,7 @@ class LazyImage(Operators):
 
     _shape: tuple[int, ...]
     _expr: Expr  # which has the shape (1,) for ()
+    _validity: Validity
     _metadata: Metadata | None  # if a file gave any
     _device: str | None  # if a filter named one
     _steps: int
@@ -72,23 +79,71 @@ class LazyImage(Operators):
     @property
     def spacing(self) -> tuple[float | None, ...]:
         """The size of a pixel along each axis, in `units`, or None where unknown."""
-        return tuple(axis.spacing for axis in self._axes)
+        return Spacing.of(self._axes)
 
     @property
     def units(self) -> tuple[str | None, ...]:
         """Such as "µm", for each axis."""
         return tuple(axis.unit for axis in self._axes)
 
-    def compute(self, device: DeviceLike | None = None, memory: Memory | None = None) -> Any:
+    @property
+    def channel_names(self) -> tuple[str | None, ...]:
+        """Those of its channels or bands, which `sel` takes. It is empty if no file gave any."""
+        return self._metadata.channel_names if self._metadata else ()
+
+    @property
+    def nodata(self) -> float | None:
+        """What a missing pixel holds when it is computed, if a value marks those."""
+        return self._validity.nodata_in(self.dtype) if self._validity.valid else None
+
+    @property
+    def valid(self) -> LazyImage:
+        """A mask that is true where a pixel is not missing.
+
+        >>> vc.lazy([4, -1, 6], nodata=-1).valid.compute()
+        array([ True, False,  True])
+        """
+        valid = self._validity.valid or mapped(IsValid(None), self._expr)
+        metadata = self._metadata and self._metadata.of_quantity(Quantity.OTHER)
+        return _new(self.shape, valid, metadata, self._device, self._steps)
+
+    def filled(self, value: float) -> LazyImage:
+        """The image with a value in place of each missing pixel, so that none is missing.
+
+        >>> (vc.lazy([4, -1, 6], nodata=-1) * 2).filled(0).compute()
+        array([ 8,  0, 12])
+        """
+        expr = substituted(
+            self._expr, self._validity.valid, pixel_value(value, self.dtype, "value")
+        )
+        return extended("filled", expr, [self], self.shape, self._metadata)
+
+    def _narrowed(self, nodata: Any, mask: Any) -> LazyImage:
+        """With the pixels that these keywords say are missing. A mask's own missing ones are."""
+        if nodata is None and mask is None:
+            return self
+        masks = [] if mask is None else [as_lazy(mask)]
+        valid = next((substituted(m._expr, m._validity.valid, 0) for m in masks), None)
+        validity = self._validity.narrowed(self._expr, nodata, valid)
+        device, steps = named_device([self, *masks]), max(each._steps for each in (self, *masks))
+        return _new(self.shape, self._expr, self._metadata, device, steps, validity)
+
+    def compute(
+        self,
+        device: DeviceLike | None = None,
+        memory: Memory | None = None,
+        *,
+        masked: bool | None = None,
+    ) -> Any:
         """The image, as the kind of array that went in. A file gives a NumPy array.
 
         `memory`, such as "512MB", bounds what the work takes besides the input and the result.
-        A Dask array's chunks do that instead.
+        A Dask array's chunks do that instead. `masked=True` gives a NumPy masked array.
 
         >>> (vc.erode(vc.lazy([5, 9, 7, 8]), 3) * 2 > 10).compute()
         array([False, False,  True,  True])
         """
-        return compute(self, device=device, memory=memory)[0]
+        return compute(self, device=device, memory=memory, masked=masked)[0]
 
     def save(
         self,
@@ -96,29 +151,49 @@ class LazyImage(Operators):
         device: DeviceLike | None = None,
         memory: Memory | None = None,
         overwrite: bool = True,
+        *,
+        compression: Literal["zstd", "deflate", "lzw"] | None = None,
+        pyramid: bool | Literal["mean", "nearest"] = False,
     ) -> None:
         """Write a PNG, JPEG, TIFF, NPY or Zarr, by the suffix. It appears whole or not at all.
 
         It goes through `memory` bytes a block at a time: by default "512MB", or more if it must.
+        `compression` makes a TIFF tiled. `pyramid` adds ever smaller levels: a GeoTIFF is then
+        cloud-optimised, and another TIFF or a Zarr is OME.
 
         >>> vc.dilate(vc.lazy(np.uint8([[0, 9, 0]])), 3).save("wide.npy", memory="64MB")
         >>> np.load("wide.npy")
         array([[9, 9, 9]], dtype=uint8)
         """
-        self._save(_io.path_of(path), device, memory, overwrite, iter)
+        options = _io.Options.of(overwrite, compression, pyramid, Budget.of(memory))
+        self._save(_io.path_of(path), device, options, iter)
 
-    def _save(
-        self, path: Path, device: Any, memory: Any, overwrite: bool, progress: Progress
-    ) -> None:
-        program, budget, device = program_of([self]), Budget.of(memory), self._asked(device)
+    def _save(self, path: Path, device: Any, options: _io.Options, progress: Progress) -> None:
+        images, device, validity = program_of([self]).images, self._asked(device), self._validity
         if not self.shape:
             raise ValueError("a single number is no image to save: use compute")
-        _io.check_output(path, overwrite=overwrite)
-        _io.check_inputs_survive(path, program.images)
+        _io.check_output(path, overwrite=options.overwrite)
+        _io.check_inputs_survive(path, images)
         metadata = self._metadata or Metadata.unnamed(self.shape)
-        writer = _io.writer_for(path, self.shape, self.dtype, metadata, overwrite=overwrite)
-        evaluation.save(program, writer, device, budget, progress)
+        metadata = replace(metadata, nodata=self.nodata, has_missing=bool(validity.valid))
+        writer = _io.writer_for(path, self.shape, self.dtype, metadata, options)
+        outputs = [validity.marked(self._expr)]
+        if validity.valid and writer.keeps_missing:
+            value = writer.metadata.nodata
+            pixels = outputs[0] if value is None else substituted(self._expr, validity.valid, value)
+            outputs = [pixels, validity.valid]
+        evaluation.save(Program(tuple(outputs)), writer, device, progress)
         writer.announce()
+
+    def to_xarray(self, chunks: Any = None) -> Any:
+        """A `DataArray` with its axes, coordinates and attributes. It needs the extra `xarray`.
+
+        A chain over Dask stays lazy, and so does a file if `chunks` is given, as Dask takes it.
+
+        >>> vc.lazy(np.ones((2, 3)), axes="yx", spacing=0.5).to_xarray().x.values
+        array([0. , 0.5, 1. ])
+        """
+        return importlib.import_module("vicinal.xarray._arrays").to_xarray(self, chunks)
 
     def explain(
         self,
@@ -145,19 +220,39 @@ class LazyImage(Operators):
     def _as_step(self, inputs: Sequence[LazyImage], device: str | None) -> LazyImage:
         """The result of a compiled function, which counts as one step after its lazy inputs."""
         steps = min(self._steps, 1 + max((image._steps for image in inputs), default=0))
-        return _new(self.shape, self._expr, self._metadata, device or self._device, steps)
+        return _new(
+            self.shape, self._expr, self._metadata, device or self._device, steps, self._validity
+        )
 
     def _asked(self, device: object) -> str | None:
         return self._device if device is None else name_of(device)
 
     def __getitem__(self, index: Any) -> LazyImage:
         shape, picks = parse_index(index, self.shape)
-        expr = Index(self.dtype, shape or (1,), picks or (Pick(None),))(self._expr)
+        pick = Index(self.dtype, shape or (1,), picks or (Pick(None),))
+        expr, valid, *_ = indexed(Masked(self._expr, self._validity.valid), pick)
         metadata = self._metadata and self._metadata.picked(picks, self.shape, shape)
-        return extended("slice", expr, [self], shape, metadata)
+        return extended(
+            "slice", expr, [self], shape, metadata, validity=self._validity._replace(valid=valid)
+        )
+
+    def sel(self, **choices: Any) -> LazyImage:
+        """Pick along named axes: by an index or a slice, or by a channel's name.
+
+        >>> vc.lazy(np.zeros((5, 2, 8, 9)), axes="tcyx").sel(t=0, c=1).axis_names
+        ('y', 'x')
+        """
+        metadata = self._metadata or Metadata.unnamed(self.shape)
+        index: list[Any] = [slice(None)] * self.ndim
+        for name, choice in choices.items():
+            axis = metadata.index_of(name)
+            index[axis] = (
+                metadata.channel_index(axis, choice) if isinstance(choice, str) else choice
+            )
+        return self[tuple(index)]
 
     def _operate(self, name: str, operands: Sequence[Any]) -> LazyImage:
-        terms = [(constant(operand, self.size) or (lazy(operand),))[0] for operand in operands]
+        terms = [(constant(operand, self.size) or (as_lazy(operand),))[0] for operand in operands]
         images = [term for term in terms if isinstance(term, LazyImage)]
         shapes = [term.shape for term in terms if isinstance(term, LazyImage | np.ndarray)]
         try:
@@ -171,28 +266,25 @@ class LazyImage(Operators):
             expr = arithmetic.cast(*exprs)
         else:
             expr = arithmetic.operation(name, exprs, shape or (1,))
-        given = (image._metadata for image in images if image._metadata)
-        if metadata := max(given, key=lambda metadata: len(metadata.axes), default=None):
-            axes = (Axis(),) * (len(shape) - len(metadata.axes)) + metadata.axes
-            metadata = replace(metadata, axes=axes)
-        return extended(name, expr, images, shape, metadata)
+        masks = [term._validity.valid if isinstance(term, LazyImage) else None for term in terms]
+        valid = arithmetic.validity(name, exprs, masks, expr.shape)
+        validity = joined([image._validity for image in images], valid)
+        return extended(
+            name, expr, images, shape, _metadata_of(name, terms, expr, shape), validity=validity
+        )
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
             raise ValueError("a LazyImage cannot become a NumPy array without being computed")
-        return np.asarray(as_numpy(self.compute(), "image"), dtype)
+        return np.asarray(as_numpy(self.compute(masked=False), "image"), dtype)
 
     def __repr__(self) -> str:
         return f"LazyImage(shape={self.shape}, dtype={self.dtype}, steps={self._steps})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _revive, (
-            self.shape,
-            Program((self._expr,)),
-            self._metadata,
-            self._device,
-            self._steps,
-        )
+        program = Program(tuple(filter(None, (self._expr, self._validity.valid))))
+        rest = self._metadata, self._device, self._steps, self._validity._replace(valid=None)
+        return _revive, (self.shape, program, *rest)
 
 
 def _new(
@@ -201,15 +293,37 @@ def _new(
     metadata: Metadata | None = None,
     device: str | None = None,
     steps: int = 0,
+    validity: Validity = COMPLETE,
 ) -> LazyImage:
     image = object.__new__(LazyImage)
     image._shape, image._expr, image._metadata = shape, expr, metadata
-    image._device, image._steps = device, steps
+    image._device, image._steps, image._validity = device, steps, validity
     return image
 
 
 def _revive(shape: tuple[int, ...], program: Program, *rest: Any) -> LazyImage:
-    return _new(shape, program.outputs[0], *rest)
+    image = _new(shape, program.outputs[0], *rest)
+    image._validity = image._validity._replace(valid=next(iter(program.outputs[1:]), None))
+    return image
+
+
+def described(image: LazyImage, metadata: Metadata | None, validity: Validity) -> LazyImage:
+    """The same pixels, with other knowledge of them."""
+    return _new(image.shape, image._expr, metadata, image._device, image._steps, validity)
+
+
+def _metadata_of(
+    name: str, terms: Sequence[Any], result: Expr, shape: tuple[int, ...]
+) -> Metadata | None:
+    """What is true of arithmetic. Its values come from the operands, but not from a condition."""
+    given = [term._metadata if isinstance(term, LazyImage) else None for term in terms]
+    if not any(given):
+        return None
+    count = sum(isinstance(term, LazyImage) for term in terms)
+    quantity = arithmetic.quantity(name, count, result.dtype)
+    return Metadata.joined(
+        [*filter(None, given)], [*filter(None, given[name == "where" :])], shape
+    ).of_quantity(quantity)
 
 
 def extended(
@@ -219,6 +333,7 @@ def extended(
     shape: tuple[int, ...],
     metadata: Metadata | None,
     device: object = None,
+    validity: Validity = COMPLETE,
 ) -> LazyImage:
     """A chain with one more step, which makes `expr` of the images."""
     if (steps := 1 + max(image._steps for image in images)) > MOST_STEPS:
@@ -227,7 +342,7 @@ def extended(
         )
     if expr.op is not None and not expr.step:
         expr.step = name
-    return _new(shape, expr, metadata, named_device(images, device), steps)
+    return _new(shape, expr, metadata, named_device(images, device), steps, validity)
 
 
 def named_device(images: Sequence[LazyImage], device: object = None) -> str | None:
@@ -239,9 +354,21 @@ def named_device(images: Sequence[LazyImage], device: object = None) -> str | No
     return next(filter(None, devices + named), None)
 
 
+def outputs_of(images: Sequence[LazyImage]) -> tuple[Expr, ...]:
+    """The pixels of each, and then its mask if it is to be a masked array."""
+    return tuple(expr for image in images for expr in image._validity.outputs(image._expr))
+
+
+def results_of(images: Sequence[LazyImage], arrays: Iterable[Any]) -> tuple[Any, ...]:
+    """From an array for each of their outputs."""
+    arrays = iter(arrays)
+    results = ((image._validity.result(arrays), image.shape) for image in images)
+    return tuple(result if shape else result[0] for result, shape in results)
+
+
 def program_of(images: Sequence[LazyImage]) -> Program:
     """That of images which are to be computed now."""
-    program = Program(tuple(image._expr for image in images))
+    program = Program(outputs_of(images))
     if is_traced(program):
         raise TypeError(
             "an image has no pixels while vicinal.jit traces a function of it: return it to have "
@@ -255,7 +382,10 @@ def is_traced(program: Program) -> bool:
 
 
 def compute(
-    *images: Any, device: DeviceLike | None = None, memory: Memory | None = None
+    *images: Any,
+    device: DeviceLike | None = None,
+    memory: Memory | None = None,
+    masked: bool | None = None,
 ) -> tuple[Any, ...]:
     """Compute several lazy images, and do the work that they share only once.
 
@@ -265,10 +395,29 @@ def compute(
     >>> vc.compute(soft, soft > 7)
     (array([3, 9, 9, 6]), array([False,  True,  True, False]))
     """
-    chains, budget = [*map(lazy, images)], Budget.of(memory)
+    chains, budget = [*map(as_lazy, images)], Budget.of(memory)
+    if masked is not None:
+        wish = truth(masked, "masked")
+        chains = [described(c, None, c._validity._replace(is_masked_array=wish)) for c in chains]
     asked = named_device(chains) if device is None else name_of(device)
-    results = evaluation.compute(program_of(chains), asked, budget) if chains else ()
-    return tuple(r if chain.shape else r[0] for r, chain in zip(results, chains, strict=True))
+    return results_of(
+        chains, evaluation.compute(program_of(chains), asked, budget) if chains else ()
+    )
+
+
+def compute_into(image: LazyImage, out: Any) -> Any:
+    """Only a masked array can take the mask too."""
+    result = image.compute(masked=True)
+    if not isinstance(out, np.ndarray):
+        raise TypeError(f"out must be a NumPy array, as image is, not {type(out).__name__}")
+    if out.shape != result.shape:
+        raise ValueError(f"out has the shape {out.shape}, but the result has {result.shape}")
+    np.copyto(np.asarray(NUMPY.open_out(np.ma.getdata(out))), result.data)
+    if isinstance(out, np.ma.MaskedArray):
+        out.mask = np.ma.getmaskarray(result)
+    elif image._validity.is_masked_array:
+        warnings.warn("out is no masked array, so the result's mask is lost", stacklevel=5)
+    return out
 
 
 def is_deferred(image: object) -> bool:
@@ -283,14 +432,12 @@ def held(image: Any, metadata: Metadata | None = None) -> LazyImage:
     )
 
 
-def lazy(array: Any) -> LazyImage:
-    """A lazy image over any kind of array that filters take. Its pixels are read on computing.
-
-    >>> vc.lazy(np.uint8([1, 2, 3]))[1:] / 2
-    LazyImage(shape=(2,), dtype=float64, steps=2)
-    """
+def as_lazy(array: Any) -> LazyImage:
+    """`vicinal.lazy`, without its keywords."""
     if isinstance(array, LazyImage):
         return array
+    if is_masked_array(array):
+        return from_parts(*map(as_lazy, parts_of(array)))
     if is_dask(array):
         if any(math.isnan(length) for length in array.shape):
             raise ValueError(
@@ -302,19 +449,22 @@ def lazy(array: Any) -> LazyImage:
     return held(opened if is_plain(array) else array)
 
 
-def open(path: str | os.PathLike[str], *, series: int | None = None, level: int = 0) -> LazyImage:
-    """A lazy image over a PNG, JPEG, TIFF, NPY or Zarr. Only its header is read now.
+def from_parts(pixels: LazyImage, mask: LazyImage | None = None) -> LazyImage:
+    """A masked array, whose mask is true where a pixel is missing."""
+    valid = None if mask is None else negated(mask._expr)
+    return described(pixels, None, Validity(valid, is_masked_array=True))
 
-    Filters run along its space axes, and leave channels and time alone, unless given `axes`.
-    `series` picks one image of several, such as the positions of an OME-TIFF. `level` picks a
-    resolution of a pyramid, where 0 is the finest and −1 the coarsest.
 
-    >>> vc.lazy(np.zeros((4, 5, 3), np.uint8)).save("photo.png")
-    >>> vc.open("photo.png").axis_names
-    ('y', 'x', 's')
-    """
-    series = None if series is None else whole_number(series, "series")
-    return held(*_io.read(_io.path_of(path), _io.Selection(series, whole_number(level, "level"))))
+def unmasked(image: LazyImage, taker: str) -> LazyImage:
+    """For a function that has no rule for missing pixels."""
+    if not image._validity.valid:
+        return image
+    warnings.warn(
+        f"{taker} takes missing pixels for valid ones: use Vicinal's own filters, or filled()",
+        stacklevel=4,
+    )
+    marked = image._validity.marked(image._expr)
+    return _new(image.shape, marked, image._metadata, image._device, image._steps)
 
 
 def where(condition: Any, x: Any, y: Any) -> Any:
@@ -327,7 +477,7 @@ def where(condition: Any, x: Any, y: Any) -> Any:
     operands = condition, x, y
     if any(isinstance(operand, Operators) for operand in operands):
         return operate("where", operands)
-    return operate("where", (lazy(condition), x, y)).compute()
+    return operate("where", (as_lazy(condition), x, y)).compute()
 
 
 def on_host(argument: Any, name: str = "an argument") -> Any:

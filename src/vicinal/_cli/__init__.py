@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import NoReturn
 
 from vicinal import __version__
-from vicinal._cli import apply, grammar
+from vicinal._cli import apply, grammar, inputs
 from vicinal._cli.reports import attempt, report
 from vicinal._devices import survey
+from vicinal._io.writer import COMPRESSIONS, SHRINKINGS
 
 
 class _Parser(argparse.ArgumentParser):
@@ -22,7 +23,7 @@ class _Parser(argparse.ArgumentParser):
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="vicinal", description="Fast, exact neighbourhood filters for images.")
     parser.add_argument("--version", action="version", version=f"vicinal {__version__}")
-    commands = parser.add_subparsers(required=True, metavar="{apply,explain,devices}")
+    commands = parser.add_subparsers(required=True, metavar="{apply,explain,info,devices}")
 
     for command, summary, paths in [
         (apply.apply, "filter an image file, or each one in a folder", ["input", "output"]),
@@ -40,15 +41,29 @@ def _parser() -> argparse.ArgumentParser:
         own.add_argument("steps", metavar="STEP", nargs="+")
         own.add_argument("--device", help="a name from `vicinal devices`, or auto")
         own.add_argument("--memory", help="the most to use, such as 2GB (default: 512MB)")
-        own.add_argument("--axes", default="yx", help="the axes to filter along (default: yx)")
-        own.add_argument("--series", type=int, help="which image of several in a file, from 0")
-        own.add_argument("--level", type=int, default=0, help="which resolution of a pyramid")
+        own.add_argument("--axes", help="the axes to filter along (default: yx)")
+        inputs.add_options(own)
         own.add_argument("--dtype", help="the type of the last step's result, such as float32")
         own.add_argument("--overwrite", action="store_true", help="replace an output that exists")
+        own.add_argument("--compression", choices=COMPRESSIONS, help="for a tiled TIFF")
+        own.add_argument(
+            "--pyramid",
+            action="store_true",
+            help="add ever smaller levels: a COG, OME-TIFF or OME-Zarr",
+        )
+        own.add_argument(
+            "--shrink",
+            choices=SHRINKINGS,
+            help="how to make those levels (default: by the image's type)",
+        )
         if command is apply.explain:
             own.add_argument("--source", action="store_true", help="show the kernels too")
         own.set_defaults(command=command)
 
+    info = commands.add_parser("info", help="show what an image file holds")
+    info.add_argument("input", metavar="FILE", type=Path)
+    inputs.add_options(info)
+    info.set_defaults(command=inputs.info)
     devices = commands.add_parser("devices", help="list the devices, and why others are missing")
     devices.set_defaults(command=_devices)
     return parser

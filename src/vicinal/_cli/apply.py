@@ -5,17 +5,19 @@ from __future__ import annotations
 import argparse
 import functools
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
 from tqdm import tqdm
 
 from vicinal import _io
-from vicinal._api import lazy
+from vicinal._api.lazy import LazyImage
 from vicinal._cli import steps
+from vicinal._cli.inputs import opened
 from vicinal._cli.reports import attempt, report
 from vicinal._interop.devices import choose_device
-from vicinal._io.metadata import UNNAMED
+from vicinal._io.metadata import Metadata
 from vicinal._ir.types import pixel_type
 from vicinal._runtime.budget import Budget
 
@@ -33,30 +35,39 @@ class _Job:
     def __init__(self, options: argparse.Namespace) -> None:
         self._options, self._steps = options, steps.parse(options.steps)
         self._dtype = None if options.dtype is None else pixel_type(options.dtype, "--dtype")
-        self._letters: str = options.axes.lower()
+        self._letters: str = ("yx" if options.axes is None else options.axes).lower()
         if len(set(self._letters)) < len(self._letters):
             raise ValueError(f"--axes names an axis twice: {options.axes}")
         choose_device(options.device, None)
-        Budget.of(options.memory)
+        self._saving = _io.Options.of(
+            options.overwrite,
+            options.compression,
+            options.shrink or options.pyramid,
+            Budget.of(options.memory),
+        )
 
-    def _chain(self, path: Path) -> lazy.LazyImage:
-        image = lazy.open(path, series=self._options.series, level=self._options.level)
-        axes = self._find_axes(image)
+    def _chain(self, path: Path) -> LazyImage:
+        image = opened(path, self._options)
+        axes = self._find_axes(image, path)
         for step in self._steps:
             image = step.apply(image, axes, self._dtype if step is self._steps[-1] else None)
         return image
 
-    def _find_axes(self, image: lazy.LazyImage) -> dict[str, int]:
-        """Z is the last unnamed axis, if no other has that name: the pages of a plain stack."""
-        roles = "".join(axis.role for axis in image._axes)
-        roles = roles if "Z" in roles else "Z".join(roles.rsplit(UNNAMED, 1))
-        for letter in self._letters.upper():
-            if letter not in roles:
-                raise ValueError(
-                    f"the image has no {letter} axis: its shape is {image.shape}, "
-                    f"with axes {roles}. Choose from those with --axes"
+    def _find_axes(self, image: LazyImage, path: Path) -> dict[str, int]:
+        metadata = image._metadata or Metadata.unnamed(image.shape)
+        try:
+            axes = {letter: metadata.index_of(letter) for letter in self._letters}
+        except ValueError as error:
+            raise ValueError(
+                f"{error}, and its shape {image.shape}. Choose from those with --axes"
+            ) from None
+        with suppress(ValueError):  # it may have no Z axis
+            if self._options.axes is None and (planes := image.shape[metadata.index_of("z")]) > 1:
+                report(
+                    f"the {planes} planes of {path} are filtered one by one: "
+                    "for 3-D, add --axes zyx"
                 )
-        return {letter: roles.index(letter.upper()) for letter in self._letters}
+        return axes
 
     def apply(self, source: Path, target: Path) -> bool:
         options = self._options
@@ -64,7 +75,7 @@ class _Job:
         if target.exists() and not options.overwrite:
             raise ValueError(f"{target} exists: pass --overwrite to replace it")
         bar = functools.partial(_bar, title=source.name, unit="block")
-        self._chain(source)._save(target, options.device, options.memory, options.overwrite, bar)
+        self._chain(source)._save(target, options.device, self._saving, bar)
         return True
 
     def explain(self, source: Path) -> bool:

@@ -12,18 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 import vicinal
+from vicinal._api.catalogue import FILTERS
 from vicinal._api.keywords import Keywords
 from vicinal._io import path_of
+from vicinal._io.axes import symbol_of
 from vicinal._io.grids import parse_number, read_grid
 
 Reader: TypeAlias = Callable[[str], Any]
 
-FILTERS: Mapping[str, Callable[..., Any]] = {
-    name: function
-    for name in vicinal.__all__
-    if inspect.isfunction(function := getattr(vicinal, name))
-    and "image" in inspect.signature(function).parameters
-}
 SHAPES: Mapping[str, Callable[..., Any]] = {
     shape.__name__: shape for shape in (vicinal.disk, vicinal.ball, vicinal.diamond, vicinal.line)
 }
@@ -32,6 +28,19 @@ SHAPES: Mapping[str, Callable[..., Any]] = {
 def _per_axis(text: str) -> Any:
     numbers = tuple(map(parse_number, re.split("[xX×]", text)))
     return numbers if len(numbers) > 1 else numbers[0]
+
+
+class Length(NamedTuple):
+    """One number or one for each axis, in a unit of the file's spacing."""
+
+    numbers: Any
+    unit: str
+
+
+def _lengths(text: str) -> Any:
+    if not (match := re.fullmatch(r"(.*[\d.])\s*((?![eExX×]$)[^\W\d_]+)", text)):
+        return _per_axis(text)
+    return Length(_per_axis(match[1]), symbol_of(match[2]))
 
 
 def _truth(text: str) -> bool:
@@ -67,6 +76,8 @@ _READERS: Mapping[object, Reader] = {
     "axis": str.lower,
     "level": parse_number,
     "mode": str,
+    **dict.fromkeys(("sigma", "low", "high", "radius", "disk", "ball"), _lengths),
+    **dict.fromkeys(("fill", "premultiply"), _truth),
     str: str,
     bool: _truth,
 }
@@ -91,9 +102,9 @@ class Grammar(NamedTuple):
         options = {p.name: _reader(p.name, p.default) for p in own if p.name not in needed[:1]}
         for shared in typing.get_args(typing.get_type_hints(function)["keywords"]):
             keys = (key for key in shared.__annotations__ if key not in Keywords.__annotations__)
-            options |= {key: _reader(key) for key in keys}
+            options |= {key: _reader(key) for key in (*keys, "fill", "premultiply")}
         if "footprint" in needed:
-            options |= dict.fromkeys([*SHAPES, "angle"], _per_axis)
+            options |= {name: _reader(name) for name in (*SHAPES, "angle")}
         argument = _reader(needed[0]) if needed else None
         spelt = [*(n.upper() for n in needed[:1]), *(f"{n}={n.upper()}" for n in needed[1:])]
         defaults = {p.name: p.default for p in own if p.name not in needed}
@@ -119,10 +130,12 @@ HELP = "\n".join(
         *(f"  {each.usage:<40} {each.extras}".rstrip() for each in GRAMMARS.values()),
         """
 SIZE, SIGMA and their like are one number, or one for each axis: 15x3 is rows by columns.
+A sigma or a radius may have a unit, as in gaussian:0.5um, if the file knows its pixel size.
 FOOTPRINT is a size, a file, disk=7, ball=3, diamond=2 or line=15,angle=45.
 WEIGHTS and HEIGHTS are a .csv, .txt or .npy file. AXIS is a letter, such as x.
 threshold gives x > LEVEL, which is written as 0 and 255 to PNG and JPEG.
 Options follow after commas, as in box_mean:5,mode=constant,cval=255. Most steps take
-  mode=reflect|mirror|nearest|wrap|constant|ignore  cval=0  anchor=0x2""",
+  mode=reflect|mirror|nearest|wrap|constant|ignore  cval=0  anchor=0x2
+  fill=true, for missing pixels to get a result  premultiply=true, to weigh colours by alpha""",
     ]
 )

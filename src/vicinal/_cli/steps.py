@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from vicinal._api.checks import for_each
 from vicinal._api.lazy import MOST_STEPS, LazyImage
-from vicinal._cli.grammar import GRAMMARS, SHAPES, Grammar, read_lines
+from vicinal._cli.grammar import GRAMMARS, SHAPES, Grammar, Length, read_lines
 from vicinal._compiler.ir import Type
+from vicinal._io.axes import Axis
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,9 +25,11 @@ class Step:
 
     def apply(self, image: LazyImage, axes: Mapping[str, int], dtype: Type | None) -> LazyImage:
         """`axes` has the index of each letter that --axes names."""
-        keywords = {**self.options, "axes": (*axes.values(),), "dtype": dtype}
+        along = [image._axes[index] for index in axes.values()]
         try:
-            arguments = [self._fitted(argument, axes) for argument in self.arguments]
+            keywords = {name: _in_pixels(value, along) for name, value in self.options.items()}
+            keywords |= {"axes": (*axes.values(),), "dtype": dtype}
+            arguments = [self._fitted(_in_pixels(each, along), axes) for each in self.arguments]
             result: LazyImage = self.grammar.function(image, *arguments, **keywords)
         except (ValueError, TypeError) as error:
             raise ValueError(f"step {self.text}: {error}") from error
@@ -43,6 +47,30 @@ class Step:
             advice = f"pass --axes {'zyx'[-count:]}" if count <= 3 else "3 is the most"
             raise ValueError(f"its window has {count} axes, not those of {''.join(axes)}: {advice}")
         return argument
+
+
+class _Shape(NamedTuple):
+    """A disk or a ball whose radius has a unit, and so waits for an image."""
+
+    function: Callable[..., Any]
+    radius: Length
+
+
+def _in_pixels(value: Any, axes: Sequence[Axis]) -> Any:
+    if not isinstance(value, Length | _Shape):
+        return value
+    numbers, unit = value if isinstance(value, Length) else value.radius
+    steps = [axis.spacing_in(unit) for axis in axes]
+    if not all(steps):
+        known = {axis.unit for axis in axes}
+        cause = f"has it in {known.pop()}" if len(known) == 1 and all(known) else "does not give it"
+        raise ValueError(f"a length in {unit} needs the size of a pixel, but the file {cause}")
+    if isinstance(value, _Shape):
+        if len(axes) != (count := 2 if value.function is SHAPES["disk"] else 3):
+            raise ValueError(f"its window has {count} axes: pass --axes {'zyx'[-count:]}")
+        return value.function(numbers, spacing=steps)
+    lengths = for_each(numbers, len(axes), "the length")
+    return tuple(length / step for length, step in zip(lengths, steps, strict=True))
 
 
 def parse(texts: Sequence[str]) -> list[Step]:
@@ -81,7 +109,10 @@ def _step(text: str) -> Step:
     angle = [options.pop("angle")] if "angle" in options else []
     if angle and shapes != ["line"]:
         raise ValueError("angle= goes only with line=")
-    arguments += [SHAPES[shape](options.pop(shape), *angle) for shape in shapes]
+    for function, size in [(SHAPES[shape], options.pop(shape)) for shape in shapes]:
+        arguments.append(
+            _Shape(function, size) if isinstance(size, Length) else function(size, *angle)
+        )
     for required in grammar.required:
         if required not in options:
             raise ValueError(f"{name} needs {required}=, as in {grammar.usage}")

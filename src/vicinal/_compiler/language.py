@@ -118,7 +118,15 @@ class Value:
     __lshift__, __rshift__ = _operator("shl"), _operator("shr")
     __lt__, __le__ = _comparison("lt"), _comparison("le")
     __gt__, __ge__ = _comparison("gt"), _comparison("ge")
-    equals, differs = _comparison("eq"), _comparison("ne")
+    equals = _comparison("eq")
+
+    def differs(self, other: Operand) -> Value:
+        # A fused step hands a truth on as a number. LLVM's code generator would keep both changes.
+        if self.instruction.op == "cast" and isinstance(other, int) and other == 0:
+            (original,) = self.instruction.operands
+            if original.type == BOOL:
+                return Value(original)
+        return _arithmetic("ne", self, other, result=BOOL)
 
     def __neg__(self) -> Value:
         return _arithmetic("neg", self) if self.type.kind == "f" else 0 - self

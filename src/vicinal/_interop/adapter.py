@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+import warnings
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,23 @@ from vicinal._devices import Device, Memory, Queue
 from vicinal._devices.host import address_of
 from vicinal._planner.views import Layout
 from vicinal._runtime.buffers import Array, Buffer
+
+
+def warn_of_lost_mask(array: Any, name: str) -> None:
+    """Where `numpy.asarray` would drop what an object knows of its missing pixels."""
+    first = array[0] if isinstance(array, list | tuple) and array else array
+    if isinstance(getattr(first, "mask", None), np.ndarray):
+        warnings.warn(
+            f"the mask of {name} is lost: pass it to a filter as mask=~{name}.mask", stacklevel=4
+        )
+    elif isinstance(attributes := getattr(array, "attrs", None), Mapping):
+        value = attributes.get("_FillValue", getattr(array, "encoding", {}).get("_FillValue"))
+        if value is not None and ("_FillValue" in attributes or value == value):
+            warnings.warn(
+                f"the fill value of {name}, {value}, is lost: pass nodata=, or import "
+                "vicinal.xarray and use the accessor .vicinal",
+                stacklevel=4,
+            )
 
 
 class ArrayAdapter:
@@ -26,6 +44,7 @@ class ArrayAdapter:
             raise TypeError(
                 f"{name} is a masked array, whose mask would be lost: pass {name}.filled()"
             )
+        warn_of_lost_mask(array, name)
         try:
             return np.asarray(array)
         except ValueError as error:

@@ -44,8 +44,13 @@ from vicinal._runtime.stream import by_shape
 Chunks: TypeAlias = tuple[tuple[int, ...], ...]
 
 
-def distribute(graph: Graph, images: Sequence[Any], device: str | None) -> list[Any]:
-    """A Dask array for each output. Those of one shape come from the same tasks."""
+def distribute(
+    graph: Graph, images: Sequence[Any], device: str | None, wanted: Chunks = ()
+) -> list[Any]:
+    """A Dask array for each output. Those of one shape come from the same tasks.
+
+    Their chunks are those that are `wanted`, or else follow the inputs'.
+    """
     known: dict[Node, Any] = dict(zip(graph.sources, images, strict=True))
 
     def period_of(node: Scan, axis: int) -> int:
@@ -61,7 +66,7 @@ def distribute(graph: Graph, images: Sequence[Any], device: str | None) -> list[
 
     outputs, results = localised(graph, period_of, store), dict[int, Any]()
     for group in by_shape(outputs):
-        chunks = chunks_for(*needed([graph.outputs[index] for index in group], known))
+        chunks = wanted or chunks_for(*needed([graph.outputs[index] for index in group], known))
         arrays = _tasks(*needed([outputs[index] for index in group], known), chunks, device)
         results.update(zip(group, arrays, strict=True))
     return [results[index] for index in range(len(outputs))]
@@ -188,19 +193,28 @@ class Computed(Pixels):
         into[...] = as_numpy(part.compute(), "a chunk")
 
 
-def write_chunks(array: Any, writer: Writer) -> None:
-    """Have the workers write a Dask array, in a format that several processes can share."""
-    sides, ones = tuple(max(side, 1) for side in array.chunksize), (1,) * array.ndim
-    with drafting(writer.path, overwrite=writer.overwrite) as draft:
+def write_chunks(arrays: Sequence[Any], writer: Writer) -> None:
+    """Have the workers write pixels and any validity, in a format that processes can share."""
+    import dask.array
+
+    sides, ones = tuple(max(side, 1) for side in arrays[0].chunksize), (1,) * arrays[0].ndim
+    with drafting(writer.path, overwrite=writer.options.overwrite) as draft:
         writer.begin(draft, sides)
-        if array.size:
-            array.rechunk(sides).map_blocks(
-                _write, writer, chunks=ones, meta=np.ones(ones)
-            ).compute()
+        if arrays[0].size:
+            even = [array.rechunk(sides) for array in arrays]
+            moved = dask.array.map_blocks(
+                _write, *even, writer=writer, chunks=ones, meta=np.ones(ones, int)
+            )
+            writer.moved = int(moved.compute().sum())
+            writer.finish()
 
 
-def _write(chunk: Any, writer: Writer, block_info: Any) -> NDArray[np.float64]:
-    """Gives a single pixel, for Dask to wait for."""
+def _write(*chunks: Any, writer: Writer, block_info: Any) -> NDArray[np.int64]:
+    """Gives a single pixel, for Dask to wait for: the count of those that had to be moved."""
     box = tuple(range(*ends) for ends in block_info[0]["array-location"])
-    writer.write(box, as_numpy(chunk, "a chunk"))
-    return np.ones((1,) * chunk.ndim)
+    (pixels, *valid), moved = (as_numpy(chunk, "a chunk") for chunk in chunks), 0
+    if valid:
+        moved = writer.write_masked(box, pixels.copy(), *valid)
+    else:
+        writer.write(box, pixels)
+    return np.full((1,) * pixels.ndim, moved)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import os
 import pkgutil
@@ -14,14 +15,20 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from vicinal._compiler.ir import Type
-from vicinal._io.access import LARGEST_CHUNK, NoSuchImageError, Pixels, Selection, Shape, Writer
+from vicinal._io.access import LARGEST_CHUNK, Contents, NoSuchImageError, Pixels, Selection, Shape
 from vicinal._io.drafts import check_absent
+from vicinal._io.gdal import NEEDS_GDAL
 from vicinal._io.metadata import Metadata
+from vicinal._io.writer import Options, Writer
 from vicinal._ir.regions import Box
 from vicinal._ir.types import pixel_type
+from vicinal._runtime.storage import RegionSource
 
 __all__ = [
+    "NEEDS_GDAL",
+    "File",
     "Metadata",
+    "Options",
     "Pixels",
     "Selection",
     "Writer",
@@ -81,40 +88,49 @@ def _format_of(path: Path) -> _Format:
     return _FORMATS[path.suffix.lower()]
 
 
-def read(path: Path, selection: Selection = _FIRST) -> tuple[Pixels, Metadata]:
+def read(path: Path, selection: Selection = _FIRST) -> File:
     """Only the header is read now."""
     if path.stat().st_size == 0 and not path.is_dir():
         raise ValueError(f"{path} is empty")
-    file = _File(path, _format_of(path), selection)
+    file = File(path, _format_of(path), selection)
     if selection.series is None and (count := file.metadata.series) > 1:
         warnings.warn(
             f"{path} holds {count} images, and only the first is read: choose one with series=, "
             "or with the command's --series",
             stacklevel=3,
         )
-    return file, file.metadata
+    return file
 
 
-class _File(Pixels):
+class File(Pixels):
     """Whatever goes wrong in a format's code names the file."""
 
     def __init__(self, path: Path, format: _Format, selection: Selection) -> None:
-        self._name, self._path, self._format = str(path), path.resolve(), format
+        self.name, self._path, self.format = str(path), path.resolve(), format
         self._stamp, read = self._stamp_now(), pkgutil.resolve_name(f"{__name__}.{format.reader}")
         with self._blamed():
-            self._pixels, self.metadata = read(self._path, selection)
-        self.shape, self.chunk_shape = self._pixels.shape, self._pixels.chunk_shape
-        self.dtype = pixel_type(self._pixels.dtype, self._name)
+            contents: Contents = read(self._path, selection)
+        self.metadata = contents.metadata
+        self.mask: File | None = None
+        self._take(contents.pixels)
         if not self.shape:
             raise ValueError(f"{path} holds a single number, not an image")
         if len(self.metadata.axes) != len(self.shape):
             raise ValueError(
                 f"{path} names {len(self.metadata.axes)} axes for the shape {self.shape}"
             )
+        if contents.mask:
+            self.mask = copy.copy(self)
+            self.mask._take(contents.mask)
+
+    def _take(self, pixels: RegionSource) -> None:
+        self._pixels, self.shape, self.chunk_shape = pixels, pixels.shape, pixels.chunk_shape
+        self.dtype = pixel_type(pixels.dtype, self.name)
         if (size := math.prod(self.chunk_shape) * self.dtype.itemsize) > LARGEST_CHUNK:
             raise ValueError(
-                f"{path} claims the shape {self.shape}, of which {size:,} bytes would have to be "
-                f"decoded at once. The limit is {LARGEST_CHUNK:,}: save it as tiled TIFF or Zarr"
+                f"{self.name} claims the shape {self.shape}, of which {size:,} bytes would have "
+                f"to be decoded at once. The limit is {LARGEST_CHUNK:,}: "
+                "save it as tiled TIFF or Zarr"
             )
 
     def _stamp_now(self) -> tuple[int, int]:
@@ -128,20 +144,20 @@ class _File(Pixels):
         except (MemoryError, PermissionError):
             raise
         except NoSuchImageError as error:
-            raise ValueError(f"{self._name} {error}") from None
+            raise ValueError(f"{self.name} {error}") from None
         except Exception as error:  # decoders share no base class for a damaged file
             raise ValueError(
-                f"{self._name} cannot be read as {self._format.name}: {error}"
+                f"{self.name} cannot be read as {self.format.name}: {error}"
             ) from error
 
     @property
     def memory(self) -> int:
-        return self._pixels.memory  # type: ignore[no-any-return]
+        return self._pixels.memory
 
     def lost_with(self, target: Path) -> tuple[str, ...]:
         """What was not read, and would go if `target` were replaced."""
         if target == self._path:
-            return self.metadata.unread  # type: ignore[no-any-return]
+            return self.metadata.unread
         ways = (part for part in (self._path, *self._path.parents) if target in part.parents)
         others = (other for way in ways for other in way.parent.iterdir() if other != way)
         return tuple(sorted(other.name for other in others if _zarr_header(other)))
@@ -150,7 +166,7 @@ class _File(Pixels):
         with self._blamed():
             self._pixels.read(box, into)
         if self._stamp_now() != self._stamp:
-            raise ValueError(f"{self._name} has changed since it was opened: open it again")
+            raise ValueError(f"{self.name} has changed since it was opened: open it again")
 
 
 def check_output(path: Path, *, overwrite: bool) -> None:
@@ -165,21 +181,27 @@ def check_inputs_survive(path: Path, images: Iterable[object]) -> None:
     """An input may be its own output, unless it holds images that the result would not."""
     target = path.resolve()
     for image in images:
-        if isinstance(image, _File) and (lost := image.lost_with(target)):
+        if isinstance(image, File) and (lost := image.lost_with(target)):
             listed = ", ".join(lost[:3]) + f" and {len(lost) - 3} more" * (len(lost) > 3)
             raise ValueError(f"replacing {path} would destroy its {listed}: save to another name")
 
 
 def writer_for(
-    path: Path, shape: Shape, dtype: Type, metadata: Metadata, *, overwrite: bool
+    path: Path, shape: Shape, dtype: Type, metadata: Metadata, options: Options
 ) -> Writer:
+    """It warns of what is true of the image, but cannot be kept."""
     make = pkgutil.resolve_name(f"{__name__}.{_format_of(path).writer}")
-    writer: Writer = make(path, shape, dtype, metadata)
-    writer.overwrite = overwrite
-    if (hints := metadata.display_hints(dtype)) and not writer.keeps_display_hints:
+    writer: Writer = make(path, shape, dtype, metadata, options)
+    lost = [fact for fact in metadata.facts(dtype) if fact not in writer.keeps]
+    if metadata.nodata != metadata.nodata and "missing pixels" in lost:  # NaN speaks for itself
+        lost.remove("missing pixels")
+    if lost:
         warnings.warn(
-            f"{path} cannot keep the input's {' or '.join(hints)} tag, so a viewer will show it "
-            "differently: write a .tif",
+            f"{path} cannot keep the input's {', '.join(lost)}: {writer.advice(lost[0])}",
             stacklevel=4,
+        )
+    if metadata.unparsed:
+        warnings.warn(
+            f"{path} lacks the input's {metadata.unparsed[0]}: {NEEDS_GDAL}", stacklevel=4
         )
     return writer

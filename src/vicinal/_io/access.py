@@ -6,17 +6,16 @@ import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal._compiler.ir import Type
+from vicinal._compiler.ir import BOOL, Type
 from vicinal._devices.host import thread_count
 from vicinal._io.metadata import Metadata
 from vicinal._ir.regions import Box, cut_at, region_of, slices
-from vicinal._runtime.storage import RegionSink, RegionSource
+from vicinal._runtime.storage import RegionSource
 from vicinal._runtime.storage import Shape as Shape
 
 LARGEST_CHUNK = 1 << 30  # bytes; a header can claim any size
@@ -37,6 +36,8 @@ class Selection(NamedTuple):
 
     series: int | None = None  # None is the first, with a warning if there are more
     level: int = 0
+    as_indices: bool = False  # not through its palette
+    is_mask: bool = False  # not the image, but its mask
 
     def of_series(self, items: Sequence[_Item]) -> _Item:
         return _item(items, self.series or 0, "series")
@@ -81,36 +82,34 @@ class Whole(Pixels):
         into[...] = self.make().reshape(self.shape)
 
 
-class Writer(RegionSink):
-    """Making one raises if its format cannot hold the image, and touches nothing."""
+class Contents(NamedTuple):
+    """What a format's reader gives."""
 
-    is_shared = False  # several processes can write at once
-    keeps_display_hints = False
-    overwrite = False
+    pixels: RegionSource
+    metadata: Metadata
+    mask: RegionSource | None = None  # bool, and true where valid; it broadcasts over the pixels
 
-    def __init__(self, path: Path, shape: Shape, dtype: Type, metadata: Metadata) -> None:
-        self.path, self.shape, self.dtype, self.metadata = path, shape, dtype, metadata
 
-    def begin(self, draft: Path, block: Shape) -> None:
-        """Blocks start at multiples of `block`, whose rows are whole or a multiple of 8 long."""
+class Differing(Pixels):
+    """Where an image differs from a value. It may gain a last axis of length 1."""
 
-    def finish(self) -> None:
-        pass
+    dtype = BOOL
 
-    def announce(self) -> None:
-        """Update what else describes the file, now that it is in place."""
+    def __init__(self, image: RegionSource, value: float, *, gains_axis: bool) -> None:
+        self._image, self._value, last = image, value, (1,) * gains_axis
+        self.shape, self.chunk_shape = image.shape + last, image.chunk_shape + last
 
     @property
-    def is_named_ome(self) -> bool:
-        return self.path.stem.lower().endswith(".ome")
+    def memory(self) -> int:
+        return super().memory * self._image.dtype.itemsize + self._image.memory
 
-    @property
-    def is_ome(self) -> bool:
-        return self.metadata.dialect == "ome" or self.is_named_ome
+    def read(self, box: Box, into: NDArray[Any]) -> None:
+        in_parcels(self._read, box, into, self.shape, self.chunk_shape)
 
-    def refuse_bfloat16(self, format: str) -> None:
-        if self.dtype.name == "bfloat16":
-            raise ValueError(f"{format} cannot hold bfloat16: pass --dtype float32, or use astype")
+    def _read(self, box: Box, into: NDArray[Any]) -> None:
+        count = len(self._image.shape)
+        self._image.read(box[:count], stored := np.empty(into.shape[:count], self._image.dtype))
+        np.not_equal(stored.reshape(into.shape), self._value, out=into)
 
 
 def as_grey(pixels: NDArray[Any]) -> NDArray[Any]:

@@ -35,10 +35,16 @@ def drafting(path: Path, *, overwrite: bool) -> Iterator[Path]:
             raise
         raise OSError(error.errno, error.strerror or str(error), str(path)) from error
     finally:
+        shutil.rmtree(scratch_folder(draft), ignore_errors=True)
         if draft.is_dir():
             shutil.rmtree(draft, ignore_errors=True)
         else:
             draft.unlink(missing_ok=True)
+
+
+def scratch_folder(draft: Path) -> Path:
+    """The name of a folder for temporary files beside a draft, which goes when the draft does."""
+    return draft.with_stem(f"{draft.stem}-work")
 
 
 def check_absent(path: Path, *, overwrite: bool) -> None:

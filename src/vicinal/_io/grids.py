@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import math
 import re
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -18,15 +19,32 @@ _LARGEST_FILE = 64 << 20
 
 def read_grid(path: Path) -> NDArray[Any]:
     if path.suffix.lower() == ".npy":
-        return _io.read(path)[0].load()
+        return _io.read(path).load()
     if path.stat().st_size > _LARGEST_FILE:
         raise ValueError(f"{path} is over {_LARGEST_FILE >> 20} MB: save it as .npy")
     try:
-        return _grid(path.read_text(encoding="utf-8-sig"))
+        rows = _rows(path.read_text(encoding="utf-8-sig"))
+        grid = _grid(rows)
     except UnicodeDecodeError:
         raise ValueError(f"{path} is not UTF-8 text: save it as CSV UTF-8") from None
     except (ValueError, csv.Error) as error:
         raise ValueError(f"{path}: {error}") from None
+    _warn_of_empty_column(path, rows, grid.shape)
+    return grid
+
+
+def _warn_of_empty_column(path: Path, rows: dict[int, list[str]], shape: tuple[int, ...]) -> None:
+    """One separator may trail each line, unless a column after it would make the grid square."""
+    height, width = shape
+    for line, cells in rows.items():
+        used = max(index for index, cell in enumerate(cells, 1) if cell)
+        if len(cells) - used > (height != width + 1 or width == 1):
+            warnings.warn(
+                f"{path}: line {line}, column {used + 1} is empty, as that column is in every row, "
+                f"so the grid is {height}×{width}: write 0 where a cell belongs to it",
+                stacklevel=3,
+            )
+            return
 
 
 def parse_number(text: str) -> int | float:
@@ -39,8 +57,7 @@ def parse_number(text: str) -> int | float:
         raise ValueError(f"{text[:40]!r} is not a number") from None
 
 
-def _grid(text: str) -> NDArray[Any]:
-    rows = _rows(text)
+def _grid(rows: dict[int, list[str]]) -> NDArray[Any]:
     if not rows:
         raise ValueError("it holds no numbers")
     filled = [i for cells in rows.values() for i, cell in enumerate(cells) if cell]

@@ -1,115 +1,57 @@
-"""What a file says about its pixels, which follows them through a chain."""
+"""What a file says about its pixels, which follows them through a chain while it is true."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from vicinal._io.axes import UNNAMED, Axis, guessed
 from vicinal._ir.nodes import Pick
+from vicinal._ops.graph import Quantity
 
-UNNAMED = "Q"
-
-_ROLES = {"time": "T", "channel": "C", "band": "C", "sample": "S"}
-_ROLES |= {"lat": "Y", "latitude": "Y", "lon": "X", "longitude": "X"}
-# Each unit's symbol, its name in OME-Zarr, and its length in metres.
-_UNITS = [
-    ("pm", "picometer", 1e-12),
-    ("Å", "angstrom", 1e-10),
-    ("nm", "nanometer", 1e-9),
-    ("µm", "micrometer", 1e-6),
-    ("mm", "millimeter", 1e-3),
-    ("cm", "centimeter", 1e-2),
-    ("inch", "inch", 0.0254),
-    ("dm", "decimeter", 0.1),
-    ("ft", "foot", 0.3048),
-    ("m", "meter", 1.0),
-    ("km", "kilometer", 1e3),
-    ("ns", "nanosecond", None),
-    ("µs", "microsecond", None),
-    ("ms", "millisecond", None),
-    ("s", "second", None),
-    ("min", "minute", None),
-    ("h", "hour", None),
-    ("d", "day", None),
-]
-_SYMBOLS = {name: symbol for symbol, name, _ in _UNITS}
-_SYMBOLS |= dict.fromkeys(("um", "μm", "micron", "microns"), "µm")
-_SYMBOLS |= {"in": "inch", "sec": "s", "us": "µs", "μs": "µs"}
-UNIT_NAMES = {symbol: name for symbol, name, _ in _UNITS}
-_METRES = {symbol: metres for symbol, _, metres in _UNITS}
+# Attributes that describe the values, as CF names them, and the least that keeps each true.
+_TRUE_OF = {
+    **dict.fromkeys(("flag_values", "flag_masks", "flag_meanings"), Quantity.PIXEL),
+    **dict.fromkeys(("long_name", "standard_name"), Quantity.LEVEL),
+}
 
 
 @dataclass(frozen=True)
-class Axis:
-    role: str = UNNAMED  # a letter, as tifffile has them: T, Z, C, Y, X, and S for samples
+class Band:
+    """What the values of a channel mean: scale·x + offset, in `unit`."""
+
     name: str | None = None
-    spacing: float | None = None
+    colour: str | None = None  # as GDAL names them: "red", "alpha", "undefined" and so on
+    tint: str | None = None  # RRGGBB, in which a viewer shows it
+    scale: float = 1.0
+    offset: float = 0.0
     unit: str | None = None
-    start: float = 0  # the centre of its pixel i is at start + step·i in the file's full resolution
-    step: float = 1
-    origin: float | None = None  # where the centre of its first pixel lies, in `unit`
+    tags: tuple[tuple[str, str], ...] = ()  # such as its wavelength
 
-    def measured(self, spacing: Any, unit: Any) -> Axis:
-        """Files often hold nonsense here, which is no reason to refuse their pixels."""
-        if not isinstance(spacing, int | float) or not 0 < spacing < 1e300:
-            return self
-        unit = _SYMBOLS.get(unit, unit) if isinstance(unit, str) and unit.isprintable() else None
-        return replace(self, spacing=float(spacing), unit=unit)
+    def of_quantity(self, quantity: Quantity) -> Band:
+        if quantity == Quantity.OTHER:
+            return replace(self, scale=1.0, offset=0.0, unit=None)
+        return replace(self, offset=0.0) if quantity == Quantity.DIFFERENCE else self
 
-    def reduced(self, factor: float) -> Axis:
-        """In a level of a pyramid, whose pixels each cover so many."""
-        spacing = self.spacing and self.spacing * factor
-        return replace(self, spacing=spacing, start=(factor - 1) / 2, step=factor)
-
-    def picked(self, pick: Pick) -> Axis:
-        """An origin cannot place an axis that runs backwards."""
-        origin = self.origin if pick.step > 0 else None
-        return replace(
-            self,
-            spacing=self.spacing and self.spacing * abs(pick.step),
-            start=self.start + self.step * pick.start,
-            step=self.step * pick.step,
-            origin=None if origin is None else origin + (self.spacing or 1) * pick.start,
-        )
-
-    def spacing_in(self, unit: str | None) -> float | None:
-        if self.spacing is None or unit == self.unit:
-            return self.spacing
-        own, other = _METRES.get(self.unit or ""), _METRES.get(unit or "")
-        return self.spacing * own / other if own and other else None
+    @classmethod
+    def common(cls, *bands: Band) -> Band:
+        """What all of them say alike. A scale is of no use without its offset."""
+        said = {each.name: {getattr(band, each.name) for band in bands} for each in fields(cls)}
+        band = cls(**{name: values.pop() for name, values in said.items() if len(values) == 1})
+        return band.of_quantity(Quantity.OTHER) if said["scale"] or said["offset"] else band
 
 
-def lettered(letters: Iterable[str]) -> tuple[Axis, ...]:
-    return tuple(Axis() if role == UNNAMED else Axis(role, role.lower()) for role in letters)
+class Place(NamedTuple):
+    """Where the full resolution lies on the ground, in GDAL's terms."""
 
-
-def guessed(shape: Sequence[int]) -> tuple[Axis, ...]:
-    """Y and X are the last two, or the two before a last axis of length 3 or 4."""
-    last = "YXS" if len(shape) > 2 and shape[-1] in (3, 4) else "YX"
-    letters = last.rjust(len(shape), UNNAMED)
-    return lettered(letters[len(letters) - len(shape) :])
-
-
-def named(names: Sequence[str | None], shape: Sequence[int]) -> tuple[Axis, ...]:
-    """Where the names show no X, as "row" and "column" do not, positions decide the roles."""
-    roles = [_role(name or "") for name in names]
-    if "X" not in roles:
-        rest = [axis for axis, role in enumerate(roles) if role == UNNAMED]
-        for axis, guess in zip(rest, guessed([shape[axis] for axis in rest]), strict=True):
-            roles[axis] = UNNAMED if guess.role in roles else guess.role
-    return tuple(
-        Axis(role, name) if name else lettered(role)[0]
-        for role, name in zip(roles, names, strict=True)
-    )
-
-
-def _role(name: str) -> str:
-    if name.upper() in tuple("TZCYXS"):
-        return name.upper()
-    return _ROLES.get(name.lower().removesuffix("s"), UNNAMED)
+    crs: str | None  # as WKT
+    transform: tuple[float, ...] | None  # a, b, c, d, e and f of an affine map of pixel corners
+    points: tuple[tuple[float, ...], ...] = ()  # ground control: row, column, x, y and z
+    rpcs: Mapping[str, Any] | None = None  # a camera's rational polynomial coefficients
 
 
 @dataclass(frozen=True)
@@ -124,6 +66,17 @@ class Metadata:
     is_negative: bool = False  # a viewer shows its least value as white
     series: int = 1  # how many images its file holds, not counting labels and thumbnails
     unread: tuple[str, ...] = ()  # all else in its file that has pixels of its own
+    place: Place | None = None
+    unparsed: tuple[str, ...] = ()  # what only GDAL could have read
+    bands: tuple[Band, ...] = (Band(),)  # one for the image, or one for each along `band_axis`
+    band_axis: int | None = None
+    is_premultiplied: bool = False  # its colours have been multiplied by their alpha
+    palette: bytes | None = None  # red, green, blue and alpha for each class
+    is_labels: bool = False
+    attributes: Mapping[str, Any] = field(default_factory=dict)  # any others, by name
+    # These two hold for a file that is being read or written. A chain has its own `Validity`.
+    nodata: float | None = None
+    has_missing: bool = False
 
     @classmethod
     def unnamed(cls, shape: Sequence[int]) -> Metadata:
@@ -133,13 +86,145 @@ class Metadata:
     def roles(self) -> str:
         return "".join(axis.role for axis in self.axes)
 
+    @property
+    def axis_keys(self) -> tuple[tuple[str, str | None], ...]:
+        """All that `index_of` goes by."""
+        return tuple((axis.role, axis.name) for axis in self.axes)
+
+    @property
+    def channel_names(self) -> tuple[str | None, ...]:
+        names = tuple(band.name for band in self.bands)
+        return names if any(names) else ()
+
+    @property
+    def is_on_ground(self) -> bool:
+        return bool(self.place or self.geo) and {"X", "Y"} <= {*self.roles}
+
     def axis(self, role: str) -> Axis:
         return next((axis for axis in self.axes if axis.role == role), Axis())
 
-    def display_hints(self, dtype: np.dtype[Any]) -> list[str]:
-        """What a viewer must be told, to show a result as it showed the file. A mask is its own."""
-        hints = ["orientation"] * (self.orientation != 1)
-        return hints + ["min-is-white"] * (self.is_negative and dtype.kind != "b")
+    def index_of(self, name: str) -> int:
+        """The axis of this name or letter.
+
+        Where none has the role, Z is the last unnamed one, as the pages of a plain stack are, and
+        channels, samples and bands stand for each other.
+        """
+        names, roles = [(axis.name or "").lower() for axis in self.axes], self.roles
+        if name and name.lower() in names:
+            return names.index(name.lower())
+        roles = roles if "Z" in roles else "Z".join(roles.rsplit(UNNAMED, 1))
+        wanted = {"c": "CS", "s": "SC", "band": "CS"}.get(name.lower(), [name.upper()])
+        for role in (role for role in wanted if len(role) == 1 and role in roles):
+            return roles.index(role)
+        spelt = name.upper() if len(name) == 1 else repr(name)
+        raise ValueError(f"the image has no {spelt} axis: its axes are {roles}")
+
+    def channel_index(self, axis: int, name: str) -> int:
+        names = self.channel_names if axis == self.band_axis else ()
+        if names.count(name) != 1:
+            known = f"they are {', '.join(map(repr, names))}" if names else "none has a name"
+            count = "several channels are" if name in names else "no channel is"
+            raise ValueError(f"{count} named {name!r} along that axis: {known}")
+        return names.index(name)
+
+    def by_band(self, name: str) -> NDArray[np.float64]:
+        """A number of each band, shaped to broadcast over the image."""
+        shape = [-1 if axis == self.band_axis else 1 for axis in range(len(self.axes))]
+        return np.array([getattr(band, name) for band in self.bands], float).reshape(shape)
+
+    def with_bands(self, bands: Sequence[Band], axis: int | None) -> Metadata:
+        return replace(self, bands=tuple(bands), band_axis=axis)
+
+    def named(self, names: Any, shape: Sequence[int]) -> Metadata:
+        """With a name for each channel, if that is what a file gave."""
+        if not isinstance(names, list | tuple) or not all(isinstance(n, str | None) for n in names):
+            return self
+        axis = next((self.roles.index(r) for r in "CS" if r in self.roles), None)
+        if len(names) == 1 and (axis is None or shape[axis] > 1):
+            return self.with_bands([replace(self.bands[0], name=names[0])], None)
+        if axis is None or len(names) != shape[axis] or not names:
+            return self
+        return self.with_bands([replace(self.bands[0], name=name or None) for name in names], axis)
+
+    def unscaled(self) -> Metadata:
+        """That of the physical values."""
+        bands = tuple(replace(band, scale=1.0, offset=0.0) for band in self.bands)
+        return replace(self.of_quantity(Quantity.LEVEL), bands=bands)
+
+    def of_quantity(self, quantity: Quantity) -> Metadata:
+        """What is still true of a result whose values are of this kind."""
+        if quantity == Quantity.PIXEL:
+            return self
+        kept = {k: v for k, v in self.attributes.items() if quantity >= _TRUE_OF.get(k, 0)}
+        bands = tuple(band.of_quantity(quantity) for band in self.bands)
+        return replace(self, bands=bands, attributes=kept, palette=None, is_labels=False)
+
+    def mixed(self, axes: Collection[int]) -> Metadata:
+        """That of a filter along these axes: if it mixes the bands, none is what it was."""
+        is_mixed = self.band_axis in axes
+        return self.with_bands([Band.common(*self.bands)], None) if is_mixed else self
+
+    @staticmethod
+    def joined(
+        given: Sequence[Metadata], valued: Sequence[Metadata], shape: Sequence[int]
+    ) -> Metadata:
+        """That of arithmetic on images. The result's values come from those that are `valued`."""
+        first = max(given, key=lambda each: len(each.axes))
+        lead = len(shape) - len(first.axes)
+        axes = (Axis(),) * lead + first.axes
+        axes = tuple(
+            axis
+            if axis.coordinates is None or len(axis.coordinates) == n
+            else replace(axis, coordinates=None)
+            for axis, n in zip(axes, shape, strict=True)
+        )
+        valued = valued or [first.of_quantity(Quantity.OTHER)]
+
+        def band_axis(each: Metadata) -> int | None:
+            """In the result, unless it is broadcast there."""
+            axis = None if each.band_axis is None else each.band_axis + len(shape) - len(each.axes)
+            return axis if axis is not None and shape[axis] == len(each.bands) else None
+
+        axis, *others = {*map(band_axis, valued)}
+        if axis is None or others:
+            axis, bands = None, [Band.common(*(band for each in valued for band in each.bands))]
+        else:
+            bands = [*map(Band.common, *(each.bands for each in valued))]
+        palette, *others_palettes = {each.palette for each in valued}
+        shared = {
+            name: value
+            for name, value in first.attributes.items()
+            if name not in _TRUE_OF
+            or all(np.array_equal(e.attributes.get(name, ()), value) for e in valued)
+        }
+        return replace(
+            first.with_bands(bands, axis),
+            axes=axes,
+            palette=None if others_palettes else palette,
+            is_labels=all(each.is_labels for each in valued),
+            attributes=shared,
+        )
+
+    def facts(self, dtype: np.dtype[Any]) -> list[str]:
+        """What it says that a format may be unable to keep. A mask is shown in its own way."""
+        colours = [band.colour for band in self.bands]
+        is_gridded = self.is_on_ground and self.place and self.place.transform
+        listed = (a for a in self.axes if not (is_gridded and a.role in "XY"))
+        present = {
+            "orientation tag": self.orientation != 1,
+            "min-is-white tag": self.is_negative and dtype.kind != "b",
+            "place on the ground": self.is_on_ground,
+            "position": any(axis.origin for axis in self.axes),
+            "coordinates": any(axis.coordinates is not None for axis in listed),
+            "pixel size": any(axis.spacing and axis.unit != "inch" for axis in self.axes),
+            "missing pixels": self.has_missing,
+            "channel names": self.channel_names,
+            "extra band": len(colours) in (2, 4) and colours[-1] not in (None, "alpha"),
+            "scale and offset": any(band.scale != 1 or band.offset for band in self.bands),
+            "unit": any(band.unit for band in self.bands),
+            "palette": self.palette and dtype.kind == "u" and dtype.itemsize <= 2,
+        }
+        return [name for name, is_present in present.items() if is_present]
 
     def reduced(self, factors: Mapping[str, float]) -> Metadata:
         """Those of a pyramid's level, which is so many times smaller along some roles."""
@@ -163,11 +248,14 @@ class Metadata:
         self, picks: Sequence[Pick], before: Sequence[int], after: Sequence[int]
     ) -> Metadata:
         """Those of a slice, which has the shape `after`."""
-        axes, keeps_colours = [Axis()] * len(after), True
-        for axis, pick, length in zip(self.axes, picks, before, strict=True):
+        axes, keeps_colours, result = [Axis()] * len(after), True, self
+        for index, (axis, pick, length) in enumerate(zip(self.axes, picks, before, strict=True)):
+            count = 1 if pick.axis is None else after[pick.axis]
             if axis.role == "S":
-                is_whole = pick.axis is not None and after[pick.axis] == length
-                keeps_colours = is_whole and pick.step == 1
+                keeps_colours = pick.axis is not None and count == length and pick.step == 1
             if pick.axis is not None:
-                axes[pick.axis] = axis.picked(pick)
-        return replace(self, axes=tuple(axes), profile=self.profile if keeps_colours else None)
+                axes[pick.axis] = axis.picked(pick, count)
+            if index == self.band_axis:
+                bands = self.bands[pick.start :: pick.step][:count]
+                result = self.with_bands(bands or [Band()], pick.axis if bands else None)
+        return replace(result, axes=tuple(axes), profile=self.profile if keeps_colours else None)

@@ -10,22 +10,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal._io import access
-from vicinal._io.access import Pixels, Selection, Shape
+from vicinal._io import writer
+from vicinal._io.access import Contents, Pixels, Selection, Shape
 from vicinal._io.metadata import Metadata
 from vicinal._ir.regions import Box, cut_at, region_of, slices
 from vicinal._runtime.raw import Raw, check_room
-from vicinal._runtime.storage import RegionSource
 
 _TURNED_PIECE = {0: 4096, 1: 256}  # pixels along the first axes
 
 
-def read(path: Path, selection: Selection) -> tuple[RegionSource, Metadata]:
+def read(path: Path, selection: Selection) -> Contents:
     mapped: Any = np.lib.format.open_memmap(selection.only(path), mode="r")  # checks the header
     shape, offset = mapped.shape, mapped.offset
     if mapped.flags.c_contiguous:
-        return Raw(path, offset, shape, mapped.dtype), Metadata.unnamed(shape)
-    return _Turned(Raw(path, offset, shape[::-1], mapped.dtype)), Metadata.unnamed(shape)
+        return Contents(Raw(path, offset, shape, mapped.dtype), Metadata.unnamed(shape))
+    return Contents(_Turned(Raw(path, offset, shape[::-1], mapped.dtype)), Metadata.unnamed(shape))
 
 
 class _Turned(Pixels):
@@ -52,10 +51,12 @@ class _Turned(Pixels):
             into[slices(part, region_of(box))] = piece.T
 
 
-class Writer(access.Writer):
+class Writer(writer.Writer):
+    format = "NPY"
+
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self.refuse_bfloat16("NPY")
+        self.refuse_bfloat16()
 
     def begin(self, draft: Path, block: Shape) -> None:
         check_room(draft, math.prod(self.shape) * self.dtype.itemsize)

@@ -10,6 +10,7 @@ import io
 import math
 import struct
 import zlib
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, BinaryIO, ClassVar
 
@@ -18,14 +19,16 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps, JpegImagePlugin, PngImagePlugin
 
-from vicinal._io import access
-from vicinal._io.access import LARGEST_CHUNK, Pixels, Selection, Shape, Whole, as_grey
-from vicinal._io.metadata import Metadata, lettered
+from vicinal._io import writer
+from vicinal._io.access import LARGEST_CHUNK, Contents, Selection, Shape, Whole, as_grey
+from vicinal._io.axes import lettered
+from vicinal._io.metadata import Metadata
 from vicinal._ir.regions import Box, slices
 
 _PNG_HEADER = struct.Struct(">24xBB7x")  # the signature and IHDR, for the depth and the colour type
 _PNG_SIGNATURE, _PNG_CHUNK = 8, struct.Struct(">I4s")  # a chunk ends in 4 bytes of checksum
 _PNG_TEXTS = b"tEXt", b"zTXt", b"iTXt"
+_PNG_INDEXED = 3
 _PNG_SAMPLES = {0: 1, 2: 3, 3: 3, 4: 2, 6: 4}
 _EXIF_RESOLUTION = ExifTags.Base.XResolution, ExifTags.Base.ResolutionUnit
 
@@ -53,23 +56,46 @@ def _without_text(file: BinaryIO) -> io.BytesIO:
     return kept
 
 
-def read_png(path: Path, selection: Selection) -> tuple[Pixels, Metadata]:
+def read_png(path: Path, selection: Selection) -> Contents:
     with selection.only(path).open("rb") as file:
         header = _without_text(file)
     with PngImagePlugin.PngImageFile(header) as image:
         depth, kind = _PNG_HEADER.unpack_from(header.getvalue())
-        info, size = image.info, image.size[::-1]
+        info, size, colours = image.info, image.size[::-1], image.palette and image.palette.palette
+    if selection.as_indices and kind == _PNG_INDEXED:
+        shape, metadata = _described(*size, 1, None, info.get("dpi"))
+        indices = Whole(shape, np.dtype(np.uint8), functools.partial(_decode_indices, path))
+        return Contents(
+            indices, replace(metadata, palette=_palette(colours, info.get("transparency")))
+        )
     samples = _PNG_SAMPLES[kind] + ("transparency" in info)
     shape, metadata = _described(*size, samples, info.get("icc_profile"), info.get("dpi"))
     dtype = np.dtype(np.uint16 if depth == 16 else np.uint8)
-    return Whole(shape, dtype, functools.partial(_decode_png, path)), metadata
+    return Contents(Whole(shape, dtype, functools.partial(_decode_png, path)), metadata)
+
+
+def _palette(colours: Any, transparency: bytes | int | None) -> bytes:
+    """Pillow gives the alpha of each entry, or the index of the only transparent one."""
+    entries = np.insert(np.frombuffer(colours, np.uint8).reshape(-1, 3), 3, 255, axis=1)
+    if isinstance(transparency, bytes):
+        entries[: len(transparency), 3] = [*transparency[: len(entries)]]
+    elif transparency is not None:
+        entries[transparency, 3] = 0
+    return entries.tobytes()
+
+
+def _decode_indices(path: Path) -> NDArray[Any]:
+    with path.open("rb") as file:
+        whole = io.BytesIO(_without_text(file).getvalue() + file.read())
+    with PngImagePlugin.PngImageFile(whole) as image:
+        return np.asarray(image)
 
 
 def _decode_png(path: Path) -> NDArray[Any]:
     return imagecodecs.png_decode(path.read_bytes())
 
 
-def read_jpeg(path: Path, selection: Selection) -> tuple[Pixels, Metadata]:
+def read_jpeg(path: Path, selection: Selection) -> Contents:
     with JpegImagePlugin.JpegImageFile(selection.only(path)) as image:
         turn = -1 if (exif := image.getexif()).get(ExifTags.Base.Orientation) in (5, 6, 7, 8) else 1
         (width, height), info = image.size[::turn], image.info
@@ -79,7 +105,9 @@ def read_jpeg(path: Path, selection: Selection) -> tuple[Pixels, Metadata]:
     has_dpi = info.get("jfif_unit") or {*_EXIF_RESOLUTION} <= exif.keys()
     dpi = info.get("dpi", ())[::turn] if has_dpi else ()
     shape, metadata = _described(height, width, samples, profile, dpi)
-    return Whole(shape, np.dtype(np.uint8), functools.partial(_decode_jpeg, path)), metadata
+    return Contents(
+        Whole(shape, np.dtype(np.uint8), functools.partial(_decode_jpeg, path)), metadata
+    )
 
 
 def _decode_jpeg(path: Path) -> NDArray[Any]:
@@ -88,12 +116,12 @@ def _decode_jpeg(path: Path) -> NDArray[Any]:
         return np.asarray(image.convert("RGB") if image.mode == "CMYK" else image)
 
 
-class _Writer(access.Writer):
+class _Writer(writer.Writer):
     seeks_each_row = False
-    format: ClassVar[str]
     types: ClassVar[tuple[str, ...]]
     samples: ClassVar[tuple[int, ...]]
     longest_side: ClassVar[int]
+    density: ClassVar[tuple[str, int]]  # its unit, and the most pixels to that
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
@@ -116,6 +144,8 @@ class _Writer(access.Writer):
                 f"{self.format} cannot hold the shape {self.shape}, with axes {roles}: "
                 "write .tif, .npy or .zarr"
             )
+        if self._density(*self.density) and not self.metadata.axis("Z").spacing:
+            self.keeps.add("pixel size")
 
     def memory(self, block: Shape) -> int:
         return 3 * math.prod(self.shape) * self.dtype.itemsize
@@ -142,23 +172,38 @@ class _Writer(access.Writer):
 
 class PngWriter(_Writer):
     format, types, samples, longest_side = "PNG", ("uint8", "uint16"), (1, 2, 3, 4), 1_000_000
+    density = "m", 2**31 - 1
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        if self.metadata.palette and self.dtype == np.uint8 and self._plane[2] == 1:
+            self.keeps.add("palette")
+
+    def _encoded(self) -> bytes:
+        if "palette" not in self.keeps:
+            return imagecodecs.png_encode(self._picture())  # type: ignore[return-value]
+        image = Image.fromarray(self._picture())
+        image.putpalette((self.metadata.palette or b"")[: 4 * 256].ljust(4 * 256, b"\xff"), "RGBA")
+        image.save(file := io.BytesIO(), "PNG")
+        return file.getvalue()
 
     def finish(self) -> None:
-        encoded = memoryview(imagecodecs.png_encode(self._picture()))
+        encoded = memoryview(self._encoded())
         with self._draft.open("xb") as file:
             file.write(encoded[: _PNG_HEADER.size])
             if profile := self.metadata.profile:
                 PngImagePlugin.putchunk(file, b"iCCP", b"ICC\0\0", zlib.compress(profile))
-            if density := self._density("m", 2**31 - 1):
+            if density := self._density(*self.density):
                 PngImagePlugin.putchunk(file, b"pHYs", struct.pack(">IIB", *density, 1))
             file.write(encoded[_PNG_HEADER.size :])
 
 
 class JpegWriter(_Writer):
     format, types, samples, longest_side = "JPEG", ("uint8",), (1, 3), 65_500
+    density = "inch", 2**16 - 1
 
     def finish(self) -> None:
-        dpi = tuple(self._density("inch", 2**16 - 1) or (0, 0))
+        dpi = tuple(self._density(*self.density) or (0, 0))
         Image.fromarray(self._picture()).save(
             self._draft,
             "JPEG",

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import copy
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import TypeAlias
 
 from vicinal._compiler.ir import BOOL, I32, I64, Type
 from vicinal._compiler.language import (
+    WIDEST_PACK,
     Index,
     Pointer,
     Value,
@@ -22,11 +24,21 @@ from vicinal._compiler.language import (
     when,
 )
 from vicinal._devices.host import CACHE_LINE
-from vicinal._kernels.job import OUTSIDE, Fusion
+from vicinal._kernels.job import OUTSIDE, FusedCall, Fusion, Input
 
 Results: TypeAlias = Value | tuple[Value, ...]  # at one pixel, of each stencil that shares a pass
+Stored: TypeAlias = tuple[Value, ...]  # at one position, of the source and of each further input
 
 _ROWS_AHEAD = 4
+
+
+def each_of(results: Results) -> tuple[Value, ...]:
+    return results if isinstance(results, tuple) else (results,)
+
+
+def together(parts: Iterable[Iterable[Sequence[Value]]]) -> Iterator[list[Results]]:
+    """Rows of results, from the rows of values that each part of a paired kernel gives."""
+    return ([*zip(*rows, strict=True)] for rows in zip(*parts, strict=True))
 
 
 def _start(name: str, plane: Value, y: Value) -> Value:
@@ -42,6 +54,44 @@ def record(table: str, index: Index, count: int, type: Type = I32) -> Iterator[V
     """The fields in one row of a table that the planner has made."""
     row = buffer(table, type) + index * count
     return (row[i] for i in range(count))
+
+
+def _evaluate(calls: Sequence[FusedCall], arguments: Sequence[Value]) -> Value:
+    values = [*arguments]
+    for function, indices in calls:
+        values.append(function(*(values[index] for index in indices)))
+    return values[-1 if calls else 0]
+
+
+@dataclass(frozen=True)
+class Place:
+    """A pointer into the source, and one to the same position of each further input."""
+
+    pointers: tuple[Pointer, ...]
+    packs: tuple[int, ...]  # the most elements that each can load at once
+
+    def __add__(self, offset: Index) -> Place:
+        return self.moved([offset] * len(self.pointers))
+
+    def __getitem__(self, index: Index) -> Stored:
+        return (self + index).load()
+
+    def moved(self, offsets: Sequence[Index]) -> Place:
+        return Place(tuple(map(Pointer.__add__, self.pointers, offsets)), self.packs)
+
+    def load(self, lanes: int = 1, mask: Value | None = None) -> Stored:
+        return tuple(pointer.load(lanes, mask) for pointer in self.pointers)
+
+    def load_packed(self, count: int) -> list[Stored]:
+        def load(pointer: Pointer, pack: int) -> list[Value]:
+            starts = range(0, count, pack)
+            return [each for i in starts for each in (pointer + i).load_packed(min(pack, count))]
+
+        return [*zip(*map(load, self.pointers, self.packs), strict=True)]
+
+    def prefetch(self) -> None:
+        for pointer in self.pointers:
+            pointer.prefetch()
 
 
 class Axis:
@@ -76,25 +126,26 @@ class Source:
     def __init__(self, fusion: Fusion, plane: Value, cell: Type) -> None:
         self._fusion, self._plane, self._cell = fusion, plane, cell
         self.rows, self.columns = (Axis(name, plane.type, fusion) for name in ("row", "column"))
-        self.fill = parameter("fill", cell)
+        self.fill = parameter(fusion.fill_name, cell)
+        self._inputs = {"source": Input(fusion.source, WIDEST_PACK)}
+        self._inputs |= {f"input{i}": each for i, each in enumerate(fusion.inputs)}
 
-    def row(self, y: Value) -> Pointer:
-        return _row("source", self._fusion.source, self._plane, y)
+    def row(self, y: Value) -> Place:
+        rows = (_row(name, each.type, self._plane, y) for name, each in self._inputs.items())
+        return Place(tuple(rows), tuple(each.pack for each in self._inputs.values()))
 
     def misalignment(self, y: Value, x: Value, pack: int) -> Value:
         """How many elements a place lies past the start of a pack. GPU buffers start on one."""
         return ((_start("source", self._plane, y) + x.cast(I64)) & (pack - 1)).cast(x.type)
 
-    def column(self, y: Value, x: Value, rows: int, step: int = 1) -> Iterator[Pointer]:
+    def column(self, y: Value, x: Value, rows: int, step: int = 1) -> Iterator[Place]:
         """Each place from the one above: else a compiler keeps every row's address in registers."""
-        steps = [parameter("source_pitch", I64) * step] * (rows - 1)
-        return itertools.accumulate(steps, Pointer.__add__, initial=self.row(y) + x)
+        steps = [[parameter(f"{name}_pitch", I64) * step for name in self._inputs]] * (rows - 1)
+        return itertools.accumulate(steps, Place.moved, initial=self.row(y) + x)
 
-    def finish(self, stored: Value) -> Value:
+    def finish(self, stored: Stored) -> Value:
         """The prologue."""
-        for function in self._fusion.prologue:
-            stored = function(stored)
-        return stored.cast(self._cell)
+        return _evaluate(self._fusion.prologue, stored).cast(self._cell)
 
 
 class Layer(Source):
@@ -159,8 +210,7 @@ class Target:
 
     def _finish(self, results: Results, read: Callable[[Pointer], Value]) -> Value:
         """The epilogue."""
-        results = results if isinstance(results, tuple) else (results,)
-        values = [result.cast(self._result) for result in results]
+        values = [result.cast(self._result) for result in each_of(results)]
         for name, ((type, varies), row) in self._operands.items():
             values.append(
                 parameter(name, type)
@@ -169,9 +219,14 @@ class Target:
                 if varies == "by pixel"
                 else row[0]
             )
-        for function, arguments in self._fusion.epilogue:
-            values.append(function(*(values[index] for index in arguments)))
-        return values[-1]
+        return _evaluate(self._fusion.epilogue, values)
+
+    @property
+    def first_operand(self) -> Pointer:
+        """Its row. A stencil with a second input, which it takes pixel by pixel, finds it here."""
+        _, row = self._operands["operand0"]
+        assert row
+        return row
 
     def prefetch(self, x: Value, count: int) -> None:
         """A few rows below. A CPU reads a line before it writes it, and foresees only long runs."""
@@ -184,9 +239,10 @@ class Target:
         return ((self.row + x).address() // self.row.type.itemsize) & (lanes - 1)
 
     def store(
-        self, x: Value, value: Value, mask: Value | None = None, *, streaming: int = 0
+        self, x: Value, results: Results, mask: Value | None = None, *, streaming: int = 0
     ) -> None:
-        value = self._finish(value, lambda row: (row + x).load(value.lanes, mask))
+        lanes = each_of(results)[0].lanes
+        value = self._finish(results, lambda row: (row + x).load(lanes, mask))
         (self.row + x).store(value, mask, streaming=streaming)
 
     def store_packed(self, x: Index, values: Sequence[Results]) -> None:

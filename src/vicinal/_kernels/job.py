@@ -33,10 +33,18 @@ class Operand(NamedTuple):
     varies: Literal["by pixel", "by row", "never"]
 
 
-class EpilogueCall(NamedTuple):
-    """A step of the epilogue.
+class Input(NamedTuple):
+    """A further input of the prologue, such as a mask. It has the positions of the source."""
 
-    Its values are numbered: the stencils' results, the operands, and then each step's result.
+    type: Type
+    pack: int  # it is aligned wherever the source is, in packs of up to so many elements
+
+
+class FusedCall(NamedTuple):
+    """A step of a prologue or an epilogue, whose last step gives its result.
+
+    A prologue's values are numbered: the source, the inputs, and then each step's result. An
+    epilogue's are the stencils' results, the operands, and then each step's result.
     """
 
     function: Pointwise
@@ -47,20 +55,32 @@ class EpilogueCall(NamedTuple):
 class Fusion:
     """The pointwise steps fused into a kernel: the prologue as it loads, the epilogue as it stores.
 
-    Types are those of storage.
+    Types are those of storage. In a *paired* kernel the stencil is applied twice, to what two
+    prologues make of the same loads: to the valid pixels, say, and to their validity.
     """
 
     source: Type
-    prologue: tuple[Pointwise, ...]
-    epilogue: tuple[EpilogueCall, ...]
+    prologue: tuple[FusedCall, ...]
+    epilogue: tuple[FusedCall, ...]
     target: Type
     operands: tuple[Operand, ...] = ()
     is_long: bool = False  # the epilogue is too long to unroll, and the window is one pixel
     is_volume: bool = False  # its margins are loaded from absolute places: see `Positions`
+    inputs: tuple[Input, ...] = ()
+    paired: tuple[FusedCall, ...] = ()  # the second prologue
+    fill_name: str = "fill"
+
+    @property
+    def parts(self) -> list[Fusion]:
+        """One for each prologue."""
+        if not self.paired:
+            return [self]
+        first = replace(self, paired=())
+        return [first, replace(first, prologue=self.paired, fill_name="paired_fill")]
 
     @property
     def label(self) -> str:
-        return f"{self.source.name}_to_{self.target.name}"
+        return f"{'paired_' * bool(self.paired)}{self.source.name}_to_{self.target.name}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,6 +180,8 @@ class Job:
     # Along the rows' and the columns' filter axis, if there is one: outputs that are not stored.
     skipped: tuple[int | None, int | None] = (0, 0)
     weighted: tuple[int, ...] = (0,)  # whose weights the elements of a row take, in turn
+    inputs: tuple[Planes, ...] = ()
+    paired_fill: int | float = 0
 
     @property
     def halo_y(self) -> int:
@@ -174,12 +196,14 @@ class Job:
     def widened(self, rows: tuple[int, int], columns: tuple[int, int]) -> Job:
         """For a window with so many idle cells before and after its own."""
         left, right = (count * self.channels for count in columns)
-        source = self.source._replace(
-            offset=self.source.offset - rows[0] * self.source.pitch - left
+        source, *inputs = (
+            each._replace(offset=each.offset - rows[0] * each.pitch - left)
+            for each in (self.source, *self.inputs)
         )
         return replace(
             self,
             source=source,
+            inputs=tuple(inputs),
             rows=self.rows.widened(*rows),
             columns=self.columns.widened(left, right),
         )
@@ -198,12 +222,15 @@ class Job:
             "halo_y": self.rows.length - self.height,
             "halo_x": self.columns.length - self.width,
             "fill": self.fill,
+            "paired_fill": self.paired_fill,
             **self.source.arguments("source"),
             **self.layers.arguments("layer", is_absolute=is_volume),
             **self.rows.arguments("row", is_absolute=is_volume),
             **self.columns.arguments("column", is_absolute=is_volume),
             **self.target.arguments("target"),
         }
+        for index, planes in enumerate(self.inputs):
+            arguments |= planes.arguments(f"input{index}")
         for index, operand in enumerate(self.operands):
             name = f"operand{index}"
             arguments |= operand.arguments(name) if isinstance(operand, Planes) else {name: operand}

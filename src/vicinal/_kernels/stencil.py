@@ -29,7 +29,10 @@ class Legalizer(Protocol):
 
 
 class KernelStencil(Stencil):
-    """A stencil of one input, with the methods that compute it. Each family has a subclass."""
+    """A stencil with the methods that compute it. Each family has a subclass.
+
+    Its window slides over its first input. Any other is read at the output's own place.
+    """
 
     most_channels: ClassVar[int] = SHORTEST_ROW - 1  # that its rows may interleave
     multiplies: ClassVar[bool] = False  # its cost counts multiply-adds, which run faster
@@ -70,14 +73,19 @@ class KernelStencil(Stencil):
         """Whether the image is only a batch along one of the window's axes."""
         return self.window.halo[axis] == (0, 0)
 
+    @property
+    def busy_axes(self) -> tuple[int, ...]:
+        """Those that its kernels slide along."""
+        axes = self.window.axes
+        busy = tuple(axis for axis in axes if not self.is_idle(axis))
+        # Inside two filter axes, an idle third would count as far too many channels.
+        return axes if busy == axes[:2] else busy or axes[-1:]
+
     def legalized(self, planner: Legalizer) -> Node:
         """The same image, from stencils that a single kernel can do."""
-        busy = tuple(axis for axis in self.window.axes if not self.is_idle(axis))
-        axes = self.window.axes
-        # Inside two filter axes, an idle third would count as far too many channels.
-        if busy in (axes, axes[:2]):
+        if (axes := self.busy_axes) == self.window.axes:
             return self.split(planner)
-        return self.over(self.window.along(busy or axes[-1:])).split(planner)
+        return self.over(self.window.along(axes)).split(planner)
 
     def split(self, planner: Legalizer) -> Node:
         """`legalized`, once its idle axes are gone.

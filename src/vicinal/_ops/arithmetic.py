@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from vicinal._compiler.ir import BOOL, I64, U64, Type
 from vicinal._kernels.numbers import bounds, is_float
-from vicinal._kernels.pointwise.functions import Convert, Wrap
+from vicinal._kernels.pointwise.functions import Convert, Difference, Wrap
 from vicinal._kernels.pointwise.ufuncs import Ufunc, Where, table_for
-from vicinal._ops.elementwise import converted, filled, mapped
-from vicinal._ops.graph import Expr
+from vicinal._ops.elementwise import both, converted, filled, mapped
+from vicinal._ops.graph import Expr, Quantity
 from vicinal._ops.indexing import broadcast
 
 # Python's own numbers are weak: they take the type of what they meet.
@@ -31,12 +31,38 @@ def cast(image: Expr, dtype: Type) -> Expr:
 
 
 def operation(name: str, terms: Sequence[Term], shape: tuple[int, ...]) -> Expr:
-    """A ufunc, "where" or "clip", of terms that broadcast to `shape`. One of them is an image."""
+    """A ufunc, "where", "clip" or "difference", of terms that broadcast to `shape`.
+
+    One of them is an image.
+    """
     terms = [broadcast(term, shape) if isinstance(term, Expr) else term for term in terms]
     like = next(term for term in terms if isinstance(term, Expr))
     if name == "where":
         return _where(like, *terms)
+    if name == "difference":
+        dtype = _common_type(terms)
+        return mapped(Difference(dtype, dtype), *(_as(term, dtype, like) for term in terms))
     return _clip(like, *terms) if name == "clip" else _ufunc(like, name, *terms)
+
+
+def validity(
+    name: str, terms: Sequence[Term], masks: Sequence[Expr | None], shape: tuple[int, ...]
+) -> Expr | None:
+    """That of an operation, from that of each term. "where" needs only the pixel that it takes."""
+    whole = {mask: broadcast(mask, shape) for mask in masks if mask}
+    first, *others = (mask and whole[mask] for mask in masks)
+    if name != "where" or others[0] is others[1] or {*others} <= {first, None}:
+        return both(first, *others)
+    choices = (np.array(True) if mask is None else mask for mask in others)
+    return both(first, operation("where", [terms[0], *choices], shape))
+
+
+def quantity(name: str, images: int, result: Type) -> Quantity:
+    """What an operation makes of so many images of one quantity."""
+    if name in ("astype", "where", "clip", "minimum", "maximum", "fmin", "fmax", "positive"):
+        return Quantity.OTHER if result == BOOL else Quantity.PIXEL
+    is_difference = name in ("subtract", "difference") and images == 2
+    return Quantity.DIFFERENCE if is_difference else Quantity.OTHER
 
 
 def _is_weak(term: Term) -> bool:

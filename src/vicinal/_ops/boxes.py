@@ -3,29 +3,52 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from vicinal._compiler.ir import BOOL, F64, I32, I64, U16, Type
+from vicinal._compiler.ir import BOOL, F32, F64, I32, I64, U8, U16, U32, Type
 from vicinal._ir.nodes import Node
-from vicinal._kernels.numbers import bounds, float_accumulator, is_float, sum_type
+from vicinal._kernels.numbers import bounds, float_accumulator, integer, is_float, sum_type
 from vicinal._kernels.pointwise.functions import convert
 from vicinal._kernels.pointwise.means import FloatMean, IntegerMean, ShortMean, exact_float
+from vicinal._kernels.pointwise.validity import OfPair, Tally, TallyPart
 from vicinal._kernels.pointwise.wide import Recombine
-from vicinal._kernels.reduction.node import Reduce
+from vicinal._kernels.reduction.node import Count, Reduce
+from vicinal._kernels.reduction.recipes import Footprint
 from vicinal._ops import sums
-from vicinal._ops.graph import WindowOp
+from vicinal._ops.graph import Expr, Quantity, WindowOp
+from vicinal._ops.morphology import Element
 from vicinal._ops.numbers import Cval
+from vicinal._ops.valid_cells import ValidCellsOp, Weighting
 
 
 @dataclass(frozen=True)
-class BoxOp(WindowOp):
+class BoxOp(WindowOp, ValidCellsOp):
     """An operation made of sums over a box."""
 
     cval: Cval
     inside_only: bool  # pixels past the edge do not count
+
+    @property
+    def element(self) -> Element:
+        cval = None if self.inside_only else self.cval
+        return Element(self.window, Footprint(self.window.shape), cval)
+
+    def any_valid(self, valid: Expr, parameters: Sequence[Any]) -> Expr:
+        return self.element.over_validity(valid, "max")
+
+    def reads_own_pixel(self, parameters: Sequence[Any]) -> bool:
+        return True
+
+    def lower(self, *operands: Any) -> Node:
+        return self.lower_valid(operands[0], None, *operands[1:])
+
+    @abstractmethod
+    def lower_valid(self, image: Node, valid: Weighting | None, *parameters: Any) -> Node: ...
 
     def count(self, shape: tuple[int, ...]) -> int:
         """The most pixels that one output sums, in an image of this shape."""
@@ -38,18 +61,32 @@ class BoxOp(WindowOp):
     def add(self, image: Node, cval: float, dtype: Type) -> Node:
         return Reduce.of("sum", image, self.window, cval, dtype)
 
-    def float_sum(self, image: Node) -> Node:
+    def zeroed(self, image: Node, valid: Weighting | None) -> Node:
+        """With nothing to add in place of its missing pixels."""
+        return valid.weighted(image, -0.0) if valid else image
+
+    def float_sum(self, image: Node, valid: Weighting | None) -> Node:
         accumulator = float_accumulator(image.dtype, self.dtype)
-        return self.add(convert(image, accumulator), self.cval.value, accumulator)
+        cval = self.cval.value * (valid.of_border(self.cval.value) if valid else 1)
+        return self.add(self.zeroed(convert(image, accumulator), valid), cval, accumulator)
 
     def exact_sum(self, image: Node) -> Node:
         cval, count = int(self.cval.value), self.count(image.shape)
         return sums.exact_sum(self.add, image, cval, count, self.dtype)
 
-    def counts(self, image: Node) -> list[Node]:
+    def valid_count(self, valid: Weighting, type: Type) -> Node:
+        """The valid pixels that each output sums, or their weight."""
+        border = 0 if self.inside_only else valid.of_border(self.cval.value)
+        if not valid.is_bool:
+            return self.add(valid.as_numbers(type), border, type)
+        return Count.of("sum", valid.as_numbers(U8), self.window, border, type)
+
+    def counts(self, image: Node, valid: Weighting | None = None) -> list[Node]:
         """Factors of the number of pixels that each output sums."""
         count, window = self.count(image.shape), self.window
         type = I32 if count < 2**31 else I64
+        if valid:
+            return [self.valid_count(valid, U16 if count < 2**16 else type)]
         if not self.inside_only:
             return [image.constant(np.array(count, type))]
         factors = []
@@ -63,23 +100,35 @@ class BoxOp(WindowOp):
 
 
 class BoxSum(BoxOp):
-    def lower(self, *operands: Any) -> Node:
-        (image,) = operands
+    def lower_valid(self, image: Node, valid: Weighting | None, *parameters: Any) -> Node:
         if is_float(image.dtype):
-            return convert(self.float_sum(image), self.dtype)
-        return self.exact_sum(image)
+            return convert(self.float_sum(image, valid), self.dtype)
+        return self.exact_sum(self.zeroed(image, valid))
 
 
 @dataclass(frozen=True)
 class BoxMean(BoxOp):
     truncate: bool  # an integer result, instead of rounding it
+    is_mean = True
 
-    def lower(self, *operands: Any) -> Node:
-        (image,) = operands
-        if is_float(image.dtype):
-            total = self.float_sum(image)
-            return convert(self._divided(total, total.dtype), self.dtype, truncate=self.truncate)
-        return self.exact_sum(image) if self.dtype == BOOL else self._of_integers(image)
+    def quantity(self, parameters: Sequence[Any]) -> Quantity:
+        return Quantity.LEVEL
+
+    def lower_valid(self, image: Node, valid: Weighting | None, *parameters: Any) -> Node:
+        if is_float(image.dtype) or (valid and not valid.is_bool):
+            return convert(self._of_floats(image, valid), self.dtype, truncate=self.truncate)
+        if self.dtype == BOOL:
+            return self.exact_sum(self.zeroed(image, valid))
+        return self._of_integers(image, valid)
+
+    def _of_floats(self, image: Node, valid: Weighting | None) -> Node:
+        total = self.float_sum(image, valid)
+        if not valid:
+            return self._divided(total, total.dtype)
+        mean = FloatMean(total.dtype, uniform=False)
+        if valid.is_bool and total.dtype == F32 and self.count(image.shape) > 2**24:
+            return total.map(mean, *self.counts(image, valid))
+        return total.map(OfPair(mean), self.valid_count(valid, total.dtype))
 
     def _divided(self, total: Node, type: Type, *, rounds: bool = False) -> Node:
         if self.inside_only:
@@ -88,30 +137,50 @@ class BoxMean(BoxOp):
         divisors = total.constant(count), total.constant(np.array(1 / count, type))
         return total.map(FloatMean(type, uniform=True, rounds=rounds), *divisors)
 
-    def _of_integers(self, image: Node) -> Node:
+    def _of_integers(self, image: Node, valid: Weighting | None) -> Node:
         source, dtype, count = image.dtype, self.dtype, self.count(image.shape)
         pixels, largest = sums.as_numbers(image), max(map(abs, bounds(source))) * count
-        accumulator, counts = sum_type(source, count), self.counts(image)
+        accumulator = sum_type(source, count)
         if accumulator is None or largest >= 2**62:
-            if count >= 2**32:
-                raise ValueError(
-                    f"size covers {count:,} pixels; a mean of {source} can take 2**32 - 1"
-                )
-            shifts, (first, *others) = sums.digit_sums(
-                self.add, pixels, int(self.cval.value), count
-            )
-            return first.map(Recombine(shifts, dtype, self.truncate), *others, *counts)
-        total = self.add(pixels, self.cval.value, accumulator)
+            return self._in_digits(self.zeroed(pixels, valid), self.counts(image, valid))
+        type = float_accumulator(source, dtype)
+        rounds = largest > 2 ** (53 if type == F64 else 24)
+        mean = IntegerMean(pixels.dtype, self.truncate, exact_float(largest))
+        if valid:
+            total, counted = self._sum_and_count(pixels, valid, largest, accumulator)
+            divide = FloatMean(type, uniform=False, rounds=rounds) if is_float(dtype) else mean
+            return convert(total.map(OfPair(divide), counted), dtype)
+        total, counts = self.add(pixels, self.cval.value, accumulator), self.counts(image)
         if is_float(dtype):
-            type = float_accumulator(source, dtype)
-            rounds = largest > 2 ** (53 if type == F64 else 24)
             return convert(self._divided(total, type, rounds=rounds), dtype)
         # An odd count keeps a quotient 1/2n from a half: more than a reciprocal of 2.5 ulp errs.
-        is_clear = count % 2 == 1 and not self.inside_only and largest < 2**19
-        mean = IntegerMean(pixels.dtype, self.truncate, exact_float(largest), is_clear)
+        mean = replace(mean, is_clear=count % 2 == 1 and not self.inside_only and largest < 2**19)
         if accumulator == U16 and not self.inside_only:
             short = ShortMean(mean)
             if reciprocal := short.reciprocal(count, largest):
                 numbers = (total.constant(np.array(number, U16)) for number in reciprocal)
                 return convert(total.map(short, *counts, *numbers), dtype)
         return convert(total.map(mean, *counts), dtype)
+
+    def _in_digits(self, pixels: Node, counts: list[Node]) -> Node:
+        if (count := self.count(pixels.shape)) >= 2**32:
+            raise ValueError(
+                f"size covers {count:,} pixels; a mean of {pixels.dtype} can take 2**32 - 1"
+            )
+        shifts, (first, *others) = sums.digit_sums(self.add, pixels, int(self.cval.value), count)
+        return first.map(Recombine(shifts, self.dtype, self.truncate), *others, *counts)
+
+    def _sum_and_count(
+        self, pixels: Node, valid: Weighting, largest: int, accumulator: Type
+    ) -> tuple[Node, Node]:
+        """Of the valid pixels. Where 32 bits hold both, they are a single sum."""
+        shift, cval = self.count(pixels.shape).bit_length(), int(self.cval.value)
+        bits = shift + largest.bit_length() + (pixels.dtype.kind == "i")
+        if bits > 32:
+            total = self.add(self.zeroed(pixels, valid), cval, accumulator)
+            return total, self.valid_count(valid, accumulator)
+        tally = Tally(U16 if bits <= 16 else U32, shift)
+        border = 0 if self.inside_only else tally.of(cval)
+        both = self.add(self.zeroed(pixels.map(tally), valid), border, tally.result)
+        type = integer(pixels.dtype.kind, tally.result.itemsize)
+        return both.map(TallyPart(type, shift, False)), both.map(TallyPart(type, shift, True))

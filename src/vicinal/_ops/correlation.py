@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal._compiler.ir import F32, F64, I32, I64, Type
+from vicinal._compiler.ir import BOOL, F32, F64, I32, I64, Type
 from vicinal._ir.nodes import Node
 from vicinal._ir.tracing import apply, decide, static
 from vicinal._kernels.correlation.node import Correlate, Separable
@@ -19,51 +19,173 @@ from vicinal._kernels.correlation.taps import Weights
 from vicinal._kernels.numbers import bounds, float_accumulator, is_float
 from vicinal._kernels.ordered_sum.node import OrderedSum
 from vicinal._kernels.ordered_sum.terms import Order, Terms
-from vicinal._kernels.pointwise.functions import convert
+from vicinal._kernels.pointwise.functions import Operation, convert
+from vicinal._kernels.pointwise.means import exact_float
+from vicinal._kernels.pointwise.ufuncs import Ufunc, Where
+from vicinal._kernels.pointwise.validity import OfPair, Premultiply, Renormalise
 from vicinal._kernels.pointwise.wide import Recombine, digits
-from vicinal._ops.graph import WindowOp
+from vicinal._kernels.reduction.recipes import Footprint, Mask
+from vicinal._ops.elementwise import both, converted, mapped, negated
+from vicinal._ops.graph import Expr, Masked, Quantity, WindowOp
 from vicinal._ops.limits import check_cells
+from vicinal._ops.morphology import Element
 from vicinal._ops.numbers import Cval, are_whole, rounded
 from vicinal._ops.sums import as_numbers
+from vicinal._ops.valid_cells import ValidCellsOp, Weighting
 
 LEAST_SIGMA = 1e-15  # SciPy skips an axis with no more
 
 _LARGEST_UNSPLIT_GAIN = 2.0**40
+_NEAR = 1e-3  # weights that add up to within this of 1, or of 0, were meant to
 
 
 @dataclass(frozen=True)
-class Correlation(WindowOp):
-    """A weighted sum. Its parameters are an array of weights, or a line of them for each axis."""
+class Correlation(WindowOp, ValidCellsOp):
+    """A weighted sum. Its parameters are an array of weights, or a line of them for each axis.
 
-    cval: Cval
+    Weights that are never negative leave missing pixels out. Under others, one spoils the result.
+    """
+
+    cval: Cval | None  # None leaves the pixels outside out
     channel_axis: int | None = None  # if the array has a last axis for channels
     may_be_exact: bool = True  # or else even whole weights on integers are summed as floats
+    is_mean = True
+
+    def factors(self, parameters: Sequence[Any]) -> Sequence[NDArray[Any]]:
+        """The array of weights, or the lines."""
+        return parameters
+
+    def quantity(self, parameters: Sequence[Any]) -> Quantity:
+        factors = self.factors(parameters)
+        period = 1 if self.channel_axis is None else factors[0].shape[-1]
+        with np.errstate(all="ignore"):
+            totals = np.prod([factor.reshape(-1, period).sum(0, F64) for factor in factors], axis=0)
+        if np.allclose(totals, 1, rtol=0, atol=_NEAR):
+            return Quantity.LEVEL
+        return Quantity.DIFFERENCE if np.allclose(totals, 0, atol=_NEAR) else Quantity.OTHER
+
+    def masked(self, *inputs: Masked, parameters: Sequence[Any], fill: bool) -> Masked:
+        (image,), factors = inputs, self.factors(parameters)
+        if not decide(_has_negative, factors):
+            return super().masked(image, parameters=parameters, fill=fill)
+        assert image.valid is not None
+        if image.weight is None:
+            valid = self._over_validity(image.valid, parameters, "min")
+            return Masked(
+                self(image.pixels, parameters=parameters),
+                both(valid, None if fill else image.valid),
+            )
+        if decide(self.quantity, parameters) != Quantity.DIFFERENCE:
+            return super().masked(image, parameters=parameters, fill=fill)
+        # A derivative has no weight to divide by, and is that of the premultiplied colours.
+        type = image.weight.dtype
+        colours = mapped(Premultiply(type), converted(image.pixels, type), image.weight)
+        return Masked(self(colours, parameters=parameters))
+
+    def _cells(self, parameters: Sequence[Any], type: Type = F32) -> list[Mask]:
+        """For each factor, the weights that are not zero in a type. float32 has the fewest."""
+        return [decide(_counts, factor, type) for factor in self.factors(parameters)]
+
+    def reads_own_pixel(self, parameters: Sequence[Any]) -> bool:
+        cells, origin = self._cells(parameters), [-offset for offset in self.window.offsets]
+        if len(cells) == 1:
+            return bool(cells[0][*origin].all())
+        return all(line[index] for line, index in zip(cells, origin, strict=True))
+
+    def any_valid(self, valid: Expr, parameters: Sequence[Any]) -> Expr:
+        return self._over_validity(valid, parameters, "max")
+
+    def _over_validity(self, valid: Expr, parameters: Sequence[Any], operation: Operation) -> Expr:
+        """Where all the cells that have a weight are valid ("min"), or any is."""
+        cells, window = self._cells(parameters, F64 if operation == "min" else F32), self.window
+        if self.channel_axis is not None or not all(each.any() for each in cells):
+            is_any = operation == "max"
+            border = Cval(int(is_any and self.cval is not None))
+            count = Correlation(BOOL, window, border, self.channel_axis)
+            found = count(valid if is_any else negated(valid), parameters=cells)
+            return found if is_any else negated(found)
+        windows = [window] if len(cells) == 1 else [window.along([axis]) for axis in window.axes]
+        if len(cells) > 1 and all(line.all() for line in cells):
+            return Element(window, Footprint(window.shape), self.cval).over_validity(
+                valid, operation
+            )
+        for own, mask in zip(windows, cells, strict=True):
+            valid = Element(own, Footprint.of(mask), self.cval).over_validity(valid, operation)
+        return valid
 
     def lower(self, *operands: Any) -> Node:
-        image, *factors = operands
-        is_exact = self.may_be_exact and not is_float(image.dtype)
-        if not (is_exact and all(decide(are_whole, factor) for factor in factors)):
+        image, *parameters = operands
+        if self.cval is not None:
+            return self._plain(image, self.cval.value, self.factors(parameters))
+        if decide(_has_negative, self.factors(parameters)):
+            raise ValueError(
+                'mode "ignore" has no meaning for negative weights or a derivative: '
+                'use "constant" to weigh zeros'
+            )
+        return self.lower_valid(image, Weighting.of_inside(image), *parameters)
+
+    def lower_valid(self, image: Node, valid: Weighting, *parameters: Any) -> Node:
+        factors, cval = self.factors(parameters), self.cval.value if self.cval else 0
+        border = valid.of_border(cval) if self.cval else 0
+
+        def sums(type: Type, weights: Sequence[NDArray[Any]]) -> tuple[Node, Node, Node]:
+            """That of the valid pixels, that of their weights, and that of all the weights."""
+            total = self._sum(valid.weighted(convert(image, type)), cval * border, weights)
+            weight = self._sum(valid.as_numbers(type), border, weights)
+            return total, weight, total.constant(total.total_weight())
+
+        def renormalised(type: Type, *operands: Node, is_exact: bool = False) -> Node:
+            scaled = operands[0].map(OfPair(Renormalise(type, is_exact)), *operands[1:])
+            return convert(scaled, self.dtype)
+
+        if not (valid.is_bool and self._is_exact(image, factors)):
+            type = float_accumulator(image.dtype, self.dtype)
+            return renormalised(type, *sums(type, [self._rounded(f, type) for f in factors]))
+        gain, largest = self._gain(factors), max(map(abs, bounds(image.dtype)))
+        name = decide(_exact_quotient, gain, largest, self.dtype == F64)
+        type = F64 if name is None else np.dtype(name)
+        total, weight, whole = sums(type, [self._rounded(f, type) for f in factors])
+        result = renormalised(type, total, weight, whole, is_exact=name is not None)
+        if name is not None:
+            return result
+        # No float holds these sums, but a full window is still exact.
+        is_full = weight.map(Ufunc("equal", F64, BOOL), whole)
+        exact = self._plain(valid.weighted(image), cval, factors)
+        return is_full.map(Where(self.dtype), exact, result)
+
+    def _is_exact(self, image: Node, factors: Sequence[NDArray[Any]]) -> bool:
+        may_be = self.may_be_exact and not is_float(image.dtype)
+        return may_be and all(decide(are_whole, factor) for factor in factors)
+
+    def _gain(self, factors: Sequence[NDArray[Any]]) -> float:
+        return apply(_gain, factors, 1 if self.channel_axis is None else factors[0].shape[-1])
+
+    def _plain(self, image: Node, cval: float, factors: Sequence[NDArray[Any]]) -> Node:
+        if not self._is_exact(image, factors):
             accumulator = float_accumulator(image.dtype, self.dtype)
             factors = [self._rounded(factor, accumulator) for factor in factors]
-            return convert(self._sum(image, self.cval.value, factors), self.dtype)
-        period = 1 if self.channel_axis is None else factors[0].shape[-1]
-        gain, largest = apply(_gain, factors, period), max(map(abs, bounds(image.dtype)))
+            return convert(self._sum(image, cval, factors), self.dtype)
+        gain, largest = self._gain(factors), max(map(abs, bounds(image.dtype)))
         if name := decide(_exact_accumulator, gain, largest):
             factors = [apply(np.ndarray.astype, factor, name) for factor in factors]
-            return convert(self._sum(image, self.cval.value, factors), self.dtype)
-        return self._in_digits(image, static(factors), static(gain))
+            return convert(self._sum(image, cval, factors), self.dtype)
+        return self._in_digits(image, int(cval), static(factors), static(gain))
 
     def _rounded(self, factor: NDArray[Any], accumulator: Type) -> NDArray[Any]:
         return apply(rounded, factor, accumulator, "weights")
 
-    def _sum(self, pixels: Node, fill: float, factors: Sequence[NDArray[Any]]) -> Node:
+    def _sum(
+        self, pixels: Node, fill: float, factors: Sequence[NDArray[Any]]
+    ) -> Correlate | Separable:
         type = factors[0].dtype
         common = pixels.shape, type, (convert(pixels, type),), self.window, fill
         if len(factors) == 1:
             return Correlate(*common, Weights.of(factors[0], self.window.shape), self.channel_axis)
         return Separable(*common, tuple(factors))
 
-    def _in_digits(self, image: Node, factors: Sequence[NDArray[Any]], gain: float) -> Node:
+    def _in_digits(
+        self, image: Node, cval: int, factors: Sequence[NDArray[Any]], gain: float
+    ) -> Node:
         """Of the pixels, and of the weights too if those are huge."""
         if gain < _LARGEST_UNSPLIT_GAIN:
             parts = [(0, [factor.astype(I64) for factor in factors])]
@@ -81,7 +203,7 @@ class Correlation(WindowOp):
                 for shift in range(0, bits, width)
             ]
             parts, room = [part for part in parts if part[1][0].any()] or parts, room - width
-        pixels, cval = as_numbers(image), int(self.cval.value)
+        pixels = as_numbers(image)
         terms = [
             (shift + digit.shift, self._sum(pixels.map(digit), digit.of(cval), own))
             for shift, own in parts
@@ -98,6 +220,21 @@ def _gain(factors: Sequence[NDArray[Any]], period: int) -> float:
     return math.prod(max(float(each.max()), 1.0) for each in sums)
 
 
+def _has_negative(factors: Sequence[NDArray[Any]]) -> bool:
+    return any(factor.min() < 0 for factor in factors)
+
+
+def _counts(weights: NDArray[Any], type: Type) -> Mask:
+    with np.errstate(over="ignore"):
+        return weights.astype(type).astype(bool)
+
+
+def _exact_quotient(gain: float, largest: int, is_double: bool) -> str | None:
+    """The float type in which a sum times all the weight, over a part of it, rounds rightly."""
+    type = exact_float(int(min(gain * gain * largest, 2.0**62)))
+    return None if type is None else (F64 if is_double else type).char
+
+
 def _exact_accumulator(gain: float, largest: int) -> str | None:
     """The cheapest type that holds every partial sum."""
     limits = (F32, 2.0**24), (I32, 2.0**31), (I64, 2.0**62)
@@ -110,11 +247,12 @@ class Gaussian(Correlation):
 
     orders: tuple[int, ...] = ()
 
-    def lower(self, *operands: Any) -> Node:
-        image, *sigmas = operands
-        lines = zip(sigmas, self.orders, self.window.shape, strict=True)
-        taps = (apply(_taps, sigma, order, *_steps(side)) for sigma, order, side in lines)
-        return super().lower(image, *taps)
+    def factors(self, parameters: Sequence[Any]) -> Sequence[NDArray[Any]]:
+        lines = zip(parameters, self.orders, self.window.shape, strict=True)
+        return [apply(_taps, sigma, order, *_steps(side)) for sigma, order, side in lines]
+
+    def quantity(self, parameters: Sequence[Any]) -> Quantity:
+        return Quantity.DIFFERENCE if any(self.orders) else Quantity.LEVEL
 
     def _rounded(self, factor: NDArray[Any], accumulator: Type) -> NDArray[Any]:
         if any(self.orders):

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from numpy.typing import NDArray
 
-from vicinal._compiler.ir import Type
+from vicinal._compiler.ir import BOOL, Type
 from vicinal._ir.nodes import Node, Pointwise
-from vicinal._kernels.pointwise.functions import Convert
-from vicinal._ops.graph import Expr, Op
+from vicinal._kernels.pointwise.functions import Convert, Difference, Sharpen
+from vicinal._kernels.pointwise.ufuncs import Ufunc, Where
+from vicinal._kernels.pointwise.validity import IsValid, Pixel, Substitute
+from vicinal._ops.graph import Expr, Masked, Op, Quantity
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,28 @@ class Elementwise(Op):
         first: Node = operands[0]
         return first.map(self.function, *operands[1:])
 
+    def masked(self, *inputs: Masked, parameters: Sequence[Any], fill: bool) -> Masked:
+        return Masked(self(*(each.pixels for each in inputs)), both(*(i.valid for i in inputs)))
+
+    def quantity(self, parameters: Sequence[Any]) -> Quantity:
+        kinds = {Convert: Quantity.PIXEL, Sharpen: Quantity.LEVEL, Difference: Quantity.DIFFERENCE}
+        return kinds.get(type(self.function), Quantity.OTHER)
+
+
+@dataclass(frozen=True)
+class Detail(Elementwise):
+    """Sets an image against a smoothed version. A pixel that is filled has no detail of its own."""
+
+    smoothed: int  # which input that is
+
+    def masked(self, *inputs: Masked, parameters: Sequence[Any], fill: bool) -> Masked:
+        pixels, own = super().masked(*inputs, parameters=parameters, fill=fill)[:2]
+        if own is None or own is (smoothed := inputs[self.smoothed]).valid:
+            return Masked(pixels, own)
+        if isinstance(self.function, Difference):
+            return Masked(substituted(pixels, own, 0), smoothed.valid)
+        return Masked(mapped(Where(self.dtype), own, pixels, smoothed.pixels), smoothed.valid)
+
 
 class Fill(Op):
     """Its parameter, broadcast to the shape of its input, whose pixels it does not read."""
@@ -30,6 +56,12 @@ class Fill(Op):
     def lower(self, *operands: Any) -> Node:
         like: Node = operands[0]
         return like.constant(operands[1])
+
+    def masked(self, *inputs: Masked, parameters: Sequence[Any], fill: bool) -> Masked:
+        return Masked(self(inputs[0].pixels, parameters=parameters))
+
+    def quantity(self, parameters: Sequence[Any]) -> Quantity:
+        return Quantity.PIXEL
 
 
 def mapped(function: Pointwise, *images: Expr) -> Expr:
@@ -45,3 +77,26 @@ def converted(image: Expr, dtype: Type, *, truncate: bool = False) -> Expr:
 def filled(like: Expr, values: NDArray[Any]) -> Expr:
     """`values` has no axes, or as many as `like`."""
     return Fill(values.dtype)(like, parameters=[values])
+
+
+def differs(image: Expr, nodata: float) -> Expr:
+    """The validity of an image whose missing pixels hold a value of its type."""
+    return mapped(IsValid(Pixel.of(nodata, image.dtype)), image)
+
+
+def substituted(image: Expr, valid: Expr | None, value: float) -> Expr:
+    """With a value in place of each missing pixel."""
+    return (
+        image if valid is None else mapped(Substitute(Pixel.of(value, image.dtype)), image, valid)
+    )
+
+
+def negated(mask: Expr) -> Expr:
+    return mapped(Ufunc("logical_not", BOOL, BOOL), mask)
+
+
+def both(*masks: Expr | None) -> Expr | None:
+    """Where all of them hold. None holds everywhere."""
+    distinct = [*dict.fromkeys(filter(None, masks))]
+    conjunction = functools.partial(mapped, Ufunc("logical_and", BOOL, BOOL))
+    return functools.reduce(conjunction, distinct) if distinct else None

@@ -5,13 +5,32 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from vicinal._compiler.ir import Type
 from vicinal._ir.graph import Graph, in_order
 from vicinal._ir.nodes import Node, Source
 from vicinal._ir.regions import Window
+
+
+class Quantity(IntEnum):
+    """What a result's values are, beside its input's. It settles which metadata is still true."""
+
+    OTHER = 0
+    DIFFERENCE = 1  # in the input's unit and scale, but without its offset
+    LEVEL = 2  # on the input's own scale, as a mean is
+    PIXEL = 3  # one of the input's values, as a median is
+
+
+class Masked(NamedTuple):
+    """An image with its validity. A missing pixel may hold anything."""
+
+    pixels: Expr
+    valid: Expr | None = None  # a bool image of the same shape; None if nothing is missing
+    weight: Expr | None = None  # each pixel's share in a mean, if not 1; 0 where it is missing
+    full_weight: float = 1  # the pixel value that has a weight of 1
 
 
 @dataclass(frozen=True)
@@ -32,6 +51,13 @@ class Op(ABC):
     @abstractmethod
     def lower(self, *operands: Any) -> Node:
         """Its nodes of the intermediate form, from its inputs' nodes and then its parameters."""
+
+    def masked(self, *inputs: Masked, parameters: Sequence[Any], fill: bool) -> Masked:
+        """Apply it to images with missing pixels. With `fill`, those may get a result."""
+        raise TypeError(f"{type(self).__name__} has no rule for missing pixels")
+
+    def quantity(self, parameters: Sequence[Any]) -> Quantity:
+        return Quantity.OTHER
 
     def __call__(self, *inputs: Expr, parameters: Sequence[Any] = ()) -> Expr:
         return Expr(self.shape(*inputs), self.dtype, self, inputs, tuple(parameters))

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import operator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from vicinal._ir.nodes import Node, Pick, Slice
 from vicinal._ir.regions import Box, sides, whole
-from vicinal._ops.graph import Expr, Op
+from vicinal._ops.elementwise import Elementwise
+from vicinal._ops.graph import Expr, Masked, Op
 
 
 def parse_index(index: Any, shape: tuple[int, ...]) -> tuple[tuple[int, ...], tuple[Pick, ...]]:
@@ -69,3 +70,11 @@ def broadcast(image: Expr, shape: tuple[int, ...]) -> Expr:
     lengths = enumerate(image.shape, len(shape) - len(image.shape))
     picks = tuple(Pick(axis if length == shape[axis] else None) for axis, length in lengths)
     return Index(image.dtype, shape, picks)(image)
+
+
+def indexed(image: Masked, index: Index) -> Masked:
+    """Pick the same pixels of an image and of its validity."""
+    pixels, valid = index(image.pixels), image.valid
+    if valid and isinstance(valid.op, Elementwise) and valid.inputs == (image.pixels,):
+        return Masked(pixels, valid.op(pixels))  # so it is found as the pixels are loaded
+    return Masked(pixels, valid and replace(index, dtype=valid.dtype)(valid))

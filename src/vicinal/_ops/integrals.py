@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +15,8 @@ from vicinal._kernels.integral.node import RunningSum
 from vicinal._kernels.numbers import is_float, register_type
 from vicinal._kernels.pointwise.functions import convert
 from vicinal._ops import sums
-from vicinal._ops.graph import Expr, Op
+from vicinal._ops.elementwise import substituted
+from vicinal._ops.graph import Expr, Masked, Op
 
 
 def summed_pixels(shape: tuple[int, ...], axes: tuple[int, ...]) -> int:
@@ -35,6 +37,10 @@ class Integral(Op):
     @property
     def halo(self) -> dict[int, tuple[float, float]]:
         return dict.fromkeys(self.axes, (math.inf, -self.lead))
+
+    def masked(self, *inputs: Masked, parameters: Sequence[Any], fill: bool) -> Masked:
+        """Missing pixels add nothing. The table has no holes, since boxes need all its corners."""
+        return Masked(self(substituted(inputs[0].pixels, inputs[0].valid, 0)))
 
     def lower(self, *operands: Any) -> Node:
         (image,), count = operands, len(self.axes)

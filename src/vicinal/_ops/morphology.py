@@ -1,7 +1,8 @@
-"""Minima, maxima and other ranks over a footprint, flat or with heights."""
+"""Minima and maxima over a footprint, flat or with heights."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -17,13 +18,11 @@ from vicinal._kernels.correlation.taps import Weights
 from vicinal._kernels.numbers import bounds, float_accumulator, is_float
 from vicinal._kernels.pointwise.functions import FromKey, Operation, Replace, ToKey, Wrap, convert
 from vicinal._kernels.pointwise.wide import Half, JoinHalves
-from vicinal._kernels.rank.node import Select
-from vicinal._kernels.rank.selection import Selection
 from vicinal._kernels.reduction.node import Reduce
 from vicinal._kernels.reduction.recipes import Footprint
-from vicinal._ops.graph import Op
+from vicinal._ops.graph import Expr, Masked, Quantity
 from vicinal._ops.numbers import Cval, are_whole, rounded
-from vicinal._ops.sums import as_numbers
+from vicinal._ops.valid_cells import ValidCellsOp, Weighting
 
 
 class Element(NamedTuple):
@@ -37,12 +36,40 @@ class Element(NamedTuple):
         mask = None if self.footprint.mask is None else np.flip(self.footprint.mask)
         return Element(self.window.reflected(), Footprint(self.window.shape, mask), self.cval)
 
+    @property
+    def holds_origin(self) -> bool:
+        """Whether one of its cells lies on the output pixel."""
+        if min(map(min, self.window.halo.values())) < 0:
+            return False
+        mask = self.footprint.mask
+        return mask is None or bool(mask[tuple(-offset for offset in self.window.offsets)])
+
+    def over_validity(self, valid: Expr, operation: Operation) -> Expr:
+        """Where all of its cells are valid ("min"), or any is. A constant border is valid."""
+        element = self._replace(cval=None if self.cval is None else Cval(1))
+        return Extremum(BOOL, element, operation)(valid)
+
 
 @dataclass(frozen=True)
-class Extremum(Op):
-    """The "min" or the "max" over a flat element, so many times in a row."""
+class ElementOp(ValidCellsOp):
+    """An operation over the cells of a structuring element."""
 
     element: Element
+
+    def any_valid(self, valid: Expr, parameters: Sequence[Any]) -> Expr:
+        return self.element.over_validity(valid, "max")
+
+    def reads_own_pixel(self, parameters: Sequence[Any]) -> bool:
+        return self.element.holds_origin
+
+    def quantity(self, parameters: Sequence[Any]) -> Quantity:
+        return Quantity.LEVEL if parameters else Quantity.PIXEL
+
+
+@dataclass(frozen=True)
+class Extremum(ElementOp):
+    """The "min" or the "max" over a flat element, so many times in a row."""
+
     operation: Operation
     times: int = 1
 
@@ -51,16 +78,31 @@ class Extremum(Op):
         once = self.element.window.halo.items()
         return {axis: (self.times * before, self.times * after) for axis, (before, after) in once}
 
+    def masked(self, *inputs: Masked, parameters: Sequence[Any], fill: bool) -> Masked:
+        """No value crosses a missing pixel on its way, so the times cannot be merged."""
+        if self.times == 1:
+            return super().masked(*inputs, parameters=parameters, fill=fill)
+        (image,), once = inputs, replace(self, times=1)
+        earlier = replace(once, dtype=image.pixels.dtype)
+        for _ in range(self.times - 1):
+            image = earlier.masked(image, parameters=parameters, fill=False)
+        return once.masked(image, parameters=parameters, fill=fill)
+
     def lower(self, *operands: Any) -> Node:
-        (image,), (window, footprint, cval) = operands, self.element
+        return self.lower_valid(operands[0], None, *operands[1:])
+
+    def lower_valid(self, image: Node, valid: Weighting | None, *parameters: Any) -> Node:
+        window, footprint, cval = self.element
         type, operation, times = image.dtype, self.operation, self.times
         is_min = operation == "min"
         if is_float(type):
-            key, losing = ToKey(type, operation), np.inf if is_min else -np.inf
-            pixels, fill = image.map(key), key.of(losing if cval is None else cval.value)
+            key = ToKey(type, operation)
+            pixels, losing = image.map(key), key.of(np.inf if is_min else -np.inf)
+            fill = losing if cval is None else key.of(cval.value)
         else:
-            pixels = image.map(Wrap(U8)) if type == BOOL else image
-            fill = bounds(type)[is_min] if cval is None else int(cval.value)
+            pixels, losing = image.map(Wrap(U8)) if type == BOOL else image, bounds(type)[is_min]
+            fill = losing if cval is None else int(cval.value)
+        pixels = valid.substituted(pixels, losing) if valid else pixels
         if type == BOOL:
             operation = "all" if is_min else "any"
         if footprint.mask is None and _grows_by_repeating(window):
@@ -92,25 +134,29 @@ def _repeated(window: Window, times: int, lengths: tuple[int, ...]) -> Window:
 class NonFlatExtremum(Extremum):
     """The "min" of x − height, or the "max" of x + height. The heights are its parameter."""
 
-    def lower(self, *operands: Any) -> Node:
-        image, heights = operands
+    def lower_valid(self, image: Node, valid: Weighting | None, *parameters: Any) -> Node:
+        (heights,) = parameters
         for _ in range(self.times - 1):
-            image = self._once(image, heights, image.dtype)
-        return self._once(image, heights, self.dtype)
+            image = self._once(image, valid, heights, image.dtype)
+        return self._once(image, valid, heights, self.dtype)
 
-    def _once(self, image: Node, heights: NDArray[Any], dtype: Type) -> Node:
+    def _once(
+        self, image: Node, valid: Weighting | None, heights: NDArray[Any], dtype: Type
+    ) -> Node:
         source = image.dtype
         if is_float(source) or not decide(are_whole, heights):
             terms = apply(rounded, heights, float_accumulator(source, dtype), "heights")
-            return convert(self._probe(image, terms), dtype)
+            return convert(self._probe(image, valid, terms), dtype)
         is_narrow = decide(_are_low, heights) and source.itemsize < 4
         terms = apply(np.ndarray.astype, heights, I32 if is_narrow else I64)
         if source.itemsize < 8:
-            return convert(self._probe(image, terms), dtype)
-        lower, upper = (self._probe(image, terms, Half(source, half)) for half in (False, True))
+            return convert(self._probe(image, valid, terms), dtype)
+        lower, upper = (self._probe(image, valid, terms, Half(source, h)) for h in (False, True))
         return lower.map(JoinHalves(source, dtype), upper)
 
-    def _probe(self, image: Node, heights: NDArray[Any], half: Half | None = None) -> Node:
+    def _probe(
+        self, image: Node, valid: Weighting | None, heights: NDArray[Any], half: Half | None = None
+    ) -> Node:
         """In the type of `heights`. Pixels that are left out are too far off to win."""
         type, is_min, cval = heights.dtype, self.operation == "min", self.element.cval
         sign, quarter = 1 if is_min else -1, 2 ** (8 * type.itemsize - 2)
@@ -120,6 +166,7 @@ class NonFlatExtremum(Extremum):
             return half.of(int(number)) if half else number
 
         pixels = image.map(half) if half else convert(image, type)
+        pixels = valid.substituted(pixels, sign * far) if valid else pixels
         fill = sign * far if cval is None else encoded(cval.value)
         terms = apply(np.negative, heights) if is_min else heights
         result = _of_sums(pixels, self.element, self.operation, terms, fill)
@@ -139,9 +186,10 @@ def _are_low(heights: NDArray[Any]) -> bool:
 class ExtremumOfSums(Extremum):
     """The "min" or the "max" of x + w, added in the image's own type. Its parameter is w."""
 
-    def lower(self, *operands: Any) -> Node:
-        (image, terms), cval = operands, self.element.cval
+    def lower_valid(self, image: Node, valid: Weighting | None, *parameters: Any) -> Node:
+        (terms,), cval = parameters, self.element.cval
         assert cval is not None
+        assert valid is None
         return _of_sums(image, self.element, self.operation, terms, cval.value)
 
 
@@ -150,28 +198,3 @@ def _of_sums(
 ) -> Node:
     weights = Weights(terms, element.footprint.cells, operation)
     return Correlate(image.shape, image.dtype, (image,), element.window, fill, weights)
-
-
-@dataclass(frozen=True)
-class Rank(Op):
-    """The pixel of one rank, from 0 up, among those under a flat element."""
-
-    element: Element
-    index: int
-
-    @property
-    def halo(self) -> dict[int, tuple[float, float]]:
-        return {**self.element.window.halo}
-
-    def lower(self, *operands: Any) -> Node:
-        (image,), (window, footprint, cval), index = operands, self.element, self.index
-        assert cval is not None
-        if index in (0, np.count_nonzero(footprint.cells) - 1):
-            return Extremum(self.dtype, self.element, "max" if index else "min").lower(image)
-        key = ToKey(image.dtype, "max") if is_float(image.dtype) else None
-        pixels = image.map(key) if key else as_numbers(image)
-        fill = key.of(cval.value) if key else cval.value
-        selection = Selection(index, pixels.dtype, has_nan=bool(key))
-        found = Select(image.shape, pixels.dtype, (pixels,), window, fill, footprint, selection)
-        pixel = found.map(FromKey(image.dtype)) if key else convert(found, image.dtype)
-        return convert(pixel, self.dtype)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._compiler.ir import BOOL, F32, F64, Type
-from vicinal._kernels.numbers import is_float
+from vicinal._kernels.numbers import bounds, is_float
 
 _FLOAT32_OVERFLOW = 2.0**128 - 2.0**103  # the least that rounds to infinity
 
@@ -55,3 +56,20 @@ def smooth_type(source: Type) -> Type:
 def fractional_type(source: Type) -> Type:
     """Of a result that the image's own integers would ruin, such as a derivative."""
     return source if is_float(source) else F32 if source.itemsize <= 2 else F64
+
+
+def blank(type: Type) -> float:
+    """What a pixel without a value holds, unless a no-data value is known."""
+    return np.nan if is_float(type) else 0
+
+
+def as_pixel(number: Any, type: Type) -> float | None:
+    """A real number as a type holds it, if it does. A float may round, but not overflow."""
+    if not is_float(type):
+        least, most = bounds(type)
+        return int(number) if least <= number <= most and not number % 1 else None
+    if number != number or abs(number) == math.inf:
+        return float(number)
+    with np.errstate(over="ignore"):
+        held = float(type.type(float(number))) if abs(number) < 2**1024 else math.inf
+    return held if math.isfinite(held) else None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -15,11 +16,12 @@ from vicinal._kernels.pointwise import moments
 from vicinal._kernels.pointwise.functions import convert
 from vicinal._kernels.pointwise.moments import Moments, Part, Piece, SquareDigit
 from vicinal._kernels.pointwise.wide import Digit, digits
-from vicinal._kernels.reduction.recipes import Footprint
 from vicinal._ops.boxes import BoxOp
-from vicinal._ops.morphology import Element, Extremum
+from vicinal._ops.graph import Quantity
+from vicinal._ops.morphology import Extremum
 from vicinal._ops.numbers import rounded
 from vicinal._ops.sums import as_numbers
+from vicinal._ops.valid_cells import Weighting
 
 _MOST_PIXELS = 2**43
 _MOST_EXACT = 2**24  # pieces in a sum
@@ -37,27 +39,31 @@ class LocalStatistic(BoxOp):
 
     kind: Literal["variance", "std", "sauvola"]
 
-    def lower(self, *operands: Any) -> Node:
-        image, *settings = operands
+    def quantity(self, parameters: Sequence[Any]) -> Quantity:
+        return Quantity.DIFFERENCE if self.kind == "std" else Quantity.OTHER
+
+    def lower_valid(self, image: Node, valid: Weighting | None, *parameters: Any) -> Node:
         is_whole = not is_float(image.dtype)
         type = float_accumulator(image.dtype, self.dtype) if is_whole else F64
         summed, (first, *others) = (
-            self._integer_sums(image) if is_whole else self._float_sums(image)
+            self._integer_sums(self.zeroed(image, valid))
+            if is_whole
+            else self._float_sums(image, valid)
         )
-        values = (apply(rounded, apply(np.array, each), type, "k and r") for each in settings)
+        values = (apply(rounded, apply(np.array, each), type, "k and r") for each in parameters)
         statistic = moments.Statistic(self.kind, summed, type)
-        result = first.map(statistic, *others, *self.counts(image), *map(first.constant, values))
+        counts = self.counts(image, valid)
+        result = first.map(statistic, *others, *counts, *map(first.constant, values))
         return convert(result, self.dtype)
 
-    def _float_sums(self, image: Node) -> tuple[Moments, list[Node]]:
-        type, cval = image.dtype, self.cval
+    def _float_sums(self, image: Node, valid: Weighting | None) -> tuple[Moments, list[Node]]:
+        type, cval, pixels = image.dtype, self.cval, self.zeroed(image, valid)
         linear, square = _PARTS[type.itemsize]
         pieces = [Piece(type, False, p) for p in linear] + [Piece(type, True, p) for p in square]
-        sums = [self.add(image.map(piece), piece.of(cval.value), F64) for piece in pieces]
+        sums = [self.add(pixels.map(piece), piece.of(cval.value), F64) for piece in pieces]
         if type != F64 and self.count(image.shape) <= _MOST_EXACT:
             return moments.FloatMoments(len(linear), len(square), None), sums
-        box = Element(self.window, Footprint(self.window.shape), None if self.inside_only else cval)
-        sums += [Extremum(type, box, operation).lower(image) for operation in ("min", "max")]
+        sums += [Extremum(type, self.element, o).lower_valid(image, valid) for o in ("min", "max")]
         return moments.FloatMoments(len(linear), len(square), type), sums
 
     def _integer_sums(self, image: Node) -> tuple[Moments, list[Node]]:

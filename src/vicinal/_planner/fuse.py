@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import heapq
+import itertools
 import re
 from collections import defaultdict
 from dataclasses import dataclass
@@ -13,11 +14,12 @@ from vicinal._ir.graph import Graph
 from vicinal._ir.nodes import Constant, Map, Node, Pointwise, Slice, Source
 from vicinal._ir.regions import Region, Window
 from vicinal._kernels.gather import CornerSums
-from vicinal._kernels.job import EpilogueCall
+from vicinal._kernels.job import FusedCall
 from vicinal._kernels.numbers import storage
-from vicinal._kernels.pointwise.functions import is_long, length
+from vicinal._kernels.pointwise.functions import Convert, is_long, length
 from vicinal._kernels.pointwise.node import Identity
 from vicinal._kernels.pointwise.ufuncs import Ufunc
+from vicinal._kernels.pointwise.validity import Load, OfPair
 from vicinal._kernels.stencil import SHORTEST_ROW, KernelStencil
 from vicinal._planner.views import Orders
 
@@ -29,11 +31,11 @@ _MOST_TOGETHER = 3
 
 @dataclass(frozen=True, eq=False)
 class Pass:
-    source: Node
-    prologue: tuple[Pointwise, ...]
+    loads: tuple[Node, ...]  # what the prologues read, widest first
+    prologues: tuple[tuple[FusedCall, ...], ...]  # one for all the stencils, or one each for a pair
     stencils: tuple[KernelStencil, ...]  # several share one window
     operands: tuple[Node, ...]  # the other inputs of the epilogue
-    epilogue: tuple[EpilogueCall, ...]
+    epilogue: tuple[FusedCall, ...]
     output: Node
     is_long: bool
 
@@ -42,22 +44,32 @@ class Pass:
         return self.stencils[0]
 
     @property
+    def is_paired(self) -> bool:
+        return len(self.prologues) > 1
+
+    @property
     def reads(self) -> list[Node]:
-        return [self.source, *(node for node in self.operands if not isinstance(node, Constant))]
+        return [*self.loads, *(node for node in self.operands if not isinstance(node, Constant))]
 
     def needs(self, region: Region) -> list[Region]:
         """The part of each image that it reads, for a part of its output."""
-        return [*self.stencil.needs(region), *[region] * (len(self.reads) - 1)]
+        count = len(self.loads)
+        return self.stencil.needs(region)[:1] * count + [region] * (len(self.reads) - count)
 
     @property
     def title(self) -> str:
         stencils = " and ".join(stencil.title for stencil in self.stencils)
-        last = (call.function for call in self.epilogue)
-        parts = [*map(_title, self.prologue), stencils, *map(_title, last)]
-        return f"{', '.join(filter(None, parts))} -> {self.output.dtype}"
+        stencils = f"{self.stencil.title}, twice" if self.is_paired else stencils
+        first, last = (
+            [_title(call.function) for call in calls]
+            for calls in (self.prologues[0], self.epilogue)
+        )
+        return f"{', '.join(filter(None, [*first, stencils, *last]))} -> {self.output.dtype}"
 
 
 def _title(function: Pointwise) -> str:
+    if isinstance(function, OfPair):
+        return _title(function.function)
     if isinstance(function, Ufunc):
         return function.name
     return re.sub(r"(?<!^)(?=[A-Z])", " ", type(function).__name__).lower()
@@ -98,6 +110,11 @@ class _Fuser:
                 self._readers[image].add(node)
         for node in graph.outputs:  # the caller reads it too
             self._readers[node].add(Node(node.shape, node.dtype, (node,)))
+        self._pairs = {
+            node.inputs[:2]
+            for node in self.nodes
+            if isinstance(node, Map) and isinstance(node.function, OfPair)
+        }
         self._reloaded: set[Node] = set()
         for node in self.nodes:
             if self._is_reloaded(node):
@@ -105,6 +122,8 @@ class _Fuser:
 
     def _is_reloaded(self, node: Node) -> bool:
         """Whether every pass that wants a step redoes it: its input is smaller, or there anyway."""
+        if isinstance(node, Map) and isinstance(node.function, Load):
+            return True
         if not isinstance(node, Map) or len(node.inputs) > 1 or is_long(node):
             return False
         (image,) = node.inputs
@@ -115,23 +134,29 @@ class _Fuser:
     def pass_for(self, output: Node) -> Pass:
         maps, stencils = self._gather(output)
         has_long = any(is_long(node) for node in maps)
-        chosen = [] if has_long else [s for s in stencils if self._can_share(stencils[0], s)]
-        del chosen[_MOST_TOGETHER:]
+        chosen = [] if has_long else self._together(stencils)
         maps = _serving(maps, stencils, chosen)
-        read = dict.fromkeys(i for node in maps for i in node.inputs if i not in (*maps, *chosen))
-        results: list[Node] = [*chosen]
+
+        inputs = [*(i for stencil in chosen for i in stencil.inputs[1:])]
+        inputs += (i for node in maps for i in node.inputs if i not in (*maps, *chosen))
+        read, results = dict.fromkeys(inputs), list[Node](chosen)
         if chosen:
-            source, prologue = self._prologue(chosen[0])
+            is_paired = tuple(chosen) in self._pairs
+            loads, prologues = self._prologues([s.inputs[0] for s in chosen[: 1 + is_paired]])
         else:
-            source, prologue = next(node for node in read if not isinstance(node, Constant)), ()
+            source = next(node for node in read if not isinstance(node, Constant))
+            loads, prologues = (source,), ((),)
             chosen, results = [self._identity(source)], [source]
             del read[source]
-        number = {node: index for index, node in enumerate((*results, *read, *maps))}
-        epilogue = tuple(
-            EpilogueCall(node.function, tuple(map(number.__getitem__, node.inputs)))
-            for node in maps
-        )
-        return Pass(source, prologue, tuple(chosen), tuple(read), epilogue, output, has_long)
+        epilogue = _calls(maps, (*results, *read))
+        return Pass(loads, prologues, tuple(chosen), tuple(read), epilogue, output, has_long)
+
+    def _together(self, stencils: list[KernelStencil]) -> list[KernelStencil]:
+        """The first, and those that can share its pass."""
+        for pair in itertools.permutations(stencils, 2):
+            if stencils[0] in pair and pair in self._pairs:
+                return [*pair] if pair[0].dtype == pair[1].dtype else [pair[0]]
+        return [s for s in stencils if self._can_share(stencils[0], s)][:_MOST_TOGETHER]
 
     def _gather(self, output: Node) -> tuple[list[Map], list[KernelStencil]]:
         """The maps and the stencils that could be done in the output's pass, latest first."""
@@ -159,19 +184,36 @@ class _Fuser:
                 heapq.heappush(frontier, -self._rank[image])
         return maps, stencils
 
-    def _prologue(self, stencil: KernelStencil) -> tuple[Node, tuple[Pointwise, ...]]:
-        source, prologue = stencil.inputs[0], list[Pointwise]()
-        while isinstance(source, Map) and source in self._reloaded:
-            prologue.insert(0, source.function)
-            source = source.inputs[0]
-        return source, tuple(prologue)
+    def _prologues(
+        self, cells: list[Node]
+    ) -> tuple[tuple[Node, ...], tuple[tuple[FusedCall, ...], ...]]:
+        """The images to load, and the steps that make each of some stencils' inputs from them."""
+
+        def below(cell: Node) -> list[Node]:
+            found, pending = set[Node](), [cell]
+            while pending:
+                found.add(node := pending.pop())
+                pending += (i for i in node.inputs if node in self._reloaded and i not in found)
+            return sorted(found, key=self._rank.__getitem__)
+
+        parts = [*map(below, cells)]
+        leaves = dict.fromkeys(n for nodes in parts for n in nodes if n not in self._reloaded)
+        loads = tuple(sorted(leaves, key=lambda node: -node.dtype.itemsize))
+        steps = [[n for n in nodes if n in self._reloaded] for nodes in parts]
+        if len(cells) > 1:  # each has to say which image it takes
+            steps = [
+                own or [cell.map(Convert(cell.dtype, cell.dtype))]
+                for own, cell in zip(steps, cells, strict=True)
+            ]
+        return loads, tuple(_calls(cast(list[Map], own), loads) for own in steps)
 
     def _can_share(self, first: KernelStencil, other: KernelStencil) -> bool:
         def suits(stencil: KernelStencil) -> bool:
             return stencil.can_share_pass(int(self._orders.channels(stencil)), self._limits)
 
         def reads(stencil: KernelStencil) -> object:
-            return self._prologue(stencil), stencil.window, stencil.dtype, repr(stencil.fill)
+            loaded = self._prologues([stencil.inputs[0]])
+            return loaded, stencil.window, stencil.dtype, repr(stencil.fill)
 
         return other is first or (reads(first) == reads(other) and suits(first) and suits(other))
 
@@ -183,6 +225,11 @@ class _Fuser:
             row *= image.shape[axis := outer.pop()]
         window = Window((axis,), (1,), (0,), "nearest")
         return Identity(image.shape, storage(image.dtype), (image,), window, 0)
+
+
+def _calls(maps: list[Map], arguments: tuple[Node, ...]) -> tuple[FusedCall, ...]:
+    number = {node: index for index, node in enumerate((*arguments, *maps))}
+    return tuple(FusedCall(m.function, tuple(map(number.__getitem__, m.inputs))) for m in maps)
 
 
 def _serving(

@@ -5,17 +5,19 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal._compiler.language import WIDEST_PACK
 from vicinal._devices import Limits
 from vicinal._ir.nodes import Constant, Node
 from vicinal._ir.regions import Box, place, region_of, sides
 from vicinal._ir.tracing import apply, extent, static
-from vicinal._kernels.job import OUTSIDE, Fusion, Job, Launch, Operand, Planes, Positions
+from vicinal._kernels.gpu.tile import PACK
+from vicinal._kernels.job import OUTSIDE, Fusion, Input, Job, Launch, Operand, Planes, Positions
 from vicinal._kernels.numbers import storage
 from vicinal._kernels.stencil import SHORTEST_ROW, KernelStencil
 from vicinal._kernels.tuning import Tuning
@@ -101,16 +103,23 @@ def launches(
     stencil, in_memory = step.stencil, [views[node] for node in (*step.reads, step.output)]
     frame = Frame.choose(stencil, stencil.computes(box), in_memory, order)
     outer = tuple(axis for axis in order if axis not in frame.run[1:])
+    others = () if step.is_paired else step.stencils[1:]
     for piece in tiles.launches(box, stencil, outer, (frame.through, frame.down), limits, tuning):
         for part, rows in frame.parts(stencil, piece, tuning):
-            for job in _jobs(step, part, frame, views, order, tuning):
-                yield from stencil.launches(signals.in_rows(job, rows), limits, step.stencils[1:])
+            for job in _jobs(step, part, frame, views, order, limits, tuning):
+                yield from stencil.launches(signals.in_rows(job, rows), limits, others)
 
 
 def _jobs(
-    step: Pass, box: Box, frame: Frame, views: Mapping[Node, View], order: Order, tuning: Tuning
+    step: Pass,
+    box: Box,
+    frame: Frame,
+    views: Mapping[Node, View],
+    order: Order,
+    limits: Limits,
+    tuning: Tuning,
 ) -> Iterator[Job]:
-    stencil, source = step.stencil, views[step.source]
+    stencil, loads = step.stencil, [views[node] for node in step.loads]
     computed = stencil.computes(box)
     operands = {node: _operand(node, box, frame, views, order) for node in step.operands}
     stores = [views[step.output], *(view for _, view in operands.values() if view)]
@@ -122,15 +131,16 @@ def _jobs(
     )
 
     unfiltered = [axis for axis in order if axis not in stencil.window.axes]
-    corners = [source.corner(box, unfiltered), *(view.corner(box) for view in stores), 0]
+    corners = [*(v.corner(box, unfiltered) for v in loads), *(v.corner(box) for v in stores), 0]
     positions = {}
     for axis in stencil.window.axes:
         scale = channels if axis == frame.across else 1
-        base, positions[axis] = _positions(stencil, axis, computed[axis], source, scale)
-        corners[0] += base * (channels if axis == frame.across else source.strides[axis])
+        for index, view in enumerate(loads):  # their positions are alike
+            base, positions[axis] = _positions(stencil, axis, computed[axis], view, scale)
+            corners[index] += base * (channels if axis == frame.across else view.strides[axis])
 
     def batch(axis: int) -> _Batch:
-        strides = (view.strides[axis] for view in (source, *stores))
+        strides = (view.strides[axis] for view in (*loads, *stores))
         return _Batch(extent(computed[axis]), (*strides, int(axis == stencil.weighted_axis)))
 
     batches = _merged([batch(a) for a in unfiltered if a not in frame.run and extent(box[a]) > 1])
@@ -149,28 +159,38 @@ def _jobs(
         for b, n in zip((rows, planes), steps, strict=True)
     ]
 
-    types = storage(step.source.dtype), storage(step.output.dtype)
-    kinds = tuple(kind for kind, _ in operands.values())
-    is_volume = frame.through is not None
     fusion = Fusion(
-        types[0], step.prologue, step.epilogue, types[1], kinds, step.is_long, is_volume
+        storage(step.loads[0].dtype),
+        step.prologues[0],
+        step.epilogue,
+        storage(step.output.dtype),
+        tuple(kind for kind, _ in operands.values()),
+        step.is_long,
+        is_volume=frame.through is not None,
+        paired=step.prologues[1] if step.is_paired else (),
     )
     for starts in itertools.product(*ranges, *(range(b.length) for b in looped)):
         moves = list(zip(starts, (rows, planes, *looped), strict=True))
         offsets = [c + sum(n * b.strides[i] for n, b in moves) for i, c in enumerate(corners)]
-        stacks = {
-            view: Planes(view.slot, offsets[i], rows.strides[i], planes.strides[i])
-            for i, view in enumerate(stores, 1)
-        }
+        source, *inputs = (
+            Planes(view.slot, offsets[i], rows.strides[i], planes.strides[i])
+            for i, view in enumerate((*loads, *stores))
+        )
+        stacks = dict(zip(stores, inputs[len(loads) - 1 :], strict=True))
+        del inputs[len(loads) - 1 :]
+        kinds = (
+            Input(storage(node.dtype), _common_pack(source, each) if limits.group_threads else 1)
+            for node, each in zip(step.loads[1:], inputs, strict=True)
+        )
         height = min(rows.length - starts[0], steps[0])
         count = min(planes.length - starts[1], steps[1])
         yield Job(
-            fusion=fusion,
+            fusion=replace(fusion, inputs=tuple(kinds)) if inputs else fusion,
             planes=count,
             height=height,
             width=width,
             channels=channels,
-            source=Planes(source.slot, offsets[0], rows.strides[0], planes.strides[0]),
+            source=source,
             layers=Positions.plain(count) if frame.through is None else positions[frame.through],
             rows=Positions.plain(height) if frame.down is None else positions[frame.down],
             columns=Positions.plain(width) if frame.across is None else positions[frame.across],
@@ -181,7 +201,15 @@ def _jobs(
             tuning=tuning,
             skipped=(row, column),
             weighted=frame.weighted(stencil, box, offsets[-1]),
+            inputs=tuple(inputs),
+            paired_fill=step.stencils[-1].fill,
         )
+
+
+def _common_pack(source: Planes, other: Planes) -> int:
+    """The longest pack of elements that is aligned in one wherever it is in the other."""
+    apart = Planes(other.slot, *(a - b for a, b in zip(other[1:], source[1:], strict=True)))
+    return next(count for count in (WIDEST_PACK, PACK, 1) if apart.is_aligned(count))
 
 
 def _argument(
@@ -211,7 +239,9 @@ def _positions(
     window, length = stencil.window, stencil.inputs[0].shape[axis]
     before, core, after = window.reads(axis, outputs, length)
     lead, spans = int(extent(before)), source.region[axis]
-    base = (place(spans, core.start) if core else 0) - lead
+    # Outputs whose windows lie wholly past the edge count from a pixel that stands in there.
+    anchor = core or (length and next(filter(None, window.needs(axis, outputs, length))))
+    base = (place(spans, anchor.start) if anchor else 0) - lead
     inside, margins = lead + extent(core), [np.empty(0, np.int64)]
     for position, margin in ((0, before), (inside, after)):
         if window.border == "constant":

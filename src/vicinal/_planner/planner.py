@@ -254,11 +254,17 @@ class _Planner:
                 self._copy(source.picked(node.picks, piece), target, piece, node)
 
     def _run_pass(self, step: Pass, box: Box, views: Mapping[Node, View]) -> None:
-        """An image whose rows have gaps, as a slice's may, goes through a dense copy."""
+        """An image whose rows have gaps, as a slice's may, goes through a dense copy.
+
+        So do several images under a window that wraps, which must lie alike to share their margins.
+        """
         own, staged = region_of(box), dict[Node, View]()
+        needs = [*zip(step.reads, step.needs(own), strict=True)] if len(step.loads) > 1 else []
+        must_agree = bool(needs) and any(len(spans) > 1 for spans in union(needs[0][1], own))
         for node in (*step.reads, step.output):
-            if node not in staged and not self._suits(views[node], step, box):
-                needs = zip(step.reads, step.needs(own), strict=True)
+            is_moved = must_agree and node in step.loads
+            if node not in staged and (is_moved or not self._suits(views[node], step, box)):
+                needs = needs or [*zip(step.reads, step.needs(own), strict=True)]
                 parts = [region for image, region in needs if image is node] or [own]
                 staged[node] = dense = self._dense(node, union(parts[0], parts[-1]))
                 for part in boxes(dense.region) if node is not step.output else ():

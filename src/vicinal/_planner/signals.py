@@ -56,6 +56,7 @@ def in_rows(job: Job, rows: int) -> Job:
         height=rows,
         width=width,
         source=planes(job.source),
+        inputs=tuple(map(planes, job.inputs)),
         layers=Positions.plain(job.height),
         rows=Positions.plain(rows),
         columns=Positions.plain(width + job.halo_x),

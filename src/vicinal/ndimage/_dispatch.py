@@ -15,12 +15,12 @@ import vicinal as vc
 from vicinal import LazyImage
 from vicinal._api.compat import (
     Type,
-    is_deferred,
     is_on_gpu,
     is_plain,
     new_in_c_order,
     on_host,
     pixel_type,
+    plain_image,
 )
 from vicinal.ndimage._conventions import UnsupportedError
 
@@ -119,7 +119,7 @@ def _type(dtype: object, name: str) -> Type:
 
 
 def image_of(input: Any) -> Any:
-    image = np.asarray(input) if is_plain(input) and not is_deferred(input) else input
+    image = plain_image(input, "input")
     if _type(image.dtype, "input") == np.float16 and type(image) is np.ndarray:
         raise UnsupportedError("programs expect SciPy to refuse float16")
     return image

@@ -15,11 +15,10 @@ from vicinal._api.compat import (
     Type,
     adapter_of,
     as_numpy,
-    is_deferred,
-    is_plain,
     new_in_c_order,
     on_host,
     pixel_type,
+    plain_image,
     whole_number,
     whole_numbers,
 )
@@ -88,7 +87,7 @@ def keywords_for(border: Any, anchor: tuple[int, ...] | None = None) -> dict[str
 
 
 def _as_image(array: Any, name: str) -> Any:
-    image = np.asarray(array) if is_plain(array) and not is_deferred(array) else array
+    image = plain_image(array, name)
     if not 1 <= len(image.shape) <= 3:
         raise ValueError(f"{name} must have rows, columns and at most channels, not {image.shape}")
     return (

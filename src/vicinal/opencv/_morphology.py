@@ -19,7 +19,6 @@ from vicinal._api.compat import (
     bounds,
     check_cells,
     is_float,
-    saturated_difference,
     whole_number,
 )
 from vicinal.opencv import _constants as cv
@@ -176,9 +175,9 @@ def _morphology(
         cv.MORPH_DILATE: dilated,
         cv.MORPH_OPEN: opened,
         cv.MORPH_CLOSE: closed,
-        cv.MORPH_GRADIENT: saturated_difference(dilated, eroded),
-        cv.MORPH_TOPHAT: saturated_difference(image, opened),
-        cv.MORPH_BLACKHAT: saturated_difference(closed, image),
+        cv.MORPH_GRADIENT: vc.subtract(dilated, eroded),
+        cv.MORPH_TOPHAT: vc.subtract(image, opened),
+        cv.MORPH_BLACKHAT: vc.subtract(closed, image),
     }
     if whole_number(op, "op") not in results:
         raise ValueError(f"op must be an operation such as MORPH_OPEN, not {op}")

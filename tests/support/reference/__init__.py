@@ -4,6 +4,7 @@ Integer work is done in Python's integers and fractions. Other work is done in l
 gives the interval in which the promised error bound puts each result.
 """
 
+from reference import missing
 from reference.arithmetic import Interval, convert, is_float, limits
 from reference.linear import (
     convolve,

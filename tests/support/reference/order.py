@@ -30,7 +30,7 @@ def _mask(footprint):
     return footprint != 0 if isinstance(footprint, np.ndarray) else np.ones(footprint, bool)
 
 
-def _extreme(image, is_min, footprint, *, axes, anchor, mode, cval, iterations=1):
+def _extreme(image, is_min, footprint, *, axes, anchor, mode, cval, iterations=1, valid=True):
     mask = _mask(footprint)
     if not is_min:
         anchor = [side - 1 - index for side, index in zip(mask.shape, anchor, strict=True)]
@@ -41,6 +41,7 @@ def _extreme(image, is_min, footprint, *, axes, anchor, mode, cval, iterations=1
         pixels, ends, combine = image, limits(image.dtype), (np.maximum, np.minimum)
     fill = ends[is_min] if mode == "ignore" else cval
     for _ in range(iterations):
+        pixels = np.where(valid, pixels, np.array(ends[is_min], pixels.dtype))
         extended = extend(pixels, axes, mask.shape, anchor, mode, fill)
         pixels = fold(combine[is_min], extended, axes, mask)
     return pixels.astype(image.dtype)
@@ -84,7 +85,7 @@ white_tophat, black_tophat = _morphology("", "ed"), _morphology("de", "")
 morphological_gradient = _morphology("d", "e")
 
 
-def _probed(image, is_min, mask, heights, dtype, *, axes, anchor, mode, cval):
+def _probed(image, is_min, mask, heights, dtype, *, axes, anchor, mode, cval, valid=True):
     """The least or greatest of x ∓ height. Each such sum rounds once, so floats are exact too."""
     is_exact = not is_float(image.dtype) and not (heights % 1).any()
     accumulator = object if is_exact else accumulator_for(image.dtype, dtype)
@@ -92,6 +93,7 @@ def _probed(image, is_min, mask, heights, dtype, *, axes, anchor, mode, cval):
     terms = -terms if is_min else terms
     losing = np.inf if is_min else -np.inf
     pixels = image.astype(np.uint8 if image.dtype.kind == "b" else image.dtype).astype(accumulator)
+    pixels = np.where(valid, pixels, np.array(losing, pixels.dtype))
     extended = extend(pixels, axes, mask.shape, anchor, mode, losing if mode == "ignore" else cval)
     sums = (shift(extended, axes, mask.shape, c) + terms[tuple(c)] for c in np.argwhere(mask))
     combine = (np.maximum, np.minimum) if is_exact else (_greatest, _least)
@@ -123,18 +125,25 @@ def _with_heights(letter):
 erode, dilate = _with_heights("e"), _with_heights("d")
 
 
-def rolling_ball(image, radius, *, dtype=None, **keywords):
-    dtype, top = dtype or image.dtype, Fraction(max(radius))
+def ball_depths(radius, *, exact):
+    """The ball's cells, and how far each lies below its top: rounded down, unless `exact`."""
+    top = Fraction(max(radius))
     shape, anchor = [2 * int(r) + 1 for r in radius], [int(r) for r in radius]
     mask, depths = np.zeros(shape, bool), np.zeros(shape)
     for cell in np.ndindex(*shape):
         steps = zip(cell, anchor, radius, strict=True)
         squared = top**2 * (1 - sum(((i - a) / Fraction(r)) ** 2 for i, a, r in steps if i != a))
         mask[cell] = squared >= 0
-        if squared >= 0 and (is_float(image.dtype) or is_float(dtype)):
+        if squared >= 0 and exact:
             depths[cell] = top - math.sqrt(squared)
         elif squared >= 0:
             depths[cell] = max(d for d in range(int(top) + 1) if (top - d) ** 2 >= squared)
+    return mask, depths
+
+
+def rolling_ball(image, radius, *, dtype=None, **keywords):
+    dtype, top, anchor = dtype or image.dtype, max(radius), [int(r) for r in radius]
+    mask, depths = ball_depths(radius, exact=is_float(image.dtype) or is_float(dtype))
     if not (depths % 1).any() or np.dtype(dtype).kind == "b":
         return _probed(image, True, mask, -depths, dtype, anchor=anchor, **keywords)
     # The depths are irrational, so the last bit of each is free.

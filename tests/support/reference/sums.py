@@ -37,13 +37,16 @@ def box_sum(image, size, *, axes, anchor, mode, cval, dtype=None):
     return wrapped(total, dtype) if wraps else convert(total, dtype)
 
 
-def box_mean(image, size, *, axes, anchor, mode, cval, dtype=None, rounding="nearest"):
+def _count(image, valid, *window):
+    """Missing pixels come as zeros. A window that has only those counts as one."""
+    ones = np.ones(image.shape, int) if valid is None else valid.astype(int)
+    return np.maximum(box_total(ones, *window, 1), 1)
+
+
+def box_mean(image, size, *, axes, anchor, mode, cval, dtype=None, rounding="nearest", valid=None):
     dtype = np.dtype(dtype or (np.float32 if image.dtype.kind == "b" else image.dtype))
     pixels, window, truncate = as_numbers(image), (size, axes, anchor, mode), rounding == "trunc"
-    total, count = (
-        box_total(pixels, *window, cval),
-        box_total(np.ones(image.shape, int), *window, 1),
-    )
+    total, count = box_total(pixels, *window, cval), _count(image, valid, *window)
     if not is_float(image.dtype) and not is_float(dtype):
         fractions = np.frompyfunc(Fraction, 2, 1)(total.astype(object), count.astype(object))
         return convert(fractions, dtype, truncate)
@@ -69,23 +72,33 @@ def integral(image, *, axes, pad=False, dtype=None):
     return wrapped(table(pixels), dtype) if wraps else convert(table(pixels), dtype)
 
 
-def _moments(image, size, *, axes, anchor, mode, cval):
+def _moments(image, size, *, axes, anchor, mode, cval, valid=None):
     """The mean and the variance: exact for integers, and by two passes for floats."""
     window = size, axes, anchor, mode
-    pixels, count = as_numbers(image), box_total(np.ones(image.shape, int), *window, 1)
+    pixels, count = as_numbers(image), _count(image, valid, *window)
     if not is_float(image.dtype):
         pixels, n = pixels.astype(object), count.astype(object)
         total, squares = box_total(pixels, *window, cval), box_total(pixels**2, *window, cval**2)
         scatter = (n * squares - total**2).astype(np.longdouble)
         return total.astype(np.longdouble) / count, scatter / count**2
     extended = extend(pixels, axes, size, anchor, mode, cval)
-    counts = extend(np.ones(image.shape, bool), axes, size, anchor, mode, mode != "ignore")
+    counts = extend(
+        np.ones(image.shape, bool) if valid is None else valid,
+        axes,
+        size,
+        anchor,
+        mode,
+        mode != "ignore",
+    )
 
     def mean_of(function):
         cells = [(axes, size, cell) for cell in np.ndindex(size)]
         terms = (np.where(shift(counts, *c), function(shift(extended, *c)), 0) for c in cells)
         return sum(terms) / count
 
+    if valid is not None:  # a hole is no pixel to measure from, but the largest nearby is
+        nearby = fold(np.fmax, np.where(counts, extended, np.nan), axes, np.ones(size, bool))
+        pixels = np.where(valid, pixels, nearby)
     offset = mean_of(lambda x: x - pixels)
     return mean_of(lambda x: x), mean_of(lambda x: (x - pixels - offset) ** 2)
 

@@ -9,9 +9,10 @@ from typing import Any, Unpack
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from vicinal._api.checks import truth
 from vicinal._api.filter import CONVERT, Filter
 from vicinal._api.keywords import Call, Keywords, PerAxis
-from vicinal._api.lazy import LazyImage, is_deferred, is_traced, lazy, on_host
+from vicinal._api.lazy import LazyImage, as_lazy, is_deferred, is_traced, on_host, unmasked
 from vicinal._api.points import pixels_at
 from vicinal._compiler.ir import BOOL, F32, F64
 from vicinal._interop.arrays import as_numpy
@@ -29,8 +30,8 @@ def integral(image: ArrayLike, *, pad: bool = False, **keywords: Unpack[Keywords
 
     `pad=True` leads each filter axis with zeros, as `rect_sums` needs. Integers and bool sum into
     32 bits if those cannot overflow, else into 64; floats into float64. With `dtype=uint32`,
-    integers wrap, so that differences of the table stay right. Takes the shared keywords that do
-    not concern a window.
+    integers wrap, so that differences of the table stay right. Missing pixels add nothing. Takes
+    the shared keywords that do not concern a window.
 
     >>> vc.integral(np.uint8([[1, 2], [3, 4]]))
     array([[ 1,  3],
@@ -40,12 +41,11 @@ def integral(image: ArrayLike, *, pad: bool = False, **keywords: Unpack[Keywords
 
 
 def _integral(call: Call, pad: Any) -> Expr:
-    if not isinstance(pad, bool | np.bool_):
-        raise TypeError(f"pad must be True or False, not {pad!r}")
+    lead = int(truth(pad, "pad"))
     image, axes = call.image, tuple(sorted(call.axes(None)))
     count = summed_pixels(image.shape, axes)
     natural = F64 if is_float(image.dtype) else natural_sum_type(image.dtype, count)
-    return Integral(call.dtype(natural), axes, int(pad))(image)
+    return Integral(call.dtype(natural), axes, lead)(image)
 
 
 _INTEGRAL = Filter("integral", "pad", _integral, Keywords)
@@ -71,22 +71,30 @@ def rect_sums(
     >>> vc.rect_sums(table, [[0, 0], [1, 0]], [[2, 1], [2, 2]])
     array([4, 7], dtype=uint32)
     """
+    table = _whole(table)
     starts, stops = _corners(start, "start"), _corners(stop, "stop")
     if starts.shape != stops.shape:
         raise ValueError(f"start has the shape {starts.shape}, but stop has {stops.shape}")
 
     keywords = {"axes": axes, "channel_axis": channel_axis}
     finish = {"out": out, "dtype": dtype, "device": device}
-    is_lazy = is_deferred(table) and not is_traced(Program((lazy(table)._expr,)))
+    is_lazy = is_deferred(table) and not is_traced(Program((as_lazy(table)._expr,)))
     if not (is_lazy or _outgrows(table, device)):
         return _RECT_SUMS(table, (starts, stops), keywords | finish)
     # A table that is not in memory goes by in blocks, and only the corners are kept.
-    image = lazy(table)
+    image = as_lazy(table)
     sums = _deferred_sums(image, *_corners_in(Call(image._expr, keywords), starts, stops))
     if not is_lazy:
         return CONVERT(sums.compute(device), (), finish | {"device": "auto"})
     result = CONVERT(sums, (), finish)
     return result if isinstance(table, LazyImage) else result.compute()
+
+
+def _whole(table: Any) -> Any:
+    """The integral of a masked array is one, in which nothing is masked."""
+    if isinstance(table, np.ma.MaskedArray) and not np.ma.is_masked(table):
+        return table.data
+    return unmasked(table, "rect_sums") if isinstance(table, LazyImage) else table
 
 
 def _corners_in(

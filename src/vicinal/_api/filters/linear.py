@@ -28,7 +28,7 @@ def correlate(image: ArrayLike, weights: ArrayLike, **keywords: Unpack[WindowKey
 
     `weights` has an axis for each filter axis. With `channel_axis` it may have one more, last: a
     weight for each channel. Whole weights on an integer image are exact. Takes the shared
-    keywords; `mode` is "reflect" unless given, and cannot be "ignore".
+    keywords; `mode` is "reflect" unless given, and can be "ignore" only if no weight is negative.
 
     The cost grows with the number of weights: above about 21×21, an FFT can be faster on a CPU.
 

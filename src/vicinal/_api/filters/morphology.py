@@ -11,19 +11,20 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from vicinal._api.checks import whole_number
-from vicinal._api.filter import Filter
+from vicinal._api.filter import Filter, takes_footprint
 from vicinal._api.filters.elements import element_of
 from vicinal._api.keywords import Call, WindowKeywords
 from vicinal._api.lazy import on_host
 from vicinal._compiler.ir import BOOL, Type
 from vicinal._interop.arrays import as_numpy
 from vicinal._kernels.pointwise.functions import Difference, Operation
-from vicinal._ops.elementwise import converted, mapped
+from vicinal._ops.elementwise import Detail, converted, mapped
 from vicinal._ops.graph import Expr
 from vicinal._ops.limits import MOST_ITERATIONS
 from vicinal._ops.morphology import Element, Extremum, NonFlatExtremum
 
 
+@takes_footprint
 def erode(
     image: ArrayLike,
     footprint: ArrayLike,
@@ -50,6 +51,7 @@ def erode(
     return _ERODE(image, (footprint, iterations, heights), keywords)
 
 
+@takes_footprint
 def dilate(
     image: ArrayLike,
     footprint: ArrayLike,
@@ -70,6 +72,7 @@ def dilate(
     return _DILATE(image, (footprint, iterations, heights), keywords)
 
 
+@takes_footprint
 def opening(
     image: ArrayLike,
     footprint: ArrayLike,
@@ -85,6 +88,7 @@ def opening(
     return _OPENING(image, (footprint, iterations), keywords)
 
 
+@takes_footprint
 def closing(
     image: ArrayLike,
     footprint: ArrayLike,
@@ -100,6 +104,7 @@ def closing(
     return _CLOSING(image, (footprint, iterations), keywords)
 
 
+@takes_footprint
 def white_tophat(
     image: ArrayLike,
     footprint: ArrayLike,
@@ -117,6 +122,7 @@ def white_tophat(
     return _WHITE_TOPHAT(image, (footprint, iterations), keywords)
 
 
+@takes_footprint
 def black_tophat(
     image: ArrayLike,
     footprint: ArrayLike,
@@ -132,6 +138,7 @@ def black_tophat(
     return _BLACK_TOPHAT(image, (footprint, iterations), keywords)
 
 
+@takes_footprint
 def morphological_gradient(
     image: ArrayLike,
     footprint: ArrayLike,
@@ -196,9 +203,13 @@ def _filter(name: str, *terms: Callable[[_Repeated, Expr], Expr]) -> Filter:
         element, source = _Repeated.of(call, footprint, iterations), call.image.dtype
         dtype: Type = call.dtype(source)
         first, *others = (term(element, call.image) for term in terms)
-        return (
-            mapped(Difference(source, dtype), first, *others) if others else converted(first, dtype)
-        )
+        if not others:
+            return converted(first, dtype)
+        if _itself in terms:
+            return Detail(dtype, Difference(source, dtype), 1 - terms.index(_itself))(
+                first, *others
+            )
+        return mapped(Difference(source, dtype), first, *others)
 
     return Filter(name, "footprint", build)
 

@@ -4,28 +4,32 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any, Unpack
+from fractions import Fraction
+from typing import Any, TypeAlias, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from vicinal._api.checks import real_number, whole_number
-from vicinal._api.filter import Filter
+from vicinal._api.filter import Filter, takes_footprint
 from vicinal._api.filters.elements import element_of
 from vicinal._api.keywords import Call, WindowKeywords
 from vicinal._ops.graph import Expr
 from vicinal._ops.limits import check_cells
-from vicinal._ops.morphology import Rank
+from vicinal._ops.ranks import Rank
+
+_Choice: TypeAlias = tuple[int, Fraction, int]  # the index, share and offset of a `Rank`
 
 
+@takes_footprint
 def rank(
     image: ArrayLike, footprint: ArrayLike, rank: int, **keywords: Unpack[WindowKeywords]
 ) -> Any:
     """The pixel of this rank in the footprint: 0 is the least, and −1 the greatest.
 
     `footprint` is a size or an array, as for `erode`. The result is exact. A NaN in the window
-    gives NaN, and −0 is below +0. Takes the shared keywords; `mode` is "reflect" unless given, and
-    cannot be "ignore".
+    gives NaN, and −0 is below +0. Takes the shared keywords; `mode` is "reflect" unless given.
+    Where pixels are missing, the rank counts among the valid ones, and stops at the last.
 
     >>> vc.rank(np.uint8([5, 3, 8, 9, 7]), 5, -2)
     array([5, 8, 8, 8, 9], dtype=uint8)
@@ -33,6 +37,7 @@ def rank(
     return _RANK(image, (footprint, rank), keywords)
 
 
+@takes_footprint
 def percentile(
     image: ArrayLike, footprint: ArrayLike, q: float, **keywords: Unpack[WindowKeywords]
 ) -> Any:
@@ -44,6 +49,7 @@ def percentile(
     return _PERCENTILE(image, (footprint, q), keywords)
 
 
+@takes_footprint
 def median(image: ArrayLike, footprint: ArrayLike, **keywords: Unpack[WindowKeywords]) -> Any:
     """`rank` ⌊n/2⌋ of the footprint's n cells: of an even number, the upper of the middle two.
 
@@ -53,28 +59,28 @@ def median(image: ArrayLike, footprint: ArrayLike, **keywords: Unpack[WindowKeyw
     return _MEDIAN(image, (footprint, 50), keywords)
 
 
-def _given_rank(given: Any, count: int) -> int:
+def _given_rank(given: Any, count: int) -> _Choice:
     if not -count <= (index := whole_number(given, "rank")) < count:
         raise ValueError(
             f"rank must be from {-count:,} to {count - 1:,} for a footprint of {count:,} cells, "
             f"not {index}"
         )
-    return index % count
+    return index % count, Fraction(index < 0), index
 
 
-def _rank_of_percentile(given: Any, count: int) -> int:
+def _rank_of_percentile(given: Any, count: int) -> _Choice:
     if not 0 <= (q := real_number(given, "q")) <= 100:
         raise ValueError(f"q must be from 0 to 100, not {given}")
-    return min(int(count * q / 100), count - 1)
+    return min(int(count * q / 100), count - 1), Fraction(repr(q)) / 100, 0
 
 
-def _ranked(call: Call, footprint: Any, which: Any, *, choose: Callable[[Any, int], int]) -> Expr:
+def _ranked(
+    call: Call, footprint: Any, which: Any, *, choose: Callable[[Any, int], _Choice]
+) -> Expr:
     (element, _), image = element_of(call, footprint, "reflect"), call.image
-    if element.cval is None:
-        raise ValueError('mode "ignore" has no meaning for a rank: use "reflect" or "nearest"')
     check_cells(element.window.shape, "footprint")
-    index = choose(which, int(np.count_nonzero(element.footprint.cells)))
-    return Rank(call.dtype(image.dtype), element, index)(image)
+    choice = choose(which, int(np.count_nonzero(element.footprint.cells)))
+    return Rank(call.dtype(image.dtype), element, *choice)(image)
 
 
 _RANK = Filter("rank", "footprint", functools.partial(_ranked, choose=_given_rank))

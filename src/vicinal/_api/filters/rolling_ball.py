@@ -12,13 +12,13 @@ from numpy.typing import ArrayLike, NDArray
 from vicinal._api.filter import Filter
 from vicinal._api.filters.elements import element_of
 from vicinal._api.footprints import ellipsoid
-from vicinal._api.keywords import BorderKeywords, Call, RealPerAxis
+from vicinal._api.keywords import Call, LengthKeywords, RealPerAxis
 from vicinal._kernels.numbers import bounds, is_float
 from vicinal._ops.graph import Expr
 from vicinal._ops.morphology import NonFlatExtremum
 
 
-def rolling_ball(image: ArrayLike, radius: RealPerAxis, **keywords: Unpack[BorderKeywords]) -> Any:
+def rolling_ball(image: ArrayLike, radius: RealPerAxis, **keywords: Unpack[LengthKeywords]) -> Any:
     """The background under a ball rolled beneath the image: min x[p + d] + r − √(r² − d·d).
 
     It is exact, as in scikit-image, and rounded down for integers. Subtract it from the image.
@@ -69,11 +69,11 @@ def _rolling_ball(call: Call, radius: Any) -> Expr:
     dtype = call.dtype(image.dtype)
     inside = ellipsoid(radii, "radius")
     depths = _depths(radii, inside, floor=not is_float(image.dtype) and not is_float(dtype))
-    if not is_float(image.dtype) and call.mode("ignore") == "ignore":
+    if not is_float(image.dtype) and call.mode("ignore") == "ignore" and not call.fills:
         least, most = bounds(image.dtype)
         inside &= depths <= most - least  # deeper cells cannot beat the centre
     element, heights = element_of(call, inside, "ignore", -depths)
     return NonFlatExtremum(dtype, element, "min")(image, parameters=[heights])
 
 
-_ROLLING_BALL = Filter("rolling_ball", "radius", _rolling_ball, BorderKeywords)
+_ROLLING_BALL = Filter("rolling_ball", "radius", _rolling_ball, LengthKeywords)

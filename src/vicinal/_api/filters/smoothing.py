@@ -9,13 +9,13 @@ from numpy.typing import ArrayLike, NDArray
 
 from vicinal._api.checks import for_each, real_number, whole_numbers
 from vicinal._api.filter import Filter
-from vicinal._api.keywords import BorderKeywords, Call, PerAxis, RealPerAxis, ascending
+from vicinal._api.keywords import Call, LengthKeywords, PerAxis, RealPerAxis, ascending
 from vicinal._compiler.ir import Type
 from vicinal._ir.tracing import apply, decide
 from vicinal._kernels.numbers import float_accumulator
 from vicinal._kernels.pointwise.functions import Difference, Sharpen
 from vicinal._ops.correlation import LEAST_SIGMA, Gaussian
-from vicinal._ops.elementwise import converted, filled, mapped
+from vicinal._ops.elementwise import Detail, converted, filled, mapped
 from vicinal._ops.graph import Expr
 from vicinal._ops.limits import LONGEST_SIDE
 from vicinal._ops.numbers import fractional_type, rounded, smooth_type
@@ -29,13 +29,14 @@ def gaussian(
     *,
     order: PerAxis = 0,
     truncate: float = 4.0,
-    **keywords: Unpack[BorderKeywords],
+    **keywords: Unpack[LengthKeywords],
 ) -> Any:
     """A Gaussian blur, or its derivative of some `order`, with SciPy's taps.
 
     `sigma` and `order` are one number, or one for each filter axis. A sigma of 0 skips its axis.
-    The window ends at `truncate` sigmas. A derivative of integers is a float. Takes the shared
-    keywords; `mode` is "reflect" unless given, and cannot be "ignore".
+    The window ends at `truncate` sigmas. With `spacing`, sigmas are in its unit, but a derivative
+    is still per pixel. That of integers is a float. Takes the shared keywords; `mode` is "reflect"
+    unless given, and for a derivative cannot be "ignore".
 
     >>> vc.gaussian(np.uint8([0, 0, 200, 0, 0]), 0.7)
     array([  2,  41, 114,  41,   2], dtype=uint8)
@@ -49,7 +50,7 @@ def unsharp(
     amount: float,
     *,
     truncate: float = 4.0,
-    **keywords: Unpack[BorderKeywords],
+    **keywords: Unpack[LengthKeywords],
 ) -> Any:
     """x + amount·(x − gaussian): sharpens details of about `sigma`. It rounds once.
 
@@ -65,7 +66,7 @@ def difference_of_gaussians(
     high: RealPerAxis,
     *,
     truncate: float = 4.0,
-    **keywords: Unpack[BorderKeywords],
+    **keywords: Unpack[LengthKeywords],
 ) -> Any:
     """The `gaussian` of sigma `low` less that of `high`: a band pass. Integers give a float.
 
@@ -125,7 +126,8 @@ def _unsharp(call: Call, sigma: Any, amount: Any, truncate: Any) -> Expr:
     image, dtype = call.image, call.dtype(smooth_type(call.image.dtype))
     blurred = _blur(call, sigma, "sigma", truncate, dtype)
     gain = filled(image, apply(_gain, amount, blurred.dtype))
-    return converted(mapped(Sharpen(image.dtype, blurred.dtype), blurred, image, gain), dtype)
+    sharpen = Detail(blurred.dtype, Sharpen(image.dtype, blurred.dtype), smoothed=0)
+    return converted(sharpen(blurred, image, gain), dtype)
 
 
 def _either_is_a_sequence(low: Any, high: Any) -> bool:
@@ -141,6 +143,6 @@ def _difference(call: Call, low: Any, high: Any, truncate: Any) -> Expr:
     return mapped(Difference(narrow.dtype, dtype), narrow, wide)
 
 
-_GAUSSIAN = Filter("gaussian", "sigma", _gaussian, BorderKeywords, parameters=1)
-_UNSHARP = Filter("unsharp", "sigma", _unsharp, BorderKeywords, parameters=2)
-_DIFFERENCE = Filter("difference_of_gaussians", "low", _difference, BorderKeywords, parameters=2)
+_GAUSSIAN = Filter("gaussian", "sigma", _gaussian, LengthKeywords, parameters=1)
+_UNSHARP = Filter("unsharp", "sigma", _unsharp, LengthKeywords, parameters=2)
+_DIFFERENCE = Filter("difference_of_gaussians", "low", _difference, LengthKeywords, parameters=2)

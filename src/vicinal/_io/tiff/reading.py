@@ -15,10 +15,11 @@ import tifffile
 from numpy.typing import NDArray
 from tifffile import COMPRESSION, PHOTOMETRIC
 
-from vicinal._io.access import Pixels, Selection, Shape, Whole, in_parcels
-from vicinal._io.metadata import UNNAMED, Metadata, lettered
-from vicinal._io.tiff import tags
-from vicinal._io.tiff.series import images_in, opened
+from vicinal._io.access import Contents, Differing, Pixels, Selection, Shape, Whole, in_parcels
+from vicinal._io.axes import UNNAMED, lettered
+from vicinal._io.metadata import Band, Metadata
+from vicinal._io.tiff import geo, tags
+from vicinal._io.tiff.series import images_in, masks_of, opened
 from vicinal._ir.regions import Box, cut_at, region_of, slices
 from vicinal._runtime.raw import Raw
 from vicinal._runtime.storage import RegionSource
@@ -33,32 +34,83 @@ _OTHER_COLOURS = {
 _SAMPLES = 4  # the last of a page's axes, after its planes, depth, rows and columns
 
 
-def read(path: Path, selection: Selection) -> tuple[RegionSource, Metadata]:
+def read(path: Path, selection: Selection) -> Contents:
     with opened(path) as file:
         images = images_in(file)
         chosen = selection.of_series(images)
         parts = chosen.at(selection)
-        first, page = parts[0], parts[0].keyframe
+        first, page, full = parts[0], parts[0].keyframe, chosen.parts[0].keyframe
         roles = UNNAMED * (len(parts) > 1) + first.axes.replace("I", UNNAMED)
-        pixels = _as_shown(stored := _stored(path, selection, parts), page, file)
-        roles += "S" * (len(pixels.shape) > len(stored.shape))
-        full = chosen.parts[0].keyframe
-        metadata = tags.read(file, full, lettered(roles), selection.series or 0)
+        stored, palette = _stored(path, selection, parts), _palette(page, file)
+        is_mapped = palette is not None and not selection.as_indices
+        pixels = _Mapped(stored, palette[:, :3]) if is_mapped else _as_shown(stored, page)
+
         unread = [f"series {index}" for index, image in enumerate(images) if image is not chosen]
+        unread += ["full resolution"] * (first is not chosen.parts[0])
+        count = sum(not image.is_accessory for image in images)
+        metadata = Metadata(lettered(roles + "S" * is_mapped), series=count, unread=tuple(unread))
+        metadata = tags.read(file, full, metadata, pixels.shape, selection.series or 0)
+        metadata = _on_ground(metadata, full, path, roles.index("S") if "S" in roles else None)
         if first is not chosen.parts[0]:
             factors = full.imagelength / page.imagelength, full.imagewidth / page.imagewidth
             metadata = metadata.reduced(dict(zip("YX", factors, strict=True)))
-            unread.append("full resolution")
-        count = sum(not image.is_accessory for image in images)
-        return pixels, replace(metadata, series=count, unread=tuple(unread))
+
+        mask = _mask(file, path, selection, metadata.roles, pixels.shape)
+        if is_mapped:  # the no-data value and the scale are those of the indices
+            if mask is None and metadata.nodata is not None:
+                mask = Differing(stored, metadata.nodata, gains_axis=True)
+            metadata = replace(metadata.with_bands([Band()], None), nodata=None)
+        elif palette is not None:
+            metadata = replace(metadata, palette=palette.tobytes(), is_rgb=False)
+        elif isinstance(pixels, _Inverted) and metadata.nodata is not None:
+            metadata = replace(metadata, nodata=2**page.bitspersample - 1 - metadata.nodata)
+        return Contents(pixels, metadata, mask)
 
 
-def _as_shown(stored: RegionSource, page: Any, file: tifffile.TiffFile) -> RegionSource:
+def _on_ground(metadata: Metadata, page: Any, path: Path, samples: int | None) -> Metadata:
+    """GDAL sees only the samples of one page. Channels that are pages keep their names."""
+    described = geo.read(metadata, page, path, samples)
+    if not metadata.channel_names or described.channel_names or described.bands is metadata.bands:
+        return described
+    seen = (
+        described.bands
+        if len(described.bands) == len(metadata.bands)
+        else described.bands[:1] * len(metadata.bands)
+    )
+    bands = [
+        replace(a, name=b.name, tint=b.tint) for a, b in zip(seen, metadata.bands, strict=True)
+    ]
+    return described.with_bands(bands, metadata.band_axis)
+
+
+def _mask(
+    file: tifffile.TiffFile, path: Path, selection: Selection, roles: str, shape: Shape
+) -> RegionSource | None:
+    """GDAL's, from a page of the file or from a sidecar. It has one band, or one for each."""
+    own = selection._replace(is_mask=True)
+    if parts := _parts(file, own):
+        stored = _stored(path, own, parts)
+    elif sidecars := geo.beside(path, ".msk"):
+        stored = read(sidecars[0], Selection(level=selection.level)).pixels
+    else:
+        return None
+    mask = Differing(stored, 0, gains_axis=roles.endswith("S") and stored.shape == shape[:-1])
+    pairs = zip(mask.shape[::-1], shape[::-1], strict=False)
+    if len(mask.shape) > len(shape) or any(own not in (1, n) for own, n in pairs):
+        raise ValueError(f"its mask has the shape {stored.shape}, but its pixels have {shape}")
+    return mask
+
+
+def _palette(page: Any, file: tifffile.TiffFile) -> Any:
+    """A row of RGBA for each index. ImageJ's is only how it shows measurements."""
+    if page.photometric != PHOTOMETRIC.PALETTE or file.is_imagej:
+        return None
+    colours = page.colormap >> 8 if page.colormap.max() > 255 else page.colormap
+    return np.insert(colours.astype(np.uint8).T, 3, 255, axis=1)
+
+
+def _as_shown(stored: RegionSource, page: Any) -> RegionSource:
     """As grey, or as RGB."""
-    # ImageJ keeps the colours that it shows measurements in as a palette.
-    if page.photometric == PHOTOMETRIC.PALETTE and not file.is_imagej:
-        colours = page.colormap
-        return _Mapped(stored, (colours >> 8 if colours.max() > 255 else colours).astype("u1").T)
     if page.photometric == PHOTOMETRIC.MINISWHITE and stored.dtype.kind in "bu":
         return _Inverted(stored, 2**page.bitspersample - 1)
     is_decoded_to_rgb = page.compression in _IMAGE_CODECS and page.shaped[_SAMPLES] > 1
@@ -86,7 +138,8 @@ def _stored(path: Path, selection: Selection, parts: Sequence[Any]) -> RegionSou
 
 
 def _parts(file: tifffile.TiffFile, selection: Selection) -> Sequence[Any]:
-    return selection.of_series(images_in(file)).at(selection)
+    parts = selection.of_series(images_in(file)).at(selection)
+    return masks_of(file, parts) if selection.is_mask else parts
 
 
 def _load_reshaped(path: Path, selection: Selection) -> NDArray[Any]:
@@ -206,7 +259,7 @@ class _Mapped(Pixels):
 
     def __init__(self, indices: RegionSource, colours: NDArray[np.uint8]) -> None:
         self.shape, self.chunk_shape = (*indices.shape, 3), (*indices.chunk_shape, 3)
-        self.dtype, self._indices, self._colours = colours.dtype, indices, colours
+        self.dtype, self._indices, self._colours = colours.dtype, indices, colours.copy()
 
     @property
     def memory(self) -> int:

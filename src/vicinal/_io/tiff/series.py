@@ -42,6 +42,18 @@ def images_in(file: tifffile.TiffFile) -> list[Image]:
     return [Image(parts or file.series[:1])]
 
 
+def masks_of(file: tifffile.TiffFile, parts: Sequence[Any]) -> list[Any]:
+    """The mask of each part, if they all have one: the first of its size that comes after it."""
+    masks = [level for series in file.series if series.keyframe.is_mask for level in series.levels]
+
+    def follows(mask: Any, page: Any) -> bool:
+        is_alike = (mask.imagelength, mask.imagewidth) == (page.imagelength, page.imagewidth)
+        return is_alike and mask.treeindex > page.treeindex
+
+    found = [next((m for m in masks if follows(m.keyframe, p.keyframe)), None) for p in parts]
+    return found if all(found) else []
+
+
 def _note(record: logging.LogRecord) -> bool:
     """Keep what tifffile says of our files to ourselves, and pass the rest on."""
     if (errors := _errors.get(None)) is not None and record.levelno >= logging.ERROR:

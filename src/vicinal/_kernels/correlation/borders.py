@@ -1,4 +1,4 @@
-"""What a correlation makes of a constant border, to the last bit, for the pass that follows."""
+"""What a correlation makes of a constant, such as a border, to the last bit."""
 
 from __future__ import annotations
 
@@ -14,6 +14,8 @@ def correlated(number: float, line: NDArray[Any]) -> float:
     """What a kernel's weighted sum comes to where every pixel is `number`."""
     if line.dtype.kind != "f":
         return number * int(line.sum())
+    if number == 1:  # no product rounds
+        return float(np.add.accumulate(line)[-1])
     total: Any = line.dtype.type(0)
     with np.errstate(all="ignore"):
         pixel = line.dtype.type(number)

@@ -8,8 +8,18 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from vicinal._compiler.ir import I64
-from vicinal._compiler.language import Pointer, Value, constant, loop, parameter, scratch, when
+from vicinal._compiler.language import (
+    Index,
+    Pointer,
+    Value,
+    constant,
+    loop,
+    parameter,
+    scratch,
+    when,
+)
 from vicinal._devices import Limits
+from vicinal._kernels.access import together
 from vicinal._kernels.correlation import fixed_point
 from vicinal._kernels.correlation.taps import RegisterBlock, Segment, Sweeps, Taps
 from vicinal._kernels.cpu.ring import Ring, ring_arguments
@@ -50,21 +60,26 @@ class CorrelateKernel:
         strip = Strip(self.fusion, type, lanes, streaming=self.streaming)
         ring = Ring(scratch(type, parameter("ring_at", I64)))
 
+        # A paired kernel has a second ring, right after the first.
+        shifts: list[Index] = [0, *([parameter("ring_cells", I64)] if self.fusion.paired else [])]
+
         def stage(layer: Value, row: Value, into: Pointer) -> None:
-            line = scratch(type, SPILL_BYTES) if self.row_pass else into
             end = strip.width + parameter("halo_x", I64)
-            strip.stage(row, line, end, layer)
-            # The last block overhangs, and stale bits could be slow subnormals.
-            for x in loop(end, end + _ROW_VECTORS * lanes, lanes):
-                line[x] = constant(0, type, lanes)
-            if self.row_pass:
-                self._correlate_row(self.row_pass, line, into, strip.width)
+            for part, shift in enumerate(shifts):
+                line = scratch(type, SPILL_BYTES) if self.row_pass else into + shift
+                strip.stage(row, line, end, layer, part)
+                # The last block overhangs, and stale bits could be slow subnormals.
+                for x in loop(end, end + _ROW_VECTORS * lanes, lanes):
+                    line[x] = constant(0, type, lanes)
+                if self.row_pass:
+                    self._correlate_row(self.row_pass, line, into + shift, strip.width)
 
         for top in loop(0, strip.height, self.rows, name="top"):
             ring.advance(top, stage)
             targets = [strip.target(top + i, type) for i in range(self.rows)]
             for x, stop in strip.blocks(top, targets, self.vectors * lanes):
-                for i, vectors in enumerate(self._correlate(ring, x, strip.left + x).rows()):
+                blocks = [self._correlate(ring, x + shift, strip.left + x) for shift in shifts]
+                for i, vectors in enumerate(together(block.rows() for block in blocks)):
                     with when(top + i < strip.height):
                         strip.emit(targets[i], x, vectors, stop)
         strip.finish()
@@ -119,14 +134,14 @@ def _in_register_blocks(sweeps: Sweeps, job: Job, limits: Limits) -> list[Launch
     rows, vectors = (1, _ROW_VECTORS) if streaming else _block_shape(limits, in_step)
     kernel = CorrelateKernel(job.fusion, row_pass, taps, lanes, rows, vectors, in_step, streaming)
 
-    block, depth = vectors * lanes, height + rows - 1
+    block, depth, parts = vectors * lanes, height + rows - 1, len(job.fusion.parts)
     strips = Strips.choose(
         job,
         limits,
         type,
         block,
-        layers * depth,
-        sweeps.cost,
+        parts * layers * depth,
+        parts * sweeps.cost,
         halos=0 if across else 4,
         streaming=streaming,
     )
@@ -134,10 +149,11 @@ def _in_register_blocks(sweeps: Sweeps, job: Job, limits: Limits) -> list[Launch
     pitch = row_pitch(strips.width + _ROW_VECTORS * lanes, type) if across else line
     ring_at = SPILL_BYTES + line * type.itemsize
     arguments = strips.arguments() | taps.arguments(weights, lanes=lanes)
-    arguments |= ring_arguments(layers, depth, pitch) | {"ring_at": ring_at}
+    arguments |= ring_arguments(layers, depth, pitch)
+    arguments |= {"ring_at": ring_at, "ring_cells": layers * depth * pitch}
     if across and row_pass:
         arguments |= row_pass.arguments(across)
-    size = ring_at + layers * depth * pitch * type.itemsize
+    size = ring_at + parts * layers * depth * pitch * type.itemsize
     return [Launch(kernel, strips.grid, arguments, size)]
 
 

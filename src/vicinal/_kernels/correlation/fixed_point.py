@@ -42,7 +42,8 @@ class _Round:
 def narrowed(sweeps: Sweeps, job: Job) -> tuple[Sweeps, Job] | None:
     """The same work in 16 bits, if they hold it."""
     fusion, result = job.fusion, _rounded_to(job.fusion)
-    is_bytes = fusion.prologue[-1:] == (Convert(U8, F32),) and job.fill in range(256)
+    last = [call.function for call in fusion.prologue[-1:]]
+    is_bytes = last == [Convert(U8, F32)] and job.fill in range(256) and not fusion.paired
     if result is None or not is_bytes or sweeps.weights.operation != "sum":
         return None
     sets = [each for each in sweeps if each]
@@ -61,11 +62,11 @@ def narrowed(sweeps: Sweeps, job: Job) -> tuple[Sweeps, Job] | None:
     fusion = replace(
         fusion, prologue=fusion.prologue[:-1], epilogue=(rounding, *fusion.epilogue[1:])
     )
-    *first, last = (
+    *first, final = (
         replace(one, values=apply(np.ndarray.astype, values, type))
         for one, values in zip(sets, whole, strict=True)
     )
-    return Sweeps(next(iter(first), None), last), replace(job, fusion=fusion, fill=int(job.fill))
+    return Sweeps(next(iter(first), None), final), replace(job, fusion=fusion, fill=int(job.fill))
 
 
 def _sum_type(whole: Sequence[NDArray[Any]], periods: Sequence[int], places: int) -> str | None:

@@ -6,7 +6,7 @@ of segments. If its halo does not fit, it is staged a few columns at a time.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +17,7 @@ from vicinal._compiler.ir import I32
 from vicinal._compiler.language import Value, barrier, loop, named, parameter, parameters, select
 from vicinal._devices import Limits
 from vicinal._ir.tracing import apply
-from vicinal._kernels.access import record
+from vicinal._kernels.access import record, together
 from vicinal._kernels.correlation import gpu_separable
 from vicinal._kernels.correlation.taps import (
     Arithmetic,
@@ -95,8 +95,11 @@ class CorrelateKernel:
         return self.tiling.threads
 
     def write(self) -> None:
+        tile = Tile(self.fusion, self.tiling, self.taps.type)
+        tile.emit(together([*map(self._correlate, tile.parts())]), self.taps.type)
+
+    def _correlate(self, tile: Tile) -> Iterable[list[Value]]:
         tiling, channels = self.tiling, parameter("channels", I32)
-        tile = Tile(self.fusion, tiling, self.taps.type)
         step = 0 if self.in_step else tiling.across
         columns = [tile.left + tile.x + i * step for i in range(tiling.columns)]
         totals = RegisterBlock(self.taps, tiling.rows, columns, lanes=1)
@@ -112,7 +115,7 @@ class CorrelateKernel:
             barrier()
             totals.add(read, first, stop)
             barrier()
-        tile.emit(totals.rows(), self.taps.type)
+        return totals.rows()
 
 
 def _unrolled(each: Sequence[Sweeps], job: Job, limits: Limits) -> unrolled.Unrolled | None:
@@ -211,11 +214,12 @@ def _in_pieces(each: Sequence[Sweeps], job: Job, limits: Limits) -> list[Launch]
 
     taps, threads = Taps.of(weights), group_size(limits)
     across, cells = min(WARP, threads), local_cells(limits, taps.type)
+    most = _TOTAL_BYTES // taps.type.itemsize // len(job.fusion.parts)
     shapes = [
         Tiling(across, threads // across, columns, rows)
         for columns in (1, 2, 4)
         for rows in (1, 2, 4, 8, 16)
-        if columns * rows <= _TOTAL_BYTES // taps.type.itemsize and (rows <= 8 or width > 1)
+        if columns * rows <= most and (rows <= 8 or width > 1)
     ]
     tiling = fit(shapes, (height, width), job.channels, cells, overhead, (max(taps.lengths), 1))
     segments = taps.segments(weights)

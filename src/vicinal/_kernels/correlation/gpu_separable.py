@@ -22,6 +22,7 @@ from vicinal._compiler.language import (
     when,
 )
 from vicinal._devices import Limits
+from vicinal._kernels.access import together
 from vicinal._kernels.correlation.taps import RegisterBlock, Segment, Taps, Weights
 from vicinal._kernels.gpu.tile import Piece, Tile
 from vicinal._kernels.gpu.tiling import WARP, Tiling, coarse, group_size, local_cells
@@ -48,8 +49,11 @@ class SeparableKernel:
         return self.tiling.threads
 
     def write(self) -> None:
-        tiling, type = self.tiling, self.row_pass.type
-        tile = Tile(self.fusion, tiling, type)
+        tile = Tile(self.fusion, self.tiling, self.row_pass.type)
+        tile.emit(together([*map(self._correlate, tile.parts())]), self.row_pass.type)
+
+    def _correlate(self, tile: Tile) -> Iterable[list[Value]]:
+        tiling = self.tiling
         rows = tiling.height + parameter("halo_y", I32)
         tile.stage(Piece(0, 0, 0, rows, tiling.width + parameter("halo_x", I32)), tile.cells)
         barrier()
@@ -60,12 +64,12 @@ class SeparableKernel:
             pixels = corner if start is None else named("pixels", corner + start.top * tiling.pitch)
             return [pixels[i * tiling.pitch + j * tiling.across] for j in range(tiling.columns)]
 
-        results: Iterable[list[Value]] = (read(None, i) for i in range(tiling.rows))
-        if self.taps:
-            totals = RegisterBlock(self.taps, tiling.rows, [tile.x] * tiling.columns, lanes=1)
-            totals.add(read)
-            results = totals.rows()
-        tile.emit(results, type)
+        if not self.taps:
+            results = (read(None, i) for i in range(tiling.rows))
+            return [*results] if self.fusion.paired else results  # before the tile is reused
+        totals = RegisterBlock(self.taps, tiling.rows, [tile.x] * tiling.columns, lanes=1)
+        totals.add(read)
+        return totals.rows()
 
     def _correlate_rows(self, tile: Tile, rows: Value) -> None:
         tiling, channels = self.tiling, self.channels

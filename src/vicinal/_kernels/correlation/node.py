@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._devices import Limits
 from vicinal._ir.nodes import Node
 from vicinal._ir.regions import Window
-from vicinal._ir.tracing import decide
+from vicinal._ir.tracing import apply, decide
 from vicinal._kernels.correlation import borders, cpu, gpu, gpu_separable
 from vicinal._kernels.correlation.taps import Sweeps, Weights
 from vicinal._kernels.cpu.ring import fits_ring
@@ -26,6 +28,10 @@ class _Weighted(KernelStencil):
 
     def sweeps(self, window: tuple[int, ...], channels: Sequence[int] = (0,)) -> Sweeps:
         """The weights, as a job with this window and these weighted channels takes them."""
+        raise NotImplementedError
+
+    def total_weight(self) -> NDArray[Any]:
+        """What it gives where every pixel is 1, to the last bit. It broadcasts over the image."""
         raise NotImplementedError
 
     def launches(self, job: Job, limits: Limits, others: Sequence[Self] = ()) -> list[Launch]:
@@ -68,6 +74,12 @@ class Correlate(_Weighted):
         weights = self.weights.reshape(window)
         return Sweeps(None, weights if self.channel_axis is None else weights.of_channels(channels))
 
+    def total_weight(self) -> NDArray[Any]:
+        sides = self.window.along(self.busy_axes).shape  # they settle the order of the taps
+        weights = self.weights.reshape((1, 1, *sides)[-3:])
+        shape = [-1 if axis == self.channel_axis else 1 for axis in range(len(self.shape))]
+        return apply(_column_sums, weights.in_order(weights.period), weights.period, shape)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Separable(_Weighted):
@@ -86,6 +98,9 @@ class Separable(_Weighted):
     def sweeps(self, window: tuple[int, ...], channels: Sequence[int] = (0,)) -> Sweeps:
         down, across = (Weights.of(line, (1, math.prod(line.shape), 1)) for line in self.lines)
         return Sweeps(across, down)
+
+    def total_weight(self) -> NDArray[Any]:
+        return apply(np.array, apply(_product, self.lines), self.dtype)
 
     def _line(self, axis: int) -> NDArray[Any]:
         return self.lines[self.window.axes.index(axis)]
@@ -116,6 +131,17 @@ class Separable(_Weighted):
         if limits.group_threads:
             return gpu_separable.tiling_for(shape, channels, self.dtype, limits) is not None
         return fits_ring(shape, self.shape[axes[0]], channels, self.dtype)
+
+
+def _column_sums(taps: NDArray[Any], period: int, shape: Sequence[int]) -> NDArray[Any]:
+    rows = np.concatenate([np.zeros(period, taps.dtype), taps.ravel()]).reshape(-1, period)
+    with np.errstate(over="ignore"):
+        sums: NDArray[Any] = np.add.accumulate(rows, dtype=taps.dtype)[-1].reshape(shape)
+    return sums
+
+
+def _product(lines: Sequence[NDArray[Any]]) -> float:
+    return functools.reduce(borders.correlated, reversed(lines), 1.0)
 
 
 def _is_one(line: NDArray[Any]) -> bool:

@@ -11,6 +11,7 @@ from vicinal._compiler.language import (
     Index,
     Pointer,
     Value,
+    Variable,
     clamp,
     constant,
     fence,
@@ -28,10 +29,10 @@ from vicinal._compiler.language import (
 from vicinal._devices import Limits
 from vicinal._devices.host import CACHE_LINE
 from vicinal._ir.tracing import derive
-from vicinal._kernels.access import Layer, Source, Target
+from vicinal._kernels.access import Layer, Results, Source, Target, each_of
 from vicinal._kernels.job import Fusion, Job, Workspace, ceil_div, even_share, round_up
 
-SPILL_BYTES = 2048  # scratch starts with room for one row of a register block
+SPILL_BYTES = 2048  # scratch starts with room for a row of each of two register blocks
 
 _RING_BYTES = 384 << 10  # leaves room in the smallest L2 caches in use
 _ROWS_IN_L1 = 8  # of the widest
@@ -175,9 +176,12 @@ class Strip:
             I32
         )
 
-    def stage(self, row: Value, into: Pointer, count: Value, layer: Index = 0) -> None:
+    def stage(
+        self, row: Value, into: Pointer, count: Value, layer: Index = 0, part: int = 0
+    ) -> None:
         """Load `count` positions of an input row. It may write up to a vector past them."""
-        source, lanes = Layer(self._fusion, self.plane + layer, self._cell), self._lanes
+        source = Layer(self._fusion.parts[part], self.plane + layer, self._cell)
+        lanes = self._lanes
         y, outside = source.locate_row(self.top + row)
         with when(outside):
             for x in loop(0, count, lanes):
@@ -188,10 +192,11 @@ class Strip:
             start = clamp(source.columns.start - self.left, 0, count)
             stop = clamp(source.columns.stop - self.left, start, count)
             whole = stop - (stop - start) % lanes
-            step = max(CACHE_LINE // line.type.itemsize, lanes)
+            step = max(CACHE_LINE // self._fusion.source.itemsize, lanes)
             lines = stop - (stop - start) % step
             for x in loop(start, lines, step):
-                (ahead + x).prefetch()
+                if not part:
+                    (ahead + x).prefetch()
                 for i in range(0, step, lanes):
                     into[x + i] = source.finish((line + self.left + x + i).load(lanes))
             for x in loop(lines, whole, lanes):
@@ -206,6 +211,16 @@ class Strip:
 
     def target(self, row: Value, result: Type) -> Target:
         return Target(self._fusion, self.plane, self.top + row, result)
+
+    def operand(self, target: Target, x: Value) -> Value:
+        """A vector of an output row's first operand, which is zero past the strip's end."""
+        start, lanes = target.first_operand + (self.left + x), self._lanes
+        vector = Variable("operand", constant(0, start.type, lanes))
+        with when(x + lanes <= self.width):
+            vector.value = start.load(lanes)
+        with otherwise():
+            vector.value = start.load(lanes, self.first(self.width - x))
+        return vector.value
 
     def blocks(
         self, top: Value, targets: Sequence[Target], size: int
@@ -225,7 +240,7 @@ class Strip:
                 target.prefetch(end, size + CACHE_LINE // target.row.type.itemsize)
         for x in loop(-skew, self.width, size, name="x"):
             for row in ahead:
-                for i in range(0, size, CACHE_LINE // row.type.itemsize):
+                for i in range(0, size, CACHE_LINE // self._fusion.source.itemsize):
                     (row + self.left + x + i).prefetch()
             if self._streaming:
                 yield maximum(x, 0), minimum(x + size, self.width)
@@ -233,27 +248,33 @@ class Strip:
                 yield x, self.width
 
     def emit(
-        self, target: Target, x: Value, vectors: Sequence[Value], stop: Value | None = None
+        self, target: Target, x: Value, vectors: Sequence[Results], stop: Value | None = None
     ) -> None:
         """Store neighbouring vectors of an output row, as far as `stop` or the strip's end."""
         lanes, place, stop = self._lanes, self.left + x, self.width if stop is None else stop
         if not self._streaming:
             target.prefetch(place, len(vectors) * lanes)
+        parts = [*zip(*map(each_of, vectors), strict=True)]
         with when(x + len(vectors) * lanes <= stop):
-            for i, vector in enumerate(_joined(vectors, target.row.type)):
-                size = min(vector.lanes * target.row.type.itemsize, CACHE_LINE)
-                target.store(place + i * vector.lanes, vector, streaming=size * self._streaming)
+            joined = (_joined(part, target.row.type) for part in parts)
+            for i, results in enumerate(zip(*joined, strict=True)):
+                count = results[0].lanes
+                size = min(count * target.row.type.itemsize, CACHE_LINE)
+                target.store(place + i * count, results, streaming=size * self._streaming)
         with otherwise():
-            spill = scratch(vectors[0].type)
-            for i, vector in enumerate(vectors):
-                spill[i * lanes] = vector
+            spills = [scratch(parts[0][0].type, i * SPILL_BYTES // 2) for i in range(len(parts))]
+            for spill, part in zip(spills, parts, strict=True):
+                for i, vector in enumerate(part):
+                    spill[i * lanes] = vector
+
+            def spilt(at: Value) -> Results:
+                return tuple((spill + at).load(lanes) for spill in spills)
+
             whole = (stop - x) // lanes * lanes  # before AVX-512, masked bytes go one by one
             for done in loop(0, whole, lanes) if len(vectors) > 1 else ():
-                target.store(place + done, (spill + done).load(lanes))
+                target.store(place + done, spilt(done))
             with when(x + whole < stop):
-                target.store(
-                    place + whole, (spill + whole).load(lanes), self.first(stop - x - whole)
-                )
+                target.store(place + whole, spilt(whole), self.first(stop - x - whole))
 
     def finish(self) -> None:
         if self._streaming:

@@ -74,8 +74,11 @@ class DirectKernel:
         top = named("top", item // packs * self.rows)
         left = named("left", item % packs * self.columns)
         with when(top < parameter("height", I32)):
-            layers = [self._load(layer, top, left) for layer in range(self.window[0])]
-            images = [stencil(layers, self.channels) for stencil in self.stencils]
+            parts = [
+                [self._load(fusion, layer, top, left) for layer in range(self.window[0])]
+                for fusion in self.fusion.parts
+            ]
+            images = [each(layers, self.channels) for layers in parts for each in self.stencils]
             for y in range(self.rows):
                 values = [tuple(image(y, x) for image in images) for x in range(self.columns)]
                 with when(top + y < parameter("height", I32)):
@@ -83,10 +86,10 @@ class DirectKernel:
                         left, values
                     )
 
-    def _load(self, layer: int, top: Value, left: Value) -> Image:
+    def _load(self, fusion: Fusion, layer: int, top: Value, left: Value) -> Image:
         """Every load is asked for before any is used."""
         cell = register_type(self.result)
-        source = Layer(self.fusion, group_id(2) + layer, cell, is_plain=not self.is_layered)
+        source = Layer(fusion, group_id(2) + layer, cell, is_plain=not self.is_layered)
         pack = range(self.lead, self.lead + self.columns)
         halo_x = (self.window[2] - 1) * self.channels
         halo = {

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from vicinal._compiler.ir import I32, U32, Type
@@ -11,6 +12,7 @@ from vicinal._compiler.language import (
     Index,
     Pointer,
     Value,
+    barrier,
     clamp,
     constant,
     group_id,
@@ -25,7 +27,7 @@ from vicinal._compiler.language import (
     thread_id,
     when,
 )
-from vicinal._kernels.access import Layer, Results, Target
+from vicinal._kernels.access import Layer, Place, Results, Target
 from vicinal._kernels.gpu.tiling import WARP, Tiling
 from vicinal._kernels.job import Fusion, Job, Planes, ceil_div, even_share
 
@@ -50,7 +52,7 @@ class _Row(NamedTuple):
 
     exists: Value
     outside: Value
-    line: Pointer
+    line: Place
     cells: Pointer
     first: Value
     stop: Value
@@ -84,6 +86,15 @@ class Tile:
         self.plane = named("plane", group_id(2))
         self.x = named("x", thread_id() & (tiling.across - 1))
         self.y = named("y", thread_id() >> (tiling.across.bit_length() - 1))
+
+    def parts(self) -> Iterator[Tile]:
+        """Itself, for each part of a paired kernel. They take turns in the one local memory."""
+        for index, fusion in enumerate(self._fusion.parts):
+            if index:
+                barrier()
+            part = copy.copy(self)
+            part._fusion = fusion
+            yield part
 
     def _layer(self, index: Index) -> Layer:
         return Layer(self._fusion, self.plane + index, self._cell, is_plain=not self._is_layered)

@@ -20,6 +20,7 @@ from vicinal._compiler.language import (
     when,
 )
 from vicinal._devices import Limits
+from vicinal._kernels.access import together
 from vicinal._kernels.gpu import direct
 from vicinal._kernels.gpu.direct import Image, Stencil
 from vicinal._kernels.gpu.tile import PACK, Piece, Tile, has_packed_stores
@@ -68,9 +69,15 @@ class UnrolledKernel:
 
     def write(self) -> None:
         share_registers(_GROUPS)
+        slack = (self.window[0] - 1) * self.tiling.pitch * self.tiling.depth
+        tile = Tile(self.fusion, self.tiling, register_type(self.result), slack, self.is_layered)
+        parts = [rows for part in tile.parts() for rows in self._filter(part)]
+        tile.emit(together(parts), self.result, packed=self.packed_stores)
+
+    def _filter(self, tile: Tile) -> list[list[list[Value]]]:
+        """A thread's rows of outputs, for each stencil."""
         tiling, shift = self.tiling, self.shift
         starts = [layer * tiling.pitch * tiling.depth for layer in range(self.window[0])]
-        tile = Tile(self.fusion, tiling, register_type(self.result), starts[-1], self.is_layered)
         columns = tiling.width + (self.window[2] - 1) * self.channels
         for layer, start in enumerate(starts):
             if self.packed_loads:
@@ -88,8 +95,8 @@ class UnrolledKernel:
         images = [stencil(layers, self.channels) for stencil in self.stencils]
         xs = [i // pack * pack * tiling.across + i % pack for i in range(tiling.columns)]
         # All before any is stored, or the window's rows would all stay in registers.
-        rows = [[tuple(image(y, x) for image in images) for x in xs] for y in range(tiling.rows)]
-        tile.emit(rows, self.result, packed=self.packed_stores)
+        rows = [[[image(y, x) for image in images] for x in xs] for y in range(tiling.rows)]
+        return [[[each[i] for each in row] for row in rows] for i in range(len(images))]
 
     def _filter_rows(self, tile: Tile, stencil: Stencil) -> None:
         """In place. Neighbouring threads take neighbouring rows, whose packs are in other banks."""

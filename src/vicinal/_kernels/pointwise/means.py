@@ -78,7 +78,9 @@ class IntegerMean:
         dividend = _small_to_float(total, self.via)
         if self.is_clear and not self.truncate:
             return round_small(dividend, 1.0 / count).cast(self.result)
-        quotient = _quotient(dividend, count, 1.0 / count)
+        # A CPU divides vectors exactly. That is quicker where the reciprocal cannot be kept.
+        is_varied = count.lanes > 1
+        quotient = dividend / count if is_varied else _quotient(dividend, count, 1.0 / count)
         if self.truncate:
             return quotient.cast(U32 if self.result == U32 else I32).cast(self.result)
         return round_small(quotient).cast(self.result)

@@ -87,7 +87,8 @@ class PixelKernel:
         item = group_id(0) * self.threads + thread_id()
         y, x = item // width, item % width
         with when(y < parameter("height", I32)):
-            pixel = Source(self.fusion, group_id(2), type).row(y)[x.cast(I64)]
+            source = Source(self.fusion, group_id(2), type)
+            pixel = source.finish(source.row(y)[x.cast(I64)])
             Target(self.fusion, group_id(2), y, type).store(x, pixel)
 
 

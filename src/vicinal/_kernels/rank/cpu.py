@@ -27,7 +27,7 @@ from vicinal._kernels.cpu.strip import SPILL_BYTES, Strip, Strips, load_block, r
 from vicinal._kernels.job import Fusion, Job, Launch, round_up
 from vicinal._kernels.method import Method
 from vicinal._kernels.numbers import integer
-from vicinal._kernels.rank.networks import LARGEST_SHARED, Network
+from vicinal._kernels.rank.networks import LARGEST_SHARED, Network, of_rank
 from vicinal._kernels.rank.selection import (
     Bins,
     Histogram,
@@ -59,7 +59,8 @@ class NetworkKernel:
         return f"rank_{'x'.join(map(str, self.window))}_{self.fusion.label}"
 
     def write(self) -> None:
-        type, zero = self.network.selection.type, constant(0, I64)
+        selection, zero = self.network.selection, constant(0, I64)
+        type = selection.type
         strip = Strip(self.fusion, type, self.lanes)
         for top, ring in _rows(strip, type, self.rows):
             targets = [strip.target(top + y, type) for y in range(self.rows)]
@@ -68,9 +69,14 @@ class NetworkKernel:
                 for z in range(self.window[0])
             ]
             for x in loop(0, strip.width, self.lanes, name="x"):
-                image = self.network([self._reader(rows, x) for rows in layers], self.channels)
+                readers = [self._reader(rows, x) for rows in layers]
+                image = self.network(readers, self.channels)
                 for y, target in enumerate(targets):
-                    found = image(y, 0)
+                    if selection.varies:
+                        rank = strip.operand(target, x)
+                        found = of_rank(self.network.cells(readers, self.channels), rank, selection)
+                    else:
+                        found = image(y, 0)
                     with when(top + y < strip.height):
                         strip.emit(target, x, [found])
 
@@ -83,6 +89,7 @@ class BisectionKernel:
     fusion: Fusion
     type: Type
     has_nan: bool
+    varies: bool
     count: Type
     lanes: int
     threads = 1
@@ -96,16 +103,20 @@ class BisectionKernel:
         for row, ring in _rows(strip, self.type):
             cell, target = ring.cells(scratch(I64, SPILL_BYTES)), strip.target(row, self.type)
             for x in loop(0, strip.width, _VECTORS * self.lanes, name="x"):
-                strip.emit(target, x, self._bisect(cell, x, size))
+                starts = (x + i * self.lanes for i in range(_VECTORS * self.varies))
+                ranks = [strip.operand(target, start) for start in starts]
+                strip.emit(target, x, self._bisect(cell, x, size, ranks))
 
-    def _bisect(self, cell: Callable[[Value | int], Pointer], x: Value, size: Value) -> list[Value]:
+    def _bisect(
+        self, cell: Callable[[Value | int], Pointer], x: Value, size: Value, ranks: list[Value]
+    ) -> list[Value]:
         def pixels(tap: Value | int) -> list[Value]:
             return load_block(cell(tap) + x, _VECTORS, self.lanes)
 
         def window() -> Iterator[list[Value]]:
             return map(pixels, loop(0, size, name="tap"))
 
-        return by_bits(window, pixels(0), self.type, self.count, self.has_nan)
+        return by_bits(window, pixels(0), self.type, self.count, self.has_nan, ranks)
 
 
 def _rows(strip: Strip, type: Type, step: int = 1) -> Iterator[tuple[Value, Ring]]:
@@ -121,6 +132,7 @@ class HistogramKernel:
     fusion: Fusion
     type: Type
     bins: Bins
+    varies: bool
     lanes: int
     threads = 1
 
@@ -142,10 +154,19 @@ class HistogramKernel:
         is_down, channels = parameter("is_down", I64).differs(0), parameter("channels", I64)
         step = select(is_down, pitch, channels)
         end = select(is_down, strip.height * pitch, strip.width)
+
+        def rank_at(y: Value, place: Value) -> Value | None:
+            if not self.varies:
+                return None
+            row = strip.target(y + place // pitch, self.type).first_operand
+            return row[strip.left + place % pitch]
+
         for y in loop(0, select(is_down, 1, strip.height), name="y"):
             for x in loop(0, select(is_down, strip.width, channels), name="x"):
                 with when(x < strip.width):
-                    self._slide(counters, cells + y * pitch, found + y * pitch, x, end, step)
+                    for place, histogram in self._slide(counters, cells + y * pitch, x, end, step):
+                        key = histogram.search(rank_at(y, place))
+                        (found + y * pitch)[place] = from_unsigned(key, self.type)
 
         for y in loop(0, strip.height, name="y"):
             target = strip.target(y, self.type)
@@ -153,21 +174,15 @@ class HistogramKernel:
                 strip.emit(target, x, [(found + (y * pitch + x)).load(self.lanes)])
 
     def _slide(
-        self,
-        counters: Pointer,
-        cells: Pointer,
-        found: Pointer,
-        first: Value,
-        end: Value,
-        step: Value,
-    ) -> None:
+        self, counters: Pointer, cells: Pointer, first: Value, end: Value, step: Value
+    ) -> Iterator[tuple[Value, Histogram]]:
         def read(place: Value, taps: Sequence[Value]) -> list[Value]:
             return [to_unsigned((cells + place)[buffer("cells", I64)[i]]) for i in taps]
 
         nothing = constant(0, self.bins.key)
         histogram = Histogram(self.bins, counters.__add__, read, nothing, nothing)
         for place in histogram.slide(first, end, step):
-            found[place] = from_unsigned(histogram.search(), self.type)
+            yield place, histogram
         histogram.empty(end - 1 - (end - 1 - first) % step)
 
 
@@ -175,7 +190,7 @@ def _by_network(ranking: Ranking, job: Job, limits: Limits) -> list[Launch] | No
     footprint, slide, selection = ranking
     if slide.size > _LARGEST_NETWORK[selection.type.itemsize > 1]:
         return None
-    shares_rows = footprint.mask is None and min(footprint.shape[1:]) > 1
+    shares_rows = footprint.mask is None and min(footprint.shape[1:]) > 1 and not selection.varies
     rows = _NETWORK_ROWS if shares_rows and slide.size <= LARGEST_SHARED else 1
     network = Network.of(footprint, selection)
     lanes = limits.vector_bytes // selection.type.itemsize
@@ -190,9 +205,9 @@ def _counter(ranking: Ranking) -> Type:
 
 
 def _by_bisection(ranking: Ranking, job: Job, limits: Limits) -> list[Launch]:
-    _, type, has_nan = ranking.selection
+    _, type, has_nan, varies = ranking.selection
     lanes = limits.vector_bytes // type.itemsize
-    kernel = BisectionKernel(job.fusion, type, has_nan, _counter(ranking), lanes)
+    kernel = BisectionKernel(job.fusion, type, has_nan, varies, _counter(ranking), lanes)
     return [_over_ring(kernel, ranking, job, limits)]
 
 
@@ -247,7 +262,14 @@ def _by_histogram(ranking: Ranking, job: Job, limits: Limits) -> list[Launch] | 
         "cells_at": cells_at,
     }
     size = cells_at + layers * depth * pitch * type.itemsize
-    return [Launch(HistogramKernel(job.fusion, type, bins, lanes), strips.grid, arguments, size)]
+    return [
+        Launch(
+            HistogramKernel(job.fusion, type, bins, selection.varies, lanes),
+            strips.grid,
+            arguments,
+            size,
+        )
+    ]
 
 
 # Each cost is roughly the cycles for a pixel.

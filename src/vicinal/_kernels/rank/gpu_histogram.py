@@ -35,7 +35,7 @@ from vicinal._compiler.language import (
 )
 from vicinal._devices import DeviceError, Limits
 from vicinal._ir.tracing import apply
-from vicinal._kernels.access import Layer, Target, record
+from vicinal._kernels.access import Layer, Source, Stored, Target, record
 from vicinal._kernels.gpu.tiling import WARP, group_size, local_cells
 from vicinal._kernels.job import Fusion, Job, Launch, ceil_div
 from vicinal._kernels.numbers import integer
@@ -79,7 +79,7 @@ class _Path:
         y, x, source = self._y + step * self._dy, self._x + step * self._dx, self._source
         pixels = [Variable("pixel", source.fill) for _ in cells]
         with when(self._is_inside):
-            stored = [(source.row(y) + x)[buffer("offsets", I64)[cell]] for cell in cells]
+            stored = [self._load(y, x, cell) for cell in cells]
             assign(pixels, [source.finish(value) for value in stored])
         with otherwise():
             for pixel, cell in zip(pixels, cells, strict=True):
@@ -88,9 +88,20 @@ class _Path:
                 (pixel.value,) = plane.gather([y + dy], [x + dx])
         return [to_unsigned(pixel.value) for pixel in pixels]
 
+    def _load(self, y: Value, x: Value, cell: Value) -> Stored:
+        if not self._fusion.inputs:
+            return (self._source.row(y) + x)[buffer("offsets", I64)[cell]]
+        layer, dy, dx = record("cells", cell, 3)  # each input has strides of its own
+        return Source(self._fusion, self._plane + layer, self._type).row(y + dy)[x + dx]
+
+    def _target(self, step: Value) -> Target:
+        return Target(self._fusion, self._plane, self._y + step * self._dy, self._type)
+
+    def rank(self, step: Value) -> Value:
+        return self._target(step).first_operand[self._x + step * self._dx]
+
     def write(self, step: Value, key: Value) -> None:
-        target = Target(self._fusion, self._plane, self._y + step * self._dy, self._type)
-        target.store_packed(self._x + step * self._dx, [from_unsigned(key, self._type)])
+        self._target(step).store_packed(self._x + step * self._dx, [from_unsigned(key, self._type)])
 
 
 @dataclass(frozen=True)
@@ -98,6 +109,7 @@ class HistogramKernel:
     fusion: Fusion
     type: Type
     bins: Bins
+    varies: bool
     threads: int
 
     @property
@@ -117,9 +129,12 @@ class HistogramKernel:
                 zero = constant(0, U8)
                 histogram = Histogram(bins, counters, path.read, zero, zero)
                 for step in self._slide(histogram, counters, constant(0, I32), path.length):
-                    path.write(step, histogram.search())
+                    path.write(step, self._search(histogram, path, step))
             else:
                 self._by_bytes(path, counters)
+
+    def _search(self, histogram: Histogram, path: _Path, step: Value) -> Value:
+        return histogram.search(path.rank(step) if self.varies else None)
 
     def _slide(
         self, histogram: Histogram, counters: _Array, first: Value, stop: Value
@@ -144,7 +159,7 @@ class HistogramKernel:
             histogram = Histogram(self.bins, counters, path.read, prefix, shift)
             for step in self._slide(histogram, counters, start, stop.value):
                 with when(found(step).load().equals(prefix)):
-                    found(step).store(histogram.search())
+                    found(step).store(self._search(histogram, path, step))
                     known(step).store((byte + 1).cast(U8))
 
         for byte in loop(0, key.itemsize, name="byte"):
@@ -179,5 +194,5 @@ def launches(ranking: Ranking, job: Job, limits: Limits) -> list[Launch]:
         "is_down": slide.is_down,
         "layers": layers,
     }
-    kernel = HistogramKernel(job.fusion, type, bins, threads)
+    kernel = HistogramKernel(job.fusion, type, bins, selection.varies, threads)
     return [Launch(kernel, (ceil_div(paths, threads), 1, job.planes), arguments)]

@@ -14,7 +14,8 @@ from typing import TypeAlias, TypeVar
 
 import numpy as np
 
-from vicinal._compiler.language import Value, maximum, minimum
+from vicinal._compiler.language import Value, maximum, minimum, select
+from vicinal._kernels.numbers import integer
 from vicinal._kernels.rank.selection import Selection, or_nan
 from vicinal._kernels.reduction.recipes import Footprint
 
@@ -88,6 +89,15 @@ def _select(columns: Sequence[Sequence[Value]], rank: int) -> Value:
     return wires[result]
 
 
+def of_rank(cells: Sequence[Value], rank: Value, selection: Selection) -> Value:
+    """For a rank that varies: the cells are sorted as far as it can reach, and one is chosen."""
+    found, *others = ordered = _sorted(cells, _exchange)
+    rank = rank.cast(integer("u", found.type.itemsize))
+    for index, cell in enumerate(others[: selection.rank], 1):
+        found = select(rank.equals(index), cell, found)
+    return or_nan(found, ordered[-1], selection.type) if selection.has_nan else found
+
+
 @dataclass(frozen=True)
 class Network:
     """Makes one image of a window's layers, whose pixels are `channels` elements apart."""
@@ -105,7 +115,7 @@ class Network:
         return cls(tuple(tuple(map(tuple, line)) for line in lines), selection)
 
     def __call__(self, layers: Sequence[_Image], channels: int) -> _Image:
-        rank, type, has_nan = self.selection
+        rank, type, has_nan, _ = self.selection
 
         def pixel(y: int, x: int) -> Value:
             rows = (
@@ -117,3 +127,7 @@ class Network:
             return or_nan(found, columns[-1][-1], type) if has_nan else found
 
         return pixel
+
+    def cells(self, layers: Sequence[_Image], channels: int) -> list[Value]:
+        """The pixels in the first output's window."""
+        return [layers[z](y, x * channels) for line in self.lines for z, y, x in line]

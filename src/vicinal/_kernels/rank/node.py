@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from vicinal._devices import Limits
-from vicinal._ir.regions import Window
+from vicinal._ir.regions import Region, Window
 from vicinal._kernels.job import Job, Launch
 from vicinal._kernels.method import cheapest
 from vicinal._kernels.rank import cpu, gpu
@@ -20,7 +20,7 @@ from vicinal._kernels.stencil import KernelStencil, described
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Select(KernelStencil):
-    """The pixel of one rank among those in a footprint."""
+    """The pixel of one rank among those in a footprint. A second input has ranks that vary."""
 
     footprint: Footprint
     selection: Selection
@@ -41,6 +41,9 @@ class Select(KernelStencil):
     @property
     def nbytes(self) -> int:
         return self.footprint.nbytes
+
+    def needs(self, region: Region) -> list[Region]:
+        return [super().needs(region)[0], *[region] * (len(self.inputs) - 1)]
 
     def over(self, window: Window) -> Self:
         return replace(self, window=window, footprint=self.footprint.reshape(window.shape))

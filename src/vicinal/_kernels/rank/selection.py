@@ -36,6 +36,7 @@ class Selection(NamedTuple):
     rank: int
     type: Type
     has_nan: bool  # the type's largest value stands for it, and wins wherever it appears
+    varies: bool = False  # each output has a rank of its own, up to `rank`, in the first operand
 
 
 def or_nan(found: Value, largest: Value, type: Type) -> Value:
@@ -52,10 +53,12 @@ def by_bits(
     type: Type,
     count: Type,
     has_nan: bool,
+    ranks: Sequence[Value] = (),
 ) -> list[Value]:
     """Bisects the range of `type`. `window()` loops over the taps, and `first` is any of them."""
     held, lanes = first[0].type, first[0].lanes
-    unsigned, rank = integer("u", held.itemsize), parameter("rank", count)
+    unsigned = integer("u", held.itemsize)
+    ranks = [rank.cast(count) for rank in ranks] or [parameter("rank", count)] * len(first)
     found = [Variable("found", constant(bounds(type)[0], held, lanes)) for _ in first]
     for done in loop(0, 8 * type.itemsize, name="bit"):
         step = constant(1, unsigned) << (8 * type.itemsize - 1 - done).cast(unsigned)
@@ -64,7 +67,7 @@ def by_bits(
         for pixels in window():
             for below, pixel, guess in zip(counts, pixels, guesses, strict=True):
                 below.value = select(pixel < guess, below.value + 1, below.value)
-        for each, below, guess in zip(found, counts, guesses, strict=True):
+        for each, below, guess, rank in zip(found, counts, guesses, ranks, strict=True):
             each.value = select(below.value <= rank, guess, each.value)
     if not has_nan:
         return [each.value for each in found]
@@ -198,9 +201,10 @@ class Histogram:
     def _held(self, index: Value) -> Value:
         return self._counter(index).load().cast(I32)
 
-    def search(self) -> Value:
+    def search(self, rank: Value | None = None) -> Value:
         """The prefix, with the digit of the key that has the rank."""
-        bins, block, below, rank = self._bins, self._block, self._below, parameter("rank", I32)
+        bins, block, below = self._bins, self._block, self._below
+        rank = parameter("rank", I32) if rank is None else rank.cast(I32)
         rank = select(self._nans.value > 0, self._size - 1, rank) if bins.has_nan else rank
         # The bounds on the block matter only if the caller changes the image while it is read.
         with repeating(lambda: (below.value > rank) & (block.value > 0)):

@@ -16,6 +16,7 @@ import numpy as np
 
 from vicinal._compiler.ir import I64, Type
 from vicinal._compiler.language import (
+    Index,
     Pointer,
     Value,
     Variable,
@@ -74,20 +75,22 @@ class ReductionKernel:
         block = self.vectors * self.lanes
         totals = scratch(self.result, parameter("totals_at", I64))
         if self.running:
-            for x in loop(0, parameter("strip", I64), self.lanes):
+            for x in loop(0, len(self._shifts) * parameter("strip", I64), self.lanes):
                 totals[x] = constant(0, self.result, self.lanes)
 
         for row in loop(0, strip.height + halo_y, name="row"):
             for table in loop(0, inputs, name="input"):
                 layer, halo_x, _, _ = _table_fields(table)
-                strip.stage(row, rings[table], strip.width + halo_x, layer)
+                for part, shift in enumerate(self._shifts):
+                    strip.stage(row, rings[table] + shift, strip.width + halo_x, layer, part)
             for table in loop(inputs, tables, name="table"):
                 lag, halo_x, first, stop = _table_fields(table)
                 with when(row >= lag):
                     into = rings[table]
-                    for x in loop(0, strip.width + halo_x, block):
-                        for i, vector in enumerate(self._gather(rings, first, stop, x)):
-                            into[x + i * self.lanes] = vector
+                    for shift in self._shifts:
+                        for x in loop(shift, strip.width + halo_x + shift, block):
+                            for i, vector in enumerate(self._gather(rings, first, stop, x)):
+                                into[x + i * self.lanes] = vector
             _, _, first, stop = _table_fields(tables)
             if self.running:
                 self._slide(strip, totals, rings[first], rings[first + 1], row - halo_y)
@@ -95,9 +98,15 @@ class ReductionKernel:
                 with when(row >= halo_y):
                     target = strip.target(row - halo_y, self.result)
                     for x, end in strip.blocks(row - halo_y, [target], block):
-                        strip.emit(target, x, self._gather(rings, first, stop, x), end)
+                        parts = [self._gather(rings, first, stop, x + s) for s in self._shifts]
+                        strip.emit(target, x, [*zip(*parts, strict=True)], end)
             rings.advance()
         strip.finish()
+
+    @property
+    def _shifts(self) -> list[Index]:
+        """Where each part's rings lie. A paired kernel has all of them twice."""
+        return [0, parameter("cell_count", I64)] if self.fusion.paired else [0]
 
     def _block(self, pointer: Pointer) -> list[Value]:
         return load_block(pointer, self.vectors, self.lanes)
@@ -111,18 +120,26 @@ class ReductionKernel:
 
     def _slide(self, strip: Strip, totals: Pointer, old: Pointer, new: Pointer, row: Value) -> None:
         """`totals` holds the window's rows but the newest, and loses the oldest after use."""
-        lanes = self.lanes
+        lanes, starts = self.lanes, list[Index]([0, parameter("strip", I64)])
+        parts = [
+            (totals + at, old + s, new + s) for at, s in zip(starts, self._shifts, strict=False)
+        ]
+
+        def slid(x: Value, totals: Pointer, old: Pointer, new: Pointer) -> list[Value]:
+            terms = zip(self._block(totals + x), self._block(new + x), strict=True)
+            sums = [total + entering.cast(self.result) for total, entering in terms]
+            for i, leaving in enumerate(self._block(old + x)):
+                totals[x + i * lanes] = sums[i] - leaving.cast(self.result)
+            return sums
+
         with when(row < 0):
             for x in loop(0, strip.width, lanes):
-                totals[x] = (totals + x).load(lanes) + (new + x).load(lanes).cast(self.result)
+                for own, _, rows in parts:
+                    own[x] = (own + x).load(lanes) + (rows + x).load(lanes).cast(self.result)
         with when(row >= 0):
             target = strip.target(row, self.result)
             for x, _ in strip.blocks(row, [target], self.vectors * lanes):
-                parts = zip(self._block(totals + x), self._block(new + x), strict=True)
-                sums = [total + entering.cast(self.result) for total, entering in parts]
-                for i, leaving in enumerate(self._block(old + x)):
-                    totals[x + i * lanes] = sums[i] - leaving.cast(self.result)
-                strip.emit(target, x, sums)
+                strip.emit(target, x, [*zip(*(slid(x, *part) for part in parts), strict=True)])
 
 
 def _table_fields(table: Value) -> Iterator[Value]:
@@ -250,7 +267,8 @@ def _by_tables(reduction: Reduction, job: Job, limits: Limits) -> list[Launch]:
     lanes = limits.vector_bytes // cell.itemsize
     # Eight of the widest would overhang short rows, and eight that widen would spill.
     vectors = 8 if limits.vector_bytes <= 32 and cell == result else 4
-    block, rows = vectors * lanes, sum(table.depth for table in tables)
+    parts = len(job.fusion.parts)
+    block, rows = vectors * lanes, parts * sum(table.depth for table in tables)
     streaming = is_streamed(job, limits, lanes, rows) and not running
     kernel = ReductionKernel(
         job.fusion, operation, cell, result, running, lanes, vectors, streaming
@@ -262,7 +280,7 @@ def _by_tables(reduction: Reduction, job: Job, limits: Limits) -> list[Launch]:
     )
     table_fields, cursor_fields, cells = _lay_out(tables, int(strips.width) + block, cell)
     totals_at = round_up(SPILL_BYTES + cursor_fields[0].nbytes, CACHE_LINE)
-    rings_at = round_up(totals_at + running * strips.width * result.itemsize, CACHE_LINE)
+    rings_at = round_up(totals_at + running * parts * strips.width * result.itemsize, CACHE_LINE)
     arguments = strips.arguments() | {
         "inputs": sum(not table.taps for table in tables),
         "tables": len(tables) - 1,
@@ -271,8 +289,9 @@ def _by_tables(reduction: Reduction, job: Job, limits: Limits) -> list[Launch]:
         "cursor_fields": cursor_fields,
         "totals_at": totals_at,
         "rings_at": rings_at,
+        "cell_count": cells,
     }
-    return [Launch(kernel, strips.grid, arguments, rings_at + cells * cell.itemsize)]
+    return [Launch(kernel, strips.grid, arguments, rings_at + parts * cells * cell.itemsize)]
 
 
 METHODS = [Method("tables", _by_tables, lambda reduction, *_: reduction.footprint.cost)]

@@ -64,7 +64,7 @@ class UnpackKernel:
             bit = constant(1, U8) << (strip.plane // planes + y // rows).cast(U8)
             words = source.row(y % rows) + strip.left
             for x in loop(0, strip.width, self.lanes):
-                pixels = ((words + x).load(self.lanes) & bit).differs(0).cast(U8)
+                pixels = (source.finish((words + x).load(self.lanes)) & bit).differs(0).cast(U8)
                 strip.emit(target, x, [pixels])
 
 

@@ -30,7 +30,7 @@ from vicinal._compiler.language import (
     when,
 )
 from vicinal._devices import Limits
-from vicinal._kernels.access import record
+from vicinal._kernels.access import record, together
 from vicinal._kernels.gpu import unrolled
 from vicinal._kernels.gpu.direct import Image
 from vicinal._kernels.gpu.tile import PACK, Piece, Tile
@@ -134,8 +134,11 @@ class ReductionKernel:
         return self.tiling.threads
 
     def write(self) -> None:
+        tile = Tile(self.fusion, self.tiling, self.cell, slack=WARP * _GROWN)
+        tile.emit(together([*map(self._reduce, tile.parts())]), self.cell, is_spread=True)
+
+    def _reduce(self, tile: Tile) -> Iterator[list[Value]]:
         tiling = self.tiling
-        tile = Tile(self.fusion, tiling, self.cell, slack=WARP * _GROWN)
         corner = named("corner", tile.cells + (tile.y * tiling.pitch + tile.x))
         outputs = [
             row * tiling.down * tiling.pitch + column * tiling.across
@@ -155,7 +158,7 @@ class ReductionKernel:
                 barrier()
 
         rows = (totals[i : i + tiling.columns] for i in range(0, len(totals), tiling.columns))
-        tile.emit(([total.value for total in row] for row in rows), self.cell, is_spread=True)
+        return ([total.value for total in row] for row in rows)
 
     def _gather(
         self, totals: list[Variable], corner: Pointer, offsets: list[int], first: Value, stop: Value
@@ -216,7 +219,8 @@ def _by_tables(reduction: Reduction, job: Job, limits: Limits) -> list[Launch]:
     cells = local_cells(limits, register_type(result)) - WARP * _GROWN
     least = recipes.LONGEST_SUMMED_RUN if operation == "sum" else 1
     # The outputs in a thread's registers.
-    shapes = _shapes(group_size(limits), 128 // register_type(result).itemsize)
+    most = 128 // register_type(result).itemsize // len(job.fusion.parts)
+    shapes = _shapes(group_size(limits), most)
     tiling = fit(shapes, footprint.shape[1:], job.channels, cells, _overhead, (least, least))
     arguments = job.arguments() | _program(operation, footprint, tiling, job.channels)
     kernel = ReductionKernel(job.fusion, operation, result, tiling, is_line=footprint.mask is None)

@@ -11,7 +11,7 @@ from __future__ import annotations
 import functools
 import itertools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from vicinal._compiler.ir import I32, Type
@@ -29,6 +29,7 @@ from vicinal._compiler.language import (
     when,
 )
 from vicinal._devices import Limits
+from vicinal._kernels.access import together
 from vicinal._kernels.gpu.tile import Piece, Tile
 from vicinal._kernels.gpu.tiling import WARP, Tiling, coarse, group_size, local_cells
 from vicinal._kernels.job import Fusion, Job, Launch, round_up
@@ -59,9 +60,12 @@ class LineKernel:
         return self.tiling.threads
 
     def write(self) -> None:
+        tile = Tile(self.fusion, self.tiling, register_type(self.result))
+        tile.emit(together([*map(self._rows, tile.parts())]), self.result)
+
+    def _rows(self, tile: Tile) -> Iterable[list[Value]]:
         tiling, span = self.tiling, self.tiling.rows * self.tiling.columns
         step, apart = (tiling.pitch, 1) if self.is_down else (1, tiling.pitch)
-        tile = Tile(self.fusion, tiling, register_type(self.result))
         halo_y, halo_x = parameter("halo_y", I32), parameter("halo_x", I32)
         columns = tiling.width if self.is_down else tiling.width + halo_x
         tile.stage_singly(Piece(0, 0, 0, tiling.height + halo_y, columns), tile.cells)
@@ -74,15 +78,15 @@ class LineKernel:
         else:
             totals = self._reduce(own, step, span, halo_y + halo_x)
         if self.is_down:
-            tile.emit(([total] for total in totals), self.result)
-            return
+            return ([total] for total in totals)
         barrier()
         for x, total in enumerate(totals):
             own[x] = total
         barrier()
         corner = named("corner", tile.cells + (tile.y * tiling.rows * tiling.pitch + tile.x))
         starts = (corner + y * tiling.pitch for y in range(tiling.rows))
-        tile.emit(([row[x * WARP] for x in range(tiling.columns)] for row in starts), self.result)
+        rows = ([row[x * WARP] for x in range(tiling.columns)] for row in starts)
+        return [*rows] if self.fusion.paired else rows  # before the tile is reused
 
     def _sum(self, line: Pointer, own: Pointer, step: int, span: int, warp: Value) -> list[Value]:
         totals = [Variable("total", constant(-0.0, self.result)) for _ in range(span)]
@@ -156,7 +160,8 @@ def launches(reduction: Reduction, job: Job, limits: Limits) -> list[Launch] | N
         return None
     # A tile is one short of whole stored runs: the table grows by those, and a row's pitch is odd.
     room = local_cells(limits, register_type(result)) // (WARP + 1) // _STORED_RUN * _STORED_RUN
-    span = next((n for n in _SPANS if n <= length <= room - warps * n), None)
+    spans = _SPANS[1:] if job.fusion.paired else _SPANS
+    span = next((n for n in spans if n <= length <= room - warps * n), None)
     if span is None:
         return None
     longest = min(warps * span + coarse(length), room) - 1

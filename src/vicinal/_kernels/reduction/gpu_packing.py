@@ -96,8 +96,8 @@ class UnpackKernel:
     def write(self) -> None:
         (first, top, x), width = _place(self.threads), parameter("width", I32)
         with when(first < parameter("grid_planes", I32)):
-            row = Source(self.fusion, first, WORD).row(top)
-            words = [row[minimum(x + i, width - 1)] for i in range(PACK)]
+            source = Source(self.fusion, first, WORD)
+            words = [source.finish(source.row(top)[minimum(x + i, width - 1)]) for i in range(PACK)]
             for band in loop(0, parameter("bits", I32), name="band"):
                 plane, y = _band(first, top, band)
                 with when((plane < parameter("planes", I32)) & (y < parameter("height", I32))):

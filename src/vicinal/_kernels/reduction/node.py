@@ -11,7 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from vicinal._compiler.ir import Type
+from vicinal._compiler.ir import U8, U16, Type
 from vicinal._devices import Limits
 from vicinal._ir.nodes import Node
 from vicinal._ir.regions import Window
@@ -113,6 +113,20 @@ class Reduce(KernelStencil):
         combine = Combine(BYTEWISE.get(self.operation, self.operation), self.dtype)
         first, *others = (part.legalized(planner) for part in parts)
         return first.map(combine, *others) if others else first
+
+
+class Count(Reduce):
+    """A sum of zeros and ones, which is in the type of another sum so that the two can be paired.
+
+    A CPU does better with a pass of its own, in which a vector holds more of the narrow counts.
+    """
+
+    def legalized(self, planner: Legalizer) -> Node:
+        cells, (image,) = math.prod(self.window.shape), self.inputs
+        narrow = U8 if cells < 2**8 else U16
+        if planner.limits.group_threads or cells >= 2**16 or narrow.itemsize >= self.dtype.itemsize:
+            return Reduce.of("sum", image, self.window, self.fill, self.dtype).legalized(planner)
+        return Reduce.of("sum", image, self.window, self.fill, narrow).legalized(planner)
 
 
 def _summed(number: float, shape: tuple[int, ...], dtype: Type) -> float:

@@ -12,7 +12,16 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from vicinal._compiler.ir import BOOL, U8, Type
-from vicinal._kernels.job import Fusion, Job, Planes, Positions, Workspace, ceil_div, round_up
+from vicinal._kernels.job import (
+    FusedCall,
+    Fusion,
+    Job,
+    Planes,
+    Positions,
+    Workspace,
+    ceil_div,
+    round_up,
+)
 from vicinal._kernels.pointwise.functions import Convert
 
 _ROW_ALIGNMENT = 64  # bytes
@@ -53,7 +62,7 @@ class Packing:
         """To pack, to reduce and to unpack."""
         job, word, (layers, rows, columns) = self.job, self.word, self.input_shape
         before, after = self._workspace(self.input_shape), self._workspace(self.output_shape)
-        load = (*job.fusion.prologue, Convert(BOOL, U8))
+        load = (*job.fusion.prologue, FusedCall(Convert(BOOL, U8), (-1,)))
         fusion = replace(job.fusion, prologue=load, epilogue=(), target=word, operands=())
         pack = replace(job, fusion=fusion, operands=(), target=before)
         pack = replace(pack, planes=layers, height=rows, width=columns)
@@ -71,11 +80,8 @@ class Packing:
             window=job.window,
             tuning=job.tuning,
         )
-        return (
-            pack,
-            reduce,
-            replace(job, fusion=replace(job.fusion, source=word, prologue=()), source=after),
-        )
+        fusion = replace(job.fusion, source=word, prologue=(), inputs=())
+        return pack, reduce, replace(job, fusion=fusion, source=after, inputs=())
 
     def arguments(self) -> dict[str, Any]:
         job = self.job

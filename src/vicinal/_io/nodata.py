@@ -1,0 +1,89 @@
+"""Missing pixels in a file that marks them with a value, and must tell them from valid ones."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal._compiler.ir import BOOL, Type
+from vicinal._ir.regions import Box
+from vicinal._kernels.numbers import bounds, is_float
+from vicinal._runtime.storage import RegionSink, Shape
+
+_TOLERANCE = 2.0**-20  # GDAL takes a float within half of this, relatively, for the no-data value
+_TEMPORARIES = 4  # bytes for each pixel, while a block is compared
+
+
+class Sentinel(NamedTuple):
+    """A no-data value."""
+
+    value: float
+    dtype: Type
+
+    @classmethod
+    def of(cls, nodata: float | None, dtype: Type) -> Sentinel:
+        """Integers that have none give up the value that is farthest from 0."""
+        if nodata is None:
+            nodata = np.nan if is_float(dtype) else max(bounds(dtype), key=abs)
+        return cls(nodata, dtype)
+
+    def matches(self, pixels: NDArray[Any]) -> NDArray[np.bool_]:
+        """The pixels that a reader would take for missing."""
+        if self.value != self.value:
+            return np.isnan(pixels)  # type: ignore[no-any-return]
+        if not is_float(self.dtype):
+            return pixels == self.value  # type: ignore[no-any-return]
+        with np.errstate(over="ignore"):
+            low, high = sorted(
+                self.dtype.type(self.value * (1 + s * _TOLERANCE / 2)) for s in (-1, 1)
+            )
+        return (pixels >= low) & (pixels <= high)  # type: ignore[no-any-return]
+
+    @property
+    def neighbour(self) -> float:
+        """The nearest value toward 0 that no reader takes for it; of 0 itself, the next above."""
+        if not is_float(self.dtype):
+            return self.value + (-1 if self.value > 0 else 1)
+        info = np.finfo(self.dtype)
+        if not 0 < abs(self.value) < np.inf:
+            return float(np.copysign(info.max, self.value) if self.value else info.tiny)
+        return self.value * (1 - max(2 * _TOLERANCE, float(info.eps)))
+
+    def separate(self, pixels: NDArray[Any], valid: NDArray[np.bool_]) -> int:
+        """Move the valid pixels that match it to its neighbour, and count them. NaN stays NaN."""
+        if self.value != self.value:
+            return 0
+        clashes = self.matches(pixels) & valid
+        if count := int(np.count_nonzero(clashes)):
+            pixels[clashes] = self.neighbour
+        return count
+
+
+def masked_sinks(
+    sink: RegionSink, write: Callable[[Box, NDArray[Any], NDArray[np.bool_]], object]
+) -> list[RegionSink]:
+    """One for a stream's pixels and one for their validity, which hand both to `write`."""
+    held = list[NDArray[Any]]()
+
+    class Pixels(RegionSink):
+        dtype, seeks_each_row = sink.dtype, sink.seeks_each_row
+
+        def memory(self, block: Shape) -> int:
+            return sink.memory(block)
+
+        def write(self, box: Box, pixels: NDArray[Any]) -> None:
+            held.append(pixels)
+
+    class Validity(RegionSink):
+        dtype, seeks_each_row = BOOL, False
+
+        def memory(self, block: Shape) -> int:
+            return _TEMPORARIES * super().memory(block)
+
+        def write(self, box: Box, pixels: NDArray[Any]) -> None:
+            write(box, held.pop(), pixels)
+
+    return [Pixels(), Validity()]

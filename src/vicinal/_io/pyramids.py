@@ -1,0 +1,68 @@
+"""The levels of a pyramid. Each has half the rows and columns of the one before."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal._devices import find
+from vicinal._io.nodata import Sentinel, masked_sinks
+from vicinal._ir.nodes import Pick
+from vicinal._ir.regions import Box, Window
+from vicinal._kernels.job import ceil_div
+from vicinal._ops.boxes import BoxMean
+from vicinal._ops.elementwise import differs, substituted
+from vicinal._ops.graph import Expr, Masked, Program
+from vicinal._ops.indexing import Index, indexed
+from vicinal._ops.numbers import Cval
+from vicinal._runtime.budget import Budget
+from vicinal._runtime.storage import RegionSink, RegionSource, Shape
+from vicinal._runtime.stream import streaming
+
+TILE = 256  # pixels on a side; the last level fits one
+
+
+def level_shapes(shape: Shape, axes: Sequence[int]) -> list[Shape]:
+    """Those after the full resolution. There is at least one, unless that is a single pixel."""
+    shapes = list[Shape]()
+    while max(shape[axis] for axis in axes) > (TILE if shapes else 1):
+        shapes.append(shape := tuple(ceil_div(n, 1 + (i in axes)) for i, n in enumerate(shape)))
+    return shapes
+
+
+def halve(
+    source: RegionSource,
+    sink: RegionSink,
+    axes: Sequence[int],
+    sentinel: Sentinel | None,
+    budget: Budget,
+    *,
+    averages: bool,
+) -> None:
+    """A pixel is the mean of the valid ones among the four that it covers, or else the first."""
+    image = Masked(leaf := Expr(source.shape, source.dtype))
+    if averages:
+        window = Window(tuple(sorted(axes)), (2, 2), (0, 0), "constant")
+        mean = BoxMean(leaf.dtype, window, Cval(0), inside_only=True, truncate=False)
+        if sentinel:
+            image = mean.masked(
+                Masked(leaf, differs(leaf, sentinel.value)), parameters=(), fill=True
+            )
+            image = Masked(substituted(image.pixels, image.valid, sentinel.value), image.valid)
+        else:
+            image = Masked(mean(leaf))
+    picks = tuple(Pick(axis, 0, 1 + (axis in axes)) for axis in range(len(leaf.shape)))
+    pixels, valid, *_ = indexed(image, Index(leaf.dtype, level_shapes(leaf.shape, axes)[0], picks))
+
+    def write(box: Box, means: NDArray[Any], are_valid: NDArray[np.bool_]) -> None:
+        assert sentinel
+        sentinel.separate(means, are_valid)
+        sink.write(box, means)
+
+    graph = Program(tuple(filter(None, (pixels, valid)))).lower()
+    sinks = masked_sinks(sink, write) if valid else [sink]
+    with streaming(graph, [source], sinks, find("cpu"), budget) as stream:
+        stream.run(sinks)

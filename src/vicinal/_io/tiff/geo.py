@@ -1,0 +1,124 @@
+"""GeoTIFF's tags. GDAL says what they mean. Without it, they are only carried over."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tifffile
+
+from vicinal._io import gdal
+from vicinal._io.metadata import Band, Metadata
+
+_SCALE, _TIEPOINTS, _TRANSFORM, _RPCS = _PLACEMENT = 33550, 33922, 34264, 50844
+_KEYS, *_ = _CRS = 34735, 34736, 34737
+_GDAL_METADATA, _NODATA = 42112, 42113
+_TYPES = dict(zip((*_PLACEMENT, *_CRS, _GDAL_METADATA), "ddddHdss", strict=True))
+_IS_POINT = (1025, 0, 1, 2)  # the key which says that a pixel's coordinates are its centre's
+_TABLES = b"<GDALRasterAttributeTable", b"<CategoryNames"
+
+
+def _values(page: Any) -> dict[int, Any]:
+    """Text stays as bytes: it is often not ASCII, and the keys point into it by the byte."""
+    tags = {code: page.tags[code] for code in _TYPES if code in page.tags}
+    values = {c: tag.astuple()[3] if _TYPES[c] == "s" else tag.value for c, tag in tags.items()}
+    return {code: value for code, value in values.items() if _is_whole(code, np.size(value))}
+
+
+def _is_whole(code: int, count: int) -> bool:
+    """A tag with a part of a record places nothing."""
+    rules = {_SCALE: count in (2, 3), _TIEPOINTS: count % 6 == 0, _TRANSFORM: count == 16}
+    return (rules | {_KEYS: count % 4 == 0}).get(code, True)
+
+
+def beside(path: Path, *endings: str) -> list[Path]:
+    """The sidecars that exist, of those whose names are the file's and an ending."""
+    return [*filter(Path.is_file, (path.with_name(path.name + ending) for ending in endings))]
+
+
+def cameras_beside(path: Path) -> list[Path]:
+    return beside(path.with_suffix(""), ".RPB", ".rpb", "_RPC.TXT", "_rpc.txt")
+
+
+def read(metadata: Metadata, page: Any, path: Path, band_axis: int | None) -> Metadata:
+    tags, notes = _values(page), beside(path, ".aux.xml")
+    worlds = beside(path.with_suffix(""), ".tfw", ".TFW", ".tifw", ".wld")
+    sidecars = notes + cameras_beside(path) + worlds
+    unparsed = ["scales and band names"] * (tags.pop(_GDAL_METADATA, None) is not None)
+    unparsed += ["RPCs"] * (_RPCS in tags) + [each.name for each in sidecars]
+    metadata = replace(metadata, geo=tags, nodata=_nodata(page.tags.valueof(_NODATA)))
+    if _SCALE in tags:
+        metadata = metadata.measured(
+            {r: (abs(n), None) for r, n in zip("XY", tags[_SCALE], strict=False)}
+        )
+    if not (tags or unparsed):
+        return metadata
+    if not gdal.is_installed():
+        tags.pop(_RPCS, None)
+        if notes:  # it may have a no-data value
+            warnings.warn(f"{notes[0].name} is not read: {gdal.NEEDS_GDAL}", stacklevel=6)
+        return replace(metadata, unparsed=tuple(unparsed))
+    try:
+        metadata = gdal.described(metadata, path, page.index, band_axis)
+    except OSError:  # tifffile knows codecs and layouts that GDAL does not
+        return replace(metadata, unparsed=tuple(unparsed))
+    has_table = any(table in each.read_bytes() for each in notes for table in _TABLES)
+    unread = (*metadata.unread, *["table of classes"] * has_table)
+    return replace(metadata, geo={} if sidecars else tags, unread=unread)  # a sidecar overrules
+
+
+def _nodata(text: Any) -> float | None:
+    for number in (int, float):
+        try:
+            return number(text)
+        except (TypeError, ValueError):
+            continue
+    return None
+
+
+def written(metadata: Metadata, bands: Sequence[Band], *, is_rgb: bool, by_gdal: bool) -> list[Any]:
+    """As tifffile's `extratags`. What is unchanged keeps its bytes."""
+    tags = dict(metadata.geo) if metadata.is_on_ground else {}
+    x, y = metadata.axis("X"), metadata.axis("Y")
+    is_moved = (x.start, x.step, y.start, y.step) != (0, 1, 0, 1)
+    if is_moved and not metadata.place:
+        tags = _moved(tags, np.array([x.start, y.start, 0]), np.array([x.step, y.step, 1]))
+    if by_gdal:
+        with tifffile.TiffFile(gdal.encoded(metadata, bands, is_rgb=is_rgb)) as file:
+            new = _values(file.pages[0])
+        if tags and metadata.place and is_moved:
+            tags = {code: tags[code] for code in _CRS if code in tags}
+            tags |= {code: new[code] for code in _PLACEMENT if code in new}
+        tags = tags | {code: new[code] for code in new.keys() & {_GDAL_METADATA}} if tags else new
+    values = {code: v if isinstance(v, bytes) else np.ravel(v).tolist() for code, v in tags.items()}
+    extra = [(code, _TYPES[code], len(value), value, True) for code, value in values.items()]
+    return extra + nodata_tag(metadata)
+
+
+def nodata_tag(metadata: Metadata) -> list[Any]:
+    text = repr(metadata.nodata).removesuffix(".0")
+    return [] if metadata.nodata is None else [(_NODATA, "s", 0, text, False)]
+
+
+def _moved(tags: dict[int, Any], starts: Any, steps: Any) -> dict[int, Any]:
+    """For a slice where GDAL is not installed, so that each pixel still keeps its place."""
+    centre = 0 if (np.reshape(tags.get(_KEYS, ()), (-1, 4)) == _IS_POINT).all(axis=1).any() else 0.5
+    origin, move = starts + centre * (1 - steps), np.diag([*steps, 1.0])  # in the file's pixels
+    move[:3, 3] = origin
+    if min(steps) < 0 and _SCALE in tags and _TIEPOINTS in tags:  # a scale cannot turn it over
+        (across, down, *_), (i, j, _, east, north, *_) = tags.pop(_SCALE), tags.pop(_TIEPOINTS)
+        tags[_TRANSFORM] = matrix = np.diag([across, -abs(down), 0, 1])
+        matrix[:2, 3] = east - i * across, north + j * abs(down)
+    if _TRANSFORM in tags:
+        tags[_TRANSFORM] = np.reshape(tags[_TRANSFORM], (4, 4)) @ move
+    if _TIEPOINTS in tags:
+        tags[_TIEPOINTS] = points = np.reshape(np.array(tags[_TIEPOINTS], float), (-1, 6))
+        points[:, :3] = (points[:, :3] - origin) / steps
+    if _SCALE in tags:
+        tags[_SCALE] = tags[_SCALE] * steps[: len(tags[_SCALE])]
+    tags.pop(_RPCS, None)
+    return tags

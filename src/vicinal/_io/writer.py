@@ -1,0 +1,133 @@
+"""What the writers of all formats share."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal._compiler.ir import BOOL, Type
+from vicinal._io.metadata import Metadata
+from vicinal._io.nodata import Sentinel, masked_sinks
+from vicinal._ir.regions import Box
+from vicinal._runtime.budget import Budget
+from vicinal._runtime.storage import RegionSink, Shape
+
+COMPRESSIONS = "zstd", "deflate", "lzw"
+SHRINKINGS = "mean", "nearest"
+
+
+class Options(NamedTuple):
+    """How to save."""
+
+    overwrite: bool
+    compression: str | None
+    pyramid: bool | str
+    budget: Budget
+
+    @classmethod
+    def of(cls, overwrite: bool, compression: Any, pyramid: Any, budget: Budget) -> Options:
+        if compression is not None and compression not in COMPRESSIONS:
+            raise ValueError(
+                f"compression must be one of {', '.join(COMPRESSIONS)}, which lose nothing, "
+                f"not {compression!r}"
+            )
+        if not isinstance(pyramid, bool | np.bool_) and pyramid not in SHRINKINGS:
+            raise ValueError(f'pyramid must be True, False, "mean" or "nearest", not {pyramid!r}')
+        return cls(overwrite, compression, pyramid, budget)
+
+
+class Writer(RegionSink):
+    """Making one raises if its format cannot hold the image, and touches nothing."""
+
+    format: ClassVar[str]
+    compressions: ClassVar[tuple[str, ...]] = ()  # a format that has any can hold a pyramid too
+    is_shared = False  # several processes can write at once
+
+    def __init__(
+        self, path: Path, shape: Shape, dtype: Type, metadata: Metadata, options: Options
+    ) -> None:
+        self.path, self.shape, self.dtype = path, shape, dtype
+        self.metadata, self.options = metadata, options
+        self.keeps = set[str]()  # of the metadata's facts
+        self.sentinel: Sentinel | None = None  # if nothing but a value can mark missing pixels
+        self.moved = 0  # valid pixels that had that value
+        if options.compression not in (None, *self.compressions):
+            raise ValueError(
+                f"{self.format} has no compression {options.compression}: write a .tif"
+            )
+        if options.pyramid and not self.compressions:
+            raise ValueError(f"{self.format} cannot hold a pyramid: write .tif or .zarr")
+
+    @property
+    def keeps_missing(self) -> bool:
+        """Whether it is to be given the validity beside the pixels."""
+        return self.metadata.has_missing and "missing pixels" in self.keeps
+
+    @property
+    def sinks(self) -> list[RegionSink]:
+        """One for the pixels, and one for their validity if it keeps that."""
+
+        def write(box: Box, pixels: NDArray[Any], valid: NDArray[np.bool_]) -> None:
+            self.moved += self.write_masked(box, pixels, valid)
+
+        return masked_sinks(self, write) if self.keeps_missing else [self]
+
+    def mark_missing_by_value(self) -> None:
+        """A mask has no value to spare."""
+        if self.metadata.has_missing and self.dtype != BOOL:
+            self.sentinel = Sentinel.of(self.metadata.nodata, self.dtype)
+            self.metadata = replace(self.metadata, nodata=self.sentinel.value)
+            self.keeps.add("missing pixels")
+
+    def begin(self, draft: Path, block: Shape) -> None:
+        """Blocks start at multiples of `block`, whose rows are whole or a multiple of 8 long."""
+
+    def write_masked(self, box: Box, pixels: NDArray[Any], valid: NDArray[np.bool_]) -> int:
+        """It may change `pixels`. The result counts the valid ones that it had to move."""
+        assert self.sentinel
+        moved = self.sentinel.separate(pixels, valid)
+        self.write(box, pixels)
+        return moved
+
+    def finish(self) -> None:
+        pass
+
+    def announce(self) -> None:
+        """Update what else describes the file, now that it is in place."""
+        if self.moved and self.sentinel:
+            warnings.warn(
+                f"{self.moved:,} valid pixels of {self.path} equal its no-data value, "
+                f"{self.sentinel.value}, and were saved as {self.sentinel.neighbour}",
+                stacklevel=5,
+            )
+
+    def advice(self, fact: str) -> str:
+        """For a fact that it cannot keep."""
+        return "write .ome.zarr" if fact == "position" else "write a .tif"
+
+    @property
+    def averages(self) -> bool:
+        """Whether a pyramid's levels are means. Integers of over 16 bits are mostly labels."""
+        if self.dtype == BOOL or self.metadata.is_labels or self.metadata.palette:
+            return False
+        is_wide = self.dtype.kind in "iu" and self.dtype.itemsize > 2
+        return self.options.pyramid == "mean" or not (is_wide or self.options.pyramid == "nearest")
+
+    @property
+    def is_named_ome(self) -> bool:
+        return self.path.stem.lower().endswith(".ome")
+
+    @property
+    def is_ome(self) -> bool:
+        return self.metadata.dialect == "ome" or self.is_named_ome
+
+    def refuse_bfloat16(self) -> None:
+        if self.dtype.name == "bfloat16":
+            raise ValueError(
+                f"{self.format} cannot hold bfloat16: pass --dtype float32, or use astype"
+            )

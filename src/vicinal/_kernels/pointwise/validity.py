@@ -1,0 +1,164 @@
+"""Functions of single pixels that find missing ones, leave them out, and make up for them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from vicinal._compiler.ir import BOOL, I32, I64, U8, Type
+from vicinal._compiler.language import Value, clamp, constant, maximum, select
+from vicinal._ir.nodes import Pointwise
+from vicinal._kernels.numbers import decode, integer, storage
+
+
+@dataclass(frozen=True)
+class Pixel:
+    """A constant of a pixel type. Its bits tell −0 from 0, and make NaN equal itself."""
+
+    type: Type
+    bits: bytes
+
+    @classmethod
+    def of(cls, number: float, type: Type) -> Pixel:
+        return cls(type, np.array(number, type).tobytes())
+
+    @property
+    def is_nan(self) -> bool:
+        return bool(np.isnan(np.frombuffer(self.bits, self.type)[0]))
+
+    def stored(self) -> Value:
+        return constant(np.frombuffer(self.bits, storage(self.type))[0], storage(self.type))
+
+
+@dataclass(frozen=True)
+class IsValid:
+    """Whether a pixel differs from the no-data value. Without one, every pixel is valid."""
+
+    nodata: Pixel | None
+    result: Type = BOOL
+
+    def __call__(self, *values: Value) -> Value:
+        if (nodata := self.nodata) is None:
+            return constant(1, U8, values[0].lanes)
+        x = decode(values[0], nodata.type)
+        is_valid = x.equals(x) if nodata.is_nan else x.differs(decode(nodata.stored(), nodata.type))
+        return is_valid.cast(U8)
+
+
+class Load:
+    """A function of an image and its validity, which is fused into each prologue that reads it."""
+
+
+@dataclass(frozen=True)
+class Substitute(Load):
+    """The pixel where it is valid, and else a constant."""
+
+    value: Pixel
+
+    @property
+    def result(self) -> Type:
+        return self.value.type
+
+    def __call__(self, *values: Value) -> Value:
+        return select(values[1].differs(0), values[0], self.value.stored())
+
+
+@dataclass(frozen=True)
+class Premultiply(Load):
+    """A float times its weight. Under a weight of 0, even a NaN gives 0."""
+
+    result: Type
+
+    def __call__(self, *values: Value) -> Value:
+        return select(values[1].differs(0), values[0] * values[1], 0.0)
+
+
+@dataclass(frozen=True)
+class Indicator:
+    """Validity as the number 0 or 1. It is a choice, which a GPU makes faster than it converts."""
+
+    result: Type
+
+    def __call__(self, *values: Value) -> Value:
+        return select(values[0].differs(0), constant(1, self.result), 0)
+
+
+@dataclass(frozen=True)
+class OfPair:
+    """A function whose first two arguments come from one stencil, applied to two images.
+
+    A single kernel then does both: see `Fusion`.
+    """
+
+    function: Pointwise
+
+    @property
+    def result(self) -> Type:
+        return self.function.result
+
+    def __call__(self, *values: Value) -> Value:
+        return self.function(*values)
+
+
+@dataclass(frozen=True)
+class Renormalise:
+    """Of a weighted sum, its valid weight and all the weight: the sum as if nothing were missing.
+
+    This is normalised convolution (Knutsson and Westin 1993). A full window keeps its sum's bits.
+    """
+
+    result: Type
+    is_exact: bool = False  # the product of the sum and all the weight never rounds
+
+    def __call__(self, *values: Value) -> Value:
+        total, valid, whole = (value.cast(self.result) for value in values)
+        scaled = total * whole / valid if self.is_exact else total / valid * whole
+        return select(valid.equals(whole), total, scaled)
+
+
+@dataclass(frozen=True)
+class Tally:
+    """An integer shifted above a 1, so that a sum of them also counts them. It wraps."""
+
+    result: Type
+    shift: int
+
+    def __call__(self, *values: Value) -> Value:
+        return (values[0].cast(self.result) << self.shift) | 1
+
+    def of(self, number: int) -> int:
+        return (number << self.shift | 1) % (1 << 8 * self.result.itemsize)
+
+
+@dataclass(frozen=True)
+class TallyPart:
+    """The count in a sum of `Tally`, or the sum of the integers."""
+
+    result: Type
+    shift: int
+    is_count: bool
+
+    def __call__(self, *values: Value) -> Value:
+        total = values[0].bitcast(self.result)
+        return total & (2**self.shift - 1) if self.is_count else total >> self.shift
+
+
+@dataclass(frozen=True)
+class RankAmong:
+    """The rank to take of n valid cells: ⌊n·factor/2^shift⌋ + offset, within 0 and n − 1."""
+
+    factor: int
+    shift: int
+    offset: int
+    cells: int
+    rank: int  # if all of them are valid
+
+    @property
+    def result(self) -> Type:
+        return integer("u", 1 if self.cells <= 2**8 else 4)
+
+    def __call__(self, *values: Value) -> Value:
+        n = values[0].cast(I32 if self.cells * self.factor < 2**31 else I64)
+        rank = clamp((n * self.factor >> self.shift) + self.offset, 0, maximum(n - 1, 0))
+        return select(n.equals(self.cells), self.rank, rank).cast(self.result)
