@@ -10,6 +10,7 @@ from scipy import ndimage
 
 import vicinal as vc
 from vicinal._cli import steps
+from vicinal._runtime.specialise import tuned
 
 IMAGE = np.arange(12, dtype=np.uint8).reshape(3, 4)
 
@@ -96,3 +97,8 @@ def test_the_citation_of_a_geotiff_keeps_its_bytes(encoding):
     vc.open("in.tif").save("out.tif")
     with tifffile.TiffFile("out.tif") as file:
         assert file.pages[0].tags[34737].astuple()[3] == citation
+
+
+def test_tables_decline_the_sum_of_a_rectangle(accelerator):
+    with tuned(methods=frozenset(["tables"])):
+        assert_same_bits(vc.box_sum(IMAGE, (3, 2), device=accelerator), vc.box_sum(IMAGE, (3, 2)))

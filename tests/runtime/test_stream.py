@@ -82,6 +82,22 @@ def test_it_keeps_to_the_budget(layout, output, chain, rng):
     assert_same_bits(vc.open(output).compute(), chain(image))
 
 
+@pytest.mark.parametrize(
+    ("output", "options"),
+    [
+        ("out.tif", {}),
+        ("out.tif", {"compression": "zstd"}),
+        ("out.ome.tif", {"compression": "deflate", "pyramid": True}),
+        ("out.ome.zarr", {"pyramid": True}),
+    ],
+)
+def test_masks_and_pyramids_keep_to_the_budget(output, options, rng):
+    image = pixels(rng, (3000, 4000), "u2") >> 12
+    lazy = vc.box_mean(vc.lazy(opened(image), nodata=0), 5) - 7 * (output == "out.tif")
+    assert _traced_peak(lambda: lazy.save(output, "cpu", "20MB", **options)) < 20e6 < image.nbytes
+    assert_same_bits(vc.open(output).valid, image > 0)
+
+
 def test_an_array_in_memory_keeps_to_the_budget_too(rng):
     image = pixels(rng, (1500, 1500), "f4")
     lazy = vc.opening(vc.gaussian(vc.lazy(image), 2), 9) > 0

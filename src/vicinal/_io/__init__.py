@@ -84,6 +84,8 @@ def _format_of(path: Path) -> _Format:
             raise ValueError(f"{path} is a folder, not an image file or a Zarr")
         return _ZARR
     if path.suffix.lower() not in _FORMATS:
+        if _zarr_header(path.parent):  # a new array of a group
+            return _ZARR
         raise ValueError(f"{path} must end in one of {', '.join(_FORMATS)}")
     return _FORMATS[path.suffix.lower()]
 

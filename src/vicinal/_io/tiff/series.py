@@ -14,6 +14,7 @@ import tifffile
 from vicinal._io.access import Selection
 
 _ACCESSORIES = "Thumbnail", "Label", "Macro", "Map"  # as tifffile names those of a slide
+_FROM_GDAL = {"geotiff", "gdal"}
 _WRAPPING_OFFSETS = {"lsm", "ndpi", "scanimage"}  # these formats outgrow their 32 bits
 
 _errors: ContextVar[list[str]] = ContextVar("errors")  # of the file that this thread is opening
@@ -34,7 +35,7 @@ class Image(NamedTuple):
 
 
 def images_in(file: tifffile.TiffFile) -> list[Image]:
-    if not (file.flags - {"geotiff", "gdal"}) <= {"shaped", "uniform"}:
+    if not (file.flags - _FROM_GDAL) <= {"shaped", "uniform"}:
         return [Image([series]) for series in file.series]
     parts = [s for s in file.series if not (s.keyframe.is_reduced or s.keyframe.is_mask)]
     if len({(each.shape, each.dtype) for each in parts}) > 1:
@@ -71,6 +72,8 @@ def opened(path: Path) -> Iterator[tifffile.TiffFile]:
     try:
         with tifffile.TiffFile(path) as file:
             yield file
+            if file.flags & _FROM_GDAL:  # it copies tifffile's note of a shape that no longer holds
+                errors[:] = (error for error in errors if "shaped series" not in error)
             if not errors and _lacks_pages(file):
                 errors.append("it lists pages that it does not hold")
     finally:

@@ -106,10 +106,9 @@ class Writer(writer.Writer):
             if is_by_sample
             else (replace(common, name=None, colour=None),) * self._samples
         )
-        says_more = {"scale and offset", "unit"} & {
-            *metadata.facts(self.dtype)
-        } or metadata.attributes
-        self._by_gdal = bool(metadata.place or says_more) and gdal.is_installed()
+        is_scaled = not {"scale and offset", "unit"}.isdisjoint(metadata.facts(self.dtype))
+        needs_gdal = metadata.place or is_scaled or metadata.attributes
+        self._by_gdal = bool(needs_gdal) and gdal.is_installed()
         meanings = {(band.scale, band.offset, band.unit) for band in metadata.bands}
         kept = {
             "place on the ground": self._by_gdal or metadata.geo,
@@ -151,6 +150,8 @@ class Writer(writer.Writer):
         options["extratags"] += geo.written(
             metadata, self._bands, is_rgb=is_rgb, by_gdal=self._by_gdal
         )
+        if self._is_cog:  # tifffile would take its masks and levels for a damaged stack
+            options["metadata"] = None
         options["photometric"] = "rgb" if is_rgb else grey if len(self.shape) > 1 else None
         if self._sample_axis is not None:
             options["planarconfig"] = "contig" if self._is_interleaved else "separate"
@@ -174,11 +175,9 @@ class Writer(writer.Writer):
             nodata = self.metadata.nodata
             sentinel = None if nodata is None else Sentinel(nodata, self.dtype)
             self._mask = Mask(self._folder / "mask", self.shape, self._sample_axis, sentinel)
-        # A mask is written as bits, where it has rows of them.
-        is_packed = (
-            self.dtype == BOOL and self._samples == 1 and min(self.shape[1:][-1:], default=0) > 1
-        )
-        self._stored = U8 if self.dtype == BOOL and not is_packed else self.dtype
+        # A mask is written as bits, where it has rows of them. GDAL would give those a palette.
+        has_rows = self._samples == 1 and len(self.shape) > 1 and self.shape[-1] > 1
+        self._stored = U8 if self.dtype == BOOL and (self._is_cog or not has_rows) else self.dtype
         self._rows: Spill | Strips
         if self._is_tiled:
             check_room(draft, math.prod(self.shape) * self.dtype.itemsize)
@@ -201,46 +200,45 @@ class Writer(writer.Writer):
         return 0
 
     def finish(self) -> None:
-        mask, memory = (
-            self._mask if self._mask and self._mask.is_needed else None,
-            self.options.budget.bytes,
-        )
+        mask = self._mask if self._mask and self._mask.is_needed else None
         if self._is_cog:
             self._optimise(mask)
             return
         if self._is_tiled:
             self._write_tiles()
         if mask:
-            mask.append(self._draft, self._rows.raw, memory)
+            mask.append(self._draft, self._rows.raw, self.options.budget.bytes)
 
     def _write_tiles(self) -> None:
         budget, options = self.options.budget, self._description()
         levels = [self._rows.raw]
-        for shape in pyramids.level_shapes(self.shape, self._plane_axes) * bool(
-            self.options.pyramid
-        ):
+        shapes = pyramids.level_shapes(self.shape, self._plane_axes) if self.options.pyramid else []
+        for shape in shapes:
             spill = Spill(self._folder / str(len(levels)), shape, self._stored)
             pyramids.halve(
                 levels[-1], spill, self._plane_axes, self.sentinel, budget, averages=self.averages
             )
             levels.append(spill.raw)
+        is_short_integer = self._stored.kind in "iu" and self._stored.itemsize < 8
         # Bio-Formats has no predictor for floats.
-        predicts = self._stored.kind in (
-            "iu" if options["ome"] else "iuf"
-        ) and self._stored.name not in ("int64", "uint64")
+        predicts = is_short_integer or (self._stored.kind == "f" and not options["ome"])
         coding: dict[str, Any] = {
             "compression": self.options.compression,
             "predictor": predicts and bool(self.options.compression) and "colormap" not in options,
         }
         is_big = 1.5 * sum(level.end for level in levels) > LARGEST_CLASSIC  # LZW can grow noise
         is_interleaved = self._plane_axes[1] < len(self.shape) - 1
-        with tifffile.TiffWriter(self._draft, bigtiff=is_big, ome=options.pop("ome")) as file:
+        if (is_ome := options.pop("ome")) and not self._is_interleaved:  # it has no lone sample
+            options["metadata"]["axes"] = self._roles[: self._plane_axes[1] + 1]
+        with tifffile.TiffWriter(self._draft, bigtiff=is_big, ome=is_ome) as file:
             options["subifds"] = len(levels) - 1
             for level in levels:
                 read = functools.partial(tiles.part_of, level)
                 pixels = tiles.arguments(
                     read, level.shape, level.dtype, budget.bytes, is_interleaved=is_interleaved
                 )
+                if not self._is_interleaved and (is_ome or level is not levels[0]):
+                    pixels["shape"] = level.shape[: self._plane_axes[1] + 1]
                 file.write(**pixels, **coding, **options)
                 kept = {name: options[name] for name in _OF_LEVELS if name in options}
                 options = kept | {"subfiletype": 1, "extratags": geo.nodata_tag(self.metadata)}

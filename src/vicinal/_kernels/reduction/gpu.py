@@ -213,8 +213,10 @@ def _unrolled(reduction: Reduction, job: Job, limits: Limits) -> unrolled.Unroll
     return unrolled.Unrolled(*common, (rest,), row_pass=across)
 
 
-def _by_tables(reduction: Reduction, job: Job, limits: Limits) -> list[Launch]:
+def _by_tables(reduction: Reduction, job: Job, limits: Limits) -> list[Launch] | None:
     operation, footprint, _, result = reduction
+    if operation == "sum" and min(footprint.shape[1:]) > 1:  # its order is that of two lines
+        return None
     # Narrow cells get no more room than 32-bit ones: more groups run at once instead.
     cells = local_cells(limits, register_type(result)) - WARP * _GROWN
     least = recipes.LONGEST_SUMMED_RUN if operation == "sum" else 1

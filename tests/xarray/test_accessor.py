@@ -1,0 +1,134 @@
+"""The accessor, `to_xarray`, and the Zarrs that xarray writes."""
+
+import geotiffs
+import numpy as np
+import pytest
+from checks import assert_same_bits
+from harness import library
+from numpy.testing import assert_allclose, assert_array_equal
+from samples import arguments, every_filter
+
+import vicinal as vc
+
+_rng = np.random.default_rng(0)
+VALID = _rng.random((2, 12, 14)) < 0.8
+HEIGHTS = np.where(VALID, _rng.integers(1, 900, VALID.shape), np.nan).astype(np.float32)
+
+pytestmark = pytest.mark.filterwarnings("ignore:Consolidated metadata")
+
+
+@pytest.fixture
+def xr(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    library("vicinal.xarray")
+    return library("xarray")
+
+
+@pytest.fixture
+def dem(xr):
+    coordinates = {"time": [1990, 2020], "Lat": 50 - np.arange(12) / 4, "lon": np.arange(14) / 4}
+    attributes = {"units": "m", "long_name": "height", "source": "lidar", "actual_range": [1, 900]}
+    return xr.DataArray(HEIGHTS, coordinates, [*coordinates], "dem", attributes)
+
+
+@every_filter
+def test_every_filter_is_a_method(xr, dem, name):
+    own = [1 if name in ("sobel", "scharr") else each for each in arguments(name, (3, 3))]
+    result = getattr(dem.vicinal, name)(*own)
+    assert_same_bits(result, getattr(vc, name)(HEIGHTS, *own, axes=(1, 2), nodata=np.nan))
+    xr.testing.assert_identical(result.coords.to_dataset(), dem.coords.to_dataset())
+    assert (result.name, result.dims, result.source) == ("dem", dem.dims, "lidar")
+
+
+def test_attributes_last_while_they_are_true(dem):
+    assert {*dem.vicinal.gaussian(1).attrs} == {"units", "long_name", "source"}
+    assert {*dem.vicinal.sobel("lon").attrs} == {"units", "source"}
+    assert {*dem.vicinal.local_variance(3).attrs} == {"source"}
+
+
+def test_axes_go_by_name(dem):
+    def eroded(size, **keywords):
+        return vc.erode(HEIGHTS, size, nodata=np.nan, **keywords)
+
+    assert_same_bits(dem.vicinal.erode(2, axes="time"), eroded(2, axes=0))
+    assert_same_bits(dem.vicinal.erode((5, 2), axes=["lon", "Lat"]), eroded((1, 2, 5)))
+    assert_same_bits(dem.rename(Lat="a", lon="b").vicinal.erode(2), eroded(2))
+    with pytest.raises(ValueError, match="axes names 'depth'"):
+        dem.vicinal.erode(2, axes="depth")
+
+
+def test_a_region_and_a_padded_table_have_their_coordinates(dem):
+    assert_array_equal(dem.vicinal.erode(3, roi=np.s_[:, 2:5]).Lat, dem.Lat[2:5])
+    table = dem.vicinal.integral(pad=True)
+    assert ({*table.coords}, table.shape) == ({"time"}, (2, 13, 15))
+    assert_allclose(table[:, -1, -1], np.nansum(HEIGHTS, (1, 2)))
+
+
+def test_a_mask_is_aligned_by_its_dimensions(dem):
+    keep = (dem.lon > 1) & (dem.Lat > 48)
+    expected = dem.where(keep).vicinal.box_mean(3)
+    assert_same_bits(dem.vicinal.box_mean(3, mask=keep), expected)
+    with pytest.raises(ValueError, match="align"):
+        dem.vicinal.box_mean(3, mask=keep[1:])
+
+
+def test_dask_stays_lazy(dem):
+    def fail(block):
+        raise AssertionError
+
+    chunked = dem.chunk({"Lat": 5, "lon": 6})
+    trap = chunked.copy(data=chunked.data.map_blocks(fail, meta=HEIGHTS[:0, :0, :0]))
+    assert trap.vicinal.gaussian(1).vicinal.subtract(trap).chunks == chunked.chunks
+    assert_same_bits(chunked.vicinal.gaussian(1), dem.vicinal.gaussian(1))
+
+
+def test_a_fill_value_is_heeded_by_the_accessor_and_warned_of_elsewhere(dem):
+    packed = dem.fillna(-1).astype("i2").assign_attrs(_FillValue=-1, scale_factor=0.1)
+    result = packed.vicinal.median(3)
+    assert_same_bits(result, vc.median(packed.values, 3, axes=(1, 2), nodata=-1))
+    assert (result.attrs["_FillValue"], result.scale_factor) == (-1, 0.1)
+    with pytest.warns(UserWarning, match="fill value of image, -1, is lost"):
+        assert type(vc.median(packed, 3)) is np.ndarray
+    assert_same_bits(vc.median(packed, 3, axes=(1, 2), nodata=-1), result)
+
+
+@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize(
+    "encoding",
+    [{}, {"_FillValue": -9999.0}, {"dtype": "i2", "_FillValue": -1, "scale_factor": 0.5}],
+)
+def test_a_zarr_from_xarray_and_back(xr, dem, encoding, version):
+    dem.to_dataset().to_zarr("in.zarr", zarr_format=version, encoding={"dem": encoding})
+    assert_array_equal(vc.open("in.zarr").valid, VALID)
+    assert_same_bits(vc.open("in.zarr", mask_and_scale=True), HEIGHTS)
+    vc.median(vc.open("in.zarr/dem"), 3).save("in.zarr/smooth")
+    result = xr.open_zarr("in.zarr").smooth
+    xr.testing.assert_equal(result.astype("f4"), dem.vicinal.median(3))
+    assert result.units == "m"
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_the_fill_value_of_any_other_zarr_is_a_pixel(xr, version):
+    library("zarr").create_array("a.zarr", data=VALID * 1, fill_value=0, zarr_format=version)
+    vc.lazy(VALID * 1).save("b.zarr")
+    for name in ("a.zarr", "b.zarr"):
+        assert vc.open(name).valid.compute().all()
+
+
+@pytest.mark.parametrize("chunks", [None, 5])
+def test_a_geotiff_as_a_data_array_and_back(xr, chunks):
+    geotiffs.write("in.tif", np.nan_to_num(HEIGHTS[0], nan=-9999), nodata=-9999)
+    array = vc.open("in.tif")[2:].to_xarray(chunks)
+    assert (array.chunks is None, array.dims) == (chunks is None, ("y", "x"))
+    assert_same_bits(array, HEIGHTS[0, 2:])
+    assert (array.x[0], array.y[0]) == (500_015, 4_000_000 - 75)
+    array.vicinal.erode(1).vicinal.lazy().save("out.tif")
+    assert_array_equal(geotiffs.read("out.tif").mask, ~VALID[0, 2:])
+    with geotiffs.opened("out.tif") as file:
+        assert (file.crs, file.xy(0, 0)) == (geotiffs.UTM, (500_015, 4_000_000 - 75))
+
+
+def test_integers_with_only_a_mask_become_floats(xr):
+    array = vc.lazy(np.uint8([[1, 2]]), mask=[True, False], spacing=2, units="um").to_xarray()
+    assert_same_bits(array, np.float32([[1, np.nan]]))
+    assert (array.x.values.tolist(), array.x.units) == ([0, 2], "µm")
