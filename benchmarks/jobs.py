@@ -60,7 +60,7 @@ def smooth_around_holes(scene, clouds):
     valid = np.isfinite(scene) & ~near_cloud
     total = ndimage.gaussian_filter(np.where(valid, scene, 0), (0, 2, 2))
     weight = ndimage.gaussian_filter(valid.astype(np.float32), (0, 2, 2))
-    known = (weight > 0.05) & ~near_cloud
+    known = (weight > 0) & ~near_cloud
     return near_cloud, np.divide(total, weight, out=np.full_like(scene, np.nan), where=known)
 
 

@@ -26,11 +26,9 @@ def load():
 
 def smooth_around_holes(scene, clouds):
     near_cloud = vc.dilate(clouds, vc.disk(50))
-    valid = np.isfinite(scene) & ~near_cloud
-    total = vc.gaussian(np.where(valid, scene, 0), 2, channel_axis=0)
-    weight = vc.gaussian(valid, 2, channel_axis=0)
-    known = (weight > 0.05) & ~near_cloud
-    return near_cloud, np.divide(total, weight, out=np.full_like(scene, np.nan), where=known)
+    clear = vc.lazy(scene, nodata=np.nan, mask=~near_cloud)
+    smooth = vc.gaussian(clear, 2, channel_axis=0, fill=True)
+    return near_cloud, vc.where(near_cloud, np.nan, smooth).compute()
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
 """Each job in examples/ against the same job in SciPy and scikit-image."""
 
 import documents
+import elevation
+import geotiffs
 import jobs
 import microscopy
 import numpy as np
@@ -9,6 +11,7 @@ import remote_sensing
 import training
 from harness import library
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import ndimage
 
 
 @pytest.fixture(autouse=True)
@@ -55,3 +58,18 @@ def test_training(each_device):
     for sigma in training.SIGMAS[:4]:
         results = [r.cpu() if is_cuda else r for r in training.augment(held, sigma)]
         assert_allclose(np.stack(results), jobs.augment(batch, sigma), atol=1e-5)
+
+
+def test_elevation(tmp_path):
+    elevation.survey(source := tmp_path / "in.tif")
+    elevation.smooth(source, target := tmp_path / "out.tif")
+    model, smooth = geotiffs.read(source), geotiffs.read(target)
+    land = ~model.mask
+    total, weight = (ndimage.gaussian_filter(each * 1.0, 5) for each in (model.filled(0), land))
+    assert 0.2 < land.mean() < 0.8
+    assert_array_equal(smooth.mask, model.mask)
+    assert_allclose(smooth.data[land], total[land] / weight[land], atol=0.501)
+    with geotiffs.opened(source) as before, geotiffs.opened(target) as after:
+        assert (after.crs, after.transform) == (before.crs, before.transform)
+        assert after.tags(ns="IMAGE_STRUCTURE")["LAYOUT"] == "COG"
+        assert after.overviews(1)

@@ -24,6 +24,8 @@ vc.lazy(image).save("in.png")
 _EXTRAS = {
     "scipy": "from vicinal import ndimage; assert ndimage.median_filter(image, 3)[30, 40] == 0",
     "dask": "import dask.array as da; assert vc.erode(da.from_array(image, 9), 3).sum() == 28_800",
+    "geo": "from vicinal._io import gdal; assert gdal.is_installed()",
+    "xarray": "import vicinal.xarray; assert vc.lazy(image).to_xarray().vicinal.erode(3).any()",
     "cuda": "from vicinal._devices import nvrtc; assert nvrtc.translate('', 'none', 'sm_90')",
 }
 
@@ -88,8 +90,9 @@ def test_the_oldest_versions(installed, wheel):
     needs = [need for group in (project["dependencies"], *extras) for need in group]
     run = installed("--resolution", "lowest-direct", wheel, *needs, "pytest>=8")
     _check(run, _EXTRAS)
-    modules = ("fuzz", "faults", "files", "command", "dask", "ndimage", "cuda_source")
-    tests = (_ROOT / "tests" / f"test_{module}.py" for module in modules)
+    modules = ("fuzz", "faults", "formats", "command", "cluster", "ndimage", "cuda_source")
+    tests = [path for module in modules for path in _ROOT.glob(f"tests/**/test_{module}.py")]
+    assert len(tests) == len(modules)
     # These two need codecs that came later: for 12-bit samples, and for faxes.
     chosen = "not (image4-options4 or other_writers) and (not opencl or mean)"
     run("python", "-m", "pytest", "-p", "no:cacheprovider", "-Wignore", "-k", chosen, *tests)
