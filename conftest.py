@@ -17,6 +17,7 @@ from harness import lacking
 import vicinal as vc
 from vicinal._devices import find
 from vicinal._interop import devices
+from vicinal._kernels.job import launches_in
 from vicinal._planner.plan import Plan
 from vicinal._runtime.cache import CACHE
 from vicinal._runtime.specialise import tuned
@@ -110,9 +111,11 @@ def tune():
 @pytest.fixture
 def launches(monkeypatch):
     """The launches that are planned, in order. Nothing planned earlier is remembered."""
-    seen, record = [], Plan.launch
+    seen, add = [], Plan.add
     CACHE.clear()
-    monkeypatch.setattr(Plan, "launch", lambda plan, it: seen.append(it) or record(plan, it))
+    monkeypatch.setattr(
+        Plan, "add", lambda plan, it: seen.extend(launches_in([it])) or add(plan, it)
+    )
     return seen
 
 

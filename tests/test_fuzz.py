@@ -8,6 +8,7 @@ import chains
 import draws
 import holes
 import numpy as np
+import object_draws
 import pytest
 import surroundings
 from checks import assert_same_bits
@@ -31,6 +32,17 @@ def check_call(seed, device):
 def check_holes(seed, device):
     with surroundings.drawn(np.random.default_rng([seed, 1])):
         holes.draw(seed).check(device)
+
+
+def check_objects(seed, device):
+    rng = np.random.default_rng([seed, 1])
+    finest = {
+        name: size for name, size in surroundings.FINEST_GLOBAL.items() if rng.random() < 0.25
+    }
+    if rng.random() < 0.5:
+        finest |= {name: surroundings.FINEST[name] for name in ("least_task", "least_band")}
+    with surroundings.drawn(rng, **finest):
+        object_draws.check(seed, device)
 
 
 def check_chain(seed, device):
@@ -125,6 +137,16 @@ def test_missing_pixels_on_the_cpu(seeds):
 @_runs(600_000, 4, 2 * len(draws.FILTERS))
 def test_missing_pixels_on_a_gpu(accelerator, seeds):
     _check_all(check_holes, seeds, accelerator)
+
+
+@_runs(700_000, 5 * len(object_draws.CHECKS), 728)
+def test_objects_on_the_cpu(seeds):
+    _check_all(check_objects, seeds, "cpu")
+
+
+@_runs(800_000, 7, 3 * len(object_draws.CHECKS))
+def test_objects_on_a_gpu(accelerator, seeds):
+    _check_all(check_objects, seeds, accelerator)
 
 
 @_runs(300_000, 25, 80)

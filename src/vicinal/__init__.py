@@ -44,6 +44,24 @@ from vicinal._api.filters.variance import local_std, local_variance, sauvola
 from vicinal._api.footprints import ball, diamond, disk, line
 from vicinal._api.jit import jit
 from vicinal._api.lazy import LazyImage, compute, where
+from vicinal._api.objects.components import (
+    clear_border,
+    hysteresis,
+    label,
+    remove_small_holes,
+    remove_small_objects,
+)
+from vicinal._api.objects.distances import distance_transform, expand_labels
+from vicinal._api.objects.histogram import histogram
+from vicinal._api.objects.measure import measure
+from vicinal._api.objects.reconstruction import fill_holes, local_maxima, local_minima, reconstruct
+from vicinal._api.objects.thresholds import (
+    threshold_li,
+    threshold_otsu,
+    threshold_triangle,
+    threshold_yen,
+)
+from vicinal._api.objects.watershed import split_objects, watershed
 from vicinal._api.sources import lazy, open
 from vicinal._api.subtraction import subtract
 from vicinal._devices import DeviceError
@@ -60,6 +78,7 @@ __all__ = [
     "black_tophat",
     "box_mean",
     "box_sum",
+    "clear_border",
     "closing",
     "compute",
     "convolve",
@@ -69,30 +88,48 @@ __all__ = [
     "difference_of_gaussians",
     "dilate",
     "disk",
+    "distance_transform",
     "erode",
+    "expand_labels",
+    "fill_holes",
     "gaussian",
+    "histogram",
+    "hysteresis",
     "integral",
     "jit",
+    "label",
     "laplacian",
     "lazy",
     "line",
+    "local_maxima",
+    "local_minima",
     "local_std",
     "local_variance",
+    "measure",
     "median",
     "morphological_gradient",
     "open",
     "opening",
     "percentile",
     "rank",
+    "reconstruct",
     "rect_sums",
+    "remove_small_holes",
+    "remove_small_objects",
     "rolling_ball",
     "sauvola",
     "scharr",
     "separable",
     "sobel",
+    "split_objects",
     "subtract",
+    "threshold_li",
+    "threshold_otsu",
+    "threshold_triangle",
+    "threshold_yen",
     "to_device",
     "unsharp",
+    "watershed",
     "where",
     "white_tophat",
 ]

@@ -26,6 +26,8 @@ FINEST = {
     "least_band": 8,
     "largest_band": 40,
 }
+# Likewise for global operations, which then also take the ways that hard images need.
+FINEST_GLOBAL = {"most_narrow_items": 0, "farthest_search": 0, "most_sweeps": 0, "least_table": 2}
 # Those that a small image, or a small window, would not otherwise get.
 METHODS = [
     *("separate passes", "packed bits", "register blocks", "rows in a tile", "unrolled"),
@@ -42,9 +44,9 @@ def draw_tuning(rng):
 
 
 @contextmanager
-def drawn(rng):
+def drawn(rng, **tuning):
     """Random tile sizes, methods, a thread count to plan for, and guards."""
-    with pytest.MonkeyPatch.context() as patch, tuned(**draw_tuning(rng)):
+    with pytest.MonkeyPatch.context() as patch, tuned(**draw_tuning(rng) | tuning):
         cpu, cores = find("cpu"), int(rng.choice([1, 2, 3, 7, 16]))
         patch.setattr(cpu, "limits", replace(cpu.limits, cores=cores))
         if edge := rng.choice(["", "", "start", "end"]):

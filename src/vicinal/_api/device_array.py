@@ -57,6 +57,9 @@ class DeviceArray(ExportableBuffer, Operators):
         result: DeviceArray = _arithmetic(name, *terms)
         return result
 
+    def _statistic(self, name: str, axis: Any, keepdims: Any, q: Any = None) -> Any:
+        return _statistic(self, name, axis, keepdims, q)
+
     def _beside(self, operand: Any) -> Any:
         if isinstance(operand, DeviceArray):
             if operand.device != self.device:
@@ -75,6 +78,11 @@ class DeviceArray(ExportableBuffer, Operators):
 @jit
 def _arithmetic(name: str, *terms: Any) -> Any:
     return operate(name, [term[0] if isinstance(term, tuple) else term for term in terms])
+
+
+@jit
+def _statistic(image: Any, *arguments: Any) -> Any:
+    return image._statistic(*arguments)
 
 
 def to_device(array: ArrayLike, device: DeviceLike) -> DeviceArray:

@@ -126,7 +126,7 @@ class Filter:
         (own, keywords, signature), count = arguments, self.parameters
 
         def build(placement: Placement, values: Sequence[Any]) -> tuple[Graph, Sequence[str]]:
-            typed = {**keywords, **_typed_as(placement.outs and placement.outs[0], keywords)}
+            typed = {**keywords, **typed_as(placement.outs and placement.outs[0], keywords)}
             image, *masks = leaves = tuple(
                 map(self._leaf, placement.inputs, (self.image_name, "mask"))
             )
@@ -154,14 +154,10 @@ class Filter:
         return leaf
 
     def _check_names(self, call: Call, own: Sequence[Any]) -> None:
-        known = sorted(self.keywords.__annotations__)
         if "size" in call.keywords and self.argument == "footprint":
             size = call.keywords["size"]
             raise TypeError(f"{self.name} takes a size as its footprint: pass footprint={size}")
-        for keyword in call.keywords.keys() - known:
-            raise TypeError(
-                f"{self.name} takes no keyword {keyword!r}, only {', '.join(known)} and its own"
-            )
+        call.check_names(self.name, self.keywords)
         if any(each is _ABSENT for each in own):
             what = self.argument if own[0] is _ABSENT else f"argument after the {self.argument}"
             raise TypeError(f"{self.name} is missing its {what}")
@@ -198,7 +194,7 @@ class Filter:
                 raise TypeError(
                     "out cannot be given for a lazy image or a Dask array: use the result"
                 )
-            keywords |= _typed_as(out, keywords)
+            keywords |= typed_as(out, keywords)
         image = as_lazy(given)._narrowed(keywords.get("nodata"), mask)
         metadata, validity = image._metadata, image._validity
         forms = image.shape, image.dtype, metadata and metadata.axis_keys, bool(validity.valid)
@@ -251,7 +247,7 @@ def _picks(box: Box, grown: Sequence[int], shape: Sequence[int]) -> list[Pick]:
     return [Pick(axis, span.start - (longer - n)) for axis, (span, longer, n) in spans]
 
 
-def _typed_as(out: Any, keywords: Mapping[str, Any]) -> dict[str, Any]:
+def typed_as(out: Any, keywords: Mapping[str, Any]) -> dict[str, Any]:
     """The `dtype` that `out` sets."""
     if not hasattr(out, "dtype"):
         return {}

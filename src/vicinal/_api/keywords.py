@@ -35,17 +35,36 @@ PerAxis: TypeAlias = int | Sequence[int]
 RealPerAxis: TypeAlias = float | Sequence[float]
 
 
-class Keywords(TypedDict, total=False):
-    """The keywords of every filter."""
+class BaseKeywords(TypedDict, total=False):
+    """The keywords that say how to read an image, and where."""
 
     axes: PerAxis | str | None
     channel_axis: int | None
+    device: DeviceLike | None
+    nodata: float | None
+
+
+class InputKeywords(BaseKeywords, total=False):
+    """The keywords of every function that turns an image into numbers."""
+
+    mask: ArrayLike | None
+
+
+class OutputKeywords(BaseKeywords, total=False):
+    """Those of a function whose image is itself named `mask`."""
+
     roi: tuple[slice, ...] | slice | None
     dtype: DTypeLike | None
     out: Any
-    device: DeviceLike | None
-    nodata: float | None
-    mask: ArrayLike | None
+
+
+class ImageKeywords(InputKeywords, OutputKeywords, total=False):
+    """The keywords of every function that turns an image into an image."""
+
+
+class Keywords(ImageKeywords, total=False):
+    """The keywords of every filter."""
+
     fill: bool
     premultiply: bool
 
@@ -77,6 +96,11 @@ class Call:
     keywords: Mapping[str, Any]
     metadata: Metadata | None = None
     warnings: set[str] = field(default_factory=set)
+
+    def check_names(self, function: str, known: type[BaseKeywords]) -> None:
+        for keyword in self.keywords.keys() - known.__annotations__:
+            names = ", ".join(sorted(known.__annotations__))
+            raise TypeError(f"{function} takes no keyword {keyword!r}, only {names} and its own")
 
     def flag(self, name: str) -> bool:
         return truth(self.keywords.get(name, False), name)

@@ -21,6 +21,7 @@ from vicinal._api.evaluation import Placeholder
 from vicinal._api.explanation import explain
 from vicinal._api.missing import COMPLETE, Validity, is_masked_array, joined, parts_of
 from vicinal._api.operators import Operators, constant, operate
+from vicinal._api.statistics import reduced_axes, statistic
 from vicinal._compiler.ir import Type
 from vicinal._interop.arrays import NUMPY, adapter_of, as_numpy, is_dask, is_plain
 from vicinal._interop.devices import DeviceLike, name_of
@@ -37,6 +38,7 @@ from vicinal._runtime.budget import Budget, Memory
 from vicinal._runtime.stream import Progress
 
 MOST_STEPS = 1000
+_QUANTITIES = {"sum": Quantity.OTHER, "std": Quantity.DIFFERENCE}
 
 
 class LazyImage(Operators):
@@ -271,6 +273,21 @@ class LazyImage(Operators):
         validity = joined([image._validity for image in images], valid)
         return extended(
             name, expr, images, shape, _metadata_of(name, terms, expr, shape), validity=validity
+        )
+
+    def _statistic(self, name: str, axis: Any, keepdims: Any, q: Any = None) -> LazyImage:
+        image, keepdims = Masked(self._expr, self._validity.valid), truth(keepdims, "keepdims")
+        axes = reduced_axes(self._expr, self._metadata, axis)
+        result, shape = statistic(name, image, axes, q, keepdims=keepdims and bool(self.shape))
+        metadata = None
+        if self._metadata and self.size and shape and not isinstance(q, list):  # a projection
+            first = slice(1) if keepdims else 0
+            metadata = self[
+                tuple(first if a in axes else slice(None) for a in range(self.ndim))
+            ]._metadata
+            metadata = metadata and metadata.of_quantity(_QUANTITIES.get(name, Quantity.LEVEL))
+        return extended(
+            name, result.pixels, [self], shape, metadata, validity=self._validity.of(result.valid)
         )
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:

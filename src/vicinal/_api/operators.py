@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -15,6 +15,8 @@ from vicinal._ir.types import pixel_type
 from vicinal._kernels.pointwise.ufuncs import NAMES
 
 _LARGEST_CONSTANT = 1024  # elements, such as a weight for each channel
+
+Axis: TypeAlias = int | str | Sequence[int] | None
 
 
 class TruthError(ValueError, TypeError):
@@ -70,6 +72,9 @@ class Operators:
     def _operate(self, name: str, operands: Sequence[Any]) -> Self:
         """Apply a ufunc, "where", "clip" or "astype"."""
 
+    @abstractmethod
+    def _statistic(self, name: str, axis: Any, keepdims: Any, q: Any = None) -> Any: ...
+
     __add__, __radd__ = _binary(np.add)
     __sub__, __rsub__ = _binary(np.subtract)
     __mul__, __rmul__ = _binary(np.multiply)
@@ -104,6 +109,57 @@ class Operators:
             f"a {type(self).__name__} has no truth value, so Python cannot branch on its pixels: "
             "choose between images with vicinal.where, and combine masks with & and |"
         )
+
+    def __float__(self) -> float:
+        return float(self._item())
+
+    def __int__(self) -> int:
+        return int(self._item())
+
+    def _item(self) -> Any:
+        if self.shape:
+            raise TypeError(f"a {type(self).__name__} of the shape {self.shape} is no one number")
+        return np.asarray(self).item()
+
+    def _reduce(self, name: str, axis: Any, keepdims: bool, of_numpy: dict[str, Any]) -> Any:
+        """`numpy.mean` and its kin call the method with keywords of their own, and get NumPy's."""
+        if of_numpy:
+            return getattr(np.asarray(self), name)(axis=axis, keepdims=keepdims, **of_numpy)
+        return self._statistic(name, axis, keepdims)
+
+    def min(self, axis: Axis = None, *, keepdims: bool = False, **of_numpy: Any) -> Any:
+        """As in NumPy, like `max`, `sum`, `mean` and `std`. Missing pixels are left out.
+
+        >>> vc.lazy([[3, 1], [4, -1]], nodata=-1).min(axis=1).compute()
+        array([1, 4])
+        """
+        return self._reduce("min", axis, keepdims, of_numpy)
+
+    def max(self, axis: Axis = None, *, keepdims: bool = False, **of_numpy: Any) -> Any:
+        """The greatest pixel."""
+        return self._reduce("max", axis, keepdims, of_numpy)
+
+    def sum(self, axis: Axis = None, *, keepdims: bool = False, **of_numpy: Any) -> Any:
+        """Integers are summed in 64 bits, and floats in float64."""
+        return self._reduce("sum", axis, keepdims, of_numpy)
+
+    def mean(self, axis: Axis = None, *, keepdims: bool = False, **of_numpy: Any) -> Any:
+        """The sum over the count."""
+        return self._reduce("mean", axis, keepdims, of_numpy)
+
+    def std(self, axis: Axis = None, *, keepdims: bool = False, **of_numpy: Any) -> Any:
+        """The standard deviation, over n."""
+        return self._reduce("std", axis, keepdims, of_numpy)
+
+    def percentile(
+        self, q: float | Sequence[float], axis: Axis = None, *, keepdims: bool = False
+    ) -> Any:
+        """As `numpy.percentile`, which interpolates between two ranks.
+
+        >>> vc.lazy([1, 2, 3, 10]).percentile([50, 100]).compute()
+        array([ 2.5, 10. ])
+        """
+        return self._statistic("percentile", axis, keepdims, np.asarray(q).tolist())
 
     def astype(self, dtype: DTypeLike) -> Self:
         """As in NumPy: integers wrap, and floats truncate. Those saturate, and NaN becomes 0.

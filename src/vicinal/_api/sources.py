@@ -49,7 +49,7 @@ def lazy(
     (None, 2.0, 0.5, 0.5)
     """
     is_told = nodata is not None or mask is not None
-    image = as_lazy(np.asarray(array) if is_told and _is_foreign(array) else array)
+    image = as_lazy(np.asarray(array) if is_told and is_foreign(array) else array)
     metadata = image._metadata if like is None else _copied(like, image)
     if axes is not None:
         metadata = _with_axes(metadata, axes, image.shape)
@@ -63,7 +63,7 @@ def lazy(
     return image._narrowed(nodata, mask)
 
 
-def _is_foreign(array: Any) -> bool:
+def is_foreign(array: Any) -> bool:
     """Whether it would warn that its own missing pixels are lost."""
     return is_plain(array) and not is_deferred(array) and not is_masked_array(array)
 

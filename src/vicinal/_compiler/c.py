@@ -12,6 +12,7 @@ from vicinal._compiler.dialects import Dialect
 from vicinal._compiler.ir import (
     BOOL,
     F64,
+    U64,
     Block,
     Branch,
     Instruction,
@@ -38,6 +39,15 @@ def render(kernel: Kernel, dialect: Dialect) -> str:
 def uses_float64(kernel: Kernel) -> bool:
     values = [*walk(kernel.body), *kernel.buffers.values(), *kernel.parameters.values()]
     return any(isinstance(value, Instruction) and value.type == F64 for value in values)
+
+
+def _atomics_preludes(kernel: Kernel, dialect: Dialect) -> list[str]:
+    types = {s.type for s in walk(kernel.body) if isinstance(s, Instruction) and s.op == "atomic"}
+    needs = {
+        dialect.wide_atomics_prelude: U64 in types or F64 in types,
+        dialect.float_atomics_prelude: F64 in types,
+    }
+    return [prelude for prelude, is_needed in needs.items() if prelude and is_needed]
 
 
 @dataclass(frozen=True)
@@ -81,6 +91,7 @@ class _Renderer:
             [
                 dialect.prelude,
                 *([dialect.float64_prelude] if uses_float64(kernel) else []),
+                *_atomics_preludes(kernel, dialect),
                 "\ntypedef struct {",
                 *fields,
                 "} Parameters;\n",
@@ -185,6 +196,13 @@ class _Renderer:
                 values = ", ".join(self.use(value).text for value in it.operands[1:])
                 vector = self.dialect.packed.format(type=self.type(it), values=values)
                 self.write(f"{self.packed(it)} = {vector};")
+            case "atomic":
+                function = self.dialect.functions[it.detail][it.type.name]
+                call = f"{function}({', '.join(self.use(each).text for each in it.operands)})"
+                if self.uses[it]:
+                    self.bind(it, _Expression(call))
+                else:
+                    self.write(f"{call};")
             case "barrier":
                 # A deferred select would make PoCL carry its condition over in a vector of bools,
                 # which older LLVMs misread.
@@ -228,6 +246,10 @@ class _Renderer:
                 return self.narrowed(it, f"{condition} ? {a} : {b}")
             case "and" | "or", [a, b] if it.type == BOOL:
                 return f"{a} {2 * _OPERATORS[it.op]} {b}", True
+            case "count_ones", [value]:
+                return f"({type}){self.dialect.functions[it.op][it.type.name]}({value.text})", False
+            case "trailing_zeros", [value]:
+                return self.dialect.functions[it.op][it.type.name].format(value), False
             case "math", _:
                 return f"{it.detail}({', '.join(operand.text for operand in operands)})", False
             case op, [a, b] if op in _OPERATORS:

@@ -11,6 +11,8 @@ from vicinal._compiler.ir import Space
 class Dialect:
     prelude: str
     float64_prelude: str
+    wide_atomics_prelude: str
+    float_atomics_prelude: str
     signature: str
     types: dict[str, str]
     suffixes: dict[str, str]  # of literals; other types get a cast
@@ -23,11 +25,28 @@ class Dialect:
     group: tuple[str, str, str]
     thread: str
     barrier: str
+    functions: dict[str, dict[str, str]]  # atomics and bit counts, by their operands' type
+
+
+def _by_width(narrow: str, wide: str = "") -> dict[str, str]:
+    return {"uint32": narrow, "uint64": wide or narrow}
 
 
 OPENCL = Dialect(
     prelude="#pragma OPENCL FP_CONTRACT OFF",
     float64_prelude="#pragma OPENCL EXTENSION cl_khr_fp64 : enable",
+    wide_atomics_prelude="""\
+#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
+#pragma OPENCL EXTENSION cl_khr_int64_extended_atomics : enable""",
+    float_atomics_prelude="""
+double add_float(volatile __global ulong *bits, double term) {
+    ulong expected, found = *bits;
+    do {
+        expected = found;
+        found = atom_cmpxchg(bits, expected, as_ulong(as_double(expected) + term));
+    } while (found != expected);
+    return as_double(found);
+}""",
     signature="__kernel __attribute__((reqd_work_group_size({threads}, 1, 1)))\nvoid {name}",
     types={
         "bool": "bool",
@@ -56,6 +75,14 @@ OPENCL = Dialect(
     group=("(int)get_group_id(0)", "(int)get_group_id(1)", "(int)get_group_id(2)"),
     thread="(int)get_local_id(0)",
     barrier="barrier(CLK_LOCAL_MEM_FENCE);",
+    functions={
+        "add": _by_width("atomic_add", "atom_add") | {"float64": "add_float"},
+        "min": _by_width("atomic_min", "atom_min"),
+        "max": _by_width("atomic_max", "atom_max"),
+        "exchange": _by_width("atomic_cmpxchg", "atom_cmpxchg"),
+        "count_ones": _by_width("popcount"),
+        "trailing_zeros": _by_width("popcount(~{0} & ({0} - 1))"),
+    },
 )
 
 CUDA = Dialect(
@@ -75,6 +102,11 @@ template <class To, class From> __device__ To as(From from) {
     return to;
 }""",
     float64_prelude="",
+    wide_atomics_prelude="",
+    float_atomics_prelude="""
+__device__ double add_float(ullong *bits, double term) {
+    return atomicAdd((double *)bits, term);
+}""",
     signature='extern "C" __global__ __launch_bounds__({threads}, {groups})\nvoid {name}',
     types=OPENCL.types | {"int8": "schar", "int64": "llong", "uint64": "ullong"},
     suffixes=OPENCL.suffixes | {"int64": "LL", "uint64": "ULL"},
@@ -87,6 +119,14 @@ template <class To, class From> __device__ To as(From from) {
     group=("(int)blockIdx.x", "(int)blockIdx.y", "(int)blockIdx.z"),
     thread="(int)threadIdx.x",
     barrier="__syncthreads();",
+    functions={
+        "add": _by_width("atomicAdd") | {"float64": "add_float"},
+        "min": _by_width("atomicMin"),
+        "max": _by_width("atomicMax"),
+        "exchange": _by_width("atomicCAS"),
+        "count_ones": _by_width("__popc", "__popcll"),
+        "trailing_zeros": _by_width("(uint)__clz(__brev({0}))", "(ullong)__clzll(__brevll({0}))"),
+    },
 )
 
 DIALECTS = {"opencl": OPENCL, "cuda": CUDA}

@@ -71,7 +71,9 @@ class Branch:
 Statement: TypeAlias = Instruction | Loop | While | Branch
 Block: TypeAlias = list[Statement]
 
-EFFECTS = frozenset({"store", "store_packed", "declare", "assign", "barrier", "prefetch", "fence"})
+EFFECTS = frozenset(
+    {"store", "store_packed", "atomic", "declare", "assign", "barrier", "prefetch", "fence"}
+)
 
 
 @dataclass

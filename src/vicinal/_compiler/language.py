@@ -21,12 +21,12 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
 
 from vicinal._compiler import ir
-from vicinal._compiler.ir import BOOL, I32, I64, U32, Instruction, Space, Type
+from vicinal._compiler.ir import BOOL, I32, I64, U32, U64, Instruction, Space, Type
 
 WIDEST_PACK = 16  # bytes that a GPU thread moves at once
 _LANES = 4  # of a vector on a GPU
@@ -131,6 +131,11 @@ class Value:
     def __neg__(self) -> Value:
         return _arithmetic("neg", self) if self.type.kind == "f" else 0 - self
 
+    def __invert__(self) -> Value:
+        if self.type == BOOL:
+            return self.equals(False)
+        return self ^ int(~self.type.type(0))
+
     def __bool__(self) -> bool:
         raise TypeError("a kernel value has no truth while tracing: use when() or select()")
 
@@ -209,6 +214,15 @@ def rint(value: Value) -> Value:
     return _arithmetic("rint", value)
 
 
+def count_ones(value: Value) -> Value:
+    """Of an unsigned integer of 32 or 64 bits."""
+    return _arithmetic("count_ones", value)
+
+
+def trailing_zeros(value: Value) -> Value:
+    return _arithmetic("trailing_zeros", value)
+
+
 def math(name: str, *operands: Value) -> Value:
     """A function of C's library, such as "exp". Devices may differ in its last bits."""
     unified = _unify(operands)
@@ -223,6 +237,22 @@ def select(condition: Value, if_true: Operand, if_false: Operand) -> Value:
 def shuffle(a: Value, b: Value, picks: Sequence[int]) -> Value:
     """A vector of the lanes `picks` of `a` followed by `b`."""
     return Value(_once(Instruction("shuffle", a.type, len(picks), _unify((a, b)), tuple(picks))))
+
+
+def lane(vector: Value, index: int) -> Value:
+    return Value(_once(Instruction("lane", vector.type, 1, (vector.instruction,), index)))
+
+
+def bits_of(mask: Value) -> Value:
+    """A uint64 with a bit for each lane of a mask, the first lowest."""
+    if mask.lanes == 1:
+        return mask.cast(U64)
+    return Value(_once(Instruction("bits", U64, 1, (mask.instruction,))))
+
+
+def mask_of(bits: Value, lanes: int) -> Value:
+    """The reverse of `bits_of`."""
+    return Value(_once(Instruction("mask", BOOL, lanes, (bits.instruction,))))
 
 
 def _index(index: Index) -> Instruction:
@@ -285,7 +315,7 @@ class Pointer:
                 each for i in range(0, count, _LANES) for each in (self + i).load_packed(_LANES)
             ]
         packed = self._read(Instruction("load_packed", self.type, count, (self.instruction,)))
-        return [Value(_once(Instruction("lane", self.type, 1, (packed,), i))) for i in range(count)]
+        return [lane(Value(packed), index) for index in range(count)]
 
     def store_packed(self, values: Sequence[Value]) -> None:
         assert all(value.type == self.type for value in values)
@@ -300,6 +330,24 @@ class Pointer:
         else:
             for i in range(0, len(values), _LANES):
                 (self + i).store_packed(values[i : i + _LANES])
+
+    def atomic(self, operation: Literal["add", "min", "max"], operand: Operand) -> Value:
+        """Update an unsigned integer of 32 or 64 bits, and give what it was. It orders nothing.
+
+        A float64 can be added too, to the float whose bits the integer holds.
+        """
+        return self._atomic(operation, operand)
+
+    def compare_exchange(self, expected: Operand, new: Operand) -> Value:
+        """Store `new` if the element is `expected`, and give what it was."""
+        return self._atomic("exchange", expected, new)
+
+    def _atomic(self, operation: str, *operands: Operand) -> Value:
+        values = [o if isinstance(o, Value) else constant(o, self.type) for o in operands]
+        assert self.type in (U32, U64)
+        assert all(value.type.itemsize == self.type.itemsize for value in values)
+        instructions = (self.instruction, *(value.instruction for value in values))
+        return Value(_emit(Instruction("atomic", values[0].type, 1, instructions, operation)))
 
     def _as_words(self) -> Pointer:
         return Pointer(_once(Instruction("cast", U32, 1, (self.instruction,), space=self._space)))

@@ -42,7 +42,9 @@ _INTRINSICS = {
     "fabs": ("", "", "fabs"),
     "rint": ("", "", "rint"),
     "sqrt": ("", "", "sqrt"),
+    "count_ones": ("", "ctpop"),
 }
+_ATOMICS = {"add": ("", "add", "fadd"), "min": ("", "umin"), "max": ("", "umax")}
 _COLUMN = {"i": 0, "u": 1, "b": 1, "f": 2}
 
 _Arm: TypeAlias = tuple[str, dict[Instruction, str]]  # a block, and the variables as it leaves them
@@ -245,6 +247,18 @@ class _Renderer:
             case "shuffle":
                 picks = f"<{it.lanes} x i32> <{', '.join(f'i32 {pick}' for pick in it.detail)}>"
                 return self.define(f"shufflevector {', '.join(typed)}, {picks}")
+            case "lane":
+                return self.define(f"extractelement {typed[0]}, i32 {it.detail}")
+            case "bits":
+                word = self.define(f"bitcast {typed[0]} to i{(lanes := it.operands[0].lanes)}")
+                return word if lanes == 64 else self.define(f"zext i{lanes} {word} to i64")
+            case "mask":
+                word = self.define(
+                    f"{'bitcast' if it.lanes == 64 else 'trunc'} {typed[0]} to i{it.lanes}"
+                )
+                return self.define(f"bitcast i{it.lanes} {word} to {type}")
+            case "trailing_zeros":
+                return self.define(self.call(type, f"cttz.{_overload(it)}", *typed, "i1 false"))
             case "math":
                 return self.library(it, typed)
             case op if op in _BINARY:
@@ -293,6 +307,12 @@ class _Renderer:
             case "store", [pointer, value, mask]:
                 arguments = value, pointer, f"i32 {alignment}", mask
                 self.do(self.call("void", f"masked.store.{_overload(it)}.p0", *arguments))
+            case "atomic", [pointer, value]:
+                operation = _ATOMICS[it.detail][_COLUMN[it.type.kind]]
+                return self.define(f"atomicrmw {operation} {pointer}, {value} monotonic")
+            case "atomic", [pointer, expected, new]:
+                pair = self.define(f"cmpxchg {pointer}, {expected}, {new} monotonic monotonic")
+                return self.define(f"extractvalue {{{type}, i1}} {pair}, 0")
             case "prefetch", [pointer]:
                 self.do(self.call("void", "prefetch.p0", pointer, "i32 0", "i32 2", "i32 1"))
             case "fence", []:

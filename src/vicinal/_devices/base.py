@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any, TypeAlias
 
+import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._devices import cache
@@ -94,6 +95,11 @@ class Queue(ABC):
     @abstractmethod
     def read(self, memory: Memory, offset: int, array: NDArray[Any]) -> None:
         """The reverse of `write`."""
+
+    def flag(self, memory: Memory) -> int:
+        """The uint32 at the start of a memory, once all work so far is done."""
+        self.read(memory, 0, word := np.empty(1, np.uint32))
+        return int(word[0])
 
     @abstractmethod
     def synchronize(self) -> None:

@@ -109,6 +109,12 @@ class GpuQueue(Queue):
     def read(self, memory: Memory, offset: int, array: NDArray[Any]) -> None:
         self._move(memory, offset, array, up=False)
 
+    def flag(self, memory: Memory) -> int:
+        self.read(memory, 0, word := np.empty(1, np.uint32))
+        if self.staging:
+            self.staging.finish()
+        return int(word[0])
+
     def _move(self, memory: Memory, offset: int, array: NDArray[Any], *, up: bool) -> None:
         if self.staging:
             self.staging.move(self, memory, offset, array, up=up)

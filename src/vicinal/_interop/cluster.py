@@ -96,6 +96,11 @@ def _tasks(graph: Graph, images: Sequence[Any], chunks: Chunks, device: str | No
     from dask.highlevelgraph import HighLevelGraph
     from dask.task_spec import List, Task, TaskRef
 
+    if cut := sorted(axis for axis in graph.whole_axes if len(chunks[axis]) > 1):
+        raise ValueError(
+            f"objects, thresholds and statistics need whole images, but axis {cut[0]} is cut into "
+            f"{len(chunks[cut[0]])} chunks: call rechunk({dict.fromkeys(cut, -1)}) first"
+        )
     images = [i if isinstance(i, Pixels) else dask.array.asarray(i) for i in images]
     arrays = [image for image in images if not isinstance(image, Pixels)]
     files = tuple(image if isinstance(image, Pixels) else None for image in images)

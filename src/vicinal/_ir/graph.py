@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
-from vicinal._ir.nodes import Node
+from vicinal._ir.nodes import Global, Node
 from vicinal._ir.regions import Box, Region, region_of, union
 
 
@@ -91,6 +91,17 @@ class Graph:
             for each in node.inputs:
                 found.setdefault(each, alignment)
         return found
+
+    @cached_property
+    def whole_axes(self) -> frozenset[int]:
+        """The outputs' axes along which every piece would repeat all of a global node's work."""
+        found = set[int]()
+        if nodes := [node for node in self.nodes if isinstance(node, Global)]:
+            alignments = self.alignments()
+            for node in nodes:
+                batch = (a for own, a in enumerate(alignments[node].axes) if own not in node.axes)
+                found |= {*range(len(self.shape))}.difference(batch)
+        return frozenset(found)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _revive, (self.nodes, self.outputs, self.sources)  # inputs are then in the memo

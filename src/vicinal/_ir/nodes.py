@@ -1,7 +1,7 @@
 """The nodes of the intermediate form. Each is an image, and they compare by identity.
 
 A node says only which pixels it reads. What it makes of them is a function from `_kernels`: the
-`function` of a map, or a subclass of a stencil, a scan or a gather.
+`function` of a map, or a subclass of a stencil, a scan, a gather or a global node.
 """
 
 from __future__ import annotations
@@ -189,3 +189,21 @@ class Gather(Node):
 
     def overlaps(self) -> dict[int, int | None]:
         return {0: None}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Global(Node):
+    """A function of whole images: any pixel along `axes` may bear on any other, as in labelling.
+
+    Its inputs share its batch axes. Along `axes`, each has lengths of its own.
+    """
+
+    axes: tuple[int, ...]
+
+    def widened(self, region: Region, shape: tuple[int, ...]) -> Region:
+        """The whole images that a region touches, in an array of this shape."""
+        spans = enumerate(zip(region, whole(shape), strict=True))
+        return tuple((all,) if axis in self.axes else own for axis, (own, all) in spans)
+
+    def needs(self, region: Region) -> list[Region]:
+        return [self.widened(region, each.shape) for each in self.inputs]

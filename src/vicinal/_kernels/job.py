@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import functools
 import operator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
@@ -244,6 +245,26 @@ class Launch(NamedTuple):
     scratch: int = 0  # bytes for each CPU thread
     spent: Slot | NDArray[Any] | None = None  # no later launch needs it
     method: str = ""
+
+
+class Repeat(NamedTuple):
+    """Launches that are made again for as long as they leave a flag, a uint32, other than 0."""
+
+    body: Sequence[Launch]
+    flag: Slot
+
+
+class Check(NamedTuple):
+    """Raises a `ValueError` if earlier launches have left a flag other than 0."""
+
+    flag: Slot
+    message: str
+
+
+def launches_in(commands: Iterable[Launch | Repeat | Check]) -> Iterator[Launch]:
+    for command in commands:
+        if not isinstance(command, Check):
+            yield from command.body if isinstance(command, Repeat) else [command]
 
 
 def ceil_div(a: int, b: int) -> int:

@@ -30,6 +30,12 @@ class Tuning:
     cached_bytes: int = 20 << 20  # of result a thread: hosts with more threads have larger caches
     shortest_stream: int = 8192  # bytes; each end of a streamed row costs about 200 ns
 
+    # Global operations.
+    most_narrow_items: int = 2**31 - 2**24  # that are indexed in 32 bits
+    farthest_search: int = 8  # vectors' lengths; a CPU finds longer distances from an envelope
+    most_sweeps: int = 24  # of a CPU's propagation, before it turns to a priority queue
+    least_table: int = 1 << 16  # slots that are first tried for the labels of an image
+
     # The rows that a long signal is laid out in.
     signal_row: int = 1024  # pixels, or a multiple of that
     halos_per_row: int = 8

@@ -133,3 +133,8 @@ def _clip(like: Expr, *terms: Any) -> Expr:
     ]
     unchanged = mapped(Convert(dtype, dtype), image)
     return functools.reduce(lambda x, limit: _ufunc(like, limit[0], x, limit[1]), limits, unchanged)
+
+
+def applied(name: str, *terms: Term) -> Expr:
+    """`operation`, in the shape of the first term that is an image."""
+    return operation(name, terms, next(term.shape for term in terms if isinstance(term, Expr)))

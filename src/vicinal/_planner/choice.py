@@ -11,6 +11,7 @@ import math
 from vicinal._devices import Device, find, first_gpu
 from vicinal._devices.gpu import Gpu
 from vicinal._ir.graph import Graph
+from vicinal._kernels.global_node import KernelGlobal
 from vicinal._kernels.stencil import KernelStencil
 
 # Of one CPU thread, a second.
@@ -29,6 +30,7 @@ def best_device(graph: Graph, pixels: int) -> Device:
     """For so many pixels of the graph's outputs."""
     cpu = find("cpu")
     stencils = [node for node in graph.nodes if isinstance(node, KernelStencil)]
+    wholes = [node for node in graph.nodes if isinstance(node, KernelGlobal)]
     moved = sum(node.dtype.itemsize for node in (*graph.sources, *graph.outputs))
 
     # Each time is for one pixel.
@@ -47,6 +49,7 @@ def best_device(graph: Graph, pixels: int) -> Device:
 
     in_memory = moved / min(_BYTES * cpu.limits.cores, _MEMORY_BYTES)
     at_home = math.hypot(in_memory, sum(map(on_cpu, stencils)) / cpu.limits.cores)  # they overlap
+    at_home += 1e-9 * sum(node.algorithm.cost for node in wholes) / cpu.limits.cores
     saving = at_home - _TRANSFER_PASSES * in_memory
     if not repays(saving, _TRANSFER + _LEAST_GAIN) or not isinstance(gpu := first_gpu(), Gpu):
         return cpu

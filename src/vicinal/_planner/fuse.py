@@ -14,6 +14,7 @@ from vicinal._ir.graph import Graph
 from vicinal._ir.nodes import Constant, Map, Node, Pointwise, Slice, Source
 from vicinal._ir.regions import Region, Window
 from vicinal._kernels.gather import CornerSums
+from vicinal._kernels.global_node import KernelGlobal
 from vicinal._kernels.job import FusedCall
 from vicinal._kernels.numbers import storage
 from vicinal._kernels.pointwise.functions import Convert, is_long, length
@@ -77,9 +78,9 @@ def _title(function: Pointwise) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Unfused:
-    """A slice or a gather, which reads and writes memory with any strides."""
+    """A slice, a gather or a global operation, which takes no prologue and no epilogue."""
 
-    output: Slice | CornerSums
+    output: Slice | CornerSums | KernelGlobal
 
     @property
     def reads(self) -> list[Node]:
@@ -94,8 +95,10 @@ def fuse(graph: Graph, orders: Orders, limits: Limits) -> list[Pass | Unfused]:
     fuser, steps, wanted = _Fuser(graph, orders, limits), list[Pass | Unfused](), {*graph.outputs}
     for node in reversed(graph.nodes):
         if node in wanted and node.inputs:
-            is_unfused = isinstance(node, Slice | CornerSums)
-            steps.append(Unfused(cast(Slice, node)) if is_unfused else fuser.pass_for(node))
+            if isinstance(node, Slice | CornerSums | KernelGlobal):
+                steps.append(Unfused(node))
+            else:
+                steps.append(fuser.pass_for(node))
             wanted.update(steps[-1].reads)
     return steps[::-1]
 
@@ -144,7 +147,9 @@ class _Fuser:
             is_paired = tuple(chosen) in self._pairs
             loads, prologues = self._prologues([s.inputs[0] for s in chosen[: 1 + is_paired]])
         else:
-            source = next(node for node in read if not isinstance(node, Constant))
+            source = min(
+                (node for node in read if not isinstance(node, Constant)), key=_is_repeated
+            )
             loads, prologues = (source,), ((),)
             chosen, results = [self._identity(source)], [source]
             del read[source]
@@ -225,6 +230,11 @@ class _Fuser:
             row *= image.shape[axis := outer.pop()]
         window = Window((axis,), (1,), (0,), "nearest")
         return Identity(image.shape, storage(image.dtype), (image,), window, 0)
+
+
+def _is_repeated(node: Node) -> bool:
+    """Whether it is broadcast along its rows."""
+    return isinstance(node, Slice) and all(pick.axis != len(node.shape) - 1 for pick in node.picks)
 
 
 def _calls(maps: list[Map], arguments: tuple[Node, ...]) -> tuple[FusedCall, ...]:

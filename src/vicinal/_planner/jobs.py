@@ -38,13 +38,14 @@ class Frame:
     run: Order  # the axes that make up a row
 
     @classmethod
-    def choose(cls, stencil: KernelStencil, box: Box, views: Sequence[View], order: Order) -> Frame:
+    def choose(cls, step: Pass, box: Box, views: Mapping[Node, View], order: Order) -> Frame:
+        stencil, images = step.stencil, (*step.reads, step.output)
         *down, axis = stencil.window.axes
         inner = inside(order, axis)
         channels = math.prod(extent(box[a]) for a in inner)
 
         def is_dense(axes: Order) -> bool:
-            return all(view.is_dense(box, axes) for view in views)
+            return all(has_rows(step, node, views[node], box, axes) for node in images)
 
         if down or (channels <= stencil.most_channels and is_dense((axis, *inner))):
             assert is_dense((axis, *inner))
@@ -87,6 +88,17 @@ class _Batch(NamedTuple):
     strides: tuple[int, ...]  # in each view, and last in the channels of the weights
 
 
+def has_rows(step: Pass, node: Node, view: View, box: Box, axes: Order) -> bool:
+    """Whether a pass can take an image with these axes as its rows.
+
+    They make one run of elements, or in an operand they may all repeat one, as a threshold does.
+    """
+    if view.is_dense(box, axes):
+        return True
+    is_operand = node in step.operands and node not in (*step.loads, *step.stencil.inputs)
+    return is_operand and not any(view.strides[axis] for axis in axes)
+
+
 def dense_axes(stencil: KernelStencil, box: Box, order: Order) -> Order:
     """The axes that have to make one run of elements in every image of a pass."""
     *down, axis = stencil.window.axes
@@ -100,8 +112,8 @@ def launches(
     step: Pass, box: Box, views: Mapping[Node, View], order: Order, limits: Limits, tuning: Tuning
 ) -> Iterator[Launch]:
     """Those that do a box of a pass."""
-    stencil, in_memory = step.stencil, [views[node] for node in (*step.reads, step.output)]
-    frame = Frame.choose(stencil, stencil.computes(box), in_memory, order)
+    stencil = step.stencil
+    frame = Frame.choose(step, stencil.computes(box), views, order)
     outer = tuple(axis for axis in order if axis not in frame.run[1:])
     others = () if step.is_paired else step.stencils[1:]
     for piece in tiles.launches(box, stencil, outer, (frame.through, frame.down), limits, tuning):
@@ -260,7 +272,8 @@ def _operand(
     """A constant is spelt out along the rows, if it varies there, and nowhere else."""
     type = storage(node.dtype)
     if not isinstance(node, Constant):
-        return Operand(type, "by pixel"), views[node]
+        is_dense = views[node].is_dense(box, frame.run)
+        return Operand(type, "by pixel" if is_dense else "by row"), views[node]
     if node.values.size == 1:
         return Operand(type, "never"), None
     varying = {axis for axis, length in enumerate(node.values.shape) if length > 1}

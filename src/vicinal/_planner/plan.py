@@ -13,7 +13,7 @@ from vicinal._devices import Device
 from vicinal._devices.gpu import TRANSFER_QUEUES
 from vicinal._ir.regions import Region
 from vicinal._ir.tracing import Param, example
-from vicinal._kernels.job import Launch, Slot, Workspace
+from vicinal._kernels.job import Check, Launch, Repeat, Slot, Workspace
 from vicinal._planner.views import Layout, Order
 
 _COMMAND_BYTES = 1024  # roughly, once it is loaded
@@ -36,7 +36,7 @@ class Copy(NamedTuple):
     memory: int
 
 
-Command: TypeAlias = Launch | Copy
+Command: TypeAlias = Launch | Copy | Repeat | Check
 
 
 class Stage(NamedTuple):
@@ -68,13 +68,21 @@ class Plan:
         queues = min(len(self.tiles), TRANSFER_QUEUES) if travels else 1
         return queues * sum(self.workspaces) + self.scratch + self.nbytes
 
-    def launch(self, launch: Launch) -> None:
+    def add(self, command: Launch | Repeat | Check) -> None:
+        if isinstance(command, Launch):
+            self._add(self._numbered(command))
+        elif isinstance(command, Repeat):
+            self._add(Repeat([*map(self._numbered, command.body)], self._argument(command.flag)))
+        else:
+            self._add(command._replace(flag=self._argument(command.flag)))
+
+    def _numbered(self, launch: Launch) -> Launch:
         arguments = {name: self._argument(value) for name, value in launch.arguments.items()}
-        self._add(launch._replace(arguments=arguments))
         if launch.scratch:
             threads = min(math.prod(launch.grid), self.device.limits.cores)
             self.scratch = max(self.scratch, threads * launch.scratch)
         self.release(launch.spent)
+        return launch._replace(arguments=arguments)
 
     def copy(
         self, array: Any, region: Region, order: Order, dense: Any, *, is_upload: bool
@@ -100,9 +108,15 @@ class Plan:
             if not self._free:
                 self._free.append(len(self.workspaces))
                 self.workspaces.append(0)
-            self._in_use[value] = index = self._free.pop()
+            self._in_use[value] = index = self._best_fit(value.size)
+            self._free.remove(index)
             self.workspaces[index] = max(self.workspaces[index], value.size)
         return Numbered(value.name, self.arrays + self._in_use[value])
+
+    def _best_fit(self, size: int) -> int:
+        """The free workspace that has to grow the least, and then the smallest and the latest."""
+        sizes = [example(each) for each in self.workspaces]
+        return min(reversed(self._free), key=lambda i: (max(example(size) - sizes[i], 0), sizes[i]))
 
 
 def table_key(table: Any) -> object:

@@ -7,9 +7,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from vicinal._compiler.language import WIDEST_PACK
 from vicinal._devices import Device, Limits
 from vicinal._ir.graph import Graph, widen
-from vicinal._ir.nodes import Node, Slice, Source, Stencil
+from vicinal._ir.nodes import Global, Node, Slice, Source, Stencil
 from vicinal._ir.regions import (
     Box,
     Region,
@@ -22,9 +23,11 @@ from vicinal._ir.regions import (
     volume,
     whole,
 )
-from vicinal._ir.tracing import extent, interval
+from vicinal._ir.tracing import extent, interval, static
 from vicinal._kernels import gather
-from vicinal._kernels.job import Launch, Workspace
+from vicinal._kernels.global_node import KernelGlobal
+from vicinal._kernels.job import Check, Launch, Repeat, Workspace, launches_in
+from vicinal._kernels.parallel import Dense
 from vicinal._kernels.pointwise.functions import Convert
 from vicinal._kernels.stencil import KernelStencil
 from vicinal._kernels.tuning import Tuning
@@ -107,6 +110,8 @@ def _orders(graph: Graph, inputs: Sequence[Layout]) -> Orders:
     count = len(graph.shape)
     stencils = (n for n in graph.nodes if isinstance(n, Stencil) and len(n.shape) == count)
     filter_axes = {axis for stencil in stencils for axis in stencil.window.axes}
+    wholes = (n for n in graph.nodes if isinstance(n, Global) and len(n.shape) == count)
+    filter_axes.update(*(node.axes for node in wholes))
     read = (
         layout for node, layout in zip(graph.sources, inputs, strict=True) if node in graph.nodes
     )
@@ -190,22 +195,24 @@ class _Planner:
         if node.inputs and regions[node] != view.region:  # a later step reads more of a result
             return False
         return all(
-            self._suits(view, step, box)
+            self._suits(node, view, step, box)
             for step in self._steps
             if isinstance(step, Pass) and node in (*step.reads, step.output)
             for box in boxes(regions.get(step.output, ((),)))
         )
 
-    def _suits(self, view: View, step: Pass, box: Box) -> bool:
+    def _suits(self, node: Node, view: View, step: Pass, box: Box) -> bool:
         order = self._orders.of(step.output.shape)
-        return view.is_dense(box, jobs.dense_axes(step.stencil, box, order))
+        return jobs.has_rows(step, node, view, box, jobs.dense_axes(step.stencil, box, order))
 
     def _regions(self, wanted: Mapping[Node, Box]) -> dict[Node, Region]:
         """The part of each image that some boxes of the results need."""
         regions = {node: region_of(box) for node, box in wanted.items()}
         for step in reversed(self._steps):
-            if step.output in regions and all(step.output.shape):
-                widen(regions, zip(step.reads, step.needs(regions[step.output]), strict=True))
+            if (node := step.output) in regions and all(node.shape):
+                if isinstance(node, Global):
+                    regions[node] = node.widened(regions[node], node.shape)
+                widen(regions, zip(step.reads, step.needs(regions[node]), strict=True))
         return regions
 
     def _views(self, regions: Mapping[Node, Region], usable: dict[Node, View]) -> dict[Node, View]:
@@ -242,7 +249,9 @@ class _Planner:
 
     def _run_unfused(self, step: Unfused, box: Box, views: Mapping[Node, View]) -> None:
         node, source, target = step.output, views[step.reads[0]], views[step.output]
-        if not isinstance(node, Slice):
+        if isinstance(node, KernelGlobal):
+            self._run_global(node, box, views)
+        elif not isinstance(node, Slice):
             (table,) = boxes(*node.needs(region_of(box)))
             arrays = (
                 gather.Strided(v.slot, v.corner(b), v.strides)
@@ -263,7 +272,7 @@ class _Planner:
         must_agree = bool(needs) and any(len(spans) > 1 for spans in union(needs[0][1], own))
         for node in (*step.reads, step.output):
             is_moved = must_agree and node in step.loads
-            if node not in staged and (is_moved or not self._suits(views[node], step, box)):
+            if node not in staged and (is_moved or not self._suits(node, views[node], step, box)):
                 needs = needs or [*zip(step.reads, step.needs(own), strict=True)]
                 parts = [region for image, region in needs if image is node] or [own]
                 staged[node] = dense = self._dense(node, union(parts[0], parts[-1]))
@@ -277,9 +286,37 @@ class _Planner:
         for view in staged.values():
             self._plan.release(view.slot)
 
-    def _launch(self, launch: Launch) -> None:
-        self._stage.kernels[launch.kernel] = launch.method
-        self._plan.launch(launch)
+    def _run_global(self, node: KernelGlobal, box: Box, views: Mapping[Node, View]) -> None:
+        """Its kernels take dense batches. An image that lies otherwise goes through a copy."""
+        order = (*(a for a in self._orders.of(node.shape) if a not in node.axes), *node.axes)
+        arrays, staged = list[Dense](), dict[Node, View]()
+        for image in (*node.inputs, node):
+            (part,) = boxes(region := node.widened(region_of(box), image.shape))
+            view, size = staged.get(image, views[image]), image.dtype.itemsize
+            is_aligned = (
+                not self._limits.group_threads or not view.corner(part) * size % WIDEST_PACK
+            )
+            if not (is_aligned and view.is_dense(part, order)):
+                slot = Workspace("batch", volume(part) * size)
+                staged[image] = view = View(slot, region, dense_strides(sides(part), order))
+                if image is not node:
+                    self._copy(views[image], view, part, image)
+            arrays.append(Dense(view.slot, static(view.corner(part))))
+        count = math.prod(extent(box[axis]) for axis in order[: -len(node.axes)])
+        commands = node.commands(static(count), arrays, self._limits, self._tuning)
+        for command in commands:
+            self._launch(command)
+        borrowed = {array.slot for array in arrays} - {view.slot for view in staged.values()}
+        if node in staged:
+            self._copy(staged[node], views[node], box, node)
+        for launch in launches_in(commands):
+            for value in launch.arguments.values():
+                if isinstance(value, Workspace) and value not in borrowed:
+                    self._plan.release(value)
+
+    def _launch(self, command: Launch | Repeat | Check) -> None:
+        self._stage.kernels.update((each.kernel, each.method) for each in launches_in([command]))
+        self._plan.add(command)
 
     def _fetch(self, array: _Array, dense: View) -> None:
         self._stage = self._plan.stages[0]

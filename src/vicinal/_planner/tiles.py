@@ -46,6 +46,7 @@ def tiles(box: Box, graph: Graph, orders: Orders, tuning: Tuning, pixels: int) -
         if isinstance(node, Stencil) and len(node.window.axes) > 1:  # its rows are whole pixels
             inner = (axes[own] for own in inside(orders.of(node.shape), node.window.axes[-1]))
             least |= {axis: lengths[axis] for axis in inner if axis is not None}
+    least |= {axis: lengths[axis] for axis in graph.whole_axes}
     return list(_pieces(box, _shortened(lengths, pixels, least.items())))
 
 

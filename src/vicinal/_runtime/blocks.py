@@ -10,7 +10,7 @@ import functools
 import heapq
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -153,7 +153,8 @@ class Sizer:
         while waiting:
             size = heapq.heappop(waiting)
             lighter = (1 - _LEAST_SAVING) * size.weight if size.weight > _LEAST_WEIGHT else 0
-            halves = [half for half in map(size_of, _halves(size.sides)) if half.weight < lighter]
+            halved = map(size_of, _halves(size.sides, self._graph.whole_axes))
+            halves = [half for half in halved if half.weight < lighter]
             pixels, has_better = math.prod(size.sides), any(half < size for half in halves)
             yield size, pixels > (_AMPLE_BLOCK if has_better else _LARGEST_BLOCK)
             if len(seen) > _MOST_TRIED:  # from here on, straight down
@@ -190,9 +191,9 @@ class Sizer:
         return _Size(cost / pixels * weight**_THRIFT, sides, buffers, weight)
 
 
-def _halves(sides: Shape) -> Iterator[Shape]:
+def _halves(sides: Shape, whole_axes: Collection[int]) -> Iterator[Shape]:
     for axis, side in enumerate(sides):
-        if side > (least := _LEAST_ROW if axis == len(sides) - 1 else 1):
+        if axis not in whole_axes and side > (least := _LEAST_ROW if axis == len(sides) - 1 else 1):
             half = 1 << ((3 * side // 4).bit_length() - 1)  # a power of two, and well below
             yield (*sides[:axis], max(half, least), *sides[axis + 1 :])
 

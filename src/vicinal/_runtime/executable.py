@@ -14,8 +14,8 @@ from vicinal._compiler.build import Compiled, build
 from vicinal._devices import Device, Launcher, Memory, Queue
 from vicinal._devices.host import address_of
 from vicinal._ir.tracing import Param, Size, apply
-from vicinal._kernels.job import Launch
-from vicinal._planner.plan import Copy, Numbered, Plan, Stage, table_key
+from vicinal._kernels.job import Check, Repeat
+from vicinal._planner.plan import Command, Copy, Numbered, Plan, Stage, table_key
 from vicinal._planner.views import Layout
 from vicinal._runtime.buffers import Buffer
 
@@ -112,7 +112,13 @@ def load(plan: Plan, warnings: Sequence[str] = ()) -> Executable:
             constants.append(apply(device.constant, apply(np.ndarray.tobytes, argument)))
         return places[key]
 
-    def loaded(command: Launch | Copy) -> Launcher:
+    def loaded(command: Command) -> Launcher:
+        if isinstance(command, Repeat):
+            return apply(
+                functools.partial, _repeat, [*map(loaded, command.body)], place_of(command.flag)
+            )
+        if isinstance(command, Check):
+            return functools.partial(_check, command.message, place_of(command.flag))
         if isinstance(command, Copy):
             return apply(functools.partial, _transfer, command)
         compiled, arguments = build(command.kernel, device), command.arguments
@@ -166,3 +172,18 @@ def _transfer(copy: Copy, queue: Queue, memories: list[Memory], arrays: Sequence
             part = np.concatenate([part[(*[slice(None)] * axis, cut)] for cut in cuts], axis)
     move = queue.write if copy.is_upload else queue.read
     move(memories[copy.memory], 0, part.transpose(copy.order))
+
+
+def _repeat(
+    body: Sequence[Launcher], flag: int, queue: Queue, memories: list[Memory], arrays: Sequence[Any]
+) -> None:
+    while True:
+        for launch in body:
+            launch(queue, memories, arrays)
+        if not queue.flag(memories[flag]):
+            return
+
+
+def _check(message: str, flag: int, queue: Queue, memories: list[Memory], arrays: Any) -> None:
+    if queue.flag(memories[flag]):
+        raise ValueError(message)

@@ -1,0 +1,1 @@
+"""The public functions that find objects in an image, and measure them."""

@@ -1,0 +1,121 @@
+"""Reconstruction, and the holes and the peaks that it finds."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, Literal, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from vicinal._api.checks import real_number
+from vicinal._api.keywords import ImageKeywords
+from vicinal._api.lazy import LazyImage
+from vicinal._api.missing import joined
+from vicinal._api.objects.call import ObjectCall, ObjectFunction, as_image
+from vicinal._compiler.ir import Type
+from vicinal._kernels.numbers import bounds, is_float
+from vicinal._ops.elementwise import both, converted
+from vicinal._ops.graph import Masked, Quantity
+from vicinal._ops.numbers import as_pixel
+
+
+def reconstruct(
+    seed: ArrayLike,
+    limit: ArrayLike,
+    *,
+    method: Literal["dilation", "erosion"] = "dilation",
+    connectivity: int = 1,
+    **keywords: Unpack[ImageKeywords],
+) -> Any:
+    """Dilate a seed under a limit until nothing changes, or erode it above one.
+
+    A seed beyond the limit is clipped to it. `nodata` is that of the limit.
+
+    >>> vc.reconstruct([0, 8, 0, 0, 0], [3, 9, 9, 2, 7])
+    array([3, 8, 8, 2, 2])
+    """
+    return _RECONSTRUCT(limit, (as_image(seed, "seed"), method, connectivity), keywords)
+
+
+def _reconstruct(call: ObjectCall, given: Any, method: Any, connectivity: Any) -> LazyImage:
+    if not isinstance(method, str) or method not in ("dilation", "erosion"):
+        raise ValueError(f'method must be "dilation" or "erosion", not {method!r}')
+    seed, limit = call.beside(given, "seed"), call.image
+    type, valid = (
+        np.result_type(seed.dtype, limit.dtype),
+        both(limit._validity.valid, seed._validity.valid),
+    )
+    inputs = converted(seed._expr, type), Masked(converted(limit._expr, type), valid)
+    result = call.objects(connectivity).reconstruction(
+        *inputs, "erosion" if method == "erosion" else "dilation"
+    )
+    return call.result(result, Quantity.LEVEL, joined([limit._validity, seed._validity], valid))
+
+
+def fill_holes(
+    image: ArrayLike, *, connectivity: int = 1, **keywords: Unpack[ImageKeywords]
+) -> Any:
+    """Fill a mask's holes, or raise each sink of a grey image to the level at which it spills.
+
+    Water leaves over the edge, and into missing pixels. `connectivity` is that of the holes.
+
+    >>> vc.fill_holes([2, 6, 1, 3, 5, 0])
+    array([2, 6, 5, 5, 5, 0])
+    """
+    return _FILL_HOLES(image, (connectivity,), keywords)
+
+
+def _fill_holes(call: ObjectCall, connectivity: Any) -> LazyImage:
+    return call.result(call.objects(connectivity).without_holes(call.masked), Quantity.PIXEL)
+
+
+def height(given: Any, type: Type) -> float:
+    """`h` as the pixels hold it. Whole pixels differ by more than it if they do by its floor."""
+    if (h := real_number(given, "h")) < 0:
+        raise ValueError(f"h must not be negative, but is {given}")
+    if is_float(type):
+        return math.inf if (held := as_pixel(h, type)) is None else held
+    least, most = bounds(type)
+    return min(int(given) if isinstance(given, int) else math.floor(h), most - least)
+
+
+def local_maxima(
+    image: ArrayLike, *, h: float = 0, connectivity: int = 1, **keywords: Unpack[ImageKeywords]
+) -> Any:
+    """A mask of the plateaus that have no higher neighbour, at the border too.
+
+    With `h`, they are those of `reconstruct(image - h, image)`: the tops of the peaks that stand
+    more than `h` above the way to a higher one.
+
+    >>> vc.local_maxima([5, 1, 3, 3, 2, 9]).astype(int)
+    array([1, 0, 1, 1, 0, 1])
+    >>> vc.local_maxima([5, 1, 3, 3, 2, 9], h=1).astype(int)
+    array([1, 0, 0, 0, 0, 1])
+    """
+    return _MAXIMA(image, (h, connectivity), keywords)
+
+
+def _maxima(call: ObjectCall, h: Any, connectivity: Any) -> LazyImage:
+    return call.result(call.objects(connectivity).maxima(call.masked, height(h, call.image.dtype)))
+
+
+def local_minima(
+    image: ArrayLike, *, h: float = 0, connectivity: int = 1, **keywords: Unpack[ImageKeywords]
+) -> Any:
+    """A mask of the plateaus that have no lower neighbour. See `local_maxima`.
+
+    >>> vc.local_minima([5, 1, 3, 3, 2, 9]).astype(int)
+    array([0, 1, 0, 0, 1, 0])
+    """
+    return _MINIMA(image, (h, connectivity), keywords)
+
+
+def _minima(call: ObjectCall, h: Any, connectivity: Any) -> LazyImage:
+    return call.result(call.objects(connectivity).minima(call.masked, height(h, call.image.dtype)))
+
+
+_RECONSTRUCT = ObjectFunction("reconstruct", _reconstruct, image_name="limit")
+_FILL_HOLES = ObjectFunction("fill_holes", _fill_holes)
+_MAXIMA = ObjectFunction("local_maxima", _maxima)
+_MINIMA = ObjectFunction("local_minima", _minima)

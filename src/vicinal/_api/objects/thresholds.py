@@ -1,0 +1,77 @@
+"""Thresholds that an image's own values suggest."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any, Unpack
+
+from numpy.typing import ArrayLike
+
+from vicinal._api.keywords import InputKeywords
+from vicinal._api.lazy import LazyImage
+from vicinal._api.objects.call import ObjectCall, ObjectFunction
+from vicinal._compiler.ir import F32, F64
+from vicinal._kernels.numbers import is_float, is_half
+from vicinal._kernels.statistics.li import LiThreshold
+from vicinal._kernels.statistics.thresholds import Threshold
+from vicinal._ops.global_op import over_images
+from vicinal._ops.statistics import pixels_of
+
+
+def threshold_otsu(image: ArrayLike, **keywords: Unpack[InputKeywords]) -> Any:
+    """The threshold that leaves the least variance within two classes (Otsu 1979).
+
+    Like every threshold here it is scikit-image's value, and the foreground is `image > threshold`.
+    A batch has one for each image, shaped to broadcast. That of a lazy image is lazy.
+
+    >>> vc.threshold_otsu(np.uint8([10, 12, 11, 90, 95]))
+    np.uint8(12)
+    """
+    return _FUNCTIONS["otsu"](image, (), keywords)
+
+
+def threshold_li(image: ArrayLike, **keywords: Unpack[InputKeywords]) -> Any:
+    """The threshold of least cross entropy (Li and Tam 1998). It suits a faint, varied foreground.
+
+    >>> vc.threshold_li(np.uint8([10, 12, 11, 90, 95])).round(2)
+    np.float64(28.47)
+    """
+    return _FUNCTIONS["li"](image, (), keywords)
+
+
+def threshold_yen(image: ArrayLike, **keywords: Unpack[InputKeywords]) -> Any:
+    """The threshold of greatest correlation within two classes (Yen et al. 1995).
+
+    >>> vc.threshold_yen(np.uint8([10, 10, 10, 11, 11, 11, 90, 93, 95]))
+    np.uint8(11)
+    """
+    return _FUNCTIONS["yen"](image, (), keywords)
+
+
+def threshold_triangle(image: ArrayLike, **keywords: Unpack[InputKeywords]) -> Any:
+    """The threshold at the foot of the histogram's peak (Zack et al. 1977). It suits rare objects.
+
+    >>> vc.threshold_triangle(np.uint8([10, 10, 10, 11, 11, 90]))
+    np.uint8(12)
+    """
+    return _FUNCTIONS["triangle"](image, (), keywords)
+
+
+def _threshold(method: Any, call: ObjectCall) -> LazyImage:
+    type, pixels = call.image.dtype, pixels_of(call.masked, "finite numbers")
+    result = F32 if is_half(type) else F64 if method == "li" and not is_float(type) else type
+    if not call.image.size:
+        empty = call.image[
+            tuple(slice(1 if axis in call.axes else None) for axis in range(call.image.ndim))
+        ]
+        return call.numbers(empty._expr).astype(result)
+    algorithm = LiThreshold(result, pixels) if method == "li" else Threshold(result, pixels, method)
+    return call.for_each_image(call.numbers(over_images(algorithm, call.axes, *call.masked[:2])))
+
+
+_FUNCTIONS = {
+    method: ObjectFunction(
+        f"threshold_{method}", functools.partial(_threshold, method), InputKeywords
+    )
+    for method in ("otsu", "li", "yen", "triangle")
+}

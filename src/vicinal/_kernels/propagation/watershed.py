@@ -1,0 +1,170 @@
+"""The seeded watershed, as three propagations in a row.
+
+A pixel's cost is (level, steps). The levels are a reconstruction by erosion from the markers. The
+steps are 0 at a marker or beside a lower level, and count up from there across each plateau. Then
+every pixel is linked to its neighbours of least cost, and the least label flows along those links.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from vicinal._compiler.ir import U8, Type
+from vicinal._compiler.language import Value, constant, minimum, select
+from vicinal._kernels.global_node import Algorithm, Batch, Command, named
+from vicinal._kernels.job import Slot
+from vicinal._kernels.keys import from_key, is_number, is_zero, key_type, to_key, top
+from vicinal._kernels.numbers import register_type, storage
+from vicinal._kernels.parallel import Workers, array, kernel
+from vicinal._kernels.propagation import cpu, gpu_tiles
+from vicinal._kernels.propagation.grid import Grid, Neighbourhood, cells, inner
+from vicinal._kernels.propagation.reconstruction import eroded, loaded
+from vicinal._kernels.propagation.rules import AboveFloor, AlongLinks
+
+
+def _to_label_key(marker: Value, type: Type, keys: Type) -> Value:
+    """Keys leave out 0, which is no label, to make room for `top`, which stands for none."""
+    key = to_key(marker, type).cast(keys)
+    return select(marker.equals(0), top(keys), select(marker > 0, key - 1, key))
+
+
+def _from_label_key(key: Value, type: Type) -> Value:
+    zero = to_key(constant(0, storage(type)), type).cast(key.type)
+    label = from_key(select(key < zero, key, key + 1).cast(key_type(type)), type)
+    return select(key.equals(top(key.type)), 0, label)
+
+
+def _bits(truths: Iterable[Value], type: Type) -> Value:
+    bits = (
+        select(truth, constant(1 << i, register_type(type)), 0) for i, truth in enumerate(truths)
+    )
+    return functools.reduce(operator.or_, bits).cast(type)
+
+
+@kernel
+def _pad_markers(
+    workers: Workers, type: Type, markers: Type, rule: AlongLinks, has_valid: bool
+) -> None:
+    """For now, a pixel's links say only whether it is free: inside, and no marker."""
+    keys = key_type(type)
+    for place, pixel, lanes in cells(workers, rule.neighbourhood.ndim, workers.lanes(rule.type)):
+        seed = floor = constant(top(type), keys, lanes)
+        label, is_free = constant(top(rule.type), rule.type, lanes), constant(0, rule.guide, lanes)
+        if pixel is not None:
+            height, marker = (
+                loaded("image", type, pixel, lanes),
+                loaded("markers", markers, pixel, lanes),
+            )
+            is_inside = is_number(height, type)
+            if has_valid:
+                is_inside &= loaded("valid", U8, pixel, lanes).differs(0)
+            floor = select(is_inside, to_key(select(is_zero(height, type), 0, height), type), floor)
+            seed = select(marker.differs(0), floor, seed)
+            label = select(is_inside, _to_label_key(marker, markers, rule.type), label)
+            is_free = (is_inside & marker.equals(0)).cast(rule.guide)
+        for name, value in {
+            "seeds": seed,
+            "floors": floor,
+            "labels": label,
+            "links": is_free,
+        }.items():
+            array(name, value.type, writable=True)[place] = value
+
+
+@kernel
+def _link_plateaus(workers: Workers, type: Type, rule: AlongLinks, labels: Type) -> None:
+    links = array("links", rule.guide, writable=True)
+    for place, lanes in inner(workers, workers.lanes(rule.type)):
+        level, is_free = (
+            loaded("levels", type, place, lanes),
+            (links + place).load(lanes).differs(0),
+        )
+        around = [
+            loaded("levels", type, place + d, lanes) for d in rule.neighbourhood.distances(workers)
+        ]
+        is_raised = functools.reduce(minimum, around) < level
+        is_start = loaded("labels", labels, place, lanes).differs(top(labels)) | (
+            is_free & is_raised
+        )
+        array("steps", rule.type, writable=True)[place] = select(
+            is_start, constant(0, rule.type), top(rule.type)
+        )
+        links[place] = select(is_free & ~is_raised, _bits(map(level.equals, around), rule.guide), 0)
+
+
+@kernel
+def _link_least_costs(workers: Workers, type: Type, rule: AlongLinks, labels: Type) -> None:
+    for place, lanes in inner(workers, workers.lanes(rule.type)):
+        around = [place + distance for distance in rule.neighbourhood.distances(workers)]
+        levels = [loaded("levels", type, other, lanes) for other in around]
+        is_lowest = [*map(functools.reduce(minimum, levels).equals, levels)]
+        steps = [
+            select(is_low, loaded("steps", rule.type, other, lanes), top(rule.type))
+            for is_low, other in zip(is_lowest, around, strict=True)
+        ]
+        links = _bits(map(functools.reduce(minimum, steps).equals, steps), rule.guide)
+        is_reached = loaded("steps", rule.type, place, lanes).differs(top(rule.type))
+        is_free = is_reached & loaded("labels", labels, place, lanes).equals(top(labels))
+        array("links", rule.guide, writable=True)[place] = select(is_free, links, 0)
+
+
+@kernel
+def _unpad_labels(workers: Workers, type: Type, rule: AlongLinks) -> None:
+    for place, pixel, lanes in cells(workers, rule.neighbourhood.ndim, workers.lanes(rule.type)):
+        if pixel is not None:
+            label = _from_label_key(loaded("labels", rule.type, place, lanes), type)
+            array("target", storage(type), writable=True)[pixel] = label
+
+
+def _propagated(grid: Grid, rule: AlongLinks, keys: Slot, links: Slot) -> list[Command]:
+    if grid.workers.threads:
+        return named("active tiles", *gpu_tiles.commands(grid, rule, keys, links))
+    return named("sweeps and a queue", *cpu.launches(grid, rule, keys, links))
+
+
+@dataclass(frozen=True)
+class Watershed(Algorithm):
+    """Its inputs are the heights, the markers, and perhaps a mask."""
+
+    title, cost = "watershed", 16.0
+
+    heights: Type
+    connectivity: int
+
+    def commands(self, batch: Batch) -> Iterator[Command]:
+        grid, around = Grid(batch), Neighbourhood(len(batch.shape), self.connectivity)
+        workers, of_levels = grid.workers, AboveFloor(key_type(self.heights), around)
+        of_steps = AlongLinks(workers.index, around, counts=True)
+        of_labels = AlongLinks(register_type(key_type(self.result)), around, counts=False)
+        seeds, floors = (grid.workspace(name, of_levels.type) for name in ("seeds", "floors"))
+        labels, links = (
+            grid.workspace("labels", of_labels.type),
+            grid.workspace("links", of_labels.guide),
+        )
+        inputs = dict(zip(("image", "markers", "valid"), batch.inputs, strict=False))
+        pad = _pad_markers(workers, self.heights, self.result, of_labels, "valid" in inputs)
+        yield from named(
+            "padding",
+            *grid.fill_margins(seeds, of_levels.type, top(of_levels.type)),
+            *grid.fill_margins(floors, of_levels.type, top(of_levels.type)),
+            *grid.fill_margins(labels, of_labels.type, top(of_labels.type)),
+            grid.over_cells(pad, **inputs, seeds=seeds, floors=floors, labels=labels, links=links),
+        )
+        commands, levels, spare = eroded(grid, of_levels, seeds, floors)
+        yield from commands
+        has_room = of_levels.type.itemsize >= of_steps.type.itemsize
+        steps = spare if has_room else grid.workspace("steps", of_steps.type)
+        arrays = {"levels": levels, "steps": steps, "labels": labels, "links": links}
+        yield from named("padding", *grid.fill_margins(steps, of_steps.type, top(of_steps.type)))
+        for link, rule, keys in (
+            (_link_plateaus, of_steps, steps),
+            (_link_least_costs, of_labels, labels),
+        ):
+            kernel = link(workers, of_levels.type, of_steps, of_labels.type)
+            yield from named("links", grid.over_inner(kernel, **arrays))
+            yield from _propagated(grid, rule, keys, links)
+        unpad = _unpad_labels(workers, self.result, of_labels)
+        yield from named("padding", grid.over_cells(unpad, labels=labels, target=batch.target))

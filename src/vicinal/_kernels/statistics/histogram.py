@@ -1,0 +1,210 @@
+"""Histograms. Each task or work-group counts in memory of its own, and then adds that to all."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+from vicinal._compiler.ir import BOOL, I32, U32, U64, Type
+from vicinal._compiler.language import (
+    Value,
+    Variable,
+    buffer,
+    clamp,
+    constant,
+    local,
+    loop,
+    minimum,
+    otherwise,
+    parameter,
+    repeating,
+    scratch,
+    select,
+    when,
+)
+from vicinal._kernels.global_node import Algorithm, Batch, Command, named
+from vicinal._kernels.job import Launch, Slot, ceil_div
+from vicinal._kernels.keys import to_key
+from vicinal._kernels.numbers import decode, encode
+from vicinal._kernels.parallel import Dense, Workers, array, divide, kernel
+from vicinal._kernels.statistics.totals import Pixels
+
+_CPU_PRIVATE, _GPU_PRIVATE = 1 << 16, 1 << 12  # counters
+_COPIES = 4  # of few bins, so that equal pixels in a row do not wait for each other
+_UNROLLED = 4
+_GPU_GROUPS_PER_CORE = 8
+_LARGEST_PIECE = 1 << 30  # a private counter has 32 bits
+
+
+class Bins(NamedTuple):
+    """Those of one histogram, in a kernel."""
+
+    used: Value  # how many, as an int32
+    of: Callable[[Value], tuple[Value, Value]]  # a stored pixel's bin, and whether it has one
+
+
+class Binning(Protocol):
+    def __call__(self, source: Type, histogram: Value) -> Bins: ...
+
+    def __hash__(self) -> int: ...
+
+
+@dataclass(frozen=True)
+class ByValue:
+    """A bin for each key of a narrow integer."""
+
+    def __call__(self, source: Type, histogram: Value) -> Bins:
+        return Bins(
+            parameter("bins", I32), lambda x: (to_key(x, source).cast(I32), constant(True, BOOL))
+        )
+
+
+def corrected(guess: Value, x: Value, count: Value, edge: Callable[[Value], Value]) -> Value:
+    """The bin whose edges hold a value, from a float that is within one of it."""
+    bin = clamp(encode(guess, I32, truncate=True), 0, count - 1)
+    return clamp(bin - (x < edge(bin)).cast(I32) + (x >= edge(bin + 1)).cast(I32), 0, count - 1)
+
+
+@dataclass(frozen=True)
+class ByEdges:
+    """NumPy's bins, whose last one includes its upper edge."""
+
+    type: Type  # of the edges
+    is_uniform: bool
+
+    def __call__(self, source: Type, histogram: Value) -> Bins:
+        edges, count = buffer("edges", self.type), parameter("bins", I32)
+        first, last = edges[0], edges[count]
+        scale = count.cast(self.type) / (last - first) if self.is_uniform else first
+
+        def of(stored: Value) -> tuple[Value, Value]:
+            x = decode(stored, source).cast(self.type)
+            is_inside = (x >= first) & (x <= last)
+            if self.is_uniform:
+                return corrected((x - first) * scale, x, count, edges.__getitem__), is_inside
+            low, high = Variable("low", constant(0, I32)), Variable("high", count)
+            with repeating(lambda: high.value - low.value > 1):
+                is_above = x >= edges[middle := (low.value + high.value) >> 1]
+                low.value, high.value = (
+                    select(is_above, middle, low.value),
+                    select(is_above, high.value, middle),
+                )
+            return low.value, is_inside
+
+        return Bins(count, of)
+
+
+def _private(workers: Workers) -> int:
+    return _GPU_PRIVATE // (1 + (workers.threads < 256)) if workers.threads else _CPU_PRIVATE
+
+
+@kernel
+def _clear_bins(workers: Workers, source: Type, binning: Binning) -> None:
+    for item in workers.groups():
+        histogram, piece = divide(item, pieces := workers.size("pieces"))
+        counts = array("counts", U64, writable=True) + histogram * workers.size("stride")
+        threads, used = workers.threads or 1, workers.number(binning(source, histogram).used)
+        for bin in loop(piece * threads + workers.thread, used, pieces * threads, name="bin"):
+            counts[bin] = constant(0, U64)
+
+
+@kernel
+def _count_pixels(
+    workers: Workers, source: Type, pixels: Pixels, binning: Binning, copies: int
+) -> None:
+    """If `copies` is 0, there may be more bins than private counters."""
+    threads, size, room = workers.threads or 1, workers.size, _private(workers)
+    private = local("counters", U32, room) if workers.threads else scratch(U32)
+    each = max(copies, 1)
+    for item in workers.groups():
+        histogram, piece = divide(item, size("pieces"))
+        bins, counts = (
+            binning(source, histogram),
+            array("counts", U64, writable=True) + histogram * size("stride"),
+        )
+        held = workers.number(minimum(bins.used, room // each))
+        for counter in loop(workers.thread, held * each, threads, name="counter"):
+            private[counter] = constant(0, U32)
+        workers.barrier()
+
+        def count(
+            stored: Value,
+            is_valid: Value,
+            copy: Value | int,
+            bins: Bins = bins,
+            counts: Any = counts,
+        ) -> None:
+            bin, has_bin = bins.of(stored)
+            with when(is_valid & has_bin):
+                with when(constant(True, BOOL) if copies else bin < room):
+                    counter = private + (bin * each + copy)
+                    counter.atomic("add", 1) if workers.threads else counter.store(
+                        counter.load() + 1
+                    )
+                with otherwise():
+                    (counts + bin).atomic("add", 1)
+
+        start = divide(histogram, size("per_image"))[0] * size("pixels")
+        first, stop = (
+            start + piece * size("piece"),
+            start + minimum((piece + 1) * size("piece"), size("pixels")),
+        )
+        rest = stop - divide(stop - first, threads * _UNROLLED)[1]
+        for x in loop(first + workers.thread, rest, threads * _UNROLLED, name="x"):
+            for i, loaded in enumerate([pixels.load(x + i * threads) for i in range(_UNROLLED)]):
+                count(*loaded, (workers.thread.cast(I32) + i) & (each - 1))
+        for x in loop(rest + workers.thread, stop, threads, name="x"):
+            count(*pixels.load(x), 0)
+        workers.barrier()
+        for bin in loop(workers.thread, held, threads, name="bin"):
+            total = sum((private[bin * each + i] for i in range(each)), constant(0, U32))
+            with when(total > 0):
+                (counts + bin).atomic("add", total.cast(U64))
+
+
+def count_pixels(
+    batch: Batch,
+    pixels: Pixels,
+    binning: Binning,
+    bins: int,
+    counts: Dense | Slot,
+    per_image: int = 1,
+    **more: Any,
+) -> Iterator[Launch]:
+    """Make so many histograms of each image, each with room for `bins` counts of uint64."""
+    histograms = batch.count * per_image
+    workers = batch.workers(max(histograms * bins, 2 * batch.total))
+    room, least = _private(workers), max(min(bins, _private(workers)) * 4, workers.least_task // 2)
+    wanted = ceil_div(workers.cores * (_GPU_GROUPS_PER_CORE if workers.threads else 2), histograms)
+    piece = min(max(ceil_div(batch.pixels, wanted), least), _LARGEST_PIECE)
+    pieces = ceil_div(batch.pixels, piece)
+    arguments = {"counts": counts, "stride": bins, "bins": bins, "pieces": pieces, **more}
+    yield _clear_bins(workers, pixels.type, binning).by_groups(
+        histograms * pieces, bins, **arguments
+    )
+    copies = _COPIES if bins * _COPIES <= min(room, _GPU_PRIVATE) else int(bins <= room)
+    arguments |= pixels.arguments(batch) | {"piece": piece, "per_image": per_image}
+    kernel = _count_pixels(workers, pixels.type, pixels, binning, copies)
+    yield kernel.by_groups(histograms * pieces, min(piece, batch.pixels), 4 * room, **arguments)
+
+
+@dataclass(frozen=True)
+class Histogram(Algorithm):
+    """Its inputs are the image and perhaps its validity. Any edges are a parameter."""
+
+    title, cost = "histogram", 0.8
+
+    pixels: Pixels
+    binning: Binning
+    bins: int
+
+    def lengths(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        return *(1 for _ in shape[1:]), self.bins
+
+    def commands(self, batch: Batch) -> list[Command]:
+        edges = next(iter(batch.values), None)
+        launches = count_pixels(
+            batch, self.pixels, self.binning, self.bins, batch.target, edges=edges
+        )
+        return named("private counts", *launches)

@@ -1,0 +1,211 @@
+"""Sums, minima and maxima over whole images: over pieces, and then over the pieces' totals."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+from vicinal._compiler.ir import BOOL, F64, I64, U8, Type
+from vicinal._compiler.language import Value, Variable, constant, loop, minimum, select
+from vicinal._kernels.global_node import Algorithm, Batch, Command, named
+from vicinal._kernels.job import Launch, Slot, ceil_div
+from vicinal._kernels.keys import is_number, key_type, to_key, top
+from vicinal._kernels.numbers import bounds, decode, storage
+from vicinal._kernels.parallel import (
+    Dense,
+    Workers,
+    across_lanes,
+    array,
+    divide,
+    kernel,
+    vectors,
+    workspace,
+)
+from vicinal._kernels.pointwise.functions import Operation, combine
+from vicinal._kernels.pointwise.moments import SquareDigit
+from vicinal._kernels.pointwise.wide import Digit
+
+_CPU_PIECE = 1 << 16
+_GPU_PIECE, _GPU_LATER_PIECE = 128, 32  # terms of one thread
+
+
+@dataclass(frozen=True)
+class Pixels:
+    """In a kernel, an image and which of its pixels count."""
+
+    type: Type
+    has_valid: bool
+    counts: Literal["all", "numbers", "finite numbers"] = "all"
+
+    def load(self, place: Value, lanes: int = 1) -> tuple[Value, Value]:
+        """The pixels as they are stored, and whether each counts."""
+        stored = (array("source", storage(self.type)) + place).load(lanes)
+        counts = constant(True, BOOL, lanes)
+        if self.counts != "all":
+            counts = is_number(stored, self.type, is_finite=self.counts == "finite numbers")
+        if self.has_valid:
+            counts &= (array("valid", U8) + place).load(lanes).differs(0)
+        return stored, counts
+
+    def arguments(self, batch: Batch) -> dict[str, Any]:
+        return {
+            "source": batch.inputs[0],
+            "valid": batch.inputs[self.has_valid],
+            "pixels": batch.pixels,
+        }
+
+
+class Terms(Protocol):
+    """What a pixel adds to each of an image's totals."""
+
+    @property
+    def type(self) -> Type: ...
+
+    @property
+    def operations(self) -> Sequence[Operation]: ...
+
+    def __call__(self, stored: Value, source: Type, image: Value) -> Sequence[Value]: ...
+
+    def __hash__(self) -> int: ...
+
+
+@dataclass(frozen=True)
+class Extremes:
+    """The least key and the greatest. If no pixel counts, they are the wrong way round."""
+
+    type: Type
+    operations: tuple[Operation, ...] = ("min", "max")
+
+    @classmethod
+    def of(cls, source: Type) -> Extremes:
+        return cls(key_type(source))
+
+    def __call__(self, stored: Value, source: Type, image: Value) -> Sequence[Value]:
+        key, is_plain = to_key(stored, source), is_number(stored, source)
+        return select(is_plain, key, 0), select(is_plain, key, top(source))  # NaN wins both
+
+
+@dataclass(frozen=True)
+class DigitSums:
+    """The count, and exact sums of some digits of integers and of their squares."""
+
+    digits: tuple[Digit | SquareDigit, ...]
+    type: Type = I64
+
+    @property
+    def operations(self) -> Sequence[Operation]:
+        return ["sum" for _ in range(1 + len(self.digits))]
+
+    def __call__(self, stored: Value, source: Type, image: Value) -> Sequence[Value]:
+        return [constant(1, I64, stored.lanes), *(d(decode(stored, source)) for d in self.digits)]
+
+
+@dataclass(frozen=True)
+class FloatSums:
+    """The count, and the sum of the pixels or of their squared distances from a `centre`."""
+
+    is_spread: bool = False
+    type: Type = F64
+    operations: tuple[Operation, ...] = ("sum", "sum")
+
+    def __call__(self, stored: Value, source: Type, image: Value) -> Sequence[Value]:
+        x = decode(stored, source).cast(F64)
+        if self.is_spread:
+            x = (x - array("centre", F64)[image]) * (x - array("centre", F64)[image])
+        return constant(1, F64, stored.lanes), x
+
+
+def _identity(operation: Operation, type: Type) -> float:
+    if operation == "sum":
+        return 0
+    return (
+        (-float("inf"), float("inf"))[operation == "min"]
+        if type == F64
+        else bounds(type)[operation == "min"]
+    )
+
+
+def _combined(operation: Operation, a: Value, b: Value) -> Value:
+    if a.type == F64 and operation != "sum":  # neither is NaN
+        return select(a < b if operation == "min" else a > b, a, b)
+    return combine(operation, a, b)
+
+
+@kernel
+def _add_up(
+    workers: Workers, type: Type, operations: Sequence[Operation], of: tuple[Terms, Pixels] | None
+) -> None:
+    """An item is a piece of an image: consecutive pixels on a CPU, and spread ones on a GPU."""
+    count, pieces, width = workers.size("pixels"), workers.size("pieces"), len(operations)
+    lanes = 1 if workers.threads or not of else 2 * workers.lanes(type)
+    for item in workers.items():
+        image, piece = divide(item, pieces)
+        totals = {
+            n: [Variable("total", constant(_identity(o, type), type, n)) for o in operations]
+            for n in dict.fromkeys((1, lanes))
+        }
+        places: Iterator[tuple[Value, int]]
+        if workers.threads:
+            places = ((x, 1) for x in loop(piece, count, pieces, name="x"))
+        else:
+            places = vectors(
+                piece * _CPU_PIECE, minimum(piece * _CPU_PIECE + _CPU_PIECE, count), lanes
+            )
+        for x, n in places:
+            if of:
+                stored, counts = of[1].load(image * count + x, n)
+                given = zip(of[0](stored, of[1].type, image), operations, strict=True)
+                terms = [select(counts, term, _identity(o, type)) for term, o in given]
+            else:
+                terms = [
+                    array("source", type)[(image * count + x) * width + i] for i in range(width)
+                ]
+            for total, operation, term in zip(totals[n], operations, terms, strict=True):
+                total.value = _combined(operation, total.value, term)
+        for i, operation in enumerate(operations):
+            value, both = totals[1][i].value, functools.partial(_combined, operation)
+            value = both(value, across_lanes(both, totals[lanes][i].value)) if lanes > 1 else value
+            array("target", type, writable=True)[item * width + i] = value
+
+
+def totals(
+    batch: Batch, terms: Terms, pixels: Pixels, target: Dense | Slot, **more: Any
+) -> Iterator[Launch]:
+    """Put each image's totals side by side."""
+    operations, of = tuple(terms.operations), (terms, pixels)
+    workers = batch.workers(batch.count * len(operations) + batch.total)
+    arguments, piece = pixels.arguments(batch) | more, _GPU_PIECE if workers.threads else _CPU_PIECE
+    for level in itertools.count():
+        items = batch.count * (pieces := ceil_div(arguments["pixels"], piece))
+        partial = (
+            target if pieces == 1 else workspace("totals", terms.type, items * len(operations))
+        )
+        kernel = _add_up(workers, terms.type, operations, None if level else of)
+        yield kernel.over(
+            items, min(arguments["pixels"], piece), **arguments, pieces=pieces, target=partial
+        )
+        if pieces == 1:
+            return
+        arguments = {"source": partial, "pixels": pieces}
+        piece = _GPU_LATER_PIECE if workers.threads else piece
+
+
+@dataclass(frozen=True)
+class Totals(Algorithm):
+    """Its inputs are the image, perhaps its validity, and perhaps a centre for each image."""
+
+    title, cost = "totals", 0.3
+
+    terms: Terms
+    pixels: Pixels
+
+    def lengths(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        return *(1 for _ in shape[1:]), len(self.terms.operations)
+
+    def commands(self, batch: Batch) -> list[Command]:
+        return named(
+            "pieces", *totals(batch, self.terms, self.pixels, batch.target, centre=batch.inputs[-1])
+        )

@@ -1,0 +1,142 @@
+"""Statistics along some axes, as NumPy has them. Each result keeps those axes, at a length of 1."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+
+from vicinal._compiler.ir import BOOL, F64, I64, U64, Type
+from vicinal._ir.nodes import Pick
+from vicinal._kernels.keys import OfKey
+from vicinal._kernels.numbers import is_float
+from vicinal._kernels.pointwise.moments import SquareDigit, Statistic, WideMoments
+from vicinal._kernels.pointwise.wide import Digit, Recombine, digits
+from vicinal._kernels.statistics.ranks import SelectRanks
+from vicinal._kernels.statistics.totals import DigitSums, Extremes, FloatSums, Pixels, Terms, Totals
+from vicinal._ops.arithmetic import applied, cast, operation
+from vicinal._ops.elementwise import converted, mapped
+from vicinal._ops.global_op import Axes, over_images
+from vicinal._ops.graph import Expr, Masked
+from vicinal._ops.indexing import Index, broadcast
+
+Counted = Literal["all", "numbers", "finite numbers"]
+
+
+def pixels_of(image: Masked, counts: Counted = "all") -> Pixels:
+    return Pixels(image.pixels.dtype, bool(image.valid), counts)
+
+
+def side_by_side(
+    image: Masked, axes: Axes, terms: Terms, centre: Expr | None = None, counts: Counted = "all"
+) -> Expr:
+    """The totals of each image, along the last of the axes."""
+    algorithm = Totals(terms.type, terms, pixels_of(image, counts))
+    return over_images(algorithm, axes, image.pixels, image.valid, centre)
+
+
+def _totals(image: Masked, axes: Axes, terms: Terms, centre: Expr | None = None) -> list[Expr]:
+    totals, last = side_by_side(image, axes, terms, centre), axes[-1]
+    shape = tuple(1 if axis == last else n for axis, n in enumerate(totals.shape))
+    return [
+        Index(
+            totals.dtype, shape, tuple(Pick(axis, i * (axis == last)) for axis in range(len(shape)))
+        )(totals)
+        for i in range(len(terms.operations))
+    ]
+
+
+def extremes(image: Masked, axes: Axes, counts: Counted = "all") -> Expr:
+    """The least pixel and the greatest, side by side."""
+    type = image.pixels.dtype
+    return mapped(OfKey(type), side_by_side(image, axes, Extremes.of(type), None, counts))
+
+
+def extreme(image: Masked, axes: Axes, name: str) -> Expr:
+    type = image.pixels.dtype
+    return mapped(OfKey(type), _totals(image, axes, Extremes.of(type))[name == "max"])
+
+
+def _digits(image: Masked, axes: Axes) -> tuple[Digit, ...]:
+    """So short that no sum of their products overflows."""
+    count = math.prod(image.pixels.shape[axis] for axis in axes)
+    return tuple(digits(image.pixels.dtype, 16 if count < 2**28 else 8))
+
+
+def result_type(name: str, source: Type) -> Type:
+    if is_float(source) or name in ("min", "max"):
+        return source
+    return F64 if name != "sum" else U64 if source.kind == "u" else I64
+
+
+def total(image: Masked, axes: Axes) -> Expr:
+    if is_float(type := image.pixels.dtype):
+        return converted(_totals(image, axes, FloatSums())[1], type)
+    _, low, *high = _totals(image, axes, DigitSums(tuple(digits(type, 32))))
+    whole = applied("add", low, applied("left_shift", high[0], 32)) if high else low
+    return cast(whole, result_type("sum", type))
+
+
+def _mean(image: Masked, axes: Axes) -> Expr:
+    if is_float(image.pixels.dtype):
+        count, whole = _totals(image, axes, FloatSums())
+        return applied("divide", whole, count)
+    count, *parts = _totals(image, axes, DigitSums(own := _digits(image, axes)))
+    return applied("divide", mapped(Recombine(tuple(d.shift for d in own), F64), *parts), count)
+
+
+def mean(image: Masked, axes: Axes) -> Expr:
+    return converted(_mean(image, axes), result_type("mean", image.pixels.dtype))
+
+
+def deviation(image: Masked, axes: Axes) -> Expr:
+    if is_float(type := image.pixels.dtype):
+        count, spread = _totals(image, axes, FloatSums(is_spread=True), _mean(image, axes))
+        return converted(applied("sqrt", applied("divide", spread, count)), type)
+    linear = _digits(image, axes)
+    places = tuple(sorted({a.shift + b.shift for a in linear for b in linear}))
+    count, *sums = _totals(
+        image, axes, DigitSums((*linear, *(SquareDigit(linear, p) for p in places)))
+    )
+    moments = WideMoments(tuple(digit.shift for digit in linear), places)
+    return mapped(Statistic("std", moments, F64), *sums, count)
+
+
+def percentiles(image: Masked, axes: Axes, percents: Sequence[float]) -> Expr:
+    """Interpolated linearly, and side by side along the last of the axes."""
+    type, marks = image.pixels.dtype, image.valid or image.pixels
+    count = _totals(Masked(marks, image.valid), axes, DigitSums(()))[0]
+    shape = tuple(len(percents) if axis == axes[-1] else n for axis, n in enumerate(count.shape))
+    shares = np.reshape(np.divide(percents, 100), [-1] + [1] * (len(shape) - 1 - axes[-1]))
+    last = broadcast(applied("subtract", count, 1), shape)
+    rank = applied("multiply", last, shares)
+    lower = cast(applied("floor", rank), I64)
+    upper = applied("minimum", applied("add", lower, 1), last)
+    algorithm = SelectRanks(type, pixels_of(image), len(percents))
+    a, b = (
+        converted(over_images(algorithm, axes, *image[:2], each), F64) for each in (lower, upper)
+    )
+    share, gap = applied("subtract", rank, lower), applied("subtract", b, a)
+    from_below = applied("add", a, applied("multiply", gap, share))
+    from_above = applied("subtract", b, applied("multiply", gap, applied("subtract", 1, share)))
+    between = applied("where", applied("less", share, 0.5), from_below, from_above)
+    if is_float(type):
+        has_nan = applied("isnan", extreme(image, axes, "max"))
+        between = operation("where", [has_nan, math.nan, between], shape)
+    return converted(between, result_type("percentile", type))
+
+
+def statistic(name: str, image: Masked, axes: Axes, percents: Sequence[float] = ()) -> Masked:
+    """It is missing where no pixel is valid."""
+    if name == "percentile":
+        result = percentiles(image, axes, percents)
+    elif name in ("min", "max"):
+        result = extreme(image, axes, name)
+    else:
+        result = {"sum": total, "mean": mean, "std": deviation}[name](image, axes)
+    valid = image.valid and broadcast(
+        converted(extreme(Masked(image.valid), axes, "max"), BOOL), result.shape
+    )
+    return Masked(result, valid)
