@@ -1,4 +1,4 @@
-"""The four jobs in examples/, as SciPy and scikit-image do them, and the times of both."""
+"""The jobs in examples/, as SciPy and scikit-image do them, and the times of both."""
 
 import argparse
 import functools
@@ -9,7 +9,8 @@ import libraries
 import numpy as np
 from measure import heading, line, milliseconds
 from scipy import ndimage
-from skimage import filters, restoration
+from skimage import filters, morphology, restoration, segmentation
+from skimage import measure as regions
 
 import vicinal as vc
 import vicinal.ndimage
@@ -17,6 +18,7 @@ import vicinal.ndimage
 sys.path.insert(0, str(Path(__file__).parents[1] / "examples"))
 import documents
 import microscopy
+import nuclei
 import remote_sensing
 import training
 
@@ -74,6 +76,22 @@ def augment(batch, sigma, ndimage=ndimage):
     return blurred, batch + 1.5 * (batch - blurred), (dy**2 + dx**2) ** 0.5
 
 
+def find_cells(scan):
+    soft = ndimage.gaussian_filter(scan, 2, output=np.float32).round().astype(scan.dtype)
+    filled = ndimage.binary_fill_holes(soft > filters.threshold_otsu(soft))
+    solid = morphology.remove_small_objects(filled, max_size=49)
+    depth, cross = ndimage.distance_transform_edt(solid).astype(np.float32), morphology.disk(1)
+    peaks = morphology.local_maxima(
+        morphology.reconstruction(depth - 2, depth, footprint=cross), cross
+    )
+    return solid, segmentation.watershed(-depth, ndimage.label(peaks & solid)[0], mask=solid)
+
+
+def measure_cells(scan):
+    names = "label area bbox centroid intensity_min intensity_max intensity_mean intensity_std"
+    return regions.regionprops_table(find_cells(scan)[1], scan, names.split())
+
+
 def _times(library, ours, theirs, *arguments):
     for job in filter(None, (ours, theirs)):
         if job is ours or library.queue > 1:  # SciPy has nothing to warm
@@ -127,6 +145,23 @@ def on_gpu():
     )
 
 
+def objects():
+    """From pixels to a table: call by call, and as one lazy chain."""
+    scan, host = nuclei.load(4096), libraries.Library()
+    counts = [len(job(scan)["label"]) for job in (nuclei.measure_cells, measure_cells)]
+    if abs(counts[0] - counts[1]) > counts[1] / 500:
+        sys.exit(f"The counts of nuclei differ: {counts}")
+    theirs = milliseconds(host, functools.partial(measure_cells, scan))
+    print(f"SciPy and scikit-image find {counts[1]:,} nuclei in {theirs:.0f} ms.\n")
+    heading(["Device", "Shape"], ["Eager, ms", "Lazy, ms", "Speed-up"])
+    for device in (each.name for each in vc.devices() if each.name == "cpu" or each.is_gpu):
+        held = scan if device == "cpu" else vc.to_device(scan, device)
+        times = [
+            next(_times(host, nuclei.measure_cells, None, each)) for each in (held, vc.lazy(held))
+        ]
+        line(device, _shape(scan), *times, [theirs / each for each in times])
+
+
 def rolling_ball():
     heading(["Filter", "Shape"], ["Vicinal, ms", "scikit-image, ms", "Speed-up"])
     frame = np.random.default_rng(0).integers(0, 2**16, (1024, 1024), np.uint16)
@@ -137,7 +172,7 @@ def rolling_ball():
 
 
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (on_host, on_gpu, rolling_ball)}
+    tables = {table.__name__: table for table in (on_host, on_gpu, objects, rolling_ball)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", choices=tables)
     tables[parser.parse_args().table]()

@@ -5,6 +5,7 @@ import elevation
 import geotiffs
 import jobs
 import microscopy
+import nuclei
 import numpy as np
 import pytest
 import remote_sensing
@@ -12,6 +13,8 @@ import training
 from harness import library
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
+
+import vicinal as vc
 
 
 @pytest.fixture(autouse=True)
@@ -73,3 +76,13 @@ def test_elevation(tmp_path):
         assert (after.crs, after.transform) == (before.crs, before.transform)
         assert after.tags(ns="IMAGE_STRUCTURE")["LAYOUT"] == "COG"
         assert after.overviews(1)
+
+
+def test_nuclei(each_device):
+    scan = nuclei.load()
+    solid, cells = map(np.asarray, nuclei.find_cells(vc.to_device(scan, each_device)))
+    expected_solid, expected = jobs.find_cells(scan)
+    _assert_nearly_same_mask(solid, expected_solid)
+    assert cells.max() == expected.max() > vc.label(solid).max()
+    assert (cells != expected).sum() < solid.sum() / 100  # where the two break ties otherwise
+    assert_array_equal(nuclei.measure_cells(vc.lazy(scan))["area"], np.bincount(cells.ravel())[1:])

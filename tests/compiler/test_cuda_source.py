@@ -28,6 +28,9 @@ class _Compiler(Cpu):
     def bind(self, kernel, *arguments):
         return lambda *_: self.launched.update([kernel])
 
+    def flag(self, memory):
+        return 0
+
 
 @pytest.fixture
 def nvrtc():
@@ -53,6 +56,16 @@ def test_missing_pixels_compile(install, nvrtc, title):
     holes, device = gpu_sample.HOLES[title], _Compiler(nvrtc)
     case, keywords = holes.case, {"mask": holes.mask, "device": install(device)}
     getattr(vc, case.name)(case.image, *case.arguments, **case.keywords, **keywords)
+    assert device.launched
+
+
+@pytest.mark.parametrize(
+    "title", [title for title in gpu_sample.OBJECTS if title != "measurements"]
+)
+def test_objects_compile(install, nvrtc, monkeypatch, title):
+    monkeypatch.setattr(registry, "parse", lambda name: None)
+    sample, device = gpu_sample.OBJECTS[title], _Compiler(nvrtc)
+    vc.compute(*sample.job(vc.lazy(sample.image)), device=install(device))
     assert device.launched
 
 

@@ -85,3 +85,16 @@ def test_weights_go_when_their_graph_does(rng):
     while captured() and time.monotonic() < deadline:
         _forget_and_overwrite(rng)
     assert not captured()
+
+
+def test_a_graph_takes_labels_but_not_a_watershed(rng):
+    torch = library("torch")
+    masks = rng.random((2, 70, 90)) < 0.5
+    held, graph = torch.from_numpy(masks[0]).cuda(), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        labels = vc.label(vc.fill_holes(held))
+        with pytest.raises(vc.DeviceError, match="outside the capture"):
+            vc.watershed(held, labels)
+    held.copy_(torch.from_numpy(masks[1]))
+    graph.replay()
+    assert_same_bits(labels.cpu(), vc.label(vc.fill_holes(masks[1])))

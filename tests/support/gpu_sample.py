@@ -4,6 +4,7 @@ import sys
 from dataclasses import replace
 
 import numpy as np
+import scenes
 from cases import Case, pixels
 from checks import assert_same_bits
 from holes import Holes
@@ -134,7 +135,65 @@ HOLES = {
         ]
     )
 }
-CHECKS = SAMPLE | HOLES | {"chain": _Chain(), "results": _Results(), "sums in order": _InOrder()}
+
+
+class _Objects:
+    """Functions of objects, on an image of several tiles, against the CPU."""
+
+    def __init__(self, shape, job):
+        self.image, self.job = (scenes.smooth(shape, 1.5) * 2000).astype(np.uint16), job
+
+    def check(self, device):
+        image = vc.lazy(self.image)
+        expected = vc.compute(*self.job(image), device="cpu")
+        for ours, theirs in zip(vc.compute(*self.job(image), device=device), expected, strict=True):
+            assert_same_bits(ours, theirs)
+
+
+def _components(x):
+    labels = vc.label(x > 1000, connectivity=x.ndim, mode="wrap", dtype=np.uint8)
+    return (
+        labels,
+        vc.clear_border(vc.remove_small_objects(labels, 9)),
+        vc.fill_holes(vc.remove_small_holes(x > 950, 4)),
+    )
+
+
+def _distances(x):
+    return vc.distance_transform(x > 850, metric="chessboard", return_indices=True)
+
+
+def _basins(x):
+    return vc.fill_holes(x), vc.split_objects(x > 1000, 1)
+
+
+def _numbers(x):
+    return vc.threshold_otsu(x), vc.threshold_li(x), x.percentile(30), x.std(0), x.std()
+
+
+class _Measurements:
+    def check(self, device):
+        labels, image = _rng.integers(0, 9, (9, 70)) << 40, _rng.integers(0, 99, (9, 70)) / 4
+        ours, theirs = (vc.measure(labels, image, device=each) for each in (device, "cpu"))
+        np.testing.assert_allclose([*ours.values()], [*theirs.values()], rtol=1e-12)
+
+
+OBJECTS = {
+    "components": _Objects((40, 90), _components),
+    "components of a volume": _Objects((5, 9, 40), _components),
+    "distances": _Objects((3, 40, 50), _distances),
+    "basins": _Objects((40, 45), _basins),
+    "numbers": _Objects((20, 300), _numbers),
+    "measurements": _Measurements(),
+}
+# These share global memory between threads by design: see `union_find.py` and `gpu_tiles.py`.
+SHARING = [title for title in OBJECTS if title != "distances"]
+CHECKS = (
+    SAMPLE
+    | HOLES
+    | OBJECTS
+    | {"chain": _Chain(), "results": _Results(), "sums in order": _InOrder()}
+)
 
 if __name__ == "__main__":
     device, *titles = sys.argv[1:]

@@ -1,4 +1,4 @@
-"""Runs SciPy's own tests of filters and morphology, as its wheel installs them, under `patch()`.
+"""Runs SciPy's own tests of filters, morphology and measurements under `patch()`.
 
 It fails unless they pass, and nearly all calls that we mean to take ran on Vicinal.
 """
@@ -18,7 +18,7 @@ from scipy._lib._array_api import xp_capabilities_table
 from vicinal import ndimage
 
 _LEAST_SHARE = 0.98
-_MEANT_FOR_SCIPY = re.compile("complex|float128|over three axes")
+_MEANT_FOR_SCIPY = re.compile("complex|float128|over three axes|SciPy's order of scanning")
 
 
 class _Tally(logging.Handler):
@@ -41,7 +41,8 @@ def main(options):
     for name in scipy.ndimage.__all__:
         xp_capabilities_table[getattr(ndimage, name)] = xp_capabilities_table[theirs[name]]
     home = Path(scipy.__file__).parent
-    tests = [str(home / f"ndimage/tests/test_{topic}.py") for topic in ("filters", "morphology")]
+    topics = "filters", "morphology", "measurements"
+    tests = [str(home / f"ndimage/tests/test_{topic}.py") for topic in topics]
     # Our own settings and fixtures stay out of it, and its droppings out of the checkout.
     with tempfile.TemporaryDirectory() as away, contextlib.chdir(away), ndimage.patch():
         Path("pytest.ini").touch()

@@ -132,3 +132,21 @@ def test_integers_with_only_a_mask_become_floats(xr):
     array = vc.lazy(np.uint8([[1, 2]]), mask=[True, False], spacing=2, units="um").to_xarray()
     assert_same_bits(array, np.float32([[1, np.nan]]))
     assert (array.x.values.tolist(), array.x.units) == ([0, 2], "µm")
+
+
+def test_objects(xr):
+    values = np.float32([[[5, 0, 9, 9, np.nan, 7]], [[0, 0, 0, 2, 2, 0]]])
+    scan = xr.DataArray(values, {"time": [10, 20]}, ("time", "y", "x"), attrs={"units": "K"})
+    level = scan.vicinal.threshold_otsu()
+    assert (level.dims, level.time.values.tolist()) == (("time",), [10, 20])
+    labels, count = (scan > level).vicinal.label(return_count=True)
+    assert (labels.dims, count.values.tolist()) == (scan.dims, [3, 1])
+    table = labels.vicinal.measure(scan.transpose(), properties=["intensity_sum"])
+    assert (table["time"].tolist(), table["intensity_sum"].tolist()) == (
+        [0, 0, 0, 1],
+        [5, 18, 7, 4],
+    )
+    assert scan.vicinal.fill_holes(axes="x").units == "K"
+    assert (-scan).vicinal.watershed(labels).values[1].tolist() == [[1] * 6]
+    assert scan.vicinal.histogram(2)[0].tolist() == [7, 4]
+    assert labels.vicinal.distance_transform(return_indices=True)[1].dims == ("axis", *scan.dims)

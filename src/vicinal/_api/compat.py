@@ -16,6 +16,7 @@ from vicinal._api.filter import CONVERT, Filter
 from vicinal._api.keywords import Call
 from vicinal._api.lazy import LazyImage, as_lazy, is_deferred, on_host, unmasked
 from vicinal._api.missing import is_masked_array, parts_of
+from vicinal._api.objects.measure import tabulate
 from vicinal._compiler.ir import BOOL, F32, F64, I32, I64, U8, U16, U32, U64, Type
 from vicinal._interop.adapter import warn_of_lost_mask
 from vicinal._interop.arrays import adapter_of, as_numpy, is_dask, is_on_gpu, is_plain
@@ -69,6 +70,7 @@ __all__ = [
     "pixel_type",
     "plain_image",
     "real_number",
+    "tabulate",
     "whole_number",
     "whole_numbers",
 ]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 import re
-import typing
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
@@ -12,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 import vicinal
-from vicinal._api.catalogue import FILTERS
-from vicinal._api.keywords import Keywords
+from vicinal._api.catalogue import FILTERS, OBJECTS, THRESHOLDS, shared_keywords
+from vicinal._api.keywords import ImageKeywords
 from vicinal._io import path_of
 from vicinal._io.axes import symbol_of
 from vicinal._io.grids import parse_number, read_grid
@@ -23,6 +22,10 @@ Reader: TypeAlias = Callable[[str], Any]
 SHAPES: Mapping[str, Callable[..., Any]] = {
     shape.__name__: shape for shape in (vicinal.disk, vicinal.ball, vicinal.diamond, vicinal.line)
 }
+
+
+_METHODS = ", ".join(name.removeprefix("threshold_") for name in THRESHOLDS)
+_NOT_OPTIONS = "return_count", "return_indices", "spacing"  # the file gives that
 
 
 def _per_axis(text: str) -> Any:
@@ -62,9 +65,17 @@ def read_lines(text: str) -> NDArray[Any]:
     return grid.ravel() if 1 in grid.shape else grid
 
 
-def _threshold(image: Any, level: float, **keywords: Any) -> Any:
+def _level(text: str) -> Any:
+    if not text.isalpha() or text.lower() in ("inf", "infinity", "nan"):
+        return parse_number(text)
+    if (function := THRESHOLDS.get(f"threshold_{text.lower()}")) is None:
+        raise ValueError(f"{text!r} is neither a number nor one of {_METHODS}")
+    return function
+
+
+def _threshold(image: Any, level: Any, **keywords: Any) -> Any:
     with np.errstate(over="ignore"):
-        mask = image > level
+        mask = image > (level(image, axes=keywords["axes"]) if callable(level) else level)
     return mask if (dtype := keywords["dtype"]) is None else mask.astype(dtype)
 
 
@@ -74,7 +85,9 @@ _READERS: Mapping[object, Reader] = {
     "weights": _grid,
     "heights": _grid,
     "axis": str.lower,
-    "level": parse_number,
+    "level": _level,
+    **dict.fromkeys(("limit", "markers"), vicinal.open),
+    **dict.fromkeys(("distance", "h"), _lengths),
     "mode": str,
     **dict.fromkeys(("sigma", "low", "high", "radius", "disk", "ball"), _lengths),
     **dict.fromkeys(("fill", "premultiply"), _truth),
@@ -98,11 +111,11 @@ class Grammar(NamedTuple):
     @classmethod
     def of(cls, name: str, function: Callable[..., Any]) -> Grammar:
         _, *own, _ = inspect.signature(function).parameters.values()
+        own = [each for each in own if each.name not in _NOT_OPTIONS]
         needed = [p.name for p in own if p.default is p.empty]
         options = {p.name: _reader(p.name, p.default) for p in own if p.name not in needed[:1]}
-        for shared in typing.get_args(typing.get_type_hints(function)["keywords"]):
-            keys = (key for key in shared.__annotations__ if key not in Keywords.__annotations__)
-            options |= {key: _reader(key) for key in (*keys, "fill", "premultiply")}
+        shared = shared_keywords(function)
+        options |= {key: _reader(key) for key in shared if key not in ImageKeywords.__annotations__}
         if "footprint" in needed:
             options |= {name: _reader(name) for name in (*SHAPES, "angle")}
         argument = _reader(needed[0]) if needed else None
@@ -120,10 +133,13 @@ class Grammar(NamedTuple):
         )
 
 
-GRAMMARS = {
-    name: Grammar.of(name, function)
-    for name, function in {**FILTERS, "threshold": _threshold}.items()
+_STEPS: Mapping[str, Callable[..., Any]] = {
+    **FILTERS,
+    "threshold": _threshold,
+    **OBJECTS,
+    "split": vicinal.split_objects,
 }
+GRAMMARS = {name: Grammar.of(name, function) for name, function in _STEPS.items()}
 HELP = "\n".join(
     [
         "steps, and their own options:",
@@ -133,7 +149,9 @@ SIZE, SIGMA and their like are one number, or one for each axis: 15x3 is rows by
 A sigma or a radius may have a unit, as in gaussian:0.5um, if the file knows its pixel size.
 FOOTPRINT is a size, a file, disk=7, ball=3, diamond=2 or line=15,angle=45.
 WEIGHTS and HEIGHTS are a .csv, .txt or .npy file. AXIS is a letter, such as x.
-threshold gives x > LEVEL, which is written as 0 and 255 to PNG and JPEG.
+threshold gives x > LEVEL, which is written as 0 and 255 to PNG and JPEG. LEVEL is a number,
+  or otsu, li, yen or triangle. LIMIT and MARKERS are image files.
+Distances take the file's spacing, and are in pixels of its finest axis unless they have a unit.
 Options follow after commas, as in box_mean:5,mode=constant,cval=255. Most steps take
   mode=reflect|mirror|nearest|wrap|constant|ignore  cval=0  anchor=0x2
   fill=true, for missing pixels to get a result  premultiply=true, to weigh colours by alpha""",

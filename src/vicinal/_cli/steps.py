@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -26,9 +27,13 @@ class Step:
     def apply(self, image: LazyImage, axes: Mapping[str, int], dtype: Type | None) -> LazyImage:
         """`axes` has the index of each letter that --axes names."""
         along = [image._axes[index] for index in axes.values()]
+        spacing = {}
+        if "spacing" in inspect.signature(self.grammar.function).parameters:
+            spacing["spacing"], finest = _relative_spacing(along)
+            along = [finest]
         try:
             keywords = {name: _in_pixels(value, along) for name, value in self.options.items()}
-            keywords |= {"axes": (*axes.values(),), "dtype": dtype}
+            keywords |= {"axes": (*axes.values(),), "dtype": dtype, **spacing}
             arguments = [self._fitted(_in_pixels(each, along), axes) for each in self.arguments]
             result: LazyImage = self.grammar.function(image, *arguments, **keywords)
         except (ValueError, TypeError) as error:
@@ -36,6 +41,8 @@ class Step:
         return result
 
     def _fitted(self, argument: Any, axes: Mapping[str, int]) -> Any:
+        if isinstance(argument, LazyImage):
+            return argument
         if isinstance(argument, str):
             if argument not in axes:
                 raise ValueError(f"its axis must be one that --axes names: {', '.join(axes)}")
@@ -56,6 +63,14 @@ class _Shape(NamedTuple):
     radius: Length
 
 
+def _relative_spacing(axes: Sequence[Axis]) -> tuple[list[float] | None, Axis]:
+    """That of some axes in pixels of the finest, and that axis. Unless all have one, none has."""
+    steps = [step for axis in axes if (step := axis.spacing_in(axes[-1].unit))]
+    if len(steps) < len(axes):
+        return None, Axis()
+    return [step / min(steps) for step in steps], axes[steps.index(min(steps))]
+
+
 def _in_pixels(value: Any, axes: Sequence[Axis]) -> Any:
     if not isinstance(value, Length | _Shape):
         return value
@@ -70,7 +85,8 @@ def _in_pixels(value: Any, axes: Sequence[Axis]) -> Any:
             raise ValueError(f"its window has {count} axes: pass --axes {'zyx'[-count:]}")
         return value.function(numbers, spacing=steps)
     lengths = for_each(numbers, len(axes), "the length")
-    return tuple(length / step for length, step in zip(lengths, steps, strict=True))
+    pixels = tuple(length / step for length, step in zip(lengths, steps, strict=True))
+    return pixels if len(pixels) > 1 else pixels[0]
 
 
 def parse(texts: Sequence[str]) -> list[Step]:

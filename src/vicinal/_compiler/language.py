@@ -276,6 +276,10 @@ class Pointer:
         return Pointer(_once(Instruction("offset", self.type, 1, operands, space=self._space)))
 
     def __getitem__(self, index: Index) -> Value:
+        """A vector of indices gathers."""
+        if isinstance(index, Value) and index.lanes > 1:
+            operands = (self.instruction, index.instruction)
+            return Value(self._read(Instruction("gather", self.type, index.lanes, operands)))
         return (self + index).load()
 
     def __setitem__(self, index: Index, value: Value) -> None:

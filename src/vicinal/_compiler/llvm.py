@@ -300,6 +300,17 @@ class _Renderer:
             case "load", [pointer, mask]:
                 arguments = pointer, f"i32 {alignment}", mask, f"{type} zeroinitializer"
                 return self.define(self.call(type, f"masked.load.{_overload(it)}.p0", *arguments))
+            case "gather", [pointer, indices]:
+                places = self.define(f"getelementptr {_scalar(it.type)}, {pointer}, {indices}")
+                every = f"<{it.lanes} x i1> <{', '.join(['i1 1'] * it.lanes)}>"
+                arguments = (
+                    f"<{it.lanes} x ptr> {places}",
+                    f"i32 {alignment}",
+                    every,
+                    f"{type} poison",
+                )
+                name = f"masked.gather.{_overload(it)}.v{it.lanes}p0"
+                return self.define(self.call(type, name, *arguments))
             case "store", [pointer, value] if it.detail:
                 self.do(f"store {value}, {pointer}, align {it.detail}, !nontemporal !{{i32 1}}")
             case "store", [pointer, value]:

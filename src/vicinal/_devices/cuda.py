@@ -279,6 +279,14 @@ class Stream(GpuQueue):
         graphs.sweep()
         return super().planning()
 
+    def flag(self, memory: Address) -> int:
+        if cuda_launcher.is_capturing(self.pointer):
+            raise DeviceError(
+                "a CUDA graph cannot capture a call that waits for its own results, as a grey "
+                "reconstruction or a watershed does: make it outside the capture"
+            )
+        return super().flag(memory)
+
     def retain(self, owner: object) -> None:
         self.device.graphs.retain(self.handle, owner)
 

@@ -15,7 +15,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, Concatenate, NamedTuple, ParamSpec
+from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -45,6 +45,7 @@ from vicinal._kernels.job import Launch, Slot, Workspace, ceil_div
 from vicinal._kernels.tuning import Tuning
 
 _P = ParamSpec("_P")
+_T = TypeVar("_T")
 
 _ROW_PIECE = 4096  # elements of a row that are one item on a CPU
 _TASKS_PER_CORE = 16
@@ -128,6 +129,20 @@ class Workers:
             first = task_id() * (share := self.size("share"))
             yield from loop(first, minimum(first + share, count), name="item")
 
+    def several_items(self, count: int, load: Callable[[Value], _T]) -> Iterator[tuple[Value, _T]]:
+        """A GPU thread's items in a launch `over_several`, each with what `load` gives for it.
+
+        All loads come first. A kernel that soon branches on one would else wait for each in turn.
+        """
+        first, stop = (
+            self.number(group_id(0)) * (self.threads * count) + self.thread,
+            self.size("items"),
+        )
+        items = [first + turn * self.threads for turn in range(count)]
+        for item, loaded in [(item, load(minimum(item, stop - 1))) for item in items]:
+            with when(item < stop):
+                yield item, loaded
+
     def cells(self, lanes: int) -> Iterator[tuple[Value, Value, int]]:
         """The row, the column and the lanes of each vector, in a launch `over_rows`."""
         pieces, width = self.size("pieces"), self.size("row_length")
@@ -196,6 +211,9 @@ class Kernel:
             ceil_div(items, _TASKS_PER_CORE * workers.cores), workers.least_task // weight, 1
         )
         return self._launch(ceil_div(items, share), scratch, items=items, share=share, **arguments)
+
+    def over_several(self, count: int, items: int, /, **arguments: Any) -> Launch:
+        return self._launch(ceil_div(items, count * self.threads), 0, items=items, **arguments)
 
     def by_groups(self, items: int, weight: int, scratch: int = 0, /, **arguments: Any) -> Launch:
         if self.workers.threads:

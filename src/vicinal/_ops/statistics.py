@@ -15,7 +15,15 @@ from vicinal._kernels.numbers import is_float
 from vicinal._kernels.pointwise.moments import SquareDigit, Statistic, WideMoments
 from vicinal._kernels.pointwise.wide import Digit, Recombine, digits
 from vicinal._kernels.statistics.ranks import SelectRanks
-from vicinal._kernels.statistics.totals import DigitSums, Extremes, FloatSums, Pixels, Terms, Totals
+from vicinal._kernels.statistics.totals import (
+    DigitSums,
+    Extremes,
+    FloatSums,
+    Pixels,
+    Terms,
+    Totals,
+    TotalsAcross,
+)
 from vicinal._ops.arithmetic import applied, cast, operation
 from vicinal._ops.elementwise import converted, mapped
 from vicinal._ops.global_op import Axes, over_images
@@ -23,6 +31,8 @@ from vicinal._ops.graph import Expr, Masked
 from vicinal._ops.indexing import Index, broadcast
 
 Counted = Literal["all", "numbers", "finite numbers"]
+
+_LEAST_ACROSS = 256  # pixels inside the axes; with fewer, a copy puts each image in one piece
 
 
 def pixels_of(image: Masked, counts: Counted = "all") -> Pixels:
@@ -33,7 +43,10 @@ def side_by_side(
     image: Masked, axes: Axes, terms: Terms, centre: Expr | None = None, counts: Counted = "all"
 ) -> Expr:
     """The totals of each image, along the last of the axes."""
-    algorithm = Totals(terms.type, terms, pixels_of(image, counts))
+    shape, algorithm = image.pixels.shape, Totals(terms.type, terms, pixels_of(image, counts))
+    if axes[-1] - axes[0] == len(axes) - 1 and math.prod(shape[axes[-1] + 1 :]) >= _LEAST_ACROSS:
+        algorithm = TotalsAcross(terms.type, terms, algorithm.pixels, len(axes))
+        axes = tuple(range(axes[0], len(shape)))
     return over_images(algorithm, axes, image.pixels, image.valid, centre)
 
 

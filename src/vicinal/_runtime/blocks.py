@@ -116,7 +116,7 @@ class Sizer:
             return least
         needed = least.memory * budget.bytes // max(room, 1) + 1
         if budget.is_firm:
-            raise TooLittleMemoryError(budget.bytes, needed)
+            raise TooLittleMemoryError(budget.bytes, needed, bool(self._graph.whole_axes))
         return self.choose(budget._replace(bytes=needed + budget.bytes, is_firm=True))
 
     def placement(self, box: Box) -> Placement:

@@ -46,11 +46,16 @@ class Budget(NamedTuple):
 
 
 class TooLittleMemoryError(ValueError):
-    def __init__(self, given: int, needed: int) -> None:
-        super().__init__(given, needed)
-        self.given, self.needed = given, needed
+    def __init__(self, given: int, needed: int, is_whole: bool = False) -> None:
+        super().__init__(given, needed, is_whole)
+        self.given, self.needed, self.is_whole = given, needed, is_whole
 
     def __str__(self) -> str:
+        if self.is_whole:
+            return (
+                f"memory of {spelt(self.given)} is too little: objects, thresholds and statistics "
+                f"take whole images, which need {spelt(self.needed)}"
+            )
         return (
             f"memory of {spelt(self.given)} is too little for this chain's windows and files' "
             f"chunks: it needs {spelt(self.needed)}"

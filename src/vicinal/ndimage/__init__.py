@@ -1,4 +1,4 @@
-"""`scipy.ndimage`, with its filters and morphology run by Vicinal, on any array that that takes.
+"""`scipy.ndimage`, with its filters, morphology and measurements run by Vicinal, on any array.
 
 All else goes to SciPy. The logger "vicinal.ndimage" says at debug level which way each call went.
 
@@ -9,7 +9,16 @@ array([13, 25, 36], dtype=uint8)
 
 from typing import TYPE_CHECKING
 
-from vicinal.ndimage import _binary, _dispatch, _grey, _linear, _ranks  # noqa: F401
+from vicinal.ndimage import (  # noqa: F401
+    _binary,
+    _dispatch,
+    _distances,
+    _grey,
+    _labels,
+    _linear,
+    _ranks,
+    _statistics,
+)
 from vicinal.ndimage._patching import patch, unpatch
 
 globals().update({name: _dispatch.function_named(name) for name in _dispatch.SCIPY})

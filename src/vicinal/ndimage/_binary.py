@@ -16,6 +16,7 @@ from vicinal.ndimage._conventions import (
     UnsupportedError,
     all_axes,
     axes_of,
+    connectivity_of,
     expanded,
     extremum,
     per_axis,
@@ -56,6 +57,17 @@ class _Probe(NamedTuple):
             raise UnsupportedError("origin lies outside the structure")
         return cells, origins
 
+    def as_keywords(self, ndim: int) -> dict[str, Any] | None:
+        """Those of a function of objects, if its cells are the neighbours that those know."""
+        axes = tuple(sorted(axes_of(ndim, self.axes)))
+        cells, origins = self.placed(ndim)
+        connectivity = connectivity_of(cells.reshape([cells.shape[axis] for axis in axes]))
+        return (
+            {"axes": axes, "connectivity": connectivity}
+            if connectivity and not any(origins)
+            else None
+        )
+
     def offsets(self, ndim: int) -> Any:
         cells, origins = self.placed(ndim)
         return np.argwhere(cells) - np.floor_divide(cells.shape, 2) - origins
@@ -94,6 +106,20 @@ def _hit_or_miss(image: LazyImage, dtype: Type, hit: _Probe, miss: _Probe) -> An
             structure=~_structure(hit.structure, len(axes_of(len(image.shape), hit.axes)))
         )
     return (hit.apply(image) > miss.apply(image)).astype(dtype)
+
+
+@vc.jit
+def _filled(image: LazyImage, dtype: Type, keywords: dict[str, Any]) -> Any:
+    return vc.fill_holes(image.astype(BOOL), dtype=dtype, **keywords)
+
+
+@vc.jit
+def _propagated(
+    image: LazyImage, dtype: Type, mask: LazyImage, step: _Probe, keywords: dict[str, Any]
+) -> Any:
+    """A pixel outside the mask stays as it is, but is a seed for those beside it."""
+    image = image.astype(BOOL)
+    return (image | vc.reconstruct(step.apply(image), mask.astype(BOOL), **keywords)).astype(dtype)
 
 
 _converted = vc.jit(LazyImage.astype)
@@ -244,6 +270,9 @@ def binary_propagation(
     axes: Any = None,
 ) -> Any:
     step = _Probe.of(structure, origin, border_value, axes, is_dilation=True)
+    keywords = step.as_keywords(len(input.shape)) if input.shape and mask is not None else None
+    if keywords and tuple((mask := image_of(mask)).shape) == tuple(input.shape):
+        return _apply(_propagated, input, output, mask, step, keywords)
     return _run(input, [step], -1, mask, output)
 
 
@@ -252,5 +281,8 @@ def binary_fill_holes(
     input: Any, structure: Any = None, output: Any = None, origin: Any = 0, *, axes: Any = None
 ) -> Any:
     step, empty = _Probe.of(structure, origin, 1, axes, is_dilation=True), vc.lazy(input) == 0
-    result = _deliver(~_iterated(input, empty & False, step, -1, empty), input, output)
+    if input.shape and (keywords := step.as_keywords(len(input.shape))):
+        result = _apply(_filled, input, output, keywords)
+    else:
+        result = _deliver(~_iterated(input, empty & False, step, -1, empty), input, output)
     return None if is_array(output) else result

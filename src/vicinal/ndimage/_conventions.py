@@ -75,6 +75,23 @@ def extremum(
     )
 
 
+def connectivity_of(structure: NDArray[Any]) -> int | None:
+    """That of one of the structures which `generate_binary_structure` makes, on up to 3 axes."""
+    if structure.shape == (3,) * structure.ndim and 1 <= structure.ndim <= 3:
+        moves = np.abs(np.indices(structure.shape) - 1).sum(axis=0)
+        for connectivity in range(1, structure.ndim + 1):
+            if np.array_equal(structure.astype(bool), moves <= connectivity):
+                return connectivity
+    return None
+
+
+def all_of(image: Any) -> tuple[int, ...]:
+    """The axes of an image that a function of objects can take."""
+    if not 1 <= len(image.shape) <= 3 or not all(image.shape):
+        raise UnsupportedError("input is empty, or has no axes or over three axes")
+    return tuple(range(len(image.shape)))
+
+
 def is_sequence(value: Any) -> bool:
     return not isinstance(value, str) and np.iterable(value)
 

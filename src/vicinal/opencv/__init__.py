@@ -1,4 +1,4 @@
-"""OpenCV's neighbourhood filters, run by Vicinal on any array that that takes. It needs no OpenCV.
+"""OpenCV's filters and components, run by Vicinal on any array that that takes. It needs no OpenCV.
 
 >>> from vicinal import opencv as cv
 >>> cv.Sobel(np.uint8([[9, 5, 0]]), cv.CV_16S, 1, 0)
@@ -18,6 +18,12 @@ from vicinal.opencv._constants import (
     BORDER_REFLECT_101,
     BORDER_REPLICATE,
     BORDER_WRAP,
+    CC_STAT_AREA,
+    CC_STAT_HEIGHT,
+    CC_STAT_LEFT,
+    CC_STAT_MAX,
+    CC_STAT_TOP,
+    CC_STAT_WIDTH,
     CV_8S,
     CV_8U,
     CV_16F,
@@ -26,6 +32,12 @@ from vicinal.opencv._constants import (
     CV_32F,
     CV_32S,
     CV_64F,
+    DIST_C,
+    DIST_L1,
+    DIST_L2,
+    DIST_MASK_3,
+    DIST_MASK_5,
+    DIST_MASK_PRECISE,
     FILTER_SCHARR,
     MORPH_BLACKHAT,
     MORPH_CLOSE,
@@ -39,11 +51,26 @@ from vicinal.opencv._constants import (
     MORPH_OPEN,
     MORPH_RECT,
     MORPH_TOPHAT,
+    THRESH_BINARY,
+    THRESH_BINARY_INV,
+    THRESH_DRYRUN,
+    THRESH_MASK,
+    THRESH_OTSU,
+    THRESH_TOZERO,
+    THRESH_TOZERO_INV,
+    THRESH_TRIANGLE,
+    THRESH_TRUNC,
 )
 from vicinal.opencv._linear import GaussianBlur, Laplacian, Scharr, Sobel, filter2D, sepFilter2D
 from vicinal.opencv._morphology import dilate, erode, medianBlur, morphologyEx
+from vicinal.opencv._objects import (
+    connectedComponents,
+    connectedComponentsWithStats,
+    distanceTransform,
+)
 from vicinal.opencv._shapes import getGaussianKernel, getStructuringElement
 from vicinal.opencv._sums import blur, boxFilter, integral, integral2, sqrBoxFilter
+from vicinal.opencv._thresholds import threshold
 
 __all__ = [
     "ALGO_HINT_ACCURATE",
@@ -57,6 +84,12 @@ __all__ = [
     "BORDER_REFLECT_101",
     "BORDER_REPLICATE",
     "BORDER_WRAP",
+    "CC_STAT_AREA",
+    "CC_STAT_HEIGHT",
+    "CC_STAT_LEFT",
+    "CC_STAT_MAX",
+    "CC_STAT_TOP",
+    "CC_STAT_WIDTH",
     "CV_8S",
     "CV_8U",
     "CV_16F",
@@ -65,6 +98,12 @@ __all__ = [
     "CV_32F",
     "CV_32S",
     "CV_64F",
+    "DIST_C",
+    "DIST_L1",
+    "DIST_L2",
+    "DIST_MASK_3",
+    "DIST_MASK_5",
+    "DIST_MASK_PRECISE",
     "FILTER_SCHARR",
     "MORPH_BLACKHAT",
     "MORPH_CLOSE",
@@ -78,13 +117,25 @@ __all__ = [
     "MORPH_OPEN",
     "MORPH_RECT",
     "MORPH_TOPHAT",
+    "THRESH_BINARY",
+    "THRESH_BINARY_INV",
+    "THRESH_DRYRUN",
+    "THRESH_MASK",
+    "THRESH_OTSU",
+    "THRESH_TOZERO",
+    "THRESH_TOZERO_INV",
+    "THRESH_TRIANGLE",
+    "THRESH_TRUNC",
     "GaussianBlur",
     "Laplacian",
     "Scharr",
     "Sobel",
     "blur",
     "boxFilter",
+    "connectedComponents",
+    "connectedComponentsWithStats",
     "dilate",
+    "distanceTransform",
     "erode",
     "error",
     "filter2D",
@@ -96,4 +147,5 @@ __all__ = [
     "morphologyEx",
     "sepFilter2D",
     "sqrBoxFilter",
+    "threshold",
 ]

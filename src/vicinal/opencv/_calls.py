@@ -86,7 +86,7 @@ def keywords_for(border: Any, anchor: tuple[int, ...] | None = None) -> dict[str
     return {"axes": (0, 1), "mode": mode, "anchor": anchor}
 
 
-def _as_image(array: Any, name: str) -> Any:
+def as_image(array: Any, name: str) -> Any:
     image = plain_image(array, name)
     if not 1 <= len(image.shape) <= 3:
         raise ValueError(f"{name} must have rows, columns and at most channels, not {image.shape}")
@@ -120,12 +120,12 @@ def run(
 
     As in OpenCV, a `dst` of another shape or type is left alone.
     """
-    image = _as_image(src, "src")
+    image = as_image(src, "src")
     source = pixel_type(image.dtype, "src")
     dtype = natural(source) if ddepth == -1 else depth(ddepth, "ddepth")
     own = tuple(map(on_host, arguments))
     if dst is not None:
-        out = _as_image(dst, "dst")
+        out = as_image(dst, "dst")
         shape = (image.shape[0] + lead, image.shape[1] + lead, *image.shape[2:])
         if (adapter_of(out), out.shape, pixel_type(out.dtype, "dst")) == (
             adapter_of(image),

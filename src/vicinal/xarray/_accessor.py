@@ -1,4 +1,4 @@
-"""The accessor, which has a method for each filter."""
+"""The accessor, which has a method for each function."""
 
 from __future__ import annotations
 
@@ -6,11 +6,14 @@ import inspect
 from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any
 
+import numpy as np
 import xarray
 
-from vicinal._api.catalogue import FILTERS
+from vicinal._api.catalogue import FILTERS, OBJECTS, THRESHOLDS
 from vicinal._api.keywords import Call
 from vicinal._api.lazy import LazyImage
+from vicinal._api.objects.histogram import histogram
+from vicinal._api.objects.measure import measure
 from vicinal._api.subtraction import subtract
 from vicinal.xarray._arrays import from_xarray, values_of
 
@@ -34,12 +37,7 @@ class VicinalAccessor:
 
     def subtract(self, other: Any) -> xarray.DataArray:
         """As `vicinal.subtract`."""
-        other = (
-            from_xarray(self._aligned(other, "other"))
-            if isinstance(other, xarray.DataArray)
-            else other
-        )
-        return self._like(subtract(self.lazy(), other), self._array)
+        return self._like(subtract(self.lazy(), self._beside(other, "other")), self._array)
 
     def _index(self, name: Any, argument: str) -> Any:
         if not isinstance(name, str):
@@ -71,24 +69,72 @@ class VicinalAccessor:
         xarray.align(self._array, other, join="exact", copy=False)
         return other.expand_dims([dim for dim in dims if dim not in other.dims]).transpose(*dims)
 
-    def _filter(
-        self, function: Callable[..., Any], *arguments: Any, **keywords: Any
-    ) -> xarray.DataArray:
-        array, image = self._array, self.lazy()
-        channel_axis = keywords["channel_axis"] = self._index(
-            keywords.get("channel_axis"), "channel_axis"
+    def _beside(self, value: Any, name: str) -> Any:
+        """A further image of a call, as a lazy one."""
+        return (
+            from_xarray(self._aligned(value, name))
+            if isinstance(value, xarray.DataArray)
+            else value
         )
+
+    def _call(self, function: Callable[..., Any], arguments: Sequence[Any], keywords: Any) -> Any:
+        """`keywords` gets the axes as numbers."""
+        image = self.lazy()
+        channel_axis = self._index(keywords.get("channel_axis"), "channel_axis")
+        keywords["channel_axis"] = channel_axis
         if keywords.get("premultiply"):
             channel_axis = Call(image._expr, keywords, image._metadata).channel_axis
         keywords["axes"] = self._axes(keywords.get("axes"), channel_axis)
         if isinstance(mask := keywords.get("mask"), xarray.DataArray):
             keywords["mask"] = self._aligned(mask, "mask").data
         bound = inspect.signature(function).bind(image, *arguments, **keywords)
-        if "axis" in bound.arguments:
-            bound.arguments["axis"] = self._index(bound.arguments["axis"], "axis")
-        result = function(*bound.args, **bound.kwargs)
+        for name, value in bound.arguments.items():
+            bound.arguments[name] = (
+                self._index(value, name) if name == "axis" else self._beside(value, name)
+            )
+        return function(*bound.args, **bound.kwargs)
+
+    def _for_each_image(self, numbers: LazyImage, axes: Sequence[int]) -> xarray.DataArray:
+        """Without the dimensions that one image has."""
+        array = self._array.isel(
+            {self._array.dims[axis]: 0 for axis in np.atleast_1d(axes)}, drop=True
+        )
+        index = tuple(slice(None) if dim in array.dims else 0 for dim in self._array.dims)
+        numbers = numbers[index] if numbers.shape else numbers
+        return xarray.DataArray(numbers.compute(), array.coords, array.dims, array.name)
+
+    def _threshold(self, function: Callable[..., Any], **keywords: Any) -> xarray.DataArray:
+        return self._for_each_image(self._call(function, (), keywords), keywords["axes"])
+
+    def _objects(self, function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+        result = self._call(function, arguments, keywords)
+        if not isinstance(result, tuple):
+            return self._like(result, self._array, keywords)
+        first = self._like(result[0], self._array, keywords)
+        if keywords.get("return_count"):
+            return first, self._for_each_image(result[1], keywords["axes"])
+        return first, xarray.DataArray(result[1].compute(), first.coords, ("axis", *first.dims))
+
+    def measure(self, image: Any = None, **keywords: Any) -> dict[str, Any]:
+        """As `vicinal.measure`, of the labels that this array holds."""
+        table: dict[str, Any] = self._call(measure, (image,), keywords)
+        return table
+
+    def histogram(self, *arguments: Any, **keywords: Any) -> Any:
+        """As `vicinal.histogram`."""
+        if keywords.get("axes") is None and keywords.get("channel_axis") is None:
+            mask = keywords.get("mask")
+            return histogram(
+                self.lazy(), *arguments, **keywords | {"mask": self._beside(mask, "mask")}
+            )
+        return self._call(histogram, arguments, keywords)
+
+    def _filter(
+        self, function: Callable[..., Any], *arguments: Any, **keywords: Any
+    ) -> xarray.DataArray:
+        array, result = self._array, self._call(function, arguments, keywords)
         if keywords.get("pad"):  # the corners of the pixels have no coordinates
-            grown = {array.dims[axis] for axis in Call(image._expr, keywords).axes(None)}
+            grown = {array.dims[axis] for axis in Call(result._expr, keywords).axes(None)}
             return self._like(
                 result,
                 array.drop_vars([n for n, c in array.coords.items() if grown & {*c.dims}]),
@@ -123,13 +169,20 @@ class VicinalAccessor:
         return result
 
 
-def _method(name: str, function: Callable[..., Any]) -> Callable[..., xarray.DataArray]:
-    def method(self: VicinalAccessor, *arguments: Any, **keywords: Any) -> xarray.DataArray:
-        return self._filter(function, *arguments, **keywords)
+def _method(
+    name: str, function: Callable[..., Any], call: Callable[..., Any]
+) -> Callable[..., Any]:
+    def method(self: VicinalAccessor, *arguments: Any, **keywords: Any) -> Any:
+        return call(self, function, *arguments, **keywords)
 
     method.__name__, method.__doc__ = name, f"As `vicinal.{name}`."
     return method
 
 
-for _name, _function in FILTERS.items():
-    setattr(VicinalAccessor, _name, _method(_name, _function))
+for _functions, _call in (
+    (FILTERS, VicinalAccessor._filter),
+    (OBJECTS, VicinalAccessor._objects),
+    (THRESHOLDS, VicinalAccessor._threshold),
+):
+    for _name, _function in _functions.items():
+        setattr(VicinalAccessor, _name, _method(_name, _function, _call))

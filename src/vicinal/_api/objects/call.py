@@ -137,15 +137,14 @@ class ObjectFunction:
 
         function.__name__ = name
         self._compiled, self._image_name = jit(function), image_name
-        self._takes_out = "out" in known.__annotations__
+        self._name, self._known = name, known
 
     def __call__(self, image: Any, own: tuple[Any, ...], keywords: Any) -> Any:
         """`keywords` is the caller's own dictionary of the shared ones, and is changed."""
         image = np.asarray(image) if is_foreign(image) and "nodata" in keywords else image
-        image, out = (
-            as_image(image, self._image_name),
-            keywords.pop("out", None) if self._takes_out else None,
-        )
+        image, out = as_image(image, self._image_name), keywords.pop("out", None)
+        if out is not None and "out" not in self._known.__annotations__:
+            Call(image, {"out": out}).check_names(self._name, self._known)
         if keywords:
             if (mask := keywords.get("mask")) is not None and is_foreign(mask):
                 keywords["mask"] = np.atleast_1d(as_numpy(mask, "mask"))

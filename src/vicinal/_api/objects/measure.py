@@ -52,39 +52,38 @@ def measure(
     >>> table["label"], table["centroid-1"], table["intensity_mean"]
     (array([1, 7]), array([0.5, 1.5]), array([3., 9.]))
     """
+    table, names = tabulate(labels, image, properties, spacing, memory, keywords)
+    return table.columns(names)
+
+
+def tabulate(
+    labels: Any, image: Any, properties: Any, spacing: Any, memory: Memory | None, keywords: Any
+) -> tuple[Table, list[str]]:
+    """The totals that some properties need, and their names. `nodata` is the image's, if any."""
     nodata = None if image is None else keywords.pop("nodata", None)
     call = ObjectCall("measure", as_image(labels, "labels"), keywords, InputKeywords)
-    if is_float(call.image.dtype) or call.image.dtype == BOOL:
-        raise TypeError(
-            f"labels must be integers, not {call.image.dtype}: make them with vicinal.label"
-        )
-    values = (
-        None
-        if image is None
-        else call.beside(as_image(image, "image"), "image")._narrowed(nodata, None)
-    )
-    masked = None if values is None else Masked(values._expr, values._validity.valid)
-    names = chosen(properties, len(call.axes), has_image=masked is not None)
-    layout = layout_for(names, len(call.axes), masked and pixels_of(masked, "numbers"))
-    steps = call.spacing(spacing)
-
-    totals = _totals(call, masked if layout.intensities else None, layout, memory)
-    batch = {
-        call.image.axis_names[axis] or f"axis-{axis}": length
-        for axis, length in enumerate(call.image.shape)
-        if axis not in call.axes
-    }
-    shape = tuple(call.image.shape[axis] for axis in call.axes)
-    return Table(totals, layout, call.image.dtype, shape, steps).columns(names, batch)
+    if is_float(type := call.image.dtype) or type == BOOL:
+        raise TypeError(f"labels must be integers, not {type}: make them with vicinal.label")
+    values = None
+    if image is not None:
+        given = call.beside(as_image(image, "image"), "image")._narrowed(nodata, None)
+        values = Masked(given._expr, given._validity.valid)
+    names, steps = chosen(properties, len(call.axes), has_image=bool(values)), call.spacing(spacing)
+    layout = layout_for(names, len(call.axes), values and pixels_of(values, "numbers"))
+    totals = _totals(call, values if layout.intensities else None, layout, memory)
+    lengths = dict(enumerate(call.image.shape))
+    shape = [lengths.pop(axis) for axis in call.axes]
+    batch = {call.image.axis_names[axis] or f"axis-{axis}": n for axis, n in lengths.items()}
+    return Table(*totals, layout, type, shape, steps, batch), names
 
 
 def _totals(
     call: ObjectCall, values: Masked | None, layout: Layout, memory: Memory | None
-) -> NDArray[np.uint64]:
-    """A row for each of the layout's fields, and a column for each slot."""
+) -> tuple[NDArray[np.uint64], bool]:
+    """A row for each of the layout's fields and a column for each slot, and if those are hashed."""
     labels, every = call.image.filled(0), tuple(range(call.image.ndim))
     if not labels.size:
-        return np.empty((len(layout.fields), 0), U64)
+        return np.empty((len(layout.fields), 0), U64), False
     if labels._expr.op:  # it is read more than once
         labels = as_lazy(call.numbers(labels._expr).compute(memory=memory))
 
@@ -105,7 +104,7 @@ def _totals(
         algorithm = Measure(I64, labels.dtype, layout, capacity)
         table = computed(over_images(algorithm, every, *inputs, parameters=parameters)).view(U64)
         if not table[0]:
-            return table[1:].reshape(-1, capacity)
+            return table[1:].reshape(-1, capacity), not is_direct
         room = needed if needed <= labels.size else room * _GROWTH  # the labels are many
 
 

@@ -70,10 +70,12 @@ class Table:
     def __init__(
         self,
         totals: NDArray[np.uint64],
+        is_hashed: bool,  # so its slots are in no order
         layout: Layout,
         type: Type,
         shape: Sequence[int],
         spacing: Sequence[float],
+        batch: Mapping[str, int],  # the name and the length of each of its axes
     ) -> None:
         self._layout, self._type, self._spacing, self._axes = (
             layout,
@@ -82,19 +84,15 @@ class Table:
             range(len(shape)),
         )
         self._totals, self._pixels = totals, max(math.prod(shape), 1)
-        self._rows: Any = slice(None)
-        used = np.flatnonzero(self._field("owner"))
+        self._batch = batch
+        used = np.flatnonzero(totals[layout.fields.index(("owner",))] != 0)
         is_a_run = len(used) and used[-1] - used[0] == len(used) - 1
         self._rows = slice(used[0], used[-1] + 1) if is_a_run else used
-        images, labels = self._images, self.label
-        is_later = (images[1:] > images[:-1]) | (
-            (images[1:] == images[:-1]) & (labels[1:] > labels[:-1])
-        )
-        if not is_later.all():  # they were hashed
-            self._rows = used[np.lexsort((labels, images))]
+        if is_hashed:
+            self._rows = used[np.lexsort((self.label, self._images))]
 
-    def columns(self, names: Sequence[str], batch: Mapping[str, int]) -> dict[str, Column]:
-        """`batch` has the name and the length of each of its axes."""
+    def columns(self, names: Sequence[str]) -> dict[str, Column]:
+        batch = self._batch
         places = (
             np.unravel_index(self._images, [max(n, 1) for n in batch.values()]) if batch else ()
         )
@@ -177,6 +175,11 @@ class Table:
         return np.where(down == across, diagonal, np.arctan2(2 * both, down - across) / 2)
 
     @property
+    def has_missing(self) -> Column:
+        """Whether some of a label's intensities were left out."""
+        return self._field("count") < self._field("area")
+
+    @property
     def _source(self) -> Pixels:
         assert self._layout.intensities
         return self._layout.intensities
@@ -231,12 +234,16 @@ class Table:
 
     @property
     def intensity_std(self) -> Column:
+        return np.sqrt(self.intensity_variance)
+
+    @property
+    def intensity_variance(self) -> Column:
         count, squares = self._field("count"), self._whole("squares")
         if self._layout.is_float:
             variance = squares / count - (self._field("centred").view(F64) / count) ** 2
         else:
             variance = _covariance(count.astype(squares.dtype), [self._whole("total")] * 2, squares)
-        return np.sqrt(np.maximum(variance, 0))
+        return np.maximum(variance, 0)
 
     @property
     def centroid_weighted(self) -> list[Column]:

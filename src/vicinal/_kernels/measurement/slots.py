@@ -24,7 +24,7 @@ from vicinal._kernels.keys import to_key
 from vicinal._kernels.parallel import Kernel, Workers, array, divide
 
 _GOLDEN = 0x9E3779B97F4A7C15  # 2⁶⁴ over the golden ratio (Knuth's multiplicative hashing)
-_CPU_WALK, _GPU_WALK, _GPU_ROW_WALK = 4096, 128, 32  # pixels
+_CPU_WALK, _GPU_WALK, _GPU_ROW_WALK = 4096, 256, 32  # pixels
 _WARP = 32
 
 

@@ -31,6 +31,8 @@ from vicinal._kernels.propagation.grid import Grid
 from vicinal._kernels.propagation.rules import AboveFloor
 from vicinal._kernels.union_find import Forest
 
+_EACH = 4  # pixels of a thread
+
 
 def _basins(workers: Workers) -> Pointer:
     return array("basins", workers.index, writable=True)
@@ -46,21 +48,29 @@ def _exits(workers: Workers) -> Pointer:
     return array("exits", workers.index, writable=True)
 
 
+def _where(workers: Workers, entries: Pointer, idle: int) -> Iterator[tuple[Value, Value]]:
+    """Each place whose entry is not `idle`, with that entry."""
+    margin = workers.size("margin")
+    for item, entry in workers.several_items(_EACH, (entries + margin).__getitem__):
+        with when(entry.differs(idle)):
+            yield margin + item, entry
+
+
 def _unfinished(workers: Workers) -> Iterator[tuple[Value, Value]]:
     """Each pixel that is not in basin 0, with its basin."""
-    for item in workers.items():
-        with when((basin := _basins(workers)[place := item + workers.size("margin")]).differs(0)):
-            yield place, basin
+    return _where(workers, _basins(workers), 0)
 
 
 @kernel
 def _drain_downhill(workers: Workers, rule: AboveFloor) -> None:
     """Across a plateau water runs to earlier pixels, so that no path is a circle."""
     floors = array("floors", rule.type)
-    for item in workers.items():
-        place = item + workers.size("margin")
-        floor, lowest = floors[place], Variable("lowest", workers.number(0))
-        with when(array("seeds", rule.type)[place] > floor):
+    margin, seeds = workers.size("margin"), array("seeds", rule.type)
+    for item, (floor, seed) in workers.several_items(
+        _EACH, lambda i: (floors[margin + i], seeds[margin + i])
+    ):
+        place, lowest = margin + item, Variable("lowest", workers.number(0))
+        with when(seed > floor):
             least, best = floor, place
             for other in (place + distance for distance in rule.neighbourhood.distances(workers)):
                 is_lower = (floors[other] < least) | (floors[other].equals(least) & (other < best))
@@ -122,12 +132,10 @@ def _fill_basins(workers: Workers, rule: AboveFloor) -> None:
 
 @kernel
 def _join_basins(workers: Workers, rule: AboveFloor) -> None:
-    for item in workers.items():
-        place, none = item + workers.size("margin"), top(workers.index)
-        with when((beyond := _exits(workers)[place]).differs(none)):
-            Forest(_basins(workers)).join(place, beyond)
-            _exits(workers)[place] = constant(none, workers.index)
-            _passes(rule)[place] = constant(top(rule.type), _passes(rule).type)
+    for place, beyond in _where(workers, _exits(workers), none := top(workers.index)):
+        Forest(_basins(workers)).join(place, beyond)
+        _exits(workers)[place] = constant(none, workers.index)
+        _passes(rule)[place] = constant(top(rule.type), _passes(rule).type)
 
 
 def commands(grid: Grid, rule: AboveFloor, seeds: Slot, floors: Slot) -> list[Command]:
@@ -136,7 +144,7 @@ def commands(grid: Grid, rule: AboveFloor, seeds: Slot, floors: Slot) -> list[Co
     passes = grid.workspace("passes", register_type(rule.type))
     arrays = {"seeds": seeds, "floors": floors, "basins": basins, "exits": exits, "passes": passes}
     drain, find, raise_floors, join, flatten = (
-        kernel.over(grid.inner, **arrays, **grid.arguments, flag=flag)
+        kernel.over_several(_EACH, grid.inner, **arrays, **grid.arguments, flag=flag)
         for kernel in (
             *(
                 each(workers, rule)

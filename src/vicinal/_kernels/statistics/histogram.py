@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 from vicinal._compiler.ir import BOOL, I32, U32, U64, Type
 from vicinal._compiler.language import (
+    Pointer,
     Value,
     Variable,
+    bits_of,
     buffer,
     clamp,
     constant,
@@ -31,8 +35,9 @@ from vicinal._kernels.parallel import Dense, Workers, array, divide, kernel
 from vicinal._kernels.statistics.totals import Pixels
 
 _CPU_PRIVATE, _GPU_PRIVATE = 1 << 16, 1 << 12  # counters
-_COPIES = 4  # of few bins, so that equal pixels in a row do not wait for each other
-_UNROLLED = 4
+_COPIES = 8  # of few bins on a CPU, so that equal pixels in a row do not wait for each other
+_COPY = 272  # counters: those for a byte, and a cache line to stagger the copies
+_UNROLLED, _LANES = 8, 16
 _GPU_GROUPS_PER_CORE = 8
 _LARGEST_PIECE = 1 << 30  # a private counter has 32 bits
 
@@ -42,6 +47,7 @@ class Bins(NamedTuple):
 
     used: Value  # how many, as an int32
     of: Callable[[Value], tuple[Value, Value]]  # a stored pixel's bin, and whether it has one
+    takes_vectors: bool = False  # and gains from that
 
 
 class Binning(Protocol):
@@ -92,7 +98,7 @@ class ByEdges:
                 )
             return low.value, is_inside
 
-        return Bins(count, of)
+        return Bins(count, of, self.is_uniform)
 
 
 def _private(workers: Workers) -> int:
@@ -109,58 +115,81 @@ def _clear_bins(workers: Workers, source: Type, binning: Binning) -> None:
             counts[bin] = constant(0, U64)
 
 
+class _Counters:
+    """A group's own counters. If `copies` is 0, there may be more bins than those."""
+
+    def __init__(self, workers: Workers, bins: Bins, shared: Pointer, copies: int) -> None:
+        self._workers, self._bins, self._shared, self._copies = workers, bins, shared, copies
+        room = _private(workers)
+        own = local("counters", U32, room) if workers.threads else scratch(U32)
+        self._each = _COPY if copies > 1 else room
+        self._own = [own + copy * self._each for copy in range(max(copies, 1))]
+        self._held = workers.number(minimum(bins.used, self._each))
+
+    def _bins_of_thread(self) -> Iterator[Value]:
+        return loop(self._workers.thread, self._held, self._workers.threads or 1, name="bin")
+
+    def clear(self) -> None:
+        for bin in self._bins_of_thread():
+            for own in self._own:
+                own[bin] = constant(0, U32)
+        self._workers.barrier()
+
+    def count(self, stored: Value, is_valid: Value, turn: int = 0) -> None:
+        bin, has_bin = self._bins.of(stored)
+        counter = self._own[turn % len(self._own)] + self._workers.number(bin.bitcast(U32))
+        with when(is_valid & has_bin):
+            with when(constant(True, BOOL) if self._copies else bin < self._each):
+                if self._workers.threads:
+                    counter.atomic("add", 1)
+                else:
+                    counter.store(counter.load() + 1)
+            with otherwise():
+                (self._shared + bin).atomic("add", 1)
+
+    def count_vector(self, stored: Value, is_valid: Value) -> None:
+        """A CPU finds the bins in a vector, and then counts them one by one."""
+        bins, has_bin = self._bins.of(stored)
+        counted, found = bits_of(is_valid & has_bin).cast(U32), scratch(I32, 4 * _CPU_PRIVATE)
+        with when(counted.differs(0)):
+            found.store(select(is_valid & has_bin, bins, 0))
+            for lane in range(stored.lanes):
+                counter = self._own[lane % len(self._own)] + found[lane]
+                counter.store(counter.load() + (counted >> lane & 1))
+
+    def share(self) -> None:
+        self._workers.barrier()
+        for bin in self._bins_of_thread():
+            total = functools.reduce(operator.add, (own[bin] for own in self._own))
+            with when(total > 0):
+                (self._shared + bin).atomic("add", total.cast(U64))
+
+
 @kernel
 def _count_pixels(
     workers: Workers, source: Type, pixels: Pixels, binning: Binning, copies: int
 ) -> None:
-    """If `copies` is 0, there may be more bins than private counters."""
-    threads, size, room = workers.threads or 1, workers.size, _private(workers)
-    private = local("counters", U32, room) if workers.threads else scratch(U32)
-    each = max(copies, 1)
+    threads, size = workers.threads or 1, workers.size
     for item in workers.groups():
         histogram, piece = divide(item, size("pieces"))
-        bins, counts = (
-            binning(source, histogram),
-            array("counts", U64, writable=True) + histogram * size("stride"),
-        )
-        held = workers.number(minimum(bins.used, room // each))
-        for counter in loop(workers.thread, held * each, threads, name="counter"):
-            private[counter] = constant(0, U32)
-        workers.barrier()
-
-        def count(
-            stored: Value,
-            is_valid: Value,
-            copy: Value | int,
-            bins: Bins = bins,
-            counts: Any = counts,
-        ) -> None:
-            bin, has_bin = bins.of(stored)
-            with when(is_valid & has_bin):
-                with when(constant(True, BOOL) if copies else bin < room):
-                    counter = private + (bin * each + copy)
-                    counter.atomic("add", 1) if workers.threads else counter.store(
-                        counter.load() + 1
-                    )
-                with otherwise():
-                    (counts + bin).atomic("add", 1)
-
-        start = divide(histogram, size("per_image"))[0] * size("pixels")
-        first, stop = (
-            start + piece * size("piece"),
-            start + minimum((piece + 1) * size("piece"), size("pixels")),
-        )
-        rest = stop - divide(stop - first, threads * _UNROLLED)[1]
-        for x in loop(first + workers.thread, rest, threads * _UNROLLED, name="x"):
-            for i, loaded in enumerate([pixels.load(x + i * threads) for i in range(_UNROLLED)]):
-                count(*loaded, (workers.thread.cast(I32) + i) & (each - 1))
-        for x in loop(rest + workers.thread, stop, threads, name="x"):
-            count(*pixels.load(x), 0)
-        workers.barrier()
-        for bin in loop(workers.thread, held, threads, name="bin"):
-            total = sum((private[bin * each + i] for i in range(each)), constant(0, U32))
-            with when(total > 0):
-                (counts + bin).atomic("add", total.cast(U64))
+        shared = array("counts", U64, writable=True) + histogram * size("stride")
+        counters = _Counters(workers, bins := binning(source, histogram), shared, copies)
+        in_vectors = bins.takes_vectors and copies and not workers.threads
+        step = _LANES if in_vectors else threads * _UNROLLED
+        first = divide(histogram, size("per_image"))[0] * size("pixels") + piece * size("piece")
+        count = minimum(size("piece"), size("pixels") - piece * size("piece"))
+        rest = first + count - divide(count, step)[1]
+        counters.clear()
+        for x in loop(first + workers.thread, rest, step, name="x"):
+            if in_vectors:
+                counters.count_vector(*pixels.load(x, _LANES))
+            else:
+                loaded = [pixels.load(x + turn * threads) for turn in range(_UNROLLED)]
+                for turn, (stored, is_valid) in enumerate(loaded):
+                    counters.count(stored, is_valid, turn)
+        for x in loop(rest + workers.thread, first + count, threads, name="x"):
+            counters.count(*pixels.load(x))
+        counters.share()
 
 
 def count_pixels(
@@ -183,10 +212,12 @@ def count_pixels(
     yield _clear_bins(workers, pixels.type, binning).by_groups(
         histograms * pieces, bins, **arguments
     )
-    copies = _COPIES if bins * _COPIES <= min(room, _GPU_PRIVATE) else int(bins <= room)
+    copies = _COPIES if bins <= _COPY and not workers.threads else int(bins <= room)
     arguments |= pixels.arguments(batch) | {"piece": piece, "per_image": per_image}
     kernel = _count_pixels(workers, pixels.type, pixels, binning, copies)
-    yield kernel.by_groups(histograms * pieces, min(piece, batch.pixels), 4 * room, **arguments)
+    yield kernel.by_groups(
+        histograms * pieces, min(piece, batch.pixels), 4 * (room + _LANES), **arguments
+    )
 
 
 @dataclass(frozen=True)

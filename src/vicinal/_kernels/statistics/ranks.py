@@ -28,7 +28,7 @@ class _ByDigit:
             rest = (to_key(stored, source).cast(U64) ^ found) >> parameter("shift", U64)
             return rest.cast(I32), rest < bins.cast(U64)
 
-        return Bins(bins, of)
+        return Bins(bins, of, takes_vectors=True)
 
 
 @kernel

@@ -97,7 +97,9 @@ class _Range:
 class _OverRange:
     def __call__(self, source: Type, histogram: Value) -> Bins:
         bins = _Range(source, histogram)
-        return Bins(bins.count, lambda stored: (bins.bin(stored), constant(True, BOOL)))
+        return Bins(
+            bins.count, lambda stored: (bins.bin(stored), constant(True, BOOL)), is_float(source)
+        )
 
 
 class _Criterion:

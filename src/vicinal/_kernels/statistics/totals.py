@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
@@ -67,7 +68,8 @@ class Terms(Protocol):
     @property
     def operations(self) -> Sequence[Operation]: ...
 
-    def __call__(self, stored: Value, source: Type, image: Value) -> Sequence[Value]: ...
+    def __call__(self, stored: Value, source: Type, image: Value) -> Sequence[Value]:
+        """`image` is its index in the batch, which may differ from lane to lane."""
 
     def __hash__(self) -> int: ...
 
@@ -134,6 +136,23 @@ def _combined(operation: Operation, a: Value, b: Value) -> Value:
     return combine(operation, a, b)
 
 
+def _empty_totals(operations: Sequence[Operation], type: Type, lanes: int) -> list[Variable]:
+    return [Variable("total", constant(_identity(each, type), type, lanes)) for each in operations]
+
+
+def _terms_at(terms: Terms, pixels: Pixels, place: Value, lanes: int, image: Value) -> list[Value]:
+    stored, counts = pixels.load(place, lanes)
+    given = zip(terms(stored, pixels.type, image), terms.operations, strict=True)
+    return [select(counts, term, _identity(operation, terms.type)) for term, operation in given]
+
+
+def _add(
+    totals: Sequence[Variable], operations: Sequence[Operation], terms: Sequence[Value]
+) -> None:
+    for total, operation, term in zip(totals, operations, terms, strict=True):
+        total.value = _combined(operation, total.value, term)
+
+
 @kernel
 def _add_up(
     workers: Workers, type: Type, operations: Sequence[Operation], of: tuple[Terms, Pixels] | None
@@ -143,10 +162,7 @@ def _add_up(
     lanes = 1 if workers.threads or not of else 2 * workers.lanes(type)
     for item in workers.items():
         image, piece = divide(item, pieces)
-        totals = {
-            n: [Variable("total", constant(_identity(o, type), type, n)) for o in operations]
-            for n in dict.fromkeys((1, lanes))
-        }
+        totals = {n: _empty_totals(operations, type, n) for n in dict.fromkeys((1, lanes))}
         places: Iterator[tuple[Value, int]]
         if workers.threads:
             places = ((x, 1) for x in loop(piece, count, pieces, name="x"))
@@ -156,15 +172,12 @@ def _add_up(
             )
         for x, n in places:
             if of:
-                stored, counts = of[1].load(image * count + x, n)
-                given = zip(of[0](stored, of[1].type, image), operations, strict=True)
-                terms = [select(counts, term, _identity(o, type)) for term, o in given]
+                terms = _terms_at(*of, image * count + x, n, image)
             else:
                 terms = [
                     array("source", type)[(image * count + x) * width + i] for i in range(width)
                 ]
-            for total, operation, term in zip(totals[n], operations, terms, strict=True):
-                total.value = _combined(operation, total.value, term)
+            _add(totals[n], operations, terms)
         for i, operation in enumerate(operations):
             value, both = totals[1][i].value, functools.partial(_combined, operation)
             value = both(value, across_lanes(both, totals[lanes][i].value)) if lanes > 1 else value
@@ -208,4 +221,41 @@ class Totals(Algorithm):
     def commands(self, batch: Batch) -> list[Command]:
         return named(
             "pieces", *totals(batch, self.terms, self.pixels, batch.target, centre=batch.inputs[-1])
+        )
+
+
+@kernel
+def _add_up_across(workers: Workers, terms: Terms, pixels: Pixels) -> None:
+    """Each lane has an image of its own, whose pixels lie a row apart."""
+    count, width, type = workers.size("pixels"), workers.size("row_length"), terms.type
+    for outer, x, lanes in workers.cells(2 * workers.lanes(type)):
+        images = outer * width + x + constant(range(lanes), workers.integer, lanes)
+        totals = _empty_totals(terms.operations, type, lanes)
+        for y in loop(0, count, name="y"):
+            given = _terms_at(terms, pixels, (outer * count + y) * width + x, lanes, images)
+            _add(totals, terms.operations, given)
+        for index, total in enumerate(totals):
+            array("target", type, writable=True)[(outer * len(totals) + index) * width + x] = (
+                total.value
+            )
+
+
+@dataclass(frozen=True)
+class TotalsAcross(Totals):
+    """The same over only its first few axes, as in a projection. The others are a batch within."""
+
+    reduced: int
+
+    def lengths(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        return *super().lengths(shape[: self.reduced]), *shape[self.reduced :]
+
+    def commands(self, batch: Batch) -> list[Command]:
+        count, width = (
+            math.prod(part) for part in (batch.shape[: self.reduced], batch.shape[self.reduced :])
+        )
+        workers = batch.workers(batch.count * width * len(self.terms.operations))
+        arguments = self.pixels.arguments(batch) | {"pixels": count, "centre": batch.inputs[-1]}
+        kernel = _add_up_across(workers, self.terms, self.pixels)
+        return named(
+            "lanes", kernel.over_rows(batch.count, width, count, **arguments, target=batch.target)
         )

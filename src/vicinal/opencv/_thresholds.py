@@ -1,0 +1,95 @@
+"""OpenCV's threshold, with its own rounding and its own triangle."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import vicinal as vc
+from vicinal import LazyImage
+from vicinal._api.compat import U8, U16, Type, bounds, is_float, real_number, whole_number
+from vicinal.opencv._calls import as_image, refusing, run
+from vicinal.opencv._constants import (
+    THRESH_BINARY,
+    THRESH_BINARY_INV,
+    THRESH_DRYRUN,
+    THRESH_MASK,
+    THRESH_OTSU,
+    THRESH_TOZERO,
+    THRESH_TOZERO_INV,
+    THRESH_TRIANGLE,
+    THRESH_TRUNC,
+)
+
+
+@refusing
+def threshold(
+    src: Any, thresh: float, maxval: float, type: int, dst: Any = None
+) -> tuple[float, Any]:
+    """The threshold that was used, and the result.
+
+    >>> threshold(np.uint8([[10, 12, 90]]), 0, 255, THRESH_BINARY | THRESH_OTSU)
+    (12.0, array([[  0,   0, 255]], dtype=uint8))
+    """
+    kind, choice = whole_number(type, "type") & THRESH_MASK, type & ~(THRESH_MASK | THRESH_DRYRUN)
+    if kind > THRESH_TOZERO_INV or choice not in (0, THRESH_OTSU, THRESH_TRIANGLE):
+        raise ValueError(
+            f"type must be one such as THRESH_BINARY, perhaps with THRESH_OTSU, not {type}"
+        )
+    image, level = vc.lazy(as_image(src, "src")), real_number(thresh, "thresh")
+    if choice:
+        if image.dtype not in (U8, U16) or image.ndim != 2:
+            raise ValueError("src must be one channel of uint8 or uint16, to choose a threshold")
+        values = bounds(image.dtype)[1] + 1
+        level = (_otsu if choice == THRESH_OTSU else _triangle)(
+            vc.histogram(image, values, (0, values))[0]
+        )
+    elif not is_float(image.dtype):
+        level = math.floor(level)
+    if type & THRESH_DRYRUN:
+        return float(level), dst
+    return float(level), run(_thresholded, src, dst, -1, level, real_number(maxval, "maxval"), kind)
+
+
+def _held(number: float, type: Type) -> Any:
+    with np.errstate(over="ignore"):
+        return type.type(number if is_float(type) else np.clip(round(number), *bounds(type)))
+
+
+def _thresholded(image: LazyImage, dtype: Type, level: float, maxval: float, kind: int) -> Any:
+    is_above, is_below = image > level, image <= level  # a NaN is neither
+    high, zero = _held(maxval, dtype), dtype.type(0)
+    choices = {
+        THRESH_BINARY: (is_above, high, zero),
+        THRESH_BINARY_INV: (is_below, high, zero),
+        THRESH_TRUNC: (is_above, _held(level, dtype), image),
+        THRESH_TOZERO: (is_above, image, zero),
+        THRESH_TOZERO_INV: (is_below, image, zero),
+    }
+    return vc.where(*choices[kind])
+
+
+def _otsu(counts: NDArray[np.int64]) -> int:
+    """In float64, where scikit-image counts in float32. A constant image gives 0."""
+    below, moment = (
+        np.cumsum(counts, dtype=float),
+        np.cumsum(counts * np.arange(len(counts)), dtype=float),
+    )
+    both = below * (below[-1] - below)
+    between = (moment * below[-1] - moment[-1] * below) ** 2 / np.maximum(both, 1)
+    return int(np.argmax(between * (both > 0)))
+
+
+def _triangle(counts: NDArray[np.int64]) -> int:
+    """Its line starts a bin outside the pixels' range, and its answer is a bin nearer that end."""
+    last, peak, used = len(counts) - 1, int(np.argmax(counts)), np.flatnonzero(counts)
+    low, high = max(used[0] - 1, 0), min(used[-1] + 1, last)
+    if is_flipped := peak - low < high - peak:
+        counts, low, peak = counts[::-1], last - high, last - peak
+    bins = np.arange(low + 1, peak + 1)
+    gaps = np.append(0, counts[peak] * bins + (low - peak) * counts[bins])
+    level = int(low + np.argmax(gaps)) - 1
+    return last - level if is_flipped else level
