@@ -15,7 +15,7 @@ _SPARE_ROWS = 64
 _LARGEST_DENSE = 15  # a larger box takes far longer at once than by rows and columns
 
 
-class _Pair(ctypes.Structure):
+class Pair(ctypes.Structure):
     """NppiSize and NppiPoint."""
 
     _fields_ = (("x", ctypes.c_int), ("y", ctypes.c_int))
@@ -78,8 +78,8 @@ class Npp(CuPy):
         return function and (lambda _=arguments: None if function(*plain, self._context) else out)
 
     def _route(self, name, image, out, *own, last=()):
-        size = _Pair(image.shape[1], len(image))
-        source = (image, image.strides[0], *((size, _Pair(0, 0)) if "Border" in name else ()))
+        size = Pair(image.shape[1], len(image))
+        source = (image, image.strides[0], *((size, Pair(0, 0)) if "Border" in name else ()))
         own += (_REPLICATE,) * ("Border" in name)
         return self._bound(
             self._named(name, image), out, *source, out, out.strides[0], size, *own, *last
@@ -98,7 +98,7 @@ class Npp(CuPy):
 
     def _square(self, name, row, image, out):
         side, half = row.side, row.side // 2
-        across, down = (_Pair(side, 1), _Pair(half, 0)), (_Pair(1, side), _Pair(0, half))
+        across, down = (Pair(side, 1), Pair(half, 0)), (Pair(1, side), Pair(0, half))
         dense = self._routes(name, image, out, *_window(row)) if side <= _LARGEST_DENSE else []
         return [*dense, self._in_two(image, out, (name, *across), (name, *down))]
 
@@ -108,7 +108,7 @@ class Npp(CuPy):
         return [self._route(name, image, out, weights, *_window(row)) for name in names]
 
     def box_mean(self, row, image, out):
-        size, extent = ctypes.c_int(), _Pair(image.shape[1], len(image))
+        size, extent = ctypes.c_int(), Pair(image.shape[1], len(image))
         channels = image.shape[2] if is_colour(row, image) else 1
         self._function("nppiFilterBoxBorderAdvancedGetDeviceBufferSize")(
             extent, channels, ctypes.byref(size)
@@ -121,7 +121,7 @@ class Npp(CuPy):
         if image.dtype != np.uint8:
             return None
         table = self.cupy.zeros((len(image) + 1, image.shape[1] + 1), np.uint32)
-        places = image, image.strides[0], table, table.strides[0], _Pair(*image.shape[::-1])
+        places = image, image.strides[0], table, table.strides[0], Pair(*image.shape[::-1])
         return [self._bound(self._function("nppiIntegral_8u32s_C1R_Ctx"), table, *places, 0)]
 
     def erode(self, row, image, out):
@@ -144,7 +144,7 @@ class Npp(CuPy):
         ]
 
     def median(self, row, image, out):
-        size, extent = ctypes.c_uint32(), _Pair(image.shape[1], len(image))
+        size, extent = ctypes.c_uint32(), Pair(image.shape[1], len(image))
         ask = functools.partial(
             self._named("FilterMedianGetBufferSize", image), extent, _window(row)[0]
         )
@@ -154,7 +154,7 @@ class Npp(CuPy):
 
 
 def _window(row):
-    return _Pair(row.side, row.side), _Pair(row.side // 2, row.side // 2)
+    return Pair(row.side, row.side), Pair(row.side // 2, row.side // 2)
 
 
 def _floats(image):

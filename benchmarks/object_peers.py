@@ -1,15 +1,19 @@
 """The libraries that find objects, each by its fastest route. A row is a method giving a call."""
 
+import ctypes
 import functools
 import importlib
 import os
 
+import libraries
+import npp
 import numpy as np
 from libraries import Library
 
 import vicinal as vc
 
 LEAST_SIZE = 50
+_TAXICAB = 1  # nppiNormL1
 _CORES = len(os.sched_getaffinity(0))
 
 
@@ -226,9 +230,71 @@ class CuCim(_OnCuda, ScikitImage):
     reconstruct = watershed = None  # it has no watershed, and reconstructs on the host
 
 
+class Npp(npp.Npp):
+    """It labels the background too, which is taken out only when its result is checked."""
+
+    def _buffer(self, name, size):
+        nbytes = ctypes.c_size_t(0)
+        self._function(name)(size, ctypes.byref(nbytes))
+        return self.cupy.empty(nbytes.value, np.uint8)
+
+    def label(self, mask):
+        if mask.ndim != 2:
+            return None
+        size, out, count = (
+            npp.Pair(*mask.shape[::-1]),
+            self.cupy.empty(mask.shape, np.uint32),
+            ctypes.c_int(),
+        )
+        first = self._buffer("nppiLabelMarkersUFGetBufferSize_32u_C1R", size)
+        second = self._buffer("nppiCompressMarkerLabelsGetBufferSize_32u_C1R", mask.size)
+        target = out, out.strides[0], size
+        join = self._bound(
+            self._function("nppiLabelMarkersUF_8u32u_C1R_Ctx"),
+            out,
+            mask,
+            mask.strides[0],
+            *target,
+            _TAXICAB,
+            first,
+        )
+        number = self._bound(
+            self._function("nppiCompressMarkerLabelsUF_32u_C1IR_Ctx"),
+            out,
+            *target,
+            mask.size,
+            ctypes.pointer(count),
+            second,
+        )
+        self.get = lambda labels: ((labels + 1) * mask).get()
+        return lambda: (join(), number())[1]
+
+    def distance(self, mask):
+        if mask.ndim != 2:
+            return None
+        size, out = npp.Pair(*mask.shape[::-1]), self.cupy.empty(mask.shape, np.float32)
+        room, unwanted = self._buffer("nppiDistanceTransformPBAGetBufferSize", size), [None, 0] * 3
+        self.get = self.cupy.asnumpy
+        function = self._function("nppiDistanceTransformPBA_8u32f_C1R_Ctx")
+        return self._bound(
+            function, out, mask, mask.strides[0], 0, 0, *unwanted, out, out.strides[0], size, room
+        )
+
+
+class Clesperanto(libraries.Clesperanto):
+    def __init__(self):
+        super().__init__()
+        self.put = lambda array: self.cle.push(libraries.as_numbers(array))
+
+    def label(self, mask):
+        return lambda: self.cle.connected_component_labeling(mask, None, "sphere")
+
+
 def peers(is_gpu):
     for make in (
-        (CuPy, CuCim) if is_gpu else (OpenCv, Diplib, Seung, BioimageCpp, SciPy, ScikitImage)
+        (CuPy, CuCim, Npp, Clesperanto)
+        if is_gpu
+        else (OpenCv, Diplib, Seung, BioimageCpp, SciPy, ScikitImage)
     ):
         try:
             yield make()

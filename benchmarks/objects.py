@@ -63,7 +63,8 @@ class Scene:
 def _agrees(row, theirs, ours):
     """Peers number their labels in other orders, and break a watershed's ties otherwise."""
     if row == "label":
-        return theirs.max() == ours.max() and np.array_equal(theirs > 0, ours > 0)
+        count = np.count_nonzero(np.bincount(theirs[ours > 0].astype(np.intp)))
+        return count == ours.max() and np.array_equal(theirs > 0, ours > 0)
     if row == "watershed":
         return np.array_equal(theirs > 0, ours > 0) and np.mean((theirs == ours)[ours > 0]) > 0.7
     return (
@@ -76,9 +77,13 @@ def _time(library, row, inputs, expected):
     if not (call := prepare and prepare(*map(library.put, inputs))):
         return None
     result = library.get(call())
-    is_ours = isinstance(library, object_peers.Vicinal)
-    if not (np.array_equal(result, expected) if is_ours else _agrees(row, result, expected)):
-        sys.exit(f"{library.name} differs from Vicinal's CPU on {row}")
+    if isinstance(library, object_peers.Vicinal):
+        if not np.array_equal(result, expected):
+            sys.exit(f"{library.name} differs from the CPU on {row}")
+    elif not _agrees(row, result, expected):
+        if isinstance(library, object_peers.SciPy | object_peers.ScikitImage):
+            sys.exit(f"Vicinal differs from {library.name} on {row}")
+        print(f"{library.name} gives another result on {row}, and is timed all the same.")
     return milliseconds(library, call)
 
 

@@ -97,7 +97,8 @@ def test_grids(seed):
     texts = ["1,2\n3,4\n", "sep=;\n0,5;1\n", "# a\n1/9  2\n3\t4", '"1",2e3\r\n', "1|2", "7"]
     for _ in range(_BATCH):
         path.write_text(text := _mangled(rng, _pick(rng, texts)), encoding="utf-8", newline="")
-        with _cleanly(text, may_quote=True):
+        with _cleanly(text, may_quote=True), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "weights.csv: line")  # of an empty last column
             grid = read_grid(path)
             assert grid.ndim == 2
             assert np.isfinite(grid).all()

@@ -7,6 +7,7 @@ import pytest
 import scenes
 import scipy.ndimage
 from checks import assert_same_bits
+from harness import library
 from numpy.testing import assert_allclose, assert_array_equal
 
 import vicinal as vc
@@ -47,7 +48,8 @@ def test_images(each_device, name, keywords):
             zip(found, expected, strict=True) if type(expected) is tuple else [(found, expected)]
         )
         for ours, theirs in pairs:
-            assert isinstance(ours, int if isinstance(theirs, int) else vc.DeviceArray)
+            stays = each_device != "cpu" or name.startswith("binary")
+            assert type(ours) is (vc.DeviceArray if stays and np.ndim(theirs) else type(theirs))
             assert_same_bits(ours, theirs)
 
 
@@ -94,3 +96,11 @@ def test_a_lazy_image_stays_lazy():
     expected = scipy.ndimage.label(scipy.ndimage.binary_fill_holes(MASK))
     for ours, theirs in zip(vc.compute(labels, count), expected, strict=True):
         assert_array_equal(ours, theirs)
+
+
+def test_a_dask_array_is_computed_as_scipy_computes_it():
+    chunked = library("dask.array").from_array(LABELS, 20)
+    for name in ("binary_fill_holes", "distance_transform_edt", "maximum"):
+        found, expected = getattr(ndimage, name)(chunked), getattr(scipy.ndimage, name)(LABELS)
+        assert type(found) is type(expected)
+        assert_array_equal(found, expected)

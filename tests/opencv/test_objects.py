@@ -1,7 +1,5 @@
 """The drop-in's components, distances and thresholds against OpenCV itself."""
 
-import inspect
-
 import cv2
 import numpy as np
 import pytest
@@ -13,18 +11,9 @@ from skimage import data
 import vicinal as vc
 from vicinal import opencv as cv
 
-NAMES = "connectedComponents", "connectedComponentsWithStats", "distanceTransform", "threshold"
-
 
 def _mask(scene):
     return scenes.SCENES[scene]((90, 121)) * np.arange(1, 122, dtype=np.uint8)
-
-
-@pytest.mark.parametrize("name", NAMES)
-def test_the_arguments_are_in_order(name):
-    theirs = getattr(cv2, name).__doc__.split("(")[1].split(")")[0]
-    names = theirs.replace("[", "").replace("]", "").split(", ")
-    assert list(inspect.signature(getattr(cv, name)).parameters) == names
 
 
 @pytest.mark.parametrize("scene", ["blobs", "noise", "full", "empty"])

@@ -47,7 +47,7 @@ def test_a_long_job_is_cut_into_short_launches(device, monkeypatch, name):
         if len(outputs) == 20:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(Plan, "launch", note)
+    monkeypatch.setattr(Plan, "add", note)
     image = np.lib.stride_tricks.as_strided(np.zeros(1, np.uint8), (2**16, 2**16), (2**16, 1))
     graph, worker = Program((apply(name, vc.lazy(image), side)._expr,)).lower(), find(device)
     placement = Placement([layout_of(image)._replace(is_numpy=False)])

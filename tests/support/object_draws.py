@@ -178,6 +178,8 @@ def _extrema(name):
 def _watershed(draw, device):
     markers = draw.grey(INTEGERS, specials=False)
     markers[draw.rng.random(draw.shape) > draw.choose([0.003, 0.02, 0.3])] = 0
+    if draw.rng.random() < 0.3:
+        draw.mask = draw.scene()
     draw.check(device, "watershed", draw.grey(), markers, **draw.connectivity())
 
 

@@ -9,7 +9,10 @@ from vicinal import opencv as cv
 MAKERS = {"getGaussianKernel", "getStructuringElement"}
 
 
-FILTERS = sorted({name for name in cv.__all__ if inspect.isfunction(getattr(cv, name))} - MAKERS)
+OBJECTS = {"connectedComponents", "connectedComponentsWithStats", "distanceTransform", "threshold"}
+
+
+FILTERS = sorted({n for n in cv.__all__ if inspect.isfunction(getattr(cv, n))} - MAKERS - OBJECTS)
 
 
 EXACT = {"erode", "dilate", "morphologyEx", "medianBlur"}

@@ -7,7 +7,13 @@ import scipy.ndimage
 
 from vicinal.ndimage._dispatch import OURS
 
-NAMES = sorted(OURS)
+_MEASURING = {
+    *("label", "find_objects", "sum", "sum_labels", "mean", "variance", "standard_deviation"),
+    *("minimum", "maximum", "center_of_mass"),
+    *(f"distance_transform_{kind}" for kind in ("edt", "cdt", "bf")),
+}
+# Those that turn any image into an image. tests/ndimage/test_measurements.py has the others.
+NAMES = sorted(OURS.keys() - _MEASURING)
 
 _TYPES = ["?", "u1", "i1", "u2", "i2", "u4", "i4", "i8", "f4", "f8", "u1", "f4", "f8"]
 _MODES = ["reflect", "mirror", "nearest", "wrap", "constant", "constant", "grid-wrap"]

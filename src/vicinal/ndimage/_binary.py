@@ -23,7 +23,7 @@ from vicinal.ndimage._conventions import (
     reflected,
     window_of,
 )
-from vicinal.ndimage._dispatch import Function, destination, image_of, is_array, stand_in
+from vicinal.ndimage._dispatch import Function, destination, image_of, is_array, stand_in, whole
 
 _AT_ONCE = 16  # iterations, between two looks at whether anything changes
 _MOST_DEFERRED = 100
@@ -130,6 +130,11 @@ def _apply(compiled: Function, image: Any, output: Any, *arguments: Any) -> Any:
         raise UnsupportedError("input has no axes")
     dtype, out = destination(image, output if is_array(output) else None, BOOL)
     return compiled(image, dtype, *arguments, out=out)
+
+
+def _undivided(image: Any) -> Any:
+    """A Dask array is computed, as SciPy would have it."""
+    return whole(image) if is_deferred(image) else image
 
 
 def _in_steps(image: Any, output: Any, steps: Sequence[_Probe], times: int) -> Any:
@@ -272,7 +277,7 @@ def binary_propagation(
     step = _Probe.of(structure, origin, border_value, axes, is_dilation=True)
     keywords = step.as_keywords(len(input.shape)) if input.shape and mask is not None else None
     if keywords and tuple((mask := image_of(mask)).shape) == tuple(input.shape):
-        return _apply(_propagated, input, output, mask, step, keywords)
+        return _apply(_propagated, _undivided(input), output, _undivided(mask), step, keywords)
     return _run(input, [step], -1, mask, output)
 
 
@@ -282,7 +287,7 @@ def binary_fill_holes(
 ) -> Any:
     step, empty = _Probe.of(structure, origin, 1, axes, is_dilation=True), vc.lazy(input) == 0
     if input.shape and (keywords := step.as_keywords(len(input.shape))):
-        result = _apply(_filled, input, output, keywords)
+        result = _apply(_filled, _undivided(input), output, keywords)
     else:
         result = _deliver(~_iterated(input, empty & False, step, -1, empty), input, output)
     return None if is_array(output) else result

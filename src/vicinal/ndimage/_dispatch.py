@@ -15,6 +15,7 @@ import vicinal as vc
 from vicinal import LazyImage
 from vicinal._api.compat import (
     Type,
+    as_numpy,
     is_on_gpu,
     is_plain,
     new_in_c_order,
@@ -88,6 +89,19 @@ def stand_in(function: Function, *, name: str = "", run: Function | None = None)
 
     OURS[name] = _named_as(name, call)
     return call
+
+
+def of_whole_images(function: Function, *, name: str = "") -> Function:
+    """`stand_in` for a function that takes Dask's arrays, and any on the host, as NumPy's."""
+
+    def run(input: Any, **own: Any) -> Any:
+        return function(whole(input), **own)
+
+    return stand_in(function, name=name, run=run)
+
+
+def whole(image: Any) -> Any:
+    return image if isinstance(image, LazyImage) or is_on_gpu(image) else as_numpy(image, "input")
 
 
 def traced(

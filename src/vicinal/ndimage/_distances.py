@@ -24,7 +24,7 @@ from vicinal._api.compat import (
     new_in_c_order,
 )
 from vicinal.ndimage._conventions import UnsupportedError, all_of, connectivity_of, per_axis
-from vicinal.ndimage._dispatch import is_array, stand_in
+from vicinal.ndimage._dispatch import is_array, of_whole_images
 
 _METRICS = {
     **dict.fromkeys(("taxicab", "cityblock", "manhattan"), "taxicab"),
@@ -87,7 +87,7 @@ def _sampling(given: Any, ndim: int) -> tuple[float, ...]:
     return steps
 
 
-@stand_in
+@of_whole_images
 def distance_transform_edt(
     input: Any,
     sampling: Any = None,
@@ -135,7 +135,7 @@ def _refuse_indices(return_distances: Any, return_indices: Any, *outs: Any) -> N
         raise UnsupportedError("its indices break ties by SciPy's order of scanning")
 
 
-@stand_in
+@of_whole_images
 def distance_transform_cdt(
     input: Any,
     metric: Any = "chessboard",
@@ -156,7 +156,7 @@ def distance_transform_cdt(
     return _distances_alone(input, distances, I32, name, -1, ValueError)
 
 
-@stand_in
+@of_whole_images
 def distance_transform_bf(
     input: Any,
     metric: Any = "euclidean",

@@ -9,9 +9,9 @@ import numpy as np
 
 import vicinal as vc
 from vicinal import LazyImage
-from vicinal._api.compat import BOOL, I32, I64, Type, as_numpy, bounds, is_deferred, is_float
+from vicinal._api.compat import BOOL, I32, I64, Type, as_numpy, bounds, is_float
 from vicinal.ndimage._conventions import UnsupportedError, all_of, connectivity_of, counted
-from vicinal.ndimage._dispatch import destination, is_array, stand_in
+from vicinal.ndimage._dispatch import destination, is_array, of_whole_images
 
 
 @vc.jit
@@ -24,16 +24,10 @@ _converted = vc.jit(LazyImage.astype)
 
 def _count(labels: Any) -> Any:
     count = vc.lazy(labels).max()
-    return (
-        count
-        if isinstance(labels, LazyImage)
-        else count.compute()
-        if is_deferred(labels)
-        else int(count)
-    )
+    return count if isinstance(labels, LazyImage) else int(count)
 
 
-@stand_in
+@of_whole_images
 def label(input: Any, structure: Any = None, output: Any = None) -> Any:
     axes, connectivity = all_of(input), 1
     if structure is not None:
@@ -56,7 +50,7 @@ def label(input: Any, structure: Any = None, output: Any = None) -> Any:
     return count if is_array(output) else (labels, count)
 
 
-@stand_in
+@of_whole_images
 def find_objects(input: Any, max_label: Any = 0) -> list[tuple[slice, ...] | None]:
     axes, labels = all_of(input), vc.lazy(input)
     if is_float(labels.dtype):

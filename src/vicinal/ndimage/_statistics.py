@@ -11,7 +11,7 @@ import vicinal as vc
 from vicinal import LazyImage
 from vicinal._api.compat import F64, U8, as_numpy, is_float, tabulate
 from vicinal.ndimage._conventions import UnsupportedError, all_of, counted
-from vicinal.ndimage._dispatch import Function, image_of, stand_in
+from vicinal.ndimage._dispatch import Function, image_of, of_whole_images, whole
 
 
 class _Groups:
@@ -25,7 +25,7 @@ class _Groups:
         if labels is None:
             self._labels: LazyImage = everywhere.astype(U8)
             return
-        given = vc.lazy(image_of(labels))
+        given = vc.lazy(whole(image_of(labels)))
         if np.broadcast_shapes(given.shape, self.image.shape) != self.image.shape:
             raise UnsupportedError("its labels are larger than its input")
         if self.is_single:
@@ -70,7 +70,7 @@ def _statistic(name: str, finish: Callable[[_Groups], Any]) -> Function:
     def run(input: Any, labels: Any = None, index: Any = None) -> Any:
         return finish(_Groups(input, labels, index))
 
-    return stand_in(run, name=name)
+    return of_whole_images(run, name=name)
 
 
 def _sum(groups: _Groups) -> Any:

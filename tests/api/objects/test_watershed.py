@@ -62,3 +62,11 @@ def test_splitting_is_the_recipe_and_spares_thin_objects():
     mask[35, 5:80] = True
     assert_array_equal(vc.split_objects(mask), recipe + 3 * (mask & (y == 35)))
     assert recipe.max() == 2
+
+
+def test_a_spiral_is_split_midway_between_its_ends(device):
+    mask, markers = scenes.spiral((61, 81)), np.zeros((61, 81), np.int32)
+    markers[0, 0], markers[30, 40] = 1, 2
+    found = vc.watershed(np.zeros(mask.shape, np.uint8), markers, mask=mask, device=device)
+    assert_same_bits(found, reference.watershed(np.zeros(mask.shape, int), mask, markers))
+    assert abs(np.sum(found == 1) - np.sum(found == 2)) < 40

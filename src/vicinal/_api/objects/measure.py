@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, Unpack
 
 import numpy as np
@@ -13,7 +13,7 @@ from vicinal._api.keywords import InputKeywords
 from vicinal._api.lazy import as_lazy
 from vicinal._api.objects.call import ObjectCall, as_image
 from vicinal._api.objects.distances import Spacing
-from vicinal._api.objects.properties import Table, chosen, layout_for
+from vicinal._api.objects.properties import OF_IMAGE, Table, chosen, layout_for
 from vicinal._compiler.ir import BOOL, I64, U64
 from vicinal._interop.arrays import as_numpy
 from vicinal._ir.nodes import Pick
@@ -46,14 +46,31 @@ def measure(
     centroid, inertia_tensor_eigvals, axis_major_length and axis_minor_length; in 2-D, eccentricity
     and orientation; and with an image, centroid_weighted and intensity_min, _max, _mean, _std and
     _sum. The default is the first four and the intensities. A batch adds a column for each of its
-    axes. Lazy images are computed at once.
+    axes, and an image with one more axis, which is last, has columns for each of its channels.
+    Lazy images are computed at once.
 
     >>> table = vc.measure([[1, 1, 0], [0, 7, 7]], [[2, 4, 0], [0, 9, 9]])
     >>> table["label"], table["centroid-1"], table["intensity_mean"]
     (array([1, 7]), array([0.5, 1.5]), array([3., 9.]))
     """
-    table, names = tabulate(labels, image, properties, spacing, memory, keywords)
-    return table.columns(names)
+    labels = as_image(labels, "labels")
+    image = None if image is None else as_image(image, "image")
+    if image is None or image.shape[:-1] != labels.shape or not image.shape[-1]:
+        table, names = tabulate(labels, image, properties, spacing, memory, keywords)
+        return table.columns(names)
+    columns = dict[str, NDArray[Any]]()
+    properties = [*properties] if isinstance(properties, Iterator) else properties
+    for channel in range(image.shape[-1]):
+        own = measure(
+            labels,
+            as_lazy(image)[..., channel],
+            properties=properties,
+            spacing=spacing,
+            memory=memory,
+            **keywords,
+        )
+        columns |= {f"{n}-{channel}" if n.startswith(OF_IMAGE) else n: c for n, c in own.items()}
+    return columns
 
 
 def tabulate(

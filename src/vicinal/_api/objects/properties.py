@@ -21,10 +21,10 @@ Column: TypeAlias = Any  # a NumPy array with a value for each label
 
 _BASIC = "label", "area", "bbox", "centroid"
 _INTENSITIES = tuple(f"intensity_{each}" for each in ("min", "max", "mean", "std", "sum"))
-_OF_IMAGE = "centroid_weighted", *_INTENSITIES
+OF_IMAGE = "centroid_weighted", *_INTENSITIES
 _OF_PLANES = "eccentricity", "orientation"
 _OF_SHAPE = "inertia_tensor_eigvals", "axis_major_length", "axis_minor_length", *_OF_PLANES
-_ALL = *_BASIC, *_OF_IMAGE, *_OF_SHAPE
+_ALL = *_BASIC, *OF_IMAGE, *_OF_SHAPE
 
 
 def chosen(properties: Any, ndim: int, *, has_image: bool) -> list[str]:
@@ -36,7 +36,7 @@ def chosen(properties: Any, ndim: int, *, has_image: bool) -> list[str]:
     for name in names:
         if name not in _ALL:
             raise ValueError(f"properties has {name!r}, which is none of {', '.join(_ALL)}")
-        if name in _OF_IMAGE and not has_image:
+        if name in OF_IMAGE and not has_image:
             raise ValueError(f"properties has {name}, which needs an image beside the labels")
         if name in _OF_PLANES and ndim != 2:
             raise ValueError(f"properties has {name}, which is for 2 axes, not {ndim}")
@@ -45,7 +45,7 @@ def chosen(properties: Any, ndim: int, *, has_image: bool) -> list[str]:
 
 def layout_for(names: Sequence[str], ndim: int, intensities: Pixels | None) -> Layout:
     """The least that gives these properties."""
-    has_products, reads_image = (not {*names}.isdisjoint(each) for each in (_OF_SHAPE, _OF_IMAGE))
+    has_products, reads_image = (not {*names}.isdisjoint(each) for each in (_OF_SHAPE, OF_IMAGE))
     weighs, spreads = (name in names for name in ("centroid_weighted", "intensity_std"))
     return Layout(ndim, has_products, intensities if reads_image else None, weighs, spreads)
 

@@ -8,10 +8,13 @@ its owner writes it, which is harmless: that owner then marks the reader again.
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Sequence
+from typing import Any
 
 from vicinal._compiler.ir import I32, U8, U32
 from vicinal._compiler.language import (
+    Pointer,
     Value,
     Variable,
     barrier,
@@ -32,15 +35,16 @@ from vicinal._kernels.propagation.grid import Grid
 from vicinal._kernels.propagation.rules import AlongLinks
 
 _PIXELS = 4  # of each thread
+_GROUPS_PER_CORE = 16
 _AXES = "zyx"
 
 
-def _tile_shape(threads: int, ndim: int) -> list[int]:
-    """As near a cube as powers of two come."""
-    shape = [1, 1, 1]
+def _shapes(threads: int, ndim: int) -> tuple[list[int], list[int], list[int]]:
+    """A tile's, as near a cube as powers of two come; its halo's; and that of the two together."""
+    shape, halos = [1, 1, 1], [int(axis >= 3 - ndim) for axis in range(3)]
     for step in range((threads * _PIXELS).bit_length() - 1):
         shape[2 - step % ndim] *= 2
-    return shape
+    return shape, halos, [side + 2 * halo for side, halo in zip(shape, halos, strict=True)]
 
 
 def _unravel(index: Value, shape: Sequence[Value | int]) -> list[Value]:
@@ -48,93 +52,125 @@ def _unravel(index: Value, shape: Sequence[Value | int]) -> list[Value]:
     return [*divide(rest, shape[1]), x]
 
 
+class _Tile:
+    """One that a group is working on. Its keys and their halo lie in `cells`."""
+
+    def __init__(self, workers: Workers, rule: AlongLinks, index: Value, cells: Pointer) -> None:
+        self._workers, self._rule, self._index, self._cells = workers, rule, index, cells
+        self._shape, self._halos, self._padded = _shapes(workers.threads, rule.neighbourhood.ndim)
+        self._counts = [workers.size(f"tiles_{axis}") for axis in _AXES]
+        self._corner = _unravel(index, self._counts)
+        self._keys = array("keys", rule.type, writable=True)
+
+    def _in_grid(self, at: Sequence[Value]) -> list[Value]:
+        places = zip(self._corner, self._shape, at, strict=True)
+        return [index * side + self._workers.number(n) for index, side, n in places]
+
+    def _place(self, at: Sequence[Value]) -> Value:
+        (z, y, x), size = self._in_grid(at), self._workers.size
+        return size("margin") + z * size("plane") + y * size("pitch") + x
+
+    def _cell(self, at: Sequence[Value | int]) -> Any:
+        return (at[0] * self._padded[1] + at[1]) * self._padded[2] + at[2]
+
+    def load(self) -> None:
+        for index in loop(thread_id(), math.prod(self._padded), self._workers.threads, name="cell"):
+            at = [*map(operator.sub, _unravel(index, self._padded), self._halos)]
+            self._cells[index] = self._keys[
+                clamp(self._place(at), 0, self._workers.size("size") - 1)
+            ]
+
+    def _pixel(self, at: Sequence[Value]) -> tuple[Pointer, Value, Value]:
+        """Its cell, its place and its links. One that overhangs the grid has none."""
+        size, rule = self._workers.size, self._rule
+        z, y, x = (
+            n < size(f"extent_{axis}") for n, axis in zip(self._in_grid(at), _AXES, strict=True)
+        )
+        place = select(z & y & x, self._place(at), size("margin"))
+        links = select(z & y & x, array("guide", rule.guide)[place], 0)
+        return self._cells + (self._cell(at) + self._cell(self._halos)), place, links
+
+    def settle(self, last_change: Pointer) -> Value:
+        """Update it until it is stable, and store it. Gives whether it has changed."""
+        rule, threads = self._rule, self._workers.threads
+        pixels = [
+            self._pixel(_unravel(thread_id() + i * threads, self._shape)) for i in range(_PIXELS)
+        ]
+        with when(thread_id().equals(0)):
+            last_change[0] = constant(0, I32)
+        barrier()
+        steps, before = (
+            [*map(self._cell, rule.neighbourhood.steps)],
+            [cell[0] for cell, *_ in pixels],
+        )
+        keys, rounds = (
+            [Variable("key", key) for key in before],
+            Variable("rounds", constant(0, I32)),
+        )
+        with repeating(lambda: last_change[0].equals(rounds.value)):
+            rounds.value += 1
+            earlier = [key.value for key in keys]
+            for (cell, _, links), key in zip(pixels, keys, strict=True):
+                with when(links.differs(0)):
+                    key.value = minimum(key.value, rule.offer(links, [cell[n] for n in steps]))
+            barrier()
+            for (cell, *_), key, old in zip(pixels, keys, earlier, strict=True):
+                with when(key.value.differs(old)):
+                    cell[0], last_change[0] = key.value, rounds.value
+            barrier()
+        for (_, place, _), key, old in zip(pixels, keys, before, strict=True):
+            with when(key.value.differs(old)):
+                self._keys[place] = key.value
+        return rounds.value > 1
+
+    def mark_around(self) -> None:
+        counts, number = self._counts, self._workers.number
+        for index in loop(thread_id(), 27, self._workers.threads, name="around"):
+            moves = zip(self._corner, _unravel(index, (3, 3, 3)), counts, strict=True)
+            z, y, x = (clamp(at + number(move) - 1, 0, count - 1) for at, move, count in moves)
+            with when((other := (z * counts[1] + y) * counts[2] + x).differs(self._index)):
+                array("next_marks", U8, writable=True)[other] = constant(1, U8)
+                array("flag", U32, writable=True)[0] = constant(1, U32)
+
+
 @kernel
 def _propagate_in_tiles(workers: Workers, rule: AlongLinks) -> None:
-    ndim, size, threads = rule.neighbourhood.ndim, workers.size, workers.threads
-    shape = _tile_shape(threads, ndim)
-    halos = [int(axis >= 3 - ndim) for axis in range(3)]
-    padded = [side + 2 * halo for side, halo in zip(shape, halos, strict=True)]
-    cells, last_change = local("cells", rule.type, math.prod(padded)), local("last_change", I32, 1)
-    keys, marks = array("keys", rule.type, writable=True), array("marks", U8, writable=True)
-    counts = [size(f"tiles_{axis}") for axis in _AXES]
-
-    for tile in workers.groups():
-        corner = _unravel(tile, counts)
-        starts = [index * side for index, side in zip(corner, shape, strict=True)]
-
-        def place_of(local_place: Sequence[Value], starts: Sequence[Value] = starts) -> Value:
-            z, y, x = (
-                start + workers.number(n) for start, n in zip(starts, local_place, strict=True)
-            )
-            return size("margin") + z * size("plane") + y * size("pitch") + x
-
-        with when(marks[tile].differs(0)):
-            for index in loop(thread_id(), math.prod(padded), threads, name="cell"):
-                place = place_of(
-                    [n - halo for n, halo in zip(_unravel(index, padded), halos, strict=True)]
-                )
-                cells[index] = keys[clamp(place, 0, size("size") - 1)]
-            with when(thread_id().equals(0)):
-                last_change[0] = constant(0, I32)
-            own, places, links = [], [], []
-            for i in range(_PIXELS):
-                z, y, x = at = _unravel(thread_id() + i * threads, shape)
-                own.append(
-                    cells + (((z + halos[0]) * padded[1] + y + halos[1]) * padded[2] + x + 1)
-                )
-                ends = zip(starts, at, _AXES, strict=True)
-                a, b, c = (
-                    start + workers.number(n) < size(f"extent_{axis}") for start, n, axis in ends
-                )
-                places.append(select(a & b & c, place_of(at), size("margin")))
-                links.append(select(a & b & c, array("guide", rule.guide)[places[-1]], 0))
-            barrier()
-            with when(thread_id().equals(0)):
-                marks[tile] = constant(0, U8)
-
-            steps = [(z * padded[1] + y) * padded[2] + x for z, y, x in rule.neighbourhood.steps]
-            before, rounds = [cell[0] for cell in own], Variable("rounds", constant(0, I32))
-            current = [Variable("key", key) for key in before]
-            with repeating(lambda: last_change[0].equals(rounds.value)):  # noqa: B023
-                rounds.value += 1
-                lowered = [Variable("lowered", key.value) for key in current]
-                for cell, link, key in zip(own, links, lowered, strict=True):
-                    with when(link.differs(0)):
-                        key.value = minimum(
-                            key.value, rule.offer(link, [cell[step] for step in steps])
-                        )
+    """A group looks after several tiles, so that a round with few marks is soon over."""
+    marks, groups, count = (
+        array("marks", U8, writable=True),
+        workers.size("groups"),
+        workers.size("tiles"),
+    )
+    cells = local(
+        "cells", rule.type, math.prod(_shapes(workers.threads, rule.neighbourhood.ndim)[2])
+    )
+    is_marked, last_change = local("is_marked", U8, workers.threads), local("last_change", I32, 1)
+    for group in workers.groups():
+        with when((own := group + workers.thread * groups) < count):
+            is_marked[thread_id()], marks[own] = marks[own], constant(0, U8)
+        barrier()
+        for turn in loop(0, (count - group + groups - 1) // groups, name="turn", is_short=True):
+            with when(is_marked[turn].differs(0)):
+                tile = _Tile(workers, rule, group + turn * groups, cells)
+                tile.load()
+                with when(tile.settle(last_change)):
+                    tile.mark_around()
                 barrier()
-                for cell, key, new in zip(own, current, lowered, strict=True):
-                    with when(new.value.differs(key.value)):
-                        key.value = cell[0] = new.value
-                        last_change[0] = rounds.value
-                barrier()
-
-            for place, old, key in zip(places, before, current, strict=True):
-                with when(key.value.differs(old)):
-                    keys[place] = key.value
-            with when(rounds.value > 1):
-                for index in loop(thread_id(), 27, threads, name="around"):
-                    moves = zip(corner, _unravel(index, (3, 3, 3)), counts, strict=True)
-                    z, y, x = (
-                        clamp(at + workers.number(move) - 1, 0, n - 1) for at, move, n in moves
-                    )
-                    with when((other := (z * counts[1] + y) * counts[2] + x).differs(tile)):
-                        array("next_marks", U8, writable=True)[other] = constant(1, U8)
-                        array("flag", U32, writable=True)[0] = constant(1, U32)
 
 
 def commands(grid: Grid, rule: AlongLinks, keys: Slot, links: Slot) -> list[Command]:
     workers, (first, *rest) = grid.workers, grid.shape
     extents = (1, 1, grid.batch.count * first, *rest)[-3:]
-    counts = [*map(ceil_div, extents, _tile_shape(workers.threads, len(grid.shape)))]
+    counts = [*map(ceil_div, extents, _shapes(workers.threads, len(grid.shape))[0])]
     tiles, flag = math.prod(counts), workspace("flag", U32, 1)
     even, odd = (workspace("marks", U8, tiles) for _ in range(2))
-    arguments = {"keys": keys, "guide": links, "flag": flag, **grid.arguments}
+    groups = max(min(tiles, _GROUPS_PER_CORE * workers.cores), ceil_div(tiles, workers.threads))
+    arguments = {"keys": keys, "guide": links, "flag": flag, "tiles": tiles, "groups": groups}
+    arguments |= grid.arguments
     for axis, extent, count in zip(_AXES, extents, counts, strict=True):
         arguments |= {f"extent_{axis}": extent, f"tiles_{axis}": count}
     there, back = (
-        _propagate_in_tiles(workers, rule).by_groups(tiles, 1, marks=a, next_marks=b, **arguments)
+        _propagate_in_tiles(workers, rule).by_groups(groups, 1, marks=a, next_marks=b, **arguments)
         for a, b in ((even, odd), (odd, even))
     )
     rounds = Repeat([there, back, there, fill(workers, flag, U32, 1), back], flag)
