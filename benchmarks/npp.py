@@ -90,10 +90,8 @@ class Npp(CuPy):
 
     def _in_two(self, image, out, across, down):
         between = self._padded(np.zeros(image.shape, image.dtype))
-        first, second = (
-            self._route(across[0], image, between, *across[1:]),
-            self._route(down[0], between, out, *down[1:]),
-        )
+        first = self._route(across[0], image, between, *across[1:])
+        second = self._route(down[0], between, out, *down[1:])
         return first and second and (lambda: None if first() is None else second())
 
     def _square(self, name, row, image, out):

@@ -241,11 +241,9 @@ class Npp(npp.Npp):
     def label(self, mask):
         if mask.ndim != 2:
             return None
-        size, out, count = (
-            npp.Pair(*mask.shape[::-1]),
-            self.cupy.empty(mask.shape, np.uint32),
-            ctypes.c_int(),
-        )
+        size = npp.Pair(*mask.shape[::-1])
+        out = self.cupy.empty(mask.shape, np.uint32)
+        count = ctypes.c_int()
         first = self._buffer("nppiLabelMarkersUFGetBufferSize_32u_C1R", size)
         second = self._buffer("nppiCompressMarkerLabelsGetBufferSize_32u_C1R", mask.size)
         target = out, out.strides[0], size

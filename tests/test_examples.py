@@ -30,10 +30,8 @@ def _assert_nearly_same_mask(mask, expected):
 
 def test_microscopy():
     stack = microscopy.load((14, 72, 72))
-    (*greys, mask), (*expected, expected_mask) = (
-        microscopy.find_nuclei(stack),
-        jobs.find_nuclei(stack),
-    )
+    (*greys, mask) = microscopy.find_nuclei(stack)
+    (*expected, expected_mask) = jobs.find_nuclei(stack)
     assert_allclose(np.array(greys, int), expected, atol=1)
     _assert_nearly_same_mask(mask, expected_mask)
 

@@ -78,10 +78,8 @@ def test_a_cloud_optimised_geotiff():
         assert (file.overviews(1), file.compression.name) == ([2, 4], "zstd")
         assert (file.crs, file.transform[:6], file.nodata) == (geotiffs.UTM, geotiffs.GRID, -9999)
     assert_same_bits(geotiffs.read("a.tif").data, scene)
-    half, expected = (
-        geotiffs.read("a.tif", overview_level=0),
-        _halved(np.ma.array(scene, mask=~valid)),
-    )
+    half = geotiffs.read("a.tif", overview_level=0)
+    expected = _halved(np.ma.array(scene, mask=~valid))
     assert_array_equal(half.mask, expected.mask)
     assert_allclose(half.compressed(), expected.compressed(), atol=0.5)
     assert_array_equal(vc.open("a.tif", level=1).valid, ~half.mask)

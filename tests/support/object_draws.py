@@ -207,10 +207,8 @@ def _distance_transform(draw, device):
     keywords = {"metric": metric, "signed": draw.rng.random() < 0.25}
     keywords["squared"] = metric == "euclidean" and draw.rng.random() < 0.25
     valid, dtype = draw.valid(image), np.dtype(draw.choose(["f4", "f4", "f8"]))
-    expected, indices = (
-        np.empty(draw.shape, dtype),
-        np.empty((len(draw.axes), *draw.shape), np.int32),
-    )
+    expected = np.empty(draw.shape, dtype)
+    indices = np.empty((len(draw.axes), *draw.shape), np.int32)
     for index in draw.images():
         expected[index], indices[:, *index] = reference.distance_transform(
             image[index], valid[index], spacing, **keywords
@@ -227,11 +225,9 @@ def _distance_transform(draw, device):
 
 
 def _measure(draw, device):
-    labels, image, (given, spacing) = (
-        draw.labels(INTEGERS),
-        draw.grey(specials=False),
-        draw.spacing(),
-    )
+    labels = draw.labels(INTEGERS)
+    image = draw.grey(specials=False)
+    (given, spacing) = draw.spacing()
     if is_float(image.dtype):
         image[draw.rng.random(draw.shape) < 0.05] = np.nan
     valid, rows = draw.valid(image), []
@@ -292,10 +288,8 @@ def _threshold(method):
                 found, getattr(vc, f"threshold_{method}")(image, **draw.keywords(), device="cpu")
             )
         for index in draw.images():
-            values, ours = (
-                _finite(image[index], draw.valid()[index]),
-                found[index].item() if np.ndim(found) else found,
-            )
+            values = _finite(image[index], draw.valid()[index])
+            ours = found[index].item() if np.ndim(found) else found
             if len(np.unique(values)) < 2:
                 assert_array_equal(
                     ours, values[0] if len(values) else np.nan if is_float(found.dtype) else 0

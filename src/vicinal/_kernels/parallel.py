@@ -134,10 +134,8 @@ class Workers:
 
         All loads come first. A kernel that soon branches on one would else wait for each in turn.
         """
-        first, stop = (
-            self.number(group_id(0)) * (self.threads * count) + self.thread,
-            self.size("items"),
-        )
+        first = self.number(group_id(0)) * (self.threads * count) + self.thread
+        stop = self.size("items")
         items = [first + turn * self.threads for turn in range(count)]
         for item, loaded in [(item, load(minimum(item, stop - 1))) for item in items]:
             with when(item < stop):

@@ -99,10 +99,8 @@ def distance_transform_edt(
     _check_wishes((return_distances, return_indices), (distances, indices))
     shape, results = tuple(input.shape), []
     steps = _sampling(sampling, len(axes := all_of(input)))
-    into, places = (
-        _out(distances, input, F64, shape, RuntimeError),
-        _out(indices, input, I32, (len(axes), *shape), RuntimeError),
-    )
+    into = _out(distances, input, F64, shape, RuntimeError)
+    places = _out(indices, input, I32, (len(axes), *shape), RuntimeError)
     if return_indices:
         results += [_indices(input, steps, out=places)][is_array(indices) :]
     if return_distances:

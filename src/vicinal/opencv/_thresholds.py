@@ -74,10 +74,8 @@ def _thresholded(image: LazyImage, dtype: Type, level: float, maxval: float, kin
 
 def _otsu(counts: NDArray[np.int64]) -> int:
     """In float64, where scikit-image counts in float32. A constant image gives 0."""
-    below, moment = (
-        np.cumsum(counts, dtype=float),
-        np.cumsum(counts * np.arange(len(counts)), dtype=float),
-    )
+    below = np.cumsum(counts, dtype=float)
+    moment = np.cumsum(counts * np.arange(len(counts)), dtype=float)
     both = below * (below[-1] - below)
     between = (moment * below[-1] - moment[-1] * below) ** 2 / np.maximum(both, 1)
     return int(np.argmax(between * (both > 0)))

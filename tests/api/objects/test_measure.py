@@ -91,10 +91,8 @@ def test_missing_intensities_are_left_out():
 def test_an_image_with_channels(rng):
     labels, photo = vc.label(scenes.blobs((40, 50), 2)), rng.integers(1, 255, (40, 50, 3), np.uint8)
     names = ["label", "intensity_mean", "centroid_weighted"]
-    table, expected = (
-        vc.measure(labels, photo, properties=names),
-        regionprops_table(labels, photo, names),
-    )
+    table = vc.measure(labels, photo, properties=names)
+    expected = regionprops_table(labels, photo, names)
     assert table.keys() == expected.keys()
     for name, column in expected.items():
         assert_allclose(table[name], column, 1e-12)

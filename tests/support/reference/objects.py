@@ -187,10 +187,8 @@ def nearest(targets, spacing, metric):
     """Each pixel's distance, squared if it is Euclidean, and the first target in Fortran order."""
     steps = [Fraction(str(step)) for step in np.broadcast_to(spacing, targets.ndim)]
     unit = math.lcm(*(step.denominator for step in steps))
-    sites, places = (
-        np.argwhere(targets.T)[:, ::-1],
-        np.indices(targets.shape).reshape(targets.ndim, -1).T,
-    )
+    sites = np.argwhere(targets.T)[:, ::-1]
+    places = np.indices(targets.shape).reshape(targets.ndim, -1).T
     if not len(sites):
         return np.full(targets.shape, np.inf), np.full((targets.ndim, *targets.shape), -1)
     apart = np.abs(places[:, None] - sites) * [int(step * unit) for step in steps]

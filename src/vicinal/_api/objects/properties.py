@@ -77,12 +77,10 @@ class Table:
         spacing: Sequence[float],
         batch: Mapping[str, int],  # the name and the length of each of its axes
     ) -> None:
-        self._layout, self._type, self._spacing, self._axes = (
-            layout,
-            type,
-            spacing,
-            range(len(shape)),
-        )
+        self._layout = layout
+        self._type = type
+        self._spacing = spacing
+        self._axes = range(len(shape))
         self._totals, self._pixels = totals, max(math.prod(shape), 1)
         self._batch = batch
         used = np.flatnonzero(totals[layout.fields.index(("owner",))] != 0)

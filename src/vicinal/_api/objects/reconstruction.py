@@ -42,10 +42,8 @@ def _reconstruct(call: ObjectCall, given: Any, method: Any, connectivity: Any) -
     if not isinstance(method, str) or method not in ("dilation", "erosion"):
         raise ValueError(f'method must be "dilation" or "erosion", not {method!r}')
     seed, limit = call.beside(given, "seed"), call.image
-    type, valid = (
-        np.result_type(seed.dtype, limit.dtype),
-        both(limit._validity.valid, seed._validity.valid),
-    )
+    type = np.result_type(seed.dtype, limit.dtype)
+    valid = both(limit._validity.valid, seed._validity.valid)
     inputs = converted(seed._expr, type), Masked(converted(limit._expr, type), valid)
     result = call.objects(connectivity).reconstruction(
         *inputs, "erosion" if method == "erosion" else "dilation"

@@ -73,10 +73,8 @@ def written(metadata: Metadata, roles: str, shape: Shape) -> dict[str, Any]:
         if axis.origin and role != "T":
             steps = [0] * count
             if role in outer:
-                inner, length = (
-                    math.prod(shape[outer.index(role) + 1 : len(outer)]),
-                    shape[outer.index(role)],
-                )
+                inner = math.prod(shape[outer.index(role) + 1 : len(outer)])
+                length = shape[outer.index(role)]
                 steps = [plane // inner % length for plane in range(count)]
             planes[f"Position{role}"] = [axis.origin + axis.spacing * step for step in steps]
             planes[f"Position{role}Unit"] = [unit] * count

@@ -38,11 +38,9 @@ class _Strip:
     """Some lines side by side in scratch: their costs, with `far` around them, and the results."""
 
     def __init__(self, workers: Workers, output: Output, width: Value) -> None:
-        self._output, self._metric, self._lanes = (
-            output,
-            output.metric,
-            workers.lanes(output.metric.type),
-        )
+        self._output = output
+        self._metric = output.metric
+        self._lanes = workers.lanes(output.metric.type)
         self._width, self._length = width, workers.size("length")
         self._count, self._radius = width * self._length, workers.size("radius")
 
@@ -117,10 +115,8 @@ class _Strip:
 
                 def hides_top(site: Value = site, own: Value = own) -> Value:
                     x, last = top(starts), top(stack)
-                    old, new = (
-                        metric.plus(at(last), metric.step(x - last)),
-                        metric.plus(own, metric.step(x - site)),
-                    )
+                    old = metric.plus(at(last), metric.step(x - last))
+                    new = metric.plus(own, metric.step(x - site))
                     return (count.value > 0) & (new < old)
 
                 with repeating(hides_top):
@@ -149,10 +145,8 @@ def _least_along_lines(workers: Workers, output: Output) -> None:
     type = output.metric.type
     for item in workers.items():
         image, index = divide(item, workers.size("strips"))
-        first, width = (
-            image * length * inner + index * widest,
-            minimum(inner - index * widest, widest),
-        )
+        first = image * length * inner + index * widest
+        width = minimum(inner - index * widest, widest)
         strip, is_run = _Strip(workers, output, width), width.equals(inner) & (not output.has_sites)
         rows, row = select(is_run, workers.number(1), length), select(is_run, length * width, width)
         for y in loop(0, rows, name="y"):
@@ -178,10 +172,8 @@ def launches(
     size, lanes = output.metric.type.itemsize, workers.lanes(output.metric.type)
     widest = min(lines.inner, max(_STRIP // lines.length // lanes, 1) * lanes, _WIDEST_STRIP)
     radius = round_up(min(tuning.farthest_search * lanes, lines.length), _UNROLLED)
-    margin, count = (
-        round_up(radius * widest + lanes, 16),
-        round_up(lines.length * widest + lanes, 16),
-    )
+    margin = round_up(radius * widest + lanes, 16)
+    count = round_up(lines.length * widest + lanes, 16)
     sizes = {
         "costs": size * (count + margin),
         "least": size * count,

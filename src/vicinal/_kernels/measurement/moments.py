@@ -243,10 +243,8 @@ class Measure(Algorithm):
         return *(1 for _ in shape[1:]), 1 + len(self.layout.fields) * self.capacity
 
     def commands(self, batch: Batch) -> list[Command]:
-        size, images = (
-            self.lengths(batch.shape)[-1],
-            replace(batch, shape=batch.shape[-self.layout.ndim :]),
-        )
+        size = self.lengths(batch.shape)[-1]
+        images = replace(batch, shape=batch.shape[-self.layout.ndim :])
         workers = batch.workers(max(self.capacity, size))
         arguments = dict[str, Any](zip(("labels", "source", "valid"), batch.inputs, strict=False))
         arguments |= {

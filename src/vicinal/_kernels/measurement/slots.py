@@ -55,10 +55,8 @@ class Slots:
             slot.value = workers.number(
                 ((mixed ^ mixed >> 32) * _GOLDEN >> 8) % self.capacity.cast(U64)
             )
-            probes, is_taken = (
-                Variable("probes", workers.number(0)),
-                Variable("is_taken", constant(True, BOOL)),
-            )
+            probes = Variable("probes", workers.number(0))
+            is_taken = Variable("is_taken", constant(True, BOOL))
             first, pixels = image * workers.size("pixels"), workers.size("pixels")
             with repeating(lambda: is_taken.value & (probes.value < self.most_probes)):
                 owner = self._owner(slot.value, place)

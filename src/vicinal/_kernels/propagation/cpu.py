@@ -98,11 +98,9 @@ class _Band:
                 self._marks[index] = constant(1, U8)
 
     def sweep(self) -> None:
-        size, lanes, count = (
-            self._workers.size,
-            _lanes(self._workers, self._rule),
-            self._stop - self._first,
-        )
+        size = self._workers.size
+        lanes = _lanes(self._workers, self._rule)
+        count = self._stop - self._first
         sweeps, changed = Variable("sweeps", constant(0, I64)), Variable("changed", count)
         with repeating(
             lambda: (sweeps.value < size("sweeps")) & (changed.value * _BUSY_SHARE > count)

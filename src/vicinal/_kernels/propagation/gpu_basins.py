@@ -96,10 +96,8 @@ def _lowest_pass(
 ) -> tuple[Value, Value]:
     """Of those at one pixel: its height, and the basin beyond."""
     floors = array("floors", rule.type, writable=True)
-    height, beyond = (
-        Variable("height", array("seeds", rule.type)[place]),
-        Variable("beyond", basin * 0),
-    )
+    height = Variable("height", array("seeds", rule.type)[place])
+    beyond = Variable("beyond", basin * 0)
     for other in (place + distance for distance in rule.neighbourhood.distances(workers)):
         with when((there := _basins(workers)[other]).differs(basin)):
             level = maximum(floors[place], floors[other])

@@ -99,14 +99,10 @@ class _Tile:
         with when(thread_id().equals(0)):
             last_change[0] = constant(0, I32)
         barrier()
-        steps, before = (
-            [*map(self._cell, rule.neighbourhood.steps)],
-            [cell[0] for cell, *_ in pixels],
-        )
-        keys, rounds = (
-            [Variable("key", key) for key in before],
-            Variable("rounds", constant(0, I32)),
-        )
+        steps = [*map(self._cell, rule.neighbourhood.steps)]
+        before = [cell[0] for cell, *_ in pixels]
+        keys = [Variable("key", key) for key in before]
+        rounds = Variable("rounds", constant(0, I32))
         with repeating(lambda: last_change[0].equals(rounds.value)):
             rounds.value += 1
             earlier = [key.value for key in keys]
@@ -136,11 +132,9 @@ class _Tile:
 @kernel
 def _propagate_in_tiles(workers: Workers, rule: AlongLinks) -> None:
     """A group looks after several tiles, so that a round with few marks is soon over."""
-    marks, groups, count = (
-        array("marks", U8, writable=True),
-        workers.size("groups"),
-        workers.size("tiles"),
-    )
+    marks = array("marks", U8, writable=True)
+    groups = workers.size("groups")
+    count = workers.size("tiles")
     cells = local(
         "cells", rule.type, math.prod(_shapes(workers.threads, rule.neighbourhood.ndim)[2])
     )

@@ -54,10 +54,8 @@ def _pad_markers(
         seed = floor = constant(top(type), keys, lanes)
         label, is_free = constant(top(rule.type), rule.type, lanes), constant(0, rule.guide, lanes)
         if pixel is not None:
-            height, marker = (
-                loaded("image", type, pixel, lanes),
-                loaded("markers", markers, pixel, lanes),
-            )
+            height = loaded("image", type, pixel, lanes)
+            marker = loaded("markers", markers, pixel, lanes)
             is_inside = is_number(height, type)
             if has_valid:
                 is_inside &= loaded("valid", U8, pixel, lanes).differs(0)
@@ -78,10 +76,8 @@ def _pad_markers(
 def _link_plateaus(workers: Workers, type: Type, rule: AlongLinks, labels: Type) -> None:
     links = array("links", rule.guide, writable=True)
     for place, lanes in inner(workers, workers.lanes(rule.type)):
-        level, is_free = (
-            loaded("levels", type, place, lanes),
-            (links + place).load(lanes).differs(0),
-        )
+        level = loaded("levels", type, place, lanes)
+        is_free = (links + place).load(lanes).differs(0)
         around = [
             loaded("levels", type, place + d, lanes) for d in rule.neighbourhood.distances(workers)
         ]
@@ -140,10 +136,8 @@ class Watershed(Algorithm):
         of_steps = AlongLinks(workers.index, around, counts=True)
         of_labels = AlongLinks(register_type(key_type(self.result)), around, counts=False)
         seeds, floors = (grid.workspace(name, of_levels.type) for name in ("seeds", "floors"))
-        labels, links = (
-            grid.workspace("labels", of_labels.type),
-            grid.workspace("links", of_labels.guide),
-        )
+        labels = grid.workspace("labels", of_labels.type)
+        links = grid.workspace("links", of_labels.guide)
         inputs = dict(zip(("image", "markers", "valid"), batch.inputs, strict=False))
         pad = _pad_markers(workers, self.heights, self.result, of_labels, "valid" in inputs)
         yield from named(

@@ -92,10 +92,8 @@ class ByEdges:
             low, high = Variable("low", constant(0, I32)), Variable("high", count)
             with repeating(lambda: high.value - low.value > 1):
                 is_above = x >= edges[middle := (low.value + high.value) >> 1]
-                low.value, high.value = (
-                    select(is_above, middle, low.value),
-                    select(is_above, high.value, middle),
-                )
+                low.value = select(is_above, middle, low.value)
+                high.value = select(is_above, high.value, middle)
             return low.value, is_inside
 
         return Bins(count, of, self.is_uniform)

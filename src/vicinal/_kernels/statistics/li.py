@@ -38,10 +38,8 @@ class _Classes:
         state = array("state", F64) + image * _STATE
         x = decode(stored, source).cast(F64) - state[0]
         is_above, one = x > state[1], constant(1, F64)
-        below, above = (
-            [select(is_above, 0.0, v) for v in (one, x)],
-            [select(is_above, v, 0.0) for v in (one, x)],
-        )
+        below = [select(is_above, 0.0, v) for v in (one, x)]
+        above = [select(is_above, v, 0.0) for v in (one, x)]
         return *below, *above, select(is_above, -math.inf, x), select(is_above, x, math.inf)
 
 

@@ -36,10 +36,8 @@ def _choose_digit(workers: Workers, type: Type) -> None:
     """`below` counts the pixels that earlier digits have shown to be less."""
     found, below = (array(name, U64, writable=True) for name in ("found", "below"))
     for item in workers.items():
-        counts, rank = (
-            array("counts", U64) + item * workers.size("stride"),
-            array("ranks", I64)[item],
-        )
+        counts = array("counts", U64) + item * workers.size("stride")
+        rank = array("ranks", I64)[item]
         running, passed = Variable("running", below[item]), Variable("passed", below[item])
         digit = Variable("digit", constant(0, U64))
         for bin in loop(0, workers.size("stride") - 1, name="bin"):

@@ -53,10 +53,8 @@ class _Range:
         )
         self._span = select(self._least < self._most, self._most - self._least, 0)
         if self._is_float:
-            self.count, self._step = (
-                constant(_FLOAT_BINS, I32),
-                (self._high - self._low) / _FLOAT_BINS,
-            )
+            self.count = constant(_FLOAT_BINS, I32)
+            self._step = (self._high - self._low) / _FLOAT_BINS
             return
         shift = Variable("shift", constant(0, self._span.type))
         if source.itemsize > 2:
@@ -162,10 +160,8 @@ class _Criterion:
 
     def score(self, choice: Value) -> Value:
         if self._method == "triangle":
-            width, height = (
-                self.choices.cast(F64),
-                self._counts[self.bin_of(self.choices)].cast(F64),
-            )
+            width = self.choices.cast(F64)
+            height = self._counts[self.bin_of(self.choices)].cast(F64)
             norm = sqrt(height * height + width * width)
             return height / norm * choice.cast(F64) - width / norm * self._counts[
                 self.bin_of(choice)
@@ -254,10 +250,8 @@ class Threshold(Algorithm):
         sizes |= {"extremes": 2, "peaks": 1, "scores": shares, "choices": shares}
         arrays = {name: workspace(name, U64, count * size) for name, size in sizes.items()}
         for part in (batch.part(first, count) for first in range(0, batch.count, count)):
-            arguments, extremes = (
-                {**arrays, "stride": bins, "target": part.target},
-                arrays["extremes"],
-            )
+            arguments = {**arrays, "stride": bins, "target": part.target}
+            extremes = arrays["extremes"]
             yield from named("pieces", *totals(part, Extremes.of(source), self.pixels, extremes))
             yield from named(
                 "private counts",
