@@ -66,10 +66,8 @@ class Vicinal(Library):
         return lambda image, out=None: filter(image, *own, out=out, **keywords)
 
     def prepare(self, row, image):
-        filter, out = (
-            self.filter_for(row, image),
-            np.zeros(image.shape, row.result_type(image.dtype)),
-        )
+        filter = self.filter_for(row, image)
+        out = np.zeros(image.shape, row.result_type(image.dtype))
         filter = vc.jit(filter) if self._is_compiled else filter
         return functools.partial(filter, self.put(image), out=self.put(out))
 

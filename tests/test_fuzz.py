@@ -3,6 +3,7 @@
 A seed fixes its whole case. To run one again, call `check_call(seed, device)` or its like.
 """
 
+import block_draws
 import cases
 import chains
 import draws
@@ -12,7 +13,7 @@ import object_draws
 import pytest
 import surroundings
 from checks import assert_same_bits
-from harness import scaled
+from harness import library, scaled
 from recorder import GPU, Recorder
 
 import vicinal as vc
@@ -43,6 +44,16 @@ def check_objects(seed, device):
         finest |= {name: surroundings.FINEST[name] for name in ("least_task", "least_band")}
     with surroundings.drawn(rng, **finest):
         object_draws.check(seed, device)
+
+
+def check_blocks(seed, device):
+    with surroundings.drawn(np.random.default_rng([seed, 1])):
+        block_draws.check(seed, device)
+
+
+def check_chunks(seed, device):
+    with library("dask").config.set(scheduler="sync"):
+        block_draws.check(seed, device, library("dask.array"))
 
 
 def check_chain(seed, device):
@@ -147,6 +158,21 @@ def test_objects_on_the_cpu(seeds):
 @_runs(800_000, 7, 3 * len(object_draws.CHECKS))
 def test_objects_on_a_gpu(accelerator, seeds):
     _check_all(check_objects, seeds, accelerator)
+
+
+@_runs(900_000, 2 * len(block_draws.CALLS), 728)
+def test_blocks_on_the_cpu(seeds):
+    _check_all(check_blocks, seeds, "cpu")
+
+
+@_runs(1_000_000, 3, 2 * len(block_draws.CALLS))
+def test_blocks_on_a_gpu(accelerator, seeds):
+    _check_all(check_blocks, seeds, accelerator)
+
+
+@_runs(900_000, len(block_draws.CALLS), 364)
+def test_chunks_on_the_cpu(seeds):
+    _check_all(check_chunks, seeds, "cpu")
 
 
 @_runs(300_000, 25, 80)

@@ -52,11 +52,9 @@ def _sleeper(cupy):
 
 def test_cupy():
     cupy = library("cupy")
-    side, sleep, pool = (
-        cupy.cuda.Stream(non_blocking=True),
-        _sleeper(cupy),
-        cupy.get_default_memory_pool(),
-    )
+    side = cupy.cuda.Stream(non_blocking=True)
+    sleep = _sleeper(cupy)
+    pool = cupy.get_default_memory_pool()
     for level in _ROUNDS:
         with side:
             image = cupy.zeros(_SHAPE, np.float32)

@@ -93,10 +93,8 @@ def test_the_blocks_of_a_stream_share_plans(plans, rng, tmp_path):
     np.save(tmp_path / "in.npy", image)
     lazy = vc.opening(vc.open(tmp_path / "in.npy"), 5)
     assert_same_bits(lazy.compute("cpu", "250kB"), ndimage.grey_opening(image, 5))
-    made, blocks = (
-        len(plans),
-        int(lazy.explain("cpu", memory="250kB").split("blocks")[1].split()[0]),
-    )
+    made = len(plans)
+    blocks = int(lazy.explain("cpu", memory="250kB").split("blocks")[1].split()[0])
     assert made <= 9 < blocks // 3
 
 

@@ -389,18 +389,23 @@ CHECKS = {
 }
 
 
-def check(seed, device):
-    """The seed picks the function in turn, and all else at random."""
-    rng, name = np.random.default_rng([seed, 3]), [*CHECKS][seed % len(CHECKS)]
+def draw_batch(rng, most_pixels):
+    """A shape, the axes of its images, and perhaps a mask."""
     ndim, batch = rng.choice([1, 2, 2, 2, 3, 3]), rng.choice([0, 0, 0, 1, 2])
     axes = tuple(rng.permutation(ndim + batch)[:ndim].tolist())
     if rng.random() < 0.6:
         axes = tuple(range(batch, ndim + batch))
-    shape = [_MOST_PIXELS] * 2
-    while np.prod(shape) > _MOST_PIXELS:
+    shape = [most_pixels] * 2
+    while np.prod(shape) > most_pixels:
         sides = rng.choice([1, 2, 3, 5, 9, 17, 32, 33, 40, 64, 70, 150, 700], ndim + batch)
         shape = [int(n if axis in axes else n % 3 + 1) for axis, n in enumerate(sides)]
     mask = rng.random(shape) < rng.choice([0.95, 0.7]) if rng.random() < 0.3 else None
+    return tuple(shape), axes, mask
+
+
+def check(seed, device):
+    """The seed picks the function in turn, and all else at random."""
+    rng, name = np.random.default_rng([seed, 3]), [*CHECKS][seed % len(CHECKS)]
     print(name, seed)
     with np.errstate(all="ignore"):
-        CHECKS[name](Draw(rng, tuple(shape), axes, mask), device)
+        CHECKS[name](Draw(rng, *draw_batch(rng, _MOST_PIXELS)), device)

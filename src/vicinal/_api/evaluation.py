@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from contextlib import ExitStack
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._compiler.ir import Type
+from vicinal._devices import find
 from vicinal._interop import cluster
 from vicinal._interop.arrays import as_numpy, is_dask
 from vicinal._interop.binding import Binding
@@ -23,10 +26,14 @@ from vicinal._ops.graph import Program
 from vicinal._planner.planner import Placement
 from vicinal._runtime.budget import Budget
 from vicinal._runtime.executable import Executable
+from vicinal._runtime.out_of_core.driver import Task
+from vicinal._runtime.out_of_core.in_process import Computed, InProcess
+from vicinal._runtime.out_of_core.measurements import Measurement
+from vicinal._runtime.progress import Progress
+from vicinal._runtime.schedule import Schedule, scheduled, streaming
 from vicinal._runtime.signatures import freeze
 from vicinal._runtime.specialise import choose
 from vicinal._runtime.storage import RegionSource
-from vicinal._runtime.stream import Progress, streaming
 
 
 @dataclass(eq=False)
@@ -103,10 +110,72 @@ def save(program: Program, writer: Writer, asked: str | None, progress: Progress
     def work(site: Site) -> None:
         sinks, device = writer.sinks, site.device or choose(graph)
         with ExitStack() as unfinished:
-            with streaming(graph, site.images, sinks, device, options.budget) as stream:
+            with streaming(graph, site.images, sinks, device, options.budget, progress) as (
+                stream,
+            ):
                 draft = unfinished.enter_context(drafting(writer.path, overwrite=options.overwrite))
                 writer.begin(draft, stream.blocks.sides)
                 stream.run(sinks, progress)
             writer.finish()
 
     falling_back(work, images, asked)
+
+
+def fits(program: Program, size: int, asked: str | None, budget: Budget) -> bool:
+    """Whether its images are arrays, on which work of so many bytes may be done whole."""
+    if any(is_dask(image) or isinstance(image, RegionSource) for image in program.images):
+        return False
+    device = Site.of(program.images, asked).device or find("cpu")
+    return budget.allows_whole(size, device)
+
+
+@contextmanager
+def stored(
+    program: Program, asked: str | None, budget: Budget, progress: Progress
+) -> Iterator[Sequence[Any]]:
+    """Its outputs, which have one shape, computed once for several readers."""
+    if any(map(is_dask, program.images)):
+        yield [
+            array.persist() for array in cluster.distribute(program.lower(), program.images, asked)
+        ]
+        return
+    graph, site = program.lower(), Site.of(program.images, asked)
+    size = sum(math.prod(node.shape) * node.dtype.itemsize for node in graph.outputs)
+    if not size or (not budget.is_firm and fits(program, size, asked, budget)):
+        yield compute(program, asked, budget)
+        return
+    setting = graph, site.images, site.device or choose(graph), budget
+    with scheduled(*setting, lambda schedule: schedule.stored(graph.outputs)) as (schedule, stores):
+        schedule.run(stores, progress)
+        yield stores
+
+
+def measured(
+    program: Program,
+    measurement: Measurement,
+    asked: str | None,
+    budget: Budget,
+    progress: Progress,
+) -> NDArray[Any]:
+    """The table of its outputs, block by block."""
+    graph = program.lower()
+    if any(map(is_dask, program.images)):
+        return np.asarray(cluster.measured(graph, program.images, asked, measurement))
+
+    def plan(schedule: Schedule) -> Any:
+        return schedule.blocks(graph.outputs, measurement.memory, has_tables=True)
+
+    def work(site: Site) -> NDArray[Any]:
+        device = site.device or choose(graph)
+        with scheduled(graph, site.images, device, budget, plan) as (schedule, (inputs, partition)):
+            schedule.run(inputs[1], progress)
+            driver = InProcess(schedule.worker, schedule.storage)
+            return np.asarray(
+                measurement.run(
+                    Task(
+                        driver, partition, Computed(inputs[0], inputs[1], device, progress.advance)
+                    )
+                )
+            )
+
+    return falling_back(work, program.images, asked)

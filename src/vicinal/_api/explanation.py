@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from contextlib import ExitStack
 
 from vicinal._api.evaluation import executable_for
 from vicinal._compiler.build import source_of
@@ -16,9 +15,10 @@ from vicinal._ops.graph import Expr, Program
 from vicinal._ops.indexing import Index
 from vicinal._runtime import specialise
 from vicinal._runtime.blocks import Blocks, Sizer, plain_layout
+from vicinal._runtime.blockwise import Blockwise
 from vicinal._runtime.budget import Budget, spelt
 from vicinal._runtime.executable import Executable
-from vicinal._runtime.stream import Blockwise, streams
+from vicinal._runtime.schedule import scheduled
 
 
 class Explanation(str):
@@ -69,17 +69,17 @@ def _call(program: Program, asked: object, budget: Budget) -> tuple[Executable, 
     if not isinstance(executable, Blockwise) or not all(executable.graph.shape):
         return executable, []
     graph, targets, device = executable.graph, executable.results, executable.summary.device
-    with ExitStack() as cleanup:
-        *earlier, (stream, _) = streams(graph, site.images, targets, device, budget, cleanup)
-    blocks = stream.blocks
-    lines = [f"first    {len(earlier)} tables of the integrals' carries"] * bool(earlier)
+    setting = graph, site.images, device, budget
+    with scheduled(*setting, lambda s: s.streams(graph.outputs, targets)) as (schedule, (stream,)):
+        blocks = stream.blocks
+    lines = [f"stage {number:<2} {stage}" for number, stage in enumerate(schedule.stages, 1)]
     lines.append(f"blocks   {len(blocks)} of {by(blocks.sides)}, in {spelt(blocks.memory)}")
     return stream.typical, lines
 
 
 def _task(program: Program, asked: object, budget: Budget) -> tuple[Executable, list[str]]:
     """The executable of a typical task for Dask, and how many tasks there are."""
-    graph, images = program.lower(), program.images
+    graph, images, stages = cluster.outline(program.lower(), program.images)
     chunks = cluster.chunks_for(graph, images)
     sides = tuple(max(*sizes, 1) for sizes in chunks)
     site = Site.of([cluster.Computed(i) if is_dask(i) else i for i in images], asked)
@@ -87,7 +87,11 @@ def _task(program: Program, asked: object, budget: Budget) -> tuple[Executable, 
     device = site.device or specialise.choose(graph, box)
     sizer = Sizer(graph, site.images, [plain_layout(graph.shape, n) for n in graph.outputs], device)
     executable = specialise.for_block(object(), graph, sizer.placement(box), device)
-    return executable, [f"tasks    {math.prod(map(len, chunks))} for Dask, of up to {by(sides)}"]
+    lines = [f"stage {number:<2} {stage}" for number, stage in enumerate(stages, 1)]
+    return executable, [
+        *lines,
+        f"tasks    {math.prod(map(len, chunks))} for Dask, of up to {by(sides)}",
+    ]
 
 
 def _passes(executable: Executable) -> Iterator[str]:

@@ -6,7 +6,8 @@ import importlib
 import math
 import os
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
@@ -34,8 +35,8 @@ from vicinal._ops import arithmetic
 from vicinal._ops.elementwise import mapped, negated, substituted
 from vicinal._ops.graph import Expr, Masked, Program, Quantity
 from vicinal._ops.indexing import Index, indexed, parse_index
-from vicinal._runtime.budget import Budget, Memory
-from vicinal._runtime.stream import Progress
+from vicinal._runtime.budget import Budget, Folder, Memory
+from vicinal._runtime.progress import SILENT, Progress
 
 MOST_STEPS = 1000
 _QUANTITIES = {"sum": Quantity.OTHER, "std": Quantity.DIFFERENCE}
@@ -136,16 +137,18 @@ class LazyImage(Operators):
         memory: Memory | None = None,
         *,
         masked: bool | None = None,
+        temp_dir: Folder | None = None,
     ) -> Any:
         """The image, as the kind of array that went in. A file gives a NumPy array.
 
         `memory`, such as "512MB", bounds what the work takes besides the input and the result.
         A Dask array's chunks do that instead. `masked=True` gives a NumPy masked array.
+        What does not fit goes to temporary files in `temp_dir`, or in the system's folder for them.
 
         >>> (vc.erode(vc.lazy([5, 9, 7, 8]), 3) * 2 > 10).compute()
         array([False, False,  True,  True])
         """
-        return compute(self, device=device, memory=memory, masked=masked)[0]
+        return compute(self, device=device, memory=memory, masked=masked, temp_dir=temp_dir)[0]
 
     def save(
         self,
@@ -156,6 +159,7 @@ class LazyImage(Operators):
         *,
         compression: Literal["zstd", "deflate", "lzw"] | None = None,
         pyramid: bool | Literal["mean", "nearest"] = False,
+        temp_dir: Folder | None = None,
     ) -> None:
         """Write a PNG, JPEG, TIFF, NPY or Zarr, by the suffix. It appears whole or not at all.
 
@@ -167,8 +171,8 @@ class LazyImage(Operators):
         >>> np.load("wide.npy")
         array([[9, 9, 9]], dtype=uint8)
         """
-        options = _io.Options.of(overwrite, compression, pyramid, Budget.of(memory))
-        self._save(_io.path_of(path), device, options, iter)
+        options = _io.Options.of(overwrite, compression, pyramid, Budget.of(memory, temp_dir))
+        self._save(_io.path_of(path), device, options, SILENT)
 
     def _save(self, path: Path, device: Any, options: _io.Options, progress: Progress) -> None:
         images, device, validity = program_of([self]).images, self._asked(device), self._validity
@@ -403,6 +407,7 @@ def compute(
     device: DeviceLike | None = None,
     memory: Memory | None = None,
     masked: bool | None = None,
+    temp_dir: Folder | None = None,
 ) -> tuple[Any, ...]:
     """Compute several lazy images, and do the work that they share only once.
 
@@ -412,7 +417,7 @@ def compute(
     >>> vc.compute(soft, soft > 7)
     (array([3, 9, 9, 6]), array([False,  True,  True, False]))
     """
-    chains, budget = [*map(as_lazy, images)], Budget.of(memory)
+    chains, budget = [*map(as_lazy, images)], Budget.of(memory, temp_dir)
     if masked is not None:
         wish = truth(masked, "masked")
         chains = [described(c, None, c._validity._replace(is_masked_array=wish)) for c in chains]
@@ -420,6 +425,22 @@ def compute(
     return results_of(
         chains, evaluation.compute(program_of(chains), asked, budget) if chains else ()
     )
+
+
+@contextmanager
+def stored(
+    image: LazyImage, device: object, budget: Budget, progress: Progress = SILENT
+) -> Iterator[LazyImage]:
+    """The same image, computed once so that it can be read several times."""
+    if not image._expr.op:
+        yield image
+        return
+    validity = image._validity
+    program = Program(tuple(filter(None, (image._expr, validity.valid))))
+    with evaluation.stored(program, image._asked(device), budget, progress) as arrays:
+        pixels, *valid = (held(array)._expr for array in arrays)
+        validity = validity._replace(valid=next(iter(valid), None))
+        yield _new(image.shape, pixels, image._metadata, image._device, 0, validity)
 
 
 def compute_into(image: LazyImage, out: Any) -> Any:

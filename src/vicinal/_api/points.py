@@ -15,9 +15,9 @@ from vicinal._interop.site import Site
 from vicinal._io.access import Whole
 from vicinal._ir.regions import Box
 from vicinal._runtime.budget import Budget
+from vicinal._runtime.schedule import streaming
 from vicinal._runtime.specialise import choose
 from vicinal._runtime.storage import RegionSink, Shape
-from vicinal._runtime.stream import streaming
 
 
 def pixels_at(image: LazyImage, axes: Sequence[int], points: NDArray[np.int64]) -> LazyImage:
@@ -49,6 +49,6 @@ def _sift(image: LazyImage, axes: Sequence[int], points: NDArray[np.int64], shap
     program, kept = program_of([image]), np.empty(shape, image.dtype)
     graph, site = program.lower(), Site.of(program.images, image._device)
     sieve, device = _Sieve(axes, points, kept), site.device or choose(graph)
-    with streaming(graph, site.images, [sieve], device, Budget.of(None)) as stream:
+    with streaming(graph, site.images, [sieve], device, Budget.of(None)) as (stream,):
         stream.run([sieve])
     return kept

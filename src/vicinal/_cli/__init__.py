@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from vicinal import __version__
-from vicinal._cli import apply, grammar, inputs
+from vicinal._cli import apply, grammar, inputs, measure
 from vicinal._cli.reports import attempt, report
 from vicinal._devices import survey
 from vicinal._io.writer import COMPRESSIONS, SHRINKINGS
@@ -21,12 +21,13 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="vicinal", description="Fast, exact neighbourhood filters for images.")
+    parser = _Parser(prog="vicinal", description="Filter images, and measure their objects.")
     parser.add_argument("--version", action="version", version=f"vicinal {__version__}")
-    commands = parser.add_subparsers(required=True, metavar="{apply,explain,info,devices}")
+    commands = parser.add_subparsers(required=True, metavar="{apply,measure,explain,info,devices}")
 
     for command, summary, paths in [
         (apply.apply, "filter an image file, or each one in a folder", ["input", "output"]),
+        (measure.measure, "write a table of the objects that the steps label", ["input", "table"]),
         (apply.explain, "show how apply would do it, without reading a pixel", ["input"]),
     ]:
         own = commands.add_parser(
@@ -41,6 +42,7 @@ def _parser() -> argparse.ArgumentParser:
         own.add_argument("steps", metavar="STEP", nargs="+")
         own.add_argument("--device", help="a name from `vicinal devices`, or auto")
         own.add_argument("--memory", help="the most to use, such as 2GB (default: 512MB)")
+        own.add_argument("--temp-dir", metavar="FOLDER", help="for what does not fit the memory")
         own.add_argument("--axes", help="the axes to filter along (default: yx)")
         inputs.add_options(own)
         own.add_argument("--dtype", help="the type of the last step's result, such as float32")
@@ -58,6 +60,13 @@ def _parser() -> argparse.ArgumentParser:
         )
         if command is apply.explain:
             own.add_argument("--source", action="store_true", help="show the kernels too")
+        if command is measure.measure:
+            own.add_argument("--labels", metavar="PATH", type=Path, help="save the labels too")
+            own.add_argument(
+                "--properties",
+                type=lambda text: [name.strip() for name in text.split(",")],
+                help="the columns, such as label,area,eccentricity",
+            )
         own.set_defaults(command=command)
 
     info = commands.add_parser("info", help="show what an image file holds")

@@ -4,16 +4,41 @@ from __future__ import annotations
 
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
 
 from tqdm import tqdm
 
 from vicinal._devices import DeviceError
+from vicinal._runtime.progress import Progress
 
 
 def report(message: object) -> None:
     """One line, above any progress bar."""
     tqdm.write(" ".join(["vicinal:", *str(message).split()]), file=sys.stderr)
+
+
+class _Bar(Progress):
+    def __init__(self, bar: Any) -> None:
+        self._bar, self._done = bar, 0.0
+
+    def expect(self, passes: float) -> None:
+        self._bar.total += passes
+
+    def advance(self, passes: float) -> None:
+        self._done += passes
+        self._bar.update(min(self._done, self._bar.total) - self._bar.n)  # shares are rounded
+
+
+@contextmanager
+def progress_bar(title: str, passes: int) -> Iterator[Progress]:
+    """Shown only on a terminal. Any passes before the last few announce themselves."""
+    form = "{l_bar}{bar}| {n:.1f}/{total:.1f} passes [{elapsed}<{remaining}]"
+    with tqdm(
+        desc=title, total=passes, disable=None, leave=False, bar_format=form, miniters=0
+    ) as bar:
+        yield _Bar(bar)
 
 
 def attempt(work: Callable[[], bool], subject: object = "") -> bool:

@@ -80,6 +80,9 @@ class Queue(ABC):
     def recycle(self, workspace: Memory) -> None:  # noqa: B027
         pass
 
+    def drop_spares(self) -> None:  # noqa: B027
+        """Free what `recycle` has kept."""
+
     def planning(self) -> AbstractContextManager[None]:
         """A context in which to compile, upload and drop plans before work for this queue."""
         return _NO_CONTEXT

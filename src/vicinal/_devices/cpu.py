@@ -81,6 +81,9 @@ class Cpu(Device, Queue):
         if workspace.owner.size <= _LARGEST_SPARE_PER_THREAD * self.limits.cores:
             self._spare.append(workspace.owner)
 
+    def drop_spares(self) -> None:
+        self._spare.clear()
+
     def bind(
         self, kernel: Address, places: tuple[int, ...], parameters: bytes, grid: Grid, scratch: int
     ) -> Launcher:

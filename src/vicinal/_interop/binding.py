@@ -17,10 +17,10 @@ from vicinal._ir.types import pixel_type
 from vicinal._planner.planner import Placement
 from vicinal._planner.views import Layout
 from vicinal._runtime import specialise
+from vicinal._runtime.blockwise import Blockwise
 from vicinal._runtime.buffers import Buffer, layout_of
 from vicinal._runtime.cache import Entry
 from vicinal._runtime.executable import Executable
-from vicinal._runtime.stream import Blockwise
 
 OVERLAP = object()  # what a binding returns, having done nothing, where `out` overlaps an image
 

@@ -16,12 +16,12 @@ from vicinal._ir.graph import Graph
 from vicinal._planner.planner import Placement
 from vicinal._planner.views import Layout
 from vicinal._runtime import specialise
+from vicinal._runtime.blockwise import Blockwise, WholeIfRoom
 from vicinal._runtime.budget import Budget
 from vicinal._runtime.buffers import Buffer, layout_of
 from vicinal._runtime.cache import Entry
 from vicinal._runtime.executable import Executable
 from vicinal._runtime.storage import RegionSource
-from vicinal._runtime.stream import Blockwise
 
 _Result = TypeVar("_Result")
 # An `out`, another array, and the distances between their memories at which they overlap.
@@ -152,11 +152,15 @@ class Site(Entry):
         placement = self.placement
         try:
             whole = specialise.for_whole(structure, build, values, placement, self.device)
-            if budget is ANY_MEMORY or budget.allows_whole(whole.memory, whole.summary.device):
-                return whole
         except specialise.TooLargeError:
-            pass
-        return self.blockwise(*build(placement, values[0]), budget)
+            return self.blockwise(*build(placement, values[0]), budget)
+        device = whole.summary.device
+        is_cut = budget is not ANY_MEMORY and bool(specialise.tuning.block_sides)
+        if is_cut or (budget is not ANY_MEMORY and not budget.allows_whole(whole.memory, device)):
+            return self.blockwise(*build(placement, values[0]), budget)
+        if whole.memory > budget.bytes and not device.is_host and device is not self.home:
+            return WholeIfRoom(whole, self.blockwise(*build(placement, values[0]), budget))
+        return whole
 
     def blockwise(self, graph: Graph, notes: Sequence[str], budget: Budget) -> Blockwise:
         is_numpy = self.home is None or self.is_away

@@ -19,8 +19,8 @@ from vicinal._ops.graph import Expr, Masked, Program
 from vicinal._ops.indexing import Index, indexed
 from vicinal._ops.numbers import Cval
 from vicinal._runtime.budget import Budget
+from vicinal._runtime.schedule import streaming
 from vicinal._runtime.storage import RegionSink, RegionSource, Shape
-from vicinal._runtime.stream import streaming
 
 TILE = 256  # pixels on a side; the last level fits one
 
@@ -64,5 +64,5 @@ def halve(
 
     graph = Program(tuple(filter(None, (pixels, valid)))).lower()
     sinks = masked_sinks(sink, write) if valid else [sink]
-    with streaming(graph, [source], sinks, find("cpu"), budget) as stream:
+    with streaming(graph, [source], sinks, find("cpu"), budget) as (stream,):
         stream.run(sinks)

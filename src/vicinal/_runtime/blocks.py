@@ -23,7 +23,7 @@ from vicinal._kernels.stencil import KernelStencil
 from vicinal._planner.planner import Placement, plan
 from vicinal._planner.views import Layout, dense_layout
 from vicinal._runtime import specialise
-from vicinal._runtime.budget import Budget, TooLittleMemoryError
+from vicinal._runtime.budget import Budget
 from vicinal._runtime.buffers import layout_of
 from vicinal._runtime.feeds import in_chunks, unread
 from vicinal._runtime.storage import RegionSink, RegionSource, Shape
@@ -101,7 +101,7 @@ class Sizer:
         }
 
     def choose(self, budget: Budget) -> Blocks:
-        shape, room = self._graph.shape, budget.bytes - budget.reserved
+        shape, room = self._graph.shape, budget.room
         if not all(shape):
             return Blocks(shape, (_LEAST_ROW,) * len(shape))
         sizes, too_heavy = [], math.inf
@@ -114,10 +114,10 @@ class Sizer:
         least = self._measured(min(sizes, key=lambda size: size.weight))
         if least.memory <= room:
             return least
-        needed = least.memory * budget.bytes // max(room, 1) + 1
+        error = budget.too_little(least.memory)
         if budget.is_firm:
-            raise TooLittleMemoryError(budget.bytes, needed, bool(self._graph.whole_axes))
-        return self.choose(budget._replace(bytes=needed + budget.bytes, is_firm=True))
+            raise error
+        return self.choose(budget._replace(bytes=error.needed + budget.bytes, is_firm=True))
 
     def placement(self, box: Box) -> Placement:
         """How the arrays of a block will lie, without reading any."""

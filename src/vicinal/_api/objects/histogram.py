@@ -4,23 +4,26 @@ from __future__ import annotations
 
 import builtins
 import math
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from vicinal._api import evaluation
 from vicinal._api.keywords import Call, InputKeywords
-from vicinal._api.lazy import as_lazy, extended
+from vicinal._api.lazy import LazyImage, as_lazy, extended, program_of, stored
 from vicinal._api.objects.call import as_image
-from vicinal._compiler.ir import BOOL, F32, I64, U8
+from vicinal._compiler.ir import BOOL, F32, I32, I64, U8
 from vicinal._interop.arrays import as_numpy
 from vicinal._kernels.keys import top
 from vicinal._kernels.numbers import bounds, is_float, is_half
-from vicinal._kernels.statistics.histogram import ByEdges, ByValue, Histogram
-from vicinal._ops.global_op import over_images
+from vicinal._kernels.statistics.histogram import Binning, ByEdges, ByValue, Histogram
+from vicinal._ops.global_op import GlobalOp, over_images
 from vicinal._ops.graph import Expr, Masked
 from vicinal._ops.statistics import extremes, pixels_of
-from vicinal._runtime.budget import Memory
+from vicinal._runtime.budget import Budget, Folder, Memory
 
 _MOST_BINS = 1 << 24
 
@@ -31,6 +34,7 @@ def histogram(
     range: tuple[float, float] | None = None,
     *,
     memory: Memory | None = None,
+    temp_dir: Folder | None = None,
     **keywords: Unpack[InputKeywords],
 ) -> tuple[NDArray[np.int64], NDArray[Any]]:
     """The counts and the edges that `numpy.histogram` gives. Missing pixels and NaN are left out.
@@ -44,41 +48,81 @@ def histogram(
     source = as_lazy(as_image(image, "image"))._narrowed(
         keywords.get("nodata"), keywords.get("mask")
     )
-    call, every = Call(source._expr, keywords, source._metadata), tuple(builtins.range(source.ndim))
+    call = Call(source._expr, keywords, source._metadata)
     call.check_names("histogram", InputKeywords)
     has_batch = keywords.get("axes") is not None or keywords.get("channel_axis") is not None
-    axes = tuple(sorted(call.axes(None))) if has_batch else every
-    batch = [n for axis, n in enumerate(source.shape) if axis not in axes]
-    masked, type = Masked(source._expr, source._validity.valid), source.dtype
+    axes = tuple(sorted(call.axes(None)) if has_batch else builtins.range(source.ndim))
     _check_bins(bins)
+    counter = _Counter(
+        source, axes, source._asked(keywords.get("device")), Budget.of(memory, temp_dir)
+    )
+    return counter.histogram(bins, range)
 
-    def computed(expr: Expr) -> NDArray[Any]:
-        chain = extended("histogram", expr, [source], expr.shape, None)
-        return as_numpy(chain.compute(keywords.get("device"), memory), "image")
 
-    def counted(algorithm: Histogram, *parameters: Any) -> NDArray[np.int64]:
-        counts = computed(over_images(algorithm, axes, *masked[:2], parameters=parameters))
-        return np.moveaxis(counts, axes[-1], -1).reshape(*batch, algorithm.bins)
+@dataclass(frozen=True)
+class _Counter:
+    image: LazyImage
+    axes: tuple[int, ...]
+    device: str | None
+    budget: Budget
 
-    if not source.size:
-        edges = _edges(np.empty(0, type), bins, range)
-        return np.zeros((*batch, len(edges) - 1), I64), edges
-    if not is_float(type) and type.itemsize <= 2 and source.size > math.prod(batch) * top(type):
-        by_value = counted(Histogram(I64, pixels_of(masked), ByValue(), top(type) + 1))
+    @property
+    def _batch(self) -> list[int]:
+        return [length for axis, length in enumerate(self.image.shape) if axis not in self.axes]
+
+    @property
+    def _masked(self) -> Masked:
+        return Masked(self.image._expr, self.image._validity.valid)
+
+    def histogram(self, bins: Any, range: Any) -> tuple[NDArray[np.int64], NDArray[Any]]:
+        image, type = self.image, self.image.dtype
+        if not image.size:
+            edges = _edges(np.empty(0, type), bins, range)
+            return np.zeros((*self._batch, len(edges) - 1), I64), edges
+        if (
+            not is_float(type)
+            and type.itemsize <= 2
+            and image.size > math.prod(self._batch) * top(type)
+        ):
+            return self._by_value(bins, range)
+        if range is not None or np.ndim(bins):
+            return self._by_edges(np.empty(0, type), bins, range)
+        # Two passes follow, and neither should find objects again.
+        is_costly = any(isinstance(expr.op, GlobalOp) for expr in program_of([image]).exprs)
+        with stored(image, self.device, self.budget) if is_costly else nullcontext(image) as once:
+            counter = replace(self, image=once)
+            ends = counter._computed(
+                extremes(counter._masked, (*builtins.range(image.ndim),), "numbers")
+            ).ravel()
+            return counter._by_edges(ends if ends[0] <= ends[1] else ends[:0], bins, range)
+
+    def _by_value(self, bins: Any, range: Any) -> tuple[NDArray[np.int64], NDArray[Any]]:
+        """One pass gives the range too."""
+        type = self.image.dtype
+        counts = self._counted(ByValue(), top(type) + 1)
         values = (np.arange(top(type) + 1) + bounds(type)[0]).astype(U8 if type == BOOL else type)
-        edges = _edges(values[by_value.reshape(-1, len(values)).any(axis=0)], bins, range)
-        return _regrouped(by_value, values, edges), edges
-    is_known = range is not None or np.ndim(bins) > 0
-    ends = np.empty(0, type) if is_known else computed(extremes(masked, every, "numbers")).ravel()
-    edges = _edges(ends if len(ends) and ends[0] <= ends[1] else ends[:0], bins, range)
-    if edges.dtype.kind != "f" and not is_float(type) and np.result_type(edges, type).kind != "f":
-        compared = np.promote_types(np.result_type(edges, type), np.int32)
-    else:
-        compared = np.promote_types(np.result_type(edges, F32 if is_half(type) else type), F32)
-    binning = ByEdges(compared, is_uniform=np.ndim(bins) == 0 and edges.dtype == compared)
-    return counted(
-        Histogram(I64, pixels_of(masked), binning, len(edges) - 1), edges.astype(compared)
-    ), edges
+        edges = _edges(values[counts.reshape(-1, len(values)).any(axis=0)], bins, range)
+        return _regrouped(counts, values, edges), edges
+
+    def _by_edges(
+        self, ends: NDArray[Any], bins: Any, range: Any
+    ) -> tuple[NDArray[np.int64], NDArray[Any]]:
+        edges, type = _edges(ends, bins, range), self.image.dtype
+        common = np.result_type(edges, F32 if is_half(type) else type)
+        compared = np.promote_types(common, F32 if common.kind == "f" else I32)
+        binning = ByEdges(compared, is_uniform=np.ndim(bins) == 0 and edges.dtype == compared)
+        return self._counted(binning, len(edges) - 1, edges.astype(compared)), edges
+
+    def _counted(self, binning: Binning, bins: int, *parameters: Any) -> NDArray[np.int64]:
+        algorithm = Histogram(I64, pixels_of(self._masked), binning, bins)
+        counts = self._computed(
+            over_images(algorithm, self.axes, *self._masked[:2], parameters=parameters)
+        )
+        return np.moveaxis(counts, self.axes[-1], -1).reshape(*self._batch, bins)
+
+    def _computed(self, expr: Expr) -> NDArray[Any]:
+        program = program_of([extended("histogram", expr, [self.image], expr.shape, None)])
+        return as_numpy(evaluation.compute(program, self.device, self.budget)[0], "image")
 
 
 def _check_bins(bins: Any) -> None:

@@ -20,15 +20,15 @@ from vicinal._compiler.language import (
     when,
 )
 from vicinal._ir.tracing import apply
-from vicinal._kernels.distance import columns, cpu, gpu
-from vicinal._kernels.distance.metric import Lines, Metric, Name, Output, Scale
+from vicinal._kernels.distance.metric import Metric, Name, Output, Scale
+from vicinal._kernels.distance.passes import columns_of, first_pass, later_pass, weighted
 from vicinal._kernels.global_node import Algorithm, Batch, Command, named
 from vicinal._kernels.numbers import storage
 from vicinal._kernels.parallel import Workers, array, divide, kernel, workspace
 
 
 @dataclass(frozen=True)
-class _Transform(Algorithm):
+class Transform(Algorithm):
     """Its input is a mask, whose zeros are the targets unless it is inverted."""
 
     cost = 2.5
@@ -41,46 +41,39 @@ class _Transform(Algorithm):
         self, batch: Batch, scale: Scale, stores: Sequence[tuple[Output, dict[str, Any]]]
     ) -> Iterator[Command]:
         """Each axis has an output, and the arguments for that."""
-        workers = batch.workers(2 * batch.total // batch.shape[0])
         for axis, (output, own) in enumerate(stores):
-            inner, weight = math.prod(batch.shape[axis + 1 :]), scale.weights[axis]
-            lines = Lines(batch.total // (batch.shape[axis] * inner), batch.shape[axis], inner)
-            arguments = {**own, "weight": weight, "inverse_weight": 1 / weight}
-            if not axis:
-                source, flag = batch.inputs[0], self.is_inverted
-                yield from named(
-                    "bands",
-                    *columns.launches(workers, lines, source, output, arguments, is_inverted=flag),
-                )
-                continue
-            arguments["source"] = stores[axis - 1][1]["target"]
-            if workers.threads:
-                yield from named("finer samples", *gpu.launches(workers, lines, output, arguments))
+            arguments = own | weighted(scale.weights[axis])
+            if axis:
+                arguments["source"] = stores[axis - 1][1]["target"]
+                yield from later_pass(batch, axis, output, arguments)
             else:
-                yield from named(
-                    "search or envelope",
-                    *cpu.launches(workers, lines, output, arguments, batch.tuning),
-                )
+                columns = columns_of(batch, is_inverted=self.is_inverted)
+                yield from first_pass(columns, output, arguments)
 
 
 @dataclass(frozen=True)
-class Distance(_Transform):
+class Distance(Transform):
     """The distance from each pixel to the nearest target."""
 
     title = "distances"
 
     is_squared: bool
 
+    def last_output(self, scale: Scale) -> tuple[Output, float]:
+        """That of the last axis, and its argument `unit`."""
+        unit = scale.unit ** (1 + self.is_squared)
+        flags = self.is_squared, unit != 1, scale.is_small
+        return Output(scale.metric, False, self.result, *flags), unit
+
     def commands(self, batch: Batch) -> Iterator[Command]:
         scale = Scale.of(self.metric, batch.shape, self.spacing)
-        metric, unit = scale.metric, scale.unit ** (1 + self.is_squared)
+        metric, (last, unit) = scale.metric, self.last_output(scale)
         costs: list[Any] = [workspace("costs", metric.type, batch.total) for _ in batch.shape[1:]]
         fits = self.result.itemsize == metric.type.itemsize
         if not batch.limits.group_threads:  # in place, and in the result if that has the room
             costs = [batch.target if fits else costs[0] for _ in costs]
         elif fits and len(costs) == 2:
             costs[0] = batch.target
-        last = Output(metric, False, self.result, self.is_squared, unit != 1, scale.is_small)
         stores = [(Output(metric), {"target": each}) for each in costs]
         return self._passes(batch, scale, [*stores, (last, {"target": batch.target, "unit": unit})])
 
@@ -118,7 +111,7 @@ def _trace_back(workers: Workers, metric: Metric, ndim: int, type: Type, is_labe
 
 
 @dataclass(frozen=True)
-class Nearest(_Transform):
+class Nearest(Transform):
     """The flat index of each pixel's nearest target in its image, or −1.
 
     With labels as a second input, it gives that target's label, or 0 beyond a distance.

@@ -25,7 +25,7 @@ from vicinal._kernels.job import Launch, ceil_div
 from vicinal._kernels.parallel import Dense, Workers, array, divide, kernel, workspace
 
 _BAND = 32
-_NONE = LONGEST_AXIS + _BAND  # how far past either end a target stands for none
+NONE = LONGEST_AXIS + _BAND  # how far past either end a target stands for none
 
 
 def _band(workers: Workers, row: Value, x: Value) -> tuple[Value, Value, Value]:
@@ -56,13 +56,18 @@ def _highest_bit(word: Value) -> Value:
 
 
 @kernel
-def _carry_columns(workers: Workers) -> None:
-    """Even rows of the launch carry downwards, and odd ones upwards."""
+def _carry_columns(workers: Workers, is_entered: bool, is_left: bool) -> None:
+    """Even rows of the launch carry downwards, and odd ones upwards.
+
+    In a block of a larger image, the carries enter from other blocks, or leave for them.
+    """
     inner, bands = workers.size("inner"), workers.size("bands")
     for row, x, lanes in workers.cells(workers.lanes(U32)):
         for parity, name in enumerate(("above", "below")):
             with when((row & 1).equals(parity)):
-                nearest = Variable(name, constant(_NONE if parity else -_NONE, I32, lanes))
+                nearest = Variable(name, constant(NONE if parity else -NONE, I32, lanes))
+                if is_entered:
+                    nearest.value = (array("entering", I32) + (row * inner + x)).load(lanes)
                 for step in loop(0, bands, name="band"):
                     band = bands - 1 - step if parity else step
                     place = ((row >> 1) * bands + band) * inner + x
@@ -72,6 +77,8 @@ def _carry_columns(workers: Workers) -> None:
                     nearest.value = select(
                         word.differs(0), bit + band.cast(I32) * _BAND, nearest.value
                     )
+                if is_left:
+                    array("leaving", I32, writable=True)[row * inner + x] = nearest.value
 
 
 @kernel
@@ -88,29 +95,40 @@ def _finish_columns(workers: Workers, output: Output) -> None:
             y, rest = (top + i).cast(I32), word >> i.cast(U32)
             above.value = select((rest & 1).differs(0), y, above.value)
             below = select(rest.differs(0), y + trailing_zeros(rest).cast(I32), last)
-            is_above = (above.value >= 0) & ((y - above.value <= below - y) | below.equals(_NONE))
+            is_above = above.value.differs(-NONE) & (
+                (y - above.value <= below - y) | below.equals(NONE)
+            )
             site = select(is_above, above.value, below)
-            cost = select(site.equals(_NONE), metric.far, metric.step(site - y))
+            cost = select(site.equals(NONE), metric.far, metric.step(site - y))
             output.store(place + i * inner, cost, site)
 
 
-def launches(
-    workers: Workers,
-    lines: Lines,
-    source: Dense,
-    output: Output,
-    arguments: dict[str, Any],
-    *,
-    is_inverted: bool,
-) -> list[Launch]:
-    """The targets are the source's zeros, or if it is inverted its other pixels."""
-    rows = lines.outer * (bands := ceil_div(lines.length, _BAND))
-    summaries = {
-        name: workspace(name, U32, rows * lines.inner) for name in ("words", "above", "below")
-    }
-    shared = {"source": source, "bands": bands, **lines._asdict(), **summaries}
-    return [
-        _pack_columns(workers, is_inverted).over_rows(rows, lines.inner, _BAND, **shared),
-        _carry_columns(workers).over_rows(2 * lines.outer, lines.inner, bands, **shared),
-        _finish_columns(workers, output).over_rows(rows, lines.inner, _BAND, **shared, **arguments),
-    ]
+class Columns:
+    """The memory and the launches. The targets are the source's zeros, unless it is inverted."""
+
+    def __init__(self, workers: Workers, lines: Lines, source: Dense, *, is_inverted: bool) -> None:
+        self._workers, self._lines, self._is_inverted = workers, lines, is_inverted
+        self._bands = ceil_div(lines.length, _BAND)
+        self._rows = lines.outer * self._bands
+        self._arguments: dict[str, Any] = {
+            "source": source,
+            "bands": self._bands,
+            **lines._asdict(),
+        }
+        for name in ("words", "above", "below"):
+            self._arguments[name] = workspace(name, U32, self._rows * lines.inner)
+
+    def summarise(self) -> Launch:
+        pack = _pack_columns(self._workers, self._is_inverted)
+        return pack.over_rows(self._rows, self._lines.inner, _BAND, **self._arguments)
+
+    def merge(self, entering: Dense | None = None, leaving: Dense | None = None) -> Launch:
+        carry = _carry_columns(self._workers, entering is not None, leaving is not None)
+        arguments = {"entering": entering, "leaving": leaving, **self._arguments}
+        return carry.over_rows(2 * self._lines.outer, self._lines.inner, self._bands, **arguments)
+
+    def finish(self, output: Output, arguments: dict[str, Any]) -> Launch:
+        finish = _finish_columns(self._workers, output)
+        return finish.over_rows(
+            self._rows, self._lines.inner, _BAND, **self._arguments, **arguments
+        )

@@ -19,11 +19,11 @@ from vicinal._compiler.language import (
     when,
 )
 from vicinal._kernels.global_node import Algorithm, Batch, Command, named
-from vicinal._kernels.job import Check, ceil_div
+from vicinal._kernels.job import Check, Launch, Slot, ceil_div
 from vicinal._kernels.labelling.runs import Adjacency, Components, Runs
 from vicinal._kernels.labelling.words import Words
 from vicinal._kernels.numbers import bounds
-from vicinal._kernels.parallel import Workers, array, divide, fill, kernel, workspace
+from vicinal._kernels.parallel import Dense, Workers, array, divide, fill, kernel, workspace
 from vicinal._kernels.prefix import prefix_sums
 
 _CPU_CHUNK, _GPU_CHUNK = 16, 4  # pixels that are written at once
@@ -45,37 +45,43 @@ def _find_roots(workers: Workers) -> None:
         )
 
 
+def roots_before(workers: Workers, run: Value) -> Value:
+    """Run 0 is a root too, so for a root this is the number of its component."""
+    words = Words(workers)
+    word, bit = words.split(run)
+    earlier = array("roots", words.type)[word] & (words.bit(bit) - 1)
+    return workers.number(array("ranks", workers.index)[word]) + words.count(earlier)
+
+
+def numbered_runs(runs: Runs, word: Value) -> Iterator[tuple[Value, Value, Value]]:
+    """A loop over the runs that start in a word: each with its first pixel and its component."""
+    run = Variable("run", runs.before(word))
+    for bit in runs.words.set_bits(runs.starts[word]):
+        run.value += 1
+        root = runs.workers.number(runs.forest.parents[run.value])
+        yield run.value, word * runs.words.bits + bit, roots_before(runs.workers, root)
+
+
 @kernel
 def _number_runs(workers: Workers, is_batch: bool, is_checked: bool) -> None:
     """Each run's label takes the place of its root."""
-    runs, words = Runs(workers), Words(workers)
-    parents = runs.forest.parents
-
-    def roots_before(run: Value) -> Value:
-        word, bit = words.split(run)
-        earlier = array("roots", words.type)[word] & (words.bit(bit) - 1)
-        return workers.number(array("ranks", workers.index)[word]) + words.count(earlier)
-
+    runs = Runs(workers)
     for word in workers.items():
-        run = Variable("run", runs.before(word))
-        for bit in words.set_bits(runs.starts[word]):
-            run.value += 1
-            label = roots_before(workers.number(parents[run.value]))
+        for run, pixel, label in numbered_runs(runs, word):
             if is_batch:
-                pixel = word * words.bits + bit
                 corner = pixel - divide(pixel, workers.size("pixels"))[1]
-                label -= roots_before(runs.before(*words.split(corner)) + 1) - 1
+                label -= roots_before(workers, runs.before(*runs.words.split(corner)) + 1) - 1
             if is_checked:
                 with when(label > workers.size("most")):
                     array("overflow", U32, writable=True)[0] = constant(1, U32)
-            parents[run.value] = label.cast(workers.index)
+            runs.forest.parents[run] = label.cast(workers.index)
 
 
 class _Chunk:
     """A few pixels of one word."""
 
-    def __init__(self, runs: Runs, first: Value, size: int) -> None:
-        self._words, self._labels = runs.words, array("parents", runs.workers.index)
+    def __init__(self, runs: Runs, labels: Pointer, first: Value, size: int) -> None:
+        self._words, self._labels = runs.words, labels
         word, bit = runs.words.split(first)
         self.set, self.starts = (
             string[word] >> bit.cast(runs.words.type) & (2**size - 1)
@@ -85,20 +91,22 @@ class _Chunk:
 
     def label(self, pixel: Value) -> Value:
         run = self._earlier + self._words.count(self.starts & (self._words.of(2) << pixel) - 1)
-        return self._labels[run & -(self.set >> pixel & 1).cast(run.type)]  # run 0 has the label 0
+        return self._labels[
+            run & -(self.set >> pixel & 1).cast(run.type)
+        ]  # run 0 is the background
 
     def as_vector(self, lanes: int) -> Value:
         """Its labels, if at most one run starts in it."""
         old, new = (self._labels[self._earlier + step] for step in (0, 1))
         labels = select(mask_of(self.starts - 1, lanes), old, new)
-        return select(mask_of(self.set, lanes), labels, 0)
+        return select(mask_of(self.set, lanes), labels, self._labels[0])
 
 
 @kernel
-def _write_labels(workers: Workers, type: Type) -> None:
+def _write_labels(workers: Workers, type: Type, held: Type) -> None:
     runs, size = Runs(workers), _GPU_CHUNK if workers.threads else _CPU_CHUNK
     for item in workers.items():
-        chunk = _Chunk(runs, first := item * size, size)
+        chunk = _Chunk(runs, array("labels", held), first := item * size, size)
         target, count = array("target", type, writable=True) + first, workers.size("total") - first
         with when(count < size):
             for i in loop(0, count):
@@ -123,6 +131,32 @@ def _store_all(target: Pointer, values: list[Value]) -> None:
             target[index] = value
 
 
+def find_roots(found: Components, *, wraps: bool = False) -> Iterator[Command]:
+    """Up to where `roots_before` can number the components."""
+    workers, run_words = found.workers, ceil_div(found.most_runs + 2, found.bits)
+    found.arguments |= {
+        "words": found.words,
+        "roots": workspace("roots", Words(workers).type, run_words),
+        "ranks": (ranks := workspace("ranks", workers.index, run_words)),
+    }
+    yield from named("runs", *found.summarise())
+    yield from named(
+        "union-find",
+        found.merge(),
+        *(found.merge_across_edges() if wraps else ()),
+        _find_roots(workers).over(run_words, found.bits, **found.arguments),
+        *prefix_sums(workers, ranks, run_words),
+    )
+
+
+def write_labels(found: Components, labels: Slot, held: Type, target: Dense, type: Type) -> Launch:
+    """`labels` has one of the type `held` for each run."""
+    size = _GPU_CHUNK if found.workers.threads else _CPU_CHUNK
+    chunks = ceil_div(found.arguments["total"], size)
+    write = _write_labels(found.workers, type, held)
+    return write.over(chunks, size, **found.arguments, labels=labels, target=target)
+
+
 @dataclass(frozen=True)
 class Label(Algorithm):
     """Numbers each image's components from 1, in the C order of their first pixels."""
@@ -132,40 +166,28 @@ class Label(Algorithm):
     adjacency: Adjacency
     wraps: bool
 
+    @property
+    def most(self) -> int:
+        """The objects that an image may have."""
+        return bounds(self.result)[1]
+
+    @property
+    def overflow_message(self) -> str:
+        return f"dtype {self.result} cannot number over {self.most:,} objects: use a wider one"
+
     def commands(self, batch: Batch) -> Iterator[Command]:
         found = Components(batch, self.adjacency)
-        workers, most = found.workers, bounds(self.result)[1]
-        run_words = ceil_div(found.most_runs + 2, found.bits)
-        found.arguments |= {
-            "words": found.words,
-            "pixels": batch.pixels,
-            "roots": workspace("roots", Words(workers).type, run_words),
-            "ranks": (ranks := workspace("ranks", workers.index, run_words)),
-        }
-        yield from named("runs", *found.summarise())
-        yield from named(
-            "union-find",
-            found.merge(),
-            *(found.merge_across_edges() if self.wraps else ()),
-            _find_roots(workers).over(run_words, found.bits, **found.arguments),
-            *prefix_sums(workers, ranks, run_words),
-        )
-        is_checked = found.most_runs // batch.count > most
+        workers, is_checked = found.workers, found.most_runs // batch.count > self.most
+        yield from find_roots(found, wraps=self.wraps)
         number = _number_runs(workers, batch.count > 1, is_checked)
         if is_checked:
             flag = workspace("overflow", U32, 1)
-            yield from named(
-                "runs", fill(workers, flag, U32, 1), found.by_word(number, overflow=flag, most=most)
-            )
-            yield Check(
-                flag,
-                f"dtype {self.result} cannot number over {most:,} objects: use a wider one",
-            )
+            launch = found.by_word(number, pixels=batch.pixels, overflow=flag, most=self.most)
+            yield from named("runs", fill(workers, flag, U32, 1), launch)
+            yield Check(flag, self.overflow_message)
         else:
-            yield from named("runs", found.by_word(number))
-        size = _GPU_CHUNK if workers.threads else _CPU_CHUNK
-        write = _write_labels(workers, self.result)
+            yield from named("runs", found.by_word(number, pixels=batch.pixels))
+        labels = found.arguments["parents"]
         yield from named(
-            "runs",
-            write.over(ceil_div(batch.total, size), size, **found.arguments, target=batch.target),
+            "runs", write_labels(found, labels, workers.index, batch.target, self.result)
         )

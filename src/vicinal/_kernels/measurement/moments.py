@@ -37,6 +37,7 @@ from vicinal._kernels.statistics.totals import Pixels
 
 Field: TypeAlias = tuple[Any, ...]  # a name, and perhaps some axes or a digit's place
 
+MAXIMA = "low", "high", "least", "greatest", "centre"  # the other totals are sums
 _MOST_PROBES = 64
 
 
@@ -81,7 +82,7 @@ class Layout:
             fields += [("count",), ("least",), ("greatest",), *(("total", s) for s in shifts)]
             fields += itertools.product(["weighted"] * self.has_weighted, shifts, axes)
             fields += (("squares", each.shift) for each in self.square_digits if self.has_squares)
-            fields += [("centred",)] * (self.has_squares and self.is_float)
+            fields += [("centred",), ("centre",)] * (self.has_squares and self.is_float)
         return fields
 
 
@@ -196,6 +197,9 @@ class _Moments:
         if field in self._sums:
             value = self._sums[field].value
             return value if value.type == F64 else value.cast(U64)
+        if name == "centre":
+            assert self._centre
+            return self._centre.value.bitcast(U64)
         if name in ("low", "high"):
             end = (self._first if name == "low" else self._last).value.cast(U64)
             place = end if rest[0] == self._axis else self._places[rest[0]]
@@ -211,7 +215,7 @@ class _Moments:
         with when(self._slot.value >= 0):
             for field in self._layout.fields[2:]:
                 cell, total = self._row(field) + self._slot.value, self._total(field)
-                if field[0] in ("low", "high", "least", "greatest"):
+                if field[0] in MAXIMA:
                     with when(total > cell.load()):
                         cell.atomic("max", total)
                 else:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -38,38 +38,59 @@ def _outside(kind: Kind, type: Type) -> int:
     return 0 if kind == "sinks" else top(type)
 
 
+def _keys(type: Type, kind: Kind, values: Sequence[Value]) -> tuple[Value, Value]:
+    """The seed and the floor, from a pixel of each input. Dilation is erosion of the complement."""
+    count = 1 + (kind != "sinks")
+    given, outside = values[:count], _outside(kind, type)
+    is_inside = is_number(given[0], type) & is_number(given[-1], type)
+    for valid in values[count:]:
+        is_inside &= valid.differs(0)
+    own = [~to_key(each, type) if kind == "dilation" else to_key(each, type) for each in given]
+    start = own[0] | top(type) if kind == "sinks" else maximum(*own)
+    return select(is_inside, start, outside), select(is_inside, own[0], outside)
+
+
+@dataclass(frozen=True)
+class ToKeys:
+    """A reconstruction's inputs as the seed or the floor of an erosion, which lacks no pixel."""
+
+    result: Type
+    source: Type
+    kind: Kind
+    is_floor: bool
+
+    def __call__(self, *values: Value) -> Value:
+        return _keys(self.source, self.kind, values)[self.is_floor]
+
+
+@dataclass(frozen=True)
+class FromKeys:
+    """The way back. The key of what is outside gives a float NaN."""
+
+    result: Type
+    kind: Kind
+
+    def __call__(self, *values: Value) -> Value:
+        return from_key(~values[0] if self.kind == "dilation" else values[0], self.result)
+
+
 @kernel
 def _pad_keys(workers: Workers, type: Type, ndim: int, kind: Kind, has_valid: bool) -> None:
-    """Dilation is erosion of the complement."""
-    keys, outside = key_type(type), _outside(kind, type)
+    inputs = [("limit", type), *[("seed", type)] * (kind != "sinks"), *[("valid", U8)] * has_valid]
     for place, pixel, lanes in cells(workers, ndim, workers.lanes(type)):
-        seed = floor = constant(outside, keys, lanes)
+        seed = floor = constant(_outside(kind, type), key_type(type), lanes)
         if pixel is not None:
-            given = [
-                loaded(name, type, pixel, lanes)
-                for name in ["limit", "seed"][: 1 + (kind != "sinks")]
-            ]
-            is_inside = is_number(given[0], type) & is_number(given[-1], type)
-            if has_valid:
-                is_inside &= loaded("valid", U8, pixel, lanes).differs(0)
-            own = [
-                ~to_key(each, type) if kind == "dilation" else to_key(each, type) for each in given
-            ]
-            start = top(type) if kind == "sinks" else maximum(*own)
-            seed, floor = select(is_inside, start, seed), select(is_inside, own[0], floor)
-        array("seeds", keys, writable=True)[place] = seed
-        array("floors", keys, writable=True)[place] = floor
+            seed, floor = _keys(type, kind, [loaded(*each, pixel, lanes) for each in inputs])
+        array("seeds", seed.type, writable=True)[place] = seed
+        array("floors", seed.type, writable=True)[place] = floor
 
 
 @kernel
-def _unpad_keys(workers: Workers, type: Type, ndim: int, is_complement: bool) -> None:
-    """The key of what is outside gives a float NaN."""
+def unpad_keys(workers: Workers, type: Type, ndim: int, kind: Kind) -> None:
     for place, pixel, lanes in cells(workers, ndim, workers.lanes(type)):
         if pixel is not None:
             key = loaded("keys", key_type(type), place, lanes)
-            array("target", storage(type), writable=True)[pixel] = from_key(
-                ~key if is_complement else key, type
-            )
+            array("target", storage(type), writable=True)[pixel] = FromKeys(type, kind)(key)
 
 
 @dataclass(frozen=True)
@@ -101,5 +122,5 @@ class Reconstruct(Algorithm):
         )
         commands, keys, _ = eroded(grid, rule, seeds, floors)
         yield from commands
-        unpad = _unpad_keys(grid.workers, type, ndim, self.kind == "dilation")
+        unpad = unpad_keys(grid.workers, type, ndim, self.kind)
         yield from named("padding", grid.over_cells(unpad, keys=keys, target=batch.target))

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from vicinal._compiler.ir import U8, Type
@@ -18,11 +18,35 @@ from vicinal._kernels.global_node import Algorithm, Batch, Command, named
 from vicinal._kernels.job import Slot
 from vicinal._kernels.keys import from_key, is_number, is_zero, key_type, to_key, top
 from vicinal._kernels.numbers import register_type, storage
-from vicinal._kernels.parallel import Workers, array, kernel
+from vicinal._kernels.parallel import Dense, Workers, array, kernel
+from vicinal._kernels.phase import Phase, Results, Shape
 from vicinal._kernels.propagation import cpu, gpu_tiles
 from vicinal._kernels.propagation.grid import Grid, Neighbourhood, cells, inner
-from vicinal._kernels.propagation.reconstruction import eroded, loaded
+from vicinal._kernels.propagation.reconstruction import eroded, loaded, unpad_keys
 from vicinal._kernels.propagation.rules import AboveFloor, AlongLinks
+
+
+@dataclass(frozen=True)
+class Levels:
+    """Heights as the watershed orders them."""
+
+    result: Type
+    source: Type
+
+    def __call__(self, *values: Value) -> Value:
+        return to_key(select(is_zero(values[0], self.source), 0, values[0]), self.source)
+
+
+@dataclass(frozen=True)
+class IsInside:
+    """Whether a path may pass a pixel, from its height and perhaps a mask."""
+
+    result: Type
+    source: Type
+
+    def __call__(self, *values: Value) -> Value:
+        truths = [is_number(values[0], self.source), *(mask.differs(0) for mask in values[1:])]
+        return functools.reduce(operator.and_, truths).cast(U8)
 
 
 def _to_label_key(marker: Value, type: Type, keys: Type) -> Value:
@@ -59,7 +83,7 @@ def _pad_markers(
             is_inside = is_number(height, type)
             if has_valid:
                 is_inside &= loaded("valid", U8, pixel, lanes).differs(0)
-            floor = select(is_inside, to_key(select(is_zero(height, type), 0, height), type), floor)
+            floor = select(is_inside, Levels(keys, type)(height), floor)
             seed = select(marker.differs(0), floor, seed)
             label = select(is_inside, _to_label_key(marker, markers, rule.type), label)
             is_free = (is_inside & marker.equals(0)).cast(rule.guide)
@@ -115,6 +139,15 @@ def _unpad_labels(workers: Workers, type: Type, rule: AlongLinks) -> None:
             array("target", storage(type), writable=True)[pixel] = label
 
 
+@kernel
+def _resume_steps(workers: Workers, rule: AlongLinks) -> None:
+    """A marker may stand for a path that has taken some steps already."""
+    steps = array("steps", rule.type, writable=True)
+    for place, pixel, lanes in cells(workers, rule.neighbourhood.ndim, workers.lanes(rule.type)):
+        if pixel is not None:
+            steps[place] = (steps + place).load(lanes) | loaded("taken", rule.type, pixel, lanes)
+
+
 def _propagated(grid: Grid, rule: AlongLinks, keys: Slot, links: Slot) -> list[Command]:
     if grid.workers.threads:
         return named("active tiles", *gpu_tiles.commands(grid, rule, keys, links))
@@ -131,14 +164,21 @@ class Watershed(Algorithm):
     connectivity: int
 
     def commands(self, batch: Batch) -> Iterator[Command]:
-        grid, around = Grid(batch), Neighbourhood(len(batch.shape), self.connectivity)
-        workers, of_levels = grid.workers, AboveFloor(key_type(self.heights), around)
-        of_steps = AlongLinks(workers.index, around, counts=True)
+        grid = Grid(batch)
+        inputs = dict(zip(("image", "markers", "valid"), batch.inputs, strict=False))
+        return self.flood(grid, grid.workers.index, inputs, {"labels": batch.target})
+
+    def flood(
+        self, grid: Grid, counter: Type, inputs: Mapping[str, Dense], targets: Mapping[str, Dense]
+    ) -> Iterator[Command]:
+        """Steps are counted in `counter`. The targets are any of the labels, levels and steps."""
+        workers, around = grid.workers, Neighbourhood(len(grid.shape), self.connectivity)
+        of_levels = AboveFloor(key_type(self.heights), around)
+        of_steps = AlongLinks(counter, around, counts=True)
         of_labels = AlongLinks(register_type(key_type(self.result)), around, counts=False)
         seeds, floors = (grid.workspace(name, of_levels.type) for name in ("seeds", "floors"))
         labels = grid.workspace("labels", of_labels.type)
         links = grid.workspace("links", of_labels.guide)
-        inputs = dict(zip(("image", "markers", "valid"), batch.inputs, strict=False))
         pad = _pad_markers(workers, self.heights, self.result, of_labels, "valid" in inputs)
         yield from named(
             "padding",
@@ -149,16 +189,46 @@ class Watershed(Algorithm):
         )
         commands, levels, spare = eroded(grid, of_levels, seeds, floors)
         yield from commands
-        has_room = of_levels.type.itemsize >= of_steps.type.itemsize
-        steps = spare if has_room else grid.workspace("steps", of_steps.type)
+
+        has_room = of_levels.type.itemsize >= counter.itemsize
+        steps = spare if has_room else grid.workspace("steps", counter)
         arrays = {"levels": levels, "steps": steps, "labels": labels, "links": links}
-        yield from named("padding", *grid.fill_margins(steps, of_steps.type, top(of_steps.type)))
-        for link, rule, keys in (
-            (_link_plateaus, of_steps, steps),
-            (_link_least_costs, of_labels, labels),
-        ):
-            kernel = link(workers, of_levels.type, of_steps, of_labels.type)
-            yield from named("links", grid.over_inner(kernel, **arrays))
-            yield from _propagated(grid, rule, keys, links)
+        types = of_levels.type, of_steps, of_labels.type
+        yield from named("padding", *grid.fill_margins(steps, counter, top(counter)))
+        yield from named("links", grid.over_inner(_link_plateaus(workers, *types), **arrays))
+        if "taken" in inputs:
+            yield grid.over_cells(_resume_steps(workers, of_steps), **inputs, steps=steps)
+        yield from _propagated(grid, of_steps, steps, links)
+        yield from named("links", grid.over_inner(_link_least_costs(workers, *types), **arrays))
+        yield from _propagated(grid, of_labels, labels, links)
+
         unpad = _unpad_labels(workers, self.result, of_labels)
-        yield from named("padding", grid.over_cells(unpad, labels=labels, target=batch.target))
+        yield from named("padding", grid.over_cells(unpad, labels=labels, target=targets["labels"]))
+        for name, rule in (("levels", of_levels), ("steps", of_steps)):
+            if name in targets:
+                unpad = unpad_keys(workers, rule.type, around.ndim, "erosion")
+                yield grid.over_cells(unpad, keys=arrays[name], target=targets[name])
+
+
+@dataclass(frozen=True)
+class Flood(Phase):
+    """The watershed in one block of a larger image. It also gives each pixel's cost.
+
+    Its inputs are levels, markers, a mask, and perhaps the steps that each marker has taken.
+    """
+
+    watershed: Watershed
+    axes: int
+    counter: Type  # of steps
+
+    @property
+    def ndim(self) -> int:
+        return self.axes
+
+    def results(self, shape: Shape) -> Results:
+        types = self.watershed.heights, self.counter, self.watershed.result
+        return {n: (t, shape) for n, t in zip(("levels", "steps", "labels"), types, strict=True)}
+
+    def commands(self, batch: Batch, targets: Mapping[str, Dense]) -> Iterator[Command]:
+        inputs = dict(zip(("image", "markers", "valid", "taken"), batch.inputs, strict=False))
+        return self.watershed.flood(Grid(batch), self.counter, inputs, targets)

@@ -220,20 +220,25 @@ def count_pixels(
 
 @dataclass(frozen=True)
 class Histogram(Algorithm):
-    """Its inputs are the image and perhaps its validity. Any edges are a parameter."""
+    """Its inputs are the image, perhaps its validity, and perhaps an array that the binning reads.
+
+    Any edges, or a digit's place, are a parameter. An image may have `each` histograms in a row.
+    """
 
     title, cost = "histogram", 0.8
 
     pixels: Pixels
     binning: Binning
     bins: int
+    each: int = 1
 
     def lengths(self, shape: tuple[int, ...]) -> tuple[int, ...]:
-        return *(1 for _ in shape[1:]), self.bins
+        return *(1 for _ in shape[1:]), self.each * self.bins
 
     def commands(self, batch: Batch) -> list[Command]:
-        edges = next(iter(batch.values), None)
+        own = dict.fromkeys(("edges", "shift"), next(iter(batch.values), None))
+        own |= dict.fromkeys(("extremes", "found"), batch.inputs[-1])
         launches = count_pixels(
-            batch, self.pixels, self.binning, self.bins, batch.target, edges=edges
+            batch, self.pixels, self.binning, self.bins, batch.target, self.each, **own
         )
         return named("private counts", *launches)

@@ -7,40 +7,63 @@ step between two values. For floats, that step is the least that the rounds have
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Iterator, Sequence
+import operator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from vicinal._compiler.ir import F64, I64, U32, U64, Type
-from vicinal._compiler.language import Pointer, Value, constant, fabs, select, when
+from vicinal._compiler.language import Pointer, Value, constant, fabs, rint, select, when
 from vicinal._kernels.global_node import Algorithm, Batch, Command, named
 from vicinal._kernels.job import Repeat
 from vicinal._kernels.keys import from_key, key_type
 from vicinal._kernels.numbers import decode, encode, is_float, storage
-from vicinal._kernels.parallel import Workers, array, fill, kernel, workspace
+from vicinal._kernels.parallel import Dense, Workers, array, fill, kernel, workspace
+from vicinal._kernels.phase import Phase, Results, Shape, resized
 from vicinal._kernels.pointwise.functions import Operation
 from vicinal._kernels.statistics.totals import Extremes, Pixels, totals
 
 _STATE = 4  # numbers of an image: its least pixel, the threshold above that, the step, the rounds
 _MOST_ROUNDS = 1000
 _DONE = -1.0
+_BASE = 65536.0
 
 
 @dataclass(frozen=True)
-class _Classes:
-    """The count and the sum below the threshold and above it, and the two pixels nearest to it."""
+class Classes:
+    """The two pixels nearest to the threshold, and the count and the sum below it and above it.
 
+    Integers are summed digit by digit, which is exact in any order.
+    """
+
+    digits: int
     type: Type = F64
-    operations: tuple[Operation, ...] = ("sum", "sum", "sum", "sum", "max", "min")
+
+    @classmethod
+    def of(cls, source: Type) -> Classes:
+        return cls(1 if is_float(source) else max(source.itemsize // 2, 1))
+
+    @property
+    def operations(self) -> Sequence[Operation]:
+        return ["max", "min", *("sum" for _ in range(2 + 2 * self.digits))]
 
     def __call__(self, stored: Value, source: Type, image: Value) -> Sequence[Value]:
-        state = array("state", F64) + image * _STATE
+        state = array("centre", F64) + image * _STATE
         x = decode(stored, source).cast(F64) - state[0]
-        is_above, one = x > state[1], constant(1, F64)
-        below = [select(is_above, 0.0, v) for v in (one, x)]
-        above = [select(is_above, v, 0.0) for v in (one, x)]
-        return *below, *above, select(is_above, -math.inf, x), select(is_above, x, math.inf)
+        is_above, parts = x > state[1], [x]
+        for place in range(self.digits - 1, 0, -1):
+            leading = rint(parts[-1] * _BASE**-place) * _BASE**place
+            parts[-1:] = leading, parts[-1] - leading
+        below = [select(is_above, 0.0, v) for v in (constant(1, F64), *parts)]
+        above = [select(is_above, v, 0.0) for v in (constant(1, F64), *parts)]
+        return select(is_above, -math.inf, x), select(is_above, x, math.inf), *below, *above
+
+    def read(self, sums: Pointer, *, is_above: bool) -> tuple[Value, Value]:
+        """The count and the sum of one class."""
+        count, *parts = (sums[2 + is_above * (self.digits + 1) + i] for i in range(self.digits + 1))
+        return count, functools.reduce(operator.add, parts)
 
 
 def _logarithm(x: Value) -> Value:
@@ -69,21 +92,27 @@ def _start_at_least(workers: Workers, source: Type) -> None:
 
 
 @kernel
-def _move_threshold(workers: Workers, source: Type, result: Type) -> None:
+def _move_threshold(workers: Workers, source: Type, result: Type, is_in_place: bool) -> None:
+    classes = Classes.of(source)
     for image in workers.items():
-        state, sums = _state(image), array("sums", F64) + image * len(_Classes().operations)
-        least, old, step, rounds = (state[index] for index in range(_STATE))
+        state, sums = _state(image), array("sums", F64) + image * len(classes.operations)
+        earlier = state if is_in_place else array("earlier", F64) + image * _STATE
+        least, old, step, rounds = before = [earlier[index] for index in range(_STATE)]
+        for index, value in enumerate(before):
+            state[index] = value
         with when(rounds.differs(_DONE)):
-            low, high, gap = sums[1] / sums[0], sums[3] / sums[2], sums[5] - sums[4]
+            below, sum_below = classes.read(sums, is_above=False)
+            above, sum_above = classes.read(sums, is_above=True)
+            low, high, gap = sum_below / below, sum_above / above, sums[1] - sums[0]
             step = select(gap < step, gap, step) if is_float(source) else constant(1, F64)
-            is_first, is_parted = rounds.equals(0), (low > 0) & (sums[2] > 0)
+            is_first, is_parted = rounds.equals(0), (low > 0) & (above > 0)
             moved = select(is_parted, (low - high) / (_logarithm(low) - _logarithm(high)), old)
-            new = select(is_first, (sums[1] + sums[3]) / (sums[0] + sums[2]), moved)
+            new = select(is_first, (sum_below + sum_above) / (below + above), moved)
             goes_on = is_first | ((fabs(new - old) > step * 0.5) & (rounds < _MOST_ROUNDS))
             state[1], state[2], state[3] = new, step, select(goes_on, rounds + 1.0, _DONE)
-            array("target", storage(result), writable=True)[image] = encode(new + least, result)
             with when(goes_on):
                 array("flag", U32, writable=True)[0] = constant(1, U32)
+        array("target", storage(result), writable=True)[image] = encode(state[1] + least, result)
 
 
 @dataclass(frozen=True)
@@ -98,16 +127,17 @@ class LiThreshold(Algorithm):
         return (1,) * len(shape)
 
     def commands(self, batch: Batch) -> Iterator[Command]:
-        source, classes, flag = self.pixels.type, _Classes(), workspace("flag", U32, 1)
+        source, flag = self.pixels.type, workspace("flag", U32, 1)
+        classes = Classes.of(source)
         sizes = {"extremes": 2, "state": _STATE, "sums": len(classes.operations)}
         arrays: dict[str, Any] = {
             name: workspace(name, F64, batch.count * n) for name, n in sizes.items()
         }
         workers = batch.workers(batch.count * sizes["sums"])
         each_round = [
-            *totals(batch, classes, self.pixels, arrays["sums"], state=arrays["state"]),
+            *totals(batch, classes, self.pixels, arrays["sums"], centre=arrays["state"]),
             fill(workers, flag, U32, 1),
-            _move_threshold(workers, source, self.result).over(
+            _move_threshold(workers, source, self.result, True).over(
                 batch.count, **arrays, flag=flag, target=batch.target
             ),
         ]
@@ -117,3 +147,27 @@ class LiThreshold(Algorithm):
             _start_at_least(workers, source).over(batch.count, **arrays),
             Repeat(each_round, flag),
         )
+
+
+@dataclass(frozen=True)
+class LiRound(Phase):
+    """One round alone: from the classes' sums and the state, or at first from the extremes."""
+
+    threshold: LiThreshold
+    ndim = 1
+
+    def results(self, shape: Shape) -> Results:
+        state, target = (resized(shape, -1, length) for length in (_STATE, 1))
+        return {"state": (F64, state), "target": (self.threshold.result, target), "flag": (U32, ())}
+
+    def commands(self, batch: Batch, targets: Mapping[str, Dense]) -> Iterator[Command]:
+        workers, source = batch.workers(batch.count * _STATE), self.threshold.pixels.type
+        if len(batch.inputs) == 1:
+            yield _start_at_least(workers, source).over(
+                batch.count, extremes=batch.inputs[0], **targets
+            )
+            return
+        sums, earlier = batch.inputs
+        move = _move_threshold(workers, source, self.threshold.result, False)
+        yield fill(workers, targets["flag"], U32, 1)
+        yield move.over(batch.count, sums=sums, earlier=earlier, **targets)

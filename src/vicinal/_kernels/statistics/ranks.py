@@ -18,7 +18,7 @@ _DIGIT = 11  # bits
 
 
 @dataclass(frozen=True)
-class _ByDigit:
+class ByDigit:
     """The next digit of those keys whose higher digits are the ones found so far."""
 
     def __call__(self, source: Type, histogram: Value) -> Bins:
@@ -64,20 +64,24 @@ class SelectRanks(Algorithm):
     def lengths(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         return *(1 for _ in shape[1:]), self.count
 
+    def digits(self, pixels: int) -> list[tuple[int, int]]:
+        """The place and the bins of each. Small images would spend their time on many bins."""
+        width = min(_DIGIT, max(pixels.bit_length() - 2, 2))
+        stops = range(8 * self.result.itemsize, 0, -width)
+        return [(max(stop - width, 0), 1 << min(stop, width)) for stop in stops]
+
     def commands(self, batch: Batch) -> list[Command]:
         return named("radix selection", *self._launches(batch))
 
     def _launches(self, batch: Batch) -> Iterator[Command]:
-        items, bits = batch.count * self.count, 8 * self.result.itemsize
-        # Small images would spend their time on empty bins.
-        width = min(_DIGIT, max(batch.pixels.bit_length() - 2, 2))
-        workers, counts = batch.workers(items << width), workspace("counts", U64, items << width)
+        items, digits = batch.count * self.count, self.digits(batch.pixels)
+        room = items * digits[0][1]
+        workers, counts = batch.workers(room), workspace("counts", U64, room)
         state = {name: workspace(name, U64, items) for name in ("found", "below")}
         yield from (fill(workers, slot, U64, items) for slot in state.values())
-        for stop in range(bits, 0, -width):
-            bins = 1 << (stop - (shift := max(stop - width, 0)))
+        for shift, bins in digits:
             yield from count_pixels(
-                batch, self.pixels, _ByDigit(), bins, counts, self.count, shift=shift, **state
+                batch, self.pixels, ByDigit(), bins, counts, self.count, shift=shift, **state
             )
             yield _choose_digit(workers, self.result).over(
                 items,

@@ -26,9 +26,10 @@ from vicinal._compiler.language import (
     when,
 )
 from vicinal._kernels.global_node import Algorithm, Batch, Command, named
+from vicinal._kernels.job import Slot
 from vicinal._kernels.keys import from_key, key_type, to_key, top
 from vicinal._kernels.numbers import decode, encode, float_accumulator, is_float, storage
-from vicinal._kernels.parallel import Workers, array, divide, kernel, workspace
+from vicinal._kernels.parallel import Dense, Workers, array, divide, kernel, workspace
 from vicinal._kernels.statistics.histogram import Bins, corrected, count_pixels
 from vicinal._kernels.statistics.totals import Extremes, Pixels, totals
 
@@ -92,7 +93,9 @@ class _Range:
 
 
 @dataclass(frozen=True)
-class _OverRange:
+class OverRange:
+    """The bins from an image's least pixel to its greatest."""
+
     def __call__(self, source: Type, histogram: Value) -> Bins:
         bins = _Range(source, histogram)
         return Bins(
@@ -226,6 +229,40 @@ def _choose_bin(workers: Workers, source: Type, method: Method, shares: int, res
         array("target", storage(result), writable=True)[image] = value
 
 
+def most_bins(source: Type, span: int | None = None) -> int:
+    """For any image of a type, or for those whose keys differ by at most `span`."""
+    if is_float(source):
+        return _FLOAT_BINS
+    return min(top(source) + 1 if span is None else 1 << span.bit_length(), _MOST_BINS)
+
+
+class _Choice:
+    """The memory and the launches that go from histograms to thresholds."""
+
+    def __init__(self, batch: Batch, count: int, bins: int) -> None:
+        self._workers, self._bins = batch.workers(count * bins), bins
+        self._shares = _GPU_SHARES if self._workers.threads else 1
+        sizes = dict.fromkeys(("forward_a", "forward_b", "backward_a", "backward_b"), bins)
+        sizes |= {"peaks": 1, "scores": self._shares, "choices": self._shares}
+        self._arrays = {name: workspace(name, U64, count * size) for name, size in sizes.items()}
+
+    def launches(self, of: Threshold, part: Batch, **histograms: Dense | Slot) -> list[Command]:
+        workers, shares, bins, source = self._workers, self._shares, self._bins, of.pixels.type
+        arguments = {**self._arrays, **histograms, "stride": bins, "target": part.target}
+        return named(
+            of.method,
+            _accumulate_bins(workers, source, of.method).by_groups(
+                2 * part.count, bins, **arguments
+            ),
+            _score_bins(workers, source, of.method, shares).over(
+                part.count * shares, bins, **arguments
+            ),
+            _choose_bin(workers, source, of.method, shares, of.result).over(
+                part.count, **arguments
+            ),
+        )
+
+
 @dataclass(frozen=True)
 class Threshold(Algorithm):
     """Its inputs are the image and perhaps its validity."""
@@ -239,35 +276,31 @@ class Threshold(Algorithm):
         return (1,) * len(shape)
 
     def commands(self, batch: Batch) -> Iterator[Command]:
-        source, method = self.pixels.type, self.method
-        bins = _FLOAT_BINS if is_float(source) else min(top(source) + 1, _MOST_BINS)
+        bins = most_bins(source := self.pixels.type)
         count = min(batch.count, _BINS_AT_ONCE // bins)
-        workers = batch.workers(count * bins)
-        shares = _GPU_SHARES if workers.threads else 1
-        sizes = dict.fromkeys(
-            ("counts", "forward_a", "forward_b", "backward_a", "backward_b"), bins
-        )
-        sizes |= {"extremes": 2, "peaks": 1, "scores": shares, "choices": shares}
-        arrays = {name: workspace(name, U64, count * size) for name, size in sizes.items()}
+        counts = workspace("counts", U64, count * bins)
+        extremes = workspace("extremes", U64, count * 2)
+        choice = _Choice(batch, count, bins)
         for part in (batch.part(first, count) for first in range(0, batch.count, count)):
-            arguments = {**arrays, "stride": bins, "target": part.target}
-            extremes = arrays["extremes"]
             yield from named("pieces", *totals(part, Extremes.of(source), self.pixels, extremes))
             yield from named(
                 "private counts",
-                *count_pixels(
-                    part, self.pixels, _OverRange(), bins, arrays["counts"], extremes=extremes
-                ),
+                *count_pixels(part, self.pixels, OverRange(), bins, counts, extremes=extremes),
             )
-            yield from named(
-                method,
-                _accumulate_bins(workers, source, method).by_groups(
-                    2 * part.count, bins, **arguments
-                ),
-                _score_bins(workers, source, method, shares).over(
-                    part.count * shares, bins, **arguments
-                ),
-                _choose_bin(workers, source, method, shares, self.result).over(
-                    part.count, **arguments
-                ),
-            )
+            yield from choice.launches(self, part, counts=counts, extremes=extremes)
+
+
+@dataclass(frozen=True)
+class ThresholdOfCounts(Algorithm):
+    """The last phase of a threshold alone. Its inputs are the histograms and the extremes."""
+
+    title, cost = "threshold", 10.0
+
+    threshold: Threshold
+
+    def lengths(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        return (1,) * len(shape)
+
+    def commands(self, batch: Batch) -> list[Command]:
+        (counts, extremes), choice = batch.inputs, _Choice(batch, batch.count, batch.pixels)
+        return choice.launches(self.threshold, batch, counts=counts, extremes=extremes)

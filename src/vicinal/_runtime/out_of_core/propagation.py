@@ -1,0 +1,276 @@
+"""Reconstruction and the watershed, by visiting blocks until they agree at their seams.
+
+A first visit solves a block with a margin, and notes the *ring* of pixels just outside it. If the
+neighbours' own edges turn out to differ from that ring in a way that could matter, the block is
+solved again, with their edges held fixed around it. When no block is left, every pixel is stable
+beside its neighbours, and there is only one such state. So the margin saves visits, and the result
+does not depend on it.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal._compiler.ir import BOOL, U32, U64
+from vicinal._ir.nodes import Node
+from vicinal._ir.regions import Box, region_of, slices
+from vicinal._kernels.global_node import KernelGlobal
+from vicinal._kernels.keys import key_type, top
+from vicinal._kernels.propagation.reconstruction import FromKeys, Reconstruct, ToKeys
+from vicinal._kernels.propagation.watershed import Flood, IsInside, Levels, Watershed
+from vicinal._runtime.out_of_core.driver import Images, Method, Task
+from vicinal._runtime.out_of_core.partition import (
+    Block,
+    Direction,
+    contacts,
+    directions,
+    edge,
+    opposite,
+    widened,
+)
+from vicinal._runtime.out_of_core.worker import Worker
+from vicinal._runtime.storage import Shape
+
+_State: TypeAlias = list[NDArray[Any]]  # of some pixels; the last array is their result
+_Ring: TypeAlias = list[tuple[Any, _State]]  # each part's index in a window, and its state
+
+_WIDEST_MARGIN = 64, 64, 24  # by the number of axes
+_MARGIN_SHARE = 8  # of a block's side
+
+
+@dataclass(frozen=True)
+class _Side:
+    """What a visit has left at one face, edge or corner of its block."""
+
+    own: _State
+    is_free: NDArray[np.bool_]  # where a neighbour could change that
+    ring: _State
+
+
+@dataclass(frozen=True)
+class _Problem(ABC):
+    """The work on single blocks of an array of this shape."""
+
+    worker: Worker
+    shape: Shape
+    ndim: int
+    connectivity: int
+
+    @abstractmethod
+    def solve(self, window: Box, ring: _Ring, *inputs: NDArray[Any]) -> _State: ...
+
+    @abstractmethod
+    def is_free(self, state: _State, *inputs: NDArray[Any]) -> NDArray[np.bool_]: ...
+
+    @abstractmethod
+    def is_below(self, a: _State, b: _State) -> NDArray[np.bool_]:
+        """Where the one could pass something on to the other."""
+
+    def visit(
+        self,
+        box: Box,
+        window: Box,
+        towards: Sequence[Direction],
+        others: Sequence[_Side],
+        *inputs: NDArray[Any],
+    ) -> tuple[NDArray[Any], dict[Direction, _Side]]:
+        """`others` are the neighbours' sides in those directions, or none at a first visit."""
+        core = slices(box, region_of(window))
+        outside = [_beyond(core, direction) for direction in towards]
+        ring = [(index, other.own) for index, other in zip(outside, others, strict=False)]
+        state, sides = self.solve(window, ring, *inputs), dict[Direction, _Side]()
+        for number, direction in enumerate(towards):
+            own, given = (
+                [edge(each[core], direction).copy() for each in part] for part in (state, inputs)
+            )
+            seen = (
+                others[number].own if others else [each[outside[number]].copy() for each in state]
+            )
+            sides[direction] = _Side(own, self.is_free(own, *given), seen)
+        return state[-1][core], sides
+
+    def is_stale(
+        self, towards: Sequence[Direction], sides: Sequence[_Side], others: Sequence[_Side]
+    ) -> bool:
+        for direction, side, other in zip(towards, sides, others, strict=True):
+            differs = np.logical_or.reduce([*map(operator.ne, side.ring, other.own)])
+            for here, there in contacts(direction, self.connectivity) if differs.any() else ():
+                own = [each[here] for each in side.own]
+                old, new = (
+                    self.is_below([each[there] for each in s], own) for s in (side.ring, other.own)
+                )
+                if np.any(differs[there] & side.is_free[here] & (old | new)):
+                    return True
+        return False
+
+
+def _beyond(core: Sequence[slice], direction: Direction) -> tuple[slice, ...]:
+    steps = (0,) * (len(core) - len(direction)) + direction
+    choices = ((s, slice(s.stop, s.stop + 1), slice(s.start - 1, s.start)) for s in core)
+    return tuple(each[step] for each, step in zip(choices, steps, strict=True))
+
+
+@dataclass(frozen=True)
+class _Erosion(_Problem):
+    """Its inputs are floors and seeds, and its state is a key."""
+
+    drains: bool  # over the image's edge
+
+    def solve(self, window: Box, ring: _Ring, *inputs: NDArray[Any]) -> _State:
+        floors, seeds = (each.copy() for each in inputs) if ring or self.drains else inputs
+        for axis in range(-self.ndim, 0) if self.drains else ():
+            for end, index in ((0, 0), (self.shape[axis] - 1, -1)):
+                if end in window[axis]:
+                    np.moveaxis(seeds, axis, 0)[index] = 0
+        for index, (keys,) in ring:
+            floors[index] = seeds[index] = keys
+        algorithm = Reconstruct(floors.dtype, "erosion", self.connectivity, has_valid=False)
+        return [self.worker.run(algorithm, (*range(floors.ndim),)[-self.ndim :], floors, seeds)]
+
+    def is_free(self, state: _State, *inputs: NDArray[Any]) -> NDArray[np.bool_]:
+        return state[0] > inputs[0]
+
+    def is_below(self, a: _State, b: _State) -> NDArray[np.bool_]:
+        return a[0] < b[0]
+
+
+@dataclass(frozen=True)
+class _Flooding(_Problem):
+    """Its inputs are levels, markers and a mask, and its state is a level, steps and a label."""
+
+    def solve(self, window: Box, ring: _Ring, *inputs: NDArray[Any]) -> _State:
+        """A pixel of the ring is a marker that has come some way, or else lies outside the mask."""
+        most = max(
+            (int(s.max(initial=0, where=labels != 0)) for _, (_, s, labels) in ring), default=0
+        )
+        counter = U32 if most + inputs[0].size < top(U32) else U64
+        if ring:
+            inputs = *(each.copy() for each in inputs), np.zeros(inputs[0].shape, counter)
+        for index, (levels, steps, labels) in ring:
+            for each, value in zip(inputs, (levels, labels, labels != 0, steps), strict=True):
+                each[index] = value
+        watershed = Watershed(inputs[1].dtype, inputs[0].dtype, self.connectivity)
+        return [*self.worker.phase(Flood(watershed, self.ndim, counter), *inputs).values()]
+
+    def is_free(self, state: _State, *inputs: NDArray[Any]) -> NDArray[np.bool_]:
+        is_free: NDArray[np.bool_] = (inputs[1] == 0) & inputs[2]
+        return is_free
+
+    def is_below(self, a: _State, b: _State) -> NDArray[np.bool_]:
+        is_cheaper = (a[0] < b[0]) | (a[0] == b[0]) & (a[1] < b[1])
+        is_below: NDArray[np.bool_] = (a[2] != 0) & (is_cheaper | (b[2] == 0))
+        return is_below
+
+
+class _Visits(Method):
+    passes, has_rounds = 1, True
+
+    @abstractmethod
+    def problem(self, worker: Worker) -> _Problem: ...
+
+    def _margins(self, sides: Shape) -> list[int]:
+        widest = _WIDEST_MARGIN[self.ndim - 1]
+        return [max(min(side // _MARGIN_SHARE, widest), 1) for side in sides[-self.ndim :]]
+
+    def window(self, sides: Shape) -> Shape:
+        margins = [0] * (len(sides) - self.ndim) + self._margins(sides)
+        return tuple(
+            min(n + 2 * m, whole)
+            for n, m, whole in zip(sides, margins, self.node.shape, strict=True)
+        )
+
+    def _memory(self, sides: Shape, each: int) -> int:
+        """For so many bytes at each pixel of a window that has its sentinels, and of the sides."""
+        window, faces = self.window(sides), sum(2 / side for side in sides[-self.ndim :])
+        padded = math.prod(window[: -self.ndim]) * math.prod(n + 3 for n in window[-self.ndim : -1])
+        return int(
+            each * (padded * (window[-1] + min(window[-1], 32)) + 3 * faces * math.prod(sides))
+        )
+
+    def run(self, task: Task, result: Images) -> None:
+        driver, partition = task.driver, task.partition
+        problem = self.problem(driver.worker)
+        sides = driver.shelf(partition.counts + (3,) * self.ndim)
+
+        def around(block: Block) -> Mapping[Direction, Block]:
+            pairs = (
+                (d, partition.beside(block, d)) for d in directions(self.ndim, problem.connectivity)
+            )
+            return {direction: other for direction, other in pairs if other}
+
+        def facing(block: Block) -> list[Any]:
+            return [
+                sides[other + opposite(direction)] for direction, other in around(block).items()
+            ]
+
+        def visit(block: Block, *, is_first: bool) -> None:
+            box, towards = partition.box(block), (*around(block),)
+            margins = self._margins(partition.sides) if is_first else [1] * self.ndim
+            window = widened(box, margins, partition.shape)
+            others = [] if is_first else facing(block)
+            pixels, own = driver.split(
+                driver.call(problem.visit, box, window, towards, others, *task.inputs[window])
+            )
+            result[box] = [pixels]
+            for direction in towards:
+                sides[block + direction] = driver.call(operator.getitem, own, direction)
+
+        def is_stale(block: Block) -> Any:
+            own = [sides[block + direction] for direction in around(block)]
+            return driver.call(problem.is_stale, (*around(block),), own, facing(block))
+
+        for block in (doubtful := [*partition]):
+            visit(block, is_first=True)
+        while stale := [*itertools.compress(doubtful, driver.wait([*map(is_stale, doubtful)]))]:
+            # Blocks of one parity do not touch, so they can run side by side.
+            for block in sorted(
+                stale, key=lambda block: [index % 2 for index in block[-self.ndim :]]
+            ):
+                visit(block, is_first=False)
+            doubtful = sorted({other for block in stale for other in around(block).values()})
+
+
+class Reconstruction(_Visits):
+    """Every kind is an erosion of keys."""
+
+    def __init__(self, node: KernelGlobal) -> None:
+        super().__init__(node)
+        self._algorithm, (first, *others) = cast(Reconstruct, node.algorithm), node.inputs
+        self.dtype, kind = key_type(node.dtype), self._algorithm.kind
+        keys = (ToKeys(self.dtype, node.dtype, kind, is_floor) for is_floor in (True, False))
+        self.inputs = [first.map(function, *others) for function in keys]
+
+    def memory(self, sides: Shape) -> int:
+        return self._memory(sides, 6 * self.dtype.itemsize + 2)
+
+    def problem(self, worker: Worker) -> _Problem:
+        connectivity, drains = self._algorithm.connectivity, self._algorithm.kind == "sinks"
+        return _Erosion(worker, self.node.shape, self.ndim, connectivity, drains)
+
+    def finished(self, written: Node) -> Node:
+        return written.map(FromKeys(self.node.dtype, self._algorithm.kind))
+
+
+class Flooding(_Visits):
+    def __init__(self, node: KernelGlobal) -> None:
+        super().__init__(node)
+        heights, markers, *valid = node.inputs
+        levels = heights.map(Levels(key_type(heights.dtype), heights.dtype))
+        self.inputs = levels, markers, heights.map(IsInside(BOOL, heights.dtype), *valid)
+
+    def memory(self, sides: Shape) -> int:
+        level, label = self.inputs[0].dtype.itemsize, max(self.dtype.itemsize, 4)
+        return self._memory(sides, 4 * level + 3 * label + 20)
+
+    def problem(self, worker: Worker) -> _Problem:
+        connectivity = cast(Watershed, self.node.algorithm).connectivity
+        return _Flooding(worker, self.node.shape, self.ndim, connectivity)

@@ -1,0 +1,87 @@
+"""The stages of a schedule. Each fills temporary stores, which later ones read."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from vicinal._ir.graph import Graph
+from vicinal._kernels.stencil import by
+from vicinal._runtime.out_of_core.driver import Method, Task
+from vicinal._runtime.out_of_core.in_process import Computed, InProcess, Stores
+from vicinal._runtime.out_of_core.partition import Partition
+from vicinal._runtime.out_of_core.worker import Worker
+from vicinal._runtime.progress import Progress
+from vicinal._runtime.stream import Stream
+from vicinal._runtime.temporary import Storage, Store, StoreSink
+
+
+class Stage(Protocol):
+    @property
+    def passes(self) -> int: ...
+
+    @property
+    def reads(self) -> Sequence[Any]: ...
+
+    def run(self, progress: Progress) -> None: ...
+
+
+@dataclass(frozen=True)
+class StreamStage:
+    """Computes a graph into stores."""
+
+    title: str
+    stream: Stream
+    stores: Sequence[Store]
+    passes = 1
+
+    @property
+    def reads(self) -> Sequence[Any]:
+        return self.stream.images
+
+    def __str__(self) -> str:
+        return f"{self.title}: {len(self.stream.blocks)} of {by(self.stream.blocks.sides)}"
+
+    def run(self, progress: Progress) -> None:
+        self.stream.run([*map(StoreSink, self.stores)], progress)
+
+
+@dataclass(frozen=True)
+class MethodStage:
+    """Runs a global algorithm. Its graphs, each with its images, are the inputs and any extra."""
+
+    method: Method
+    graphs: Sequence[tuple[Graph, Sequence[Any]]]
+    partition: Partition
+    result: Store
+    worker: Worker
+    storage: Storage
+
+    @property
+    def passes(self) -> int:
+        return self.method.passes
+
+    @property
+    def reads(self) -> Sequence[Any]:
+        return [image for _, images in self.graphs for image in images]
+
+    def __str__(self) -> str:
+        return f"{self.method.summary}: {len(self.partition)} of {by(self.partition.sides)}"
+
+    def run(self, progress: Progress) -> None:
+        left, device = float(self.passes), self.worker.device
+        assert device
+
+        def report(share: float) -> None:
+            nonlocal left
+            progress.expect(max(share - left, 0))  # a round that could not be foreseen
+            progress.advance(share)
+            left = max(left - share, 0)
+
+        inputs = Computed(*self.graphs[0], device, report)
+        extra = next((Computed(*each, device, lambda _: None) for each in self.graphs[1:]), None)
+        with closing(InProcess(self.worker, self.storage)) as driver:
+            self.method.run(Task(driver, self.partition, inputs, extra), Stores([self.result]))
+        progress.advance(left)
