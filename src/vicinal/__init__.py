@@ -1,6 +1,6 @@
-"""Neighbourhood image filters that compile their own kernels, with the same bits on every device.
+"""Image filters, objects and measurements, with the same bits on every device.
 
-Every filter takes these keywords, where they have a meaning:
+Every function takes these keywords, where they have a meaning:
 
 :mode: What lies past the edge of `a b c d`: "reflect" (b a | a b), "mirror" (c b | a b),
     "nearest", "wrap", "constant", or "ignore" to leave those pixels out.

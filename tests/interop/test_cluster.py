@@ -6,6 +6,7 @@ from pathlib import Path
 
 import chains
 import draws
+import nuclei
 import numpy as np
 import pytest
 import zarr
@@ -45,7 +46,7 @@ def test_a_random_chain(seed, da, rng):
 
 
 def _chain(image):
-    return vc.white_tophat(vc.gaussian(image, 1), vc.disk(5)) > 9000
+    return vc.white_tophat(vc.gaussian(image, 1), vc.disk(5)) % 64 > 9
 
 
 def test_a_chain_is_one_task_for_each_chunk(da, device, rng):
@@ -104,28 +105,77 @@ def test_refusals(da):
         vc.erode(array, 3, out=np.ones(9))
 
 
-@pytest.mark.filterwarnings(
-    "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
-)
-def test_zarr_to_zarr_on_a_cluster_that_loses_a_worker(da, rng, tmp_path):
-    distributed, image = library("distributed"), pixels(rng, (400, 400), "u2")
-    zarr.create_array(tmp_path / "in.zarr", data=image, chunks=(50, 50))
-    death = str(tmp_path / "death")
+SCAN = nuclei.load()
+
+
+def _assert_same_table(table, expected):
+    assert table.keys() == expected.keys()
+    for name, column in expected.items():
+        assert_same_bits(table[name], column)
+
+
+def test_no_task_of_a_job_holds_the_whole_image(da):
+    sizes = []
+
+    def measure(value):
+        parts = value if isinstance(value, list | tuple) else [value]
+        sizes.extend(part.size for part in parts if isinstance(part, np.ndarray))
+
+    with library("dask.callbacks").Callback(posttask=lambda key, value, *_: measure(value)):
+        table = nuclei.measure_cells(da.from_array(SCAN, 100))
+    assert 100**2 <= max(sizes) < 2 * 100**2
+    _assert_same_table(table, nuclei.measure_cells(SCAN))
+
+
+def test_labels_distances_and_thresholds_stay_lazy(da):
+    def fail(chunk):
+        raise AssertionError("it was computed")
+
+    scan = da.ones((20, 20), chunks=7, dtype="u1").map_blocks(fail, meta=SCAN[:0, :0])
+    solid = vc.remove_small_objects(vc.fill_holes(scan > vc.threshold_otsu(scan)), 5)
+    for result in (vc.label(solid), vc.distance_transform(solid)):
+        assert result.chunks == scan.chunks
+        with pytest.raises(AssertionError, match="was computed"):
+            result.compute()
+
+
+def test_objects_in_chunks_on_a_gpu(da, cuda):
+    cupy = library("cupy")
+    cells = nuclei.find_cells(da.from_array(SCAN, 100).map_blocks(cupy.asarray))[1].compute()
+    assert isinstance(cells, cupy.ndarray)
+    assert_same_bits(cells.get(), nuclei.find_cells(SCAN)[1])
+
+
+def _fatal_once(array, marker):
+    """The worker that first reads the middle chunk dies, and leaves a file to say so."""
+    middle, marker = tuple(count // 2 for count in array.numblocks), str(marker)
 
     def fatal(chunk, block_id):
-        if block_id == (4, 4) and not Path(death).exists():
-            Path(death).touch()
+        if block_id == middle and not Path(marker).exists():
+            Path(marker).touch()
             os.kill(os.getpid(), signal.SIGKILL)
         return chunk
 
-    source = da.from_zarr(tmp_path / "in.zarr").map_blocks(fatal, dtype="u2", meta=image[:0, :0])
+    return array.map_blocks(fatal, dtype=array.dtype, meta=array._meta)
+
+
+@pytest.mark.filterwarnings(
+    "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
+)
+def test_a_cluster_that_loses_workers(da, tmp_path):
+    """One dies during a chain of filters, and one that holds the rounds of a watershed."""
+    distributed = library("distributed")
+    zarr.create_array(tmp_path / "in.zarr", data=SCAN, chunks=(100, 100))
+    scan, deaths = da.from_zarr(tmp_path / "in.zarr"), [tmp_path / "first", tmp_path / "second"]
     local = dict.fromkeys(("dashboard_address", "worker_dashboard_address"), "127.0.0.1:0")
     with (
         distributed.LocalCluster(
-            n_workers=3, threads_per_worker=1, host="127.0.0.1", **local
+            n_workers=2, threads_per_worker=1, host="127.0.0.1", **local
         ) as cluster,
         distributed.Client(cluster),
     ):
-        _chain(vc.lazy(source)).save(tmp_path / "out.zarr")
-    assert Path(death).exists()
-    assert_same_bits(zarr.open(tmp_path / "out.zarr")[:], _chain(image))
+        _chain(vc.lazy(_fatal_once(scan, deaths[0]))).save(tmp_path / "out.zarr")
+        table = vc.measure(nuclei.find_cells(scan)[1], _fatal_once(scan, deaths[1]))
+    assert all(map(Path.exists, deaths))
+    assert_same_bits(zarr.open(tmp_path / "out.zarr")[:], _chain(SCAN))
+    _assert_same_table(table, nuclei.measure_cells(SCAN))

@@ -87,6 +87,13 @@ def _sampling(given: Any, ndim: int) -> tuple[float, ...]:
     return steps
 
 
+def _euclidean(input: Any, steps: Sequence[float], out: Any) -> Any:
+    """Our own distances have SciPy's bits at unit steps, if there is a zero to measure from."""
+    if {*steps} == {1} and not is_deferred(input) and not int(vc.lazy(input).astype(BOOL).min()):
+        return _plain(input, F64, "euclidean", None, out=out)
+    return _from_nearest(input, steps, out=out)
+
+
 @of_whole_images
 def distance_transform_edt(
     input: Any,
@@ -102,19 +109,11 @@ def distance_transform_edt(
     into = _out(distances, input, F64, shape, RuntimeError)
     places = _out(indices, input, I32, (len(axes), *shape), RuntimeError)
     if return_indices:
-        results += [_indices(input, steps, out=places)][is_array(indices) :]
+        found = _indices(input, steps, out=places)
+        results += [] if is_array(indices) else [found]
     if return_distances:
-        is_plain = (
-            {*steps} == {1}
-            and not is_deferred(input)
-            and not bool(int(vc.lazy(input).astype(BOOL).min()))
-        )
-        found = (
-            _plain(input, F64, "euclidean", None, out=into)
-            if is_plain
-            else _from_nearest(input, steps, out=into)
-        )
-        results[:0] = [found][is_array(distances) :]
+        found = _euclidean(input, steps, into)
+        results[:0] = [] if is_array(distances) else [found]
     return tuple(results) if len(results) > 1 else next(iter(results), None)
 
 

@@ -63,20 +63,11 @@ def test_a_file_goes_plane_by_plane_within_its_memory(name, tmp_path):
         assert_same_bits(_call(name, vc.open(tmp_path / "in.npy")).compute(memory="3MB"), expected)
 
 
-def test_an_image_too_large_for_its_memory_is_refused(tmp_path):
-    np.save(tmp_path / "in.npy", np.zeros((3000, 3000), bool))
-    with pytest.raises(ValueError, match="whole images, which need"):
-        vc.label(vc.open(tmp_path / "in.npy")).save(tmp_path / "out.npy", memory="10MB")
-    assert not (tmp_path / "out.npy").exists()
-
-
-def test_dask_takes_whole_images():
+def test_a_batch_in_dask_keeps_its_chunks():
     stack = library("dask.array").from_array(np.stack([IMAGE, IMAGE[::-1]]), (1, -1, -1))
     labels = vc.label(stack > vc.threshold_otsu(stack, axes=(1, 2)), axes=(1, 2))
     assert labels.chunks == stack.chunks
     assert_same_bits(labels[1].compute(), vc.label(IMAGE[::-1] > vc.threshold_otsu(IMAGE)))
-    with pytest.raises(ValueError, match=r"axis 2 is cut into 7 chunks: call rechunk\(\{2: -1\}\)"):
-        vc.label(stack.rechunk({2: 10}), axes=(1, 2))
 
 
 @every_image_function

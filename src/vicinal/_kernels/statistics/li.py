@@ -47,7 +47,8 @@ class Classes:
 
     @property
     def operations(self) -> Sequence[Operation]:
-        return ["max", "min", *("sum" for _ in range(2 + 2 * self.digits))]
+        sums: list[Operation] = ["sum"]
+        return ["max", "min", *sums * (2 + 2 * self.digits)]
 
     def __call__(self, stored: Value, source: Type, image: Value) -> Sequence[Value]:
         state = array("centre", F64) + image * _STATE

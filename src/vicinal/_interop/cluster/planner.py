@@ -1,0 +1,189 @@
+"""Turns a graph into Dask arrays: its global nodes by their methods, and the rest by chunks."""
+
+from __future__ import annotations
+
+import functools
+import math
+import pickle
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from vicinal._interop.arrays import is_dask, is_plain
+from vicinal._interop.cluster.tasks import chunks_for, tasks_for
+from vicinal._ir.graph import Graph
+from vicinal._ir.nodes import Node, Scan, Source
+from vicinal._kernels.global_node import KernelGlobal
+from vicinal._kernels.statistics.ranks import SelectRanks
+from vicinal._runtime.carries import localised, needed
+from vicinal._runtime.out_of_core.driver import Method, Task
+from vicinal._runtime.out_of_core.measurements import Measurement
+from vicinal._runtime.out_of_core.partition import Chunks, Partition
+from vicinal._runtime.out_of_core.rewriting import without_globals
+from vicinal._runtime.schedule import by_shape
+
+if TYPE_CHECKING:
+    from vicinal._interop.cluster.driver import DaskDriver
+
+
+def distribute(
+    graph: Graph, images: Sequence[Any], device: str | None, wanted: Chunks = ()
+) -> list[Any]:
+    """A Dask array for each output. Those of one shape come from the same tasks.
+
+    Their chunks are those that are `wanted`, or else follow the inputs'.
+    """
+    planner = _Planner(graph, images, device, wanted)
+    outputs, results = without_globals(graph.outputs, planner), dict[int, Any]()
+    for group in by_shape(outputs):
+        arrays = planner.arrays([outputs[index] for index in group], wanted)
+        results.update(zip(group, arrays, strict=True))
+    return [results[index] for index in range(len(outputs))]
+
+
+def measured(
+    graph: Graph, images: Sequence[Any], device: str | None, measurement: Measurement
+) -> Any:
+    """The table of a graph's outputs, which is computed now."""
+    planner = _Planner(graph, images, device)
+    arrays = planner.inputs(without_globals(graph.outputs, planner))
+    driver = planner.driver(measurement, arrays)
+    inputs = driver.reading(arrays)
+    return driver.computed(measurement.run(Task(driver, inputs.partition, inputs)))
+
+
+class _Planner:
+    """Makes Dask arrays of the nodes of one graph."""
+
+    def __init__(
+        self, graph: Graph, images: Sequence[Any], device: str | None, wanted: Chunks = ()
+    ) -> None:
+        self.images: dict[Node, Any] = dict(zip(graph.sources, images, strict=True))
+        self._device, self._wanted, self._own = device, wanted, set[Node]()
+
+    def _source(self, array: Any) -> Node:
+        self.images[source := Source(array.shape, array.dtype, ())] = array
+        self._own.add(source)
+        return source
+
+    def arrays(self, nodes: Sequence[Node], chunks: Chunks = ()) -> list[Any]:
+        """They have one shape, and follow from no global node."""
+        images = self.images
+
+        def period_of(node: Scan, axis: int) -> int:
+            return max(*chunks_for(*needed([node], images))[axis], 1)
+
+        def store(node: Node, axis: int) -> Node:
+            own = list(chunks_for(*(part := needed([node], images))))
+            if isinstance(node, Scan):
+                own[axis] = (node.shape[axis],)
+            return self._source(*tasks_for(*part, tuple(own), self._device))
+
+        chunks = chunks or chunks_for(*needed(nodes, images))
+        local = localised(Graph((*nodes,), ()), period_of, store)
+        return tasks_for(*needed(local, images), chunks, self._device)
+
+    def _chunks(self, nodes: Sequence[Node]) -> Chunks:
+        """Without empty ones. An image that no Dask array bears on is cut as Dask would cut it."""
+        from dask.array.core import normalize_chunks
+
+        graph, images = needed(nodes, self.images)
+        chunks: Chunks = chunks_for(graph, images)
+        if not any(is_dask(image) and image.size > 1 for image in images):
+            is_wanted = tuple(map(sum, self._wanted)) == graph.shape
+            chunks = (
+                self._wanted if is_wanted else normalize_chunks("auto", graph.shape, dtype="f8")
+            )
+        return tuple(tuple(filter(None, lengths)) for lengths in chunks)
+
+    def inputs(self, nodes: Sequence[Node]) -> list[Any]:
+        chunks = self._chunks(nodes)
+        given: list[Any] = [self.images.get(node) for node in nodes]
+        is_ready = all(is_dask(a) and a.chunks == chunks and a.dtype.isnative for a in given)
+        return given if is_ready else self.arrays(nodes, chunks)
+
+    def driver(self, work: Any, arrays: Sequence[Any]) -> DaskDriver:
+        from dask.base import tokenize
+
+        from vicinal._interop.cluster.driver import DaskDriver
+
+        names = [array.name for array in arrays]
+        return DaskDriver(tokenize(pickle.dumps(work), names, self._device), self._device)
+
+    # What `without_globals` asks for.
+
+    def is_file(self, node: Node) -> bool:
+        return False
+
+    def store(self, nodes: Sequence[Node]) -> list[Node]:
+        return [*map(self._source, self.inputs(nodes))]
+
+    def whole(self, node: KernelGlobal) -> Node | None:
+        """Ranks take many passes, so it pays to cut small images anew."""
+        image = node.inputs[0]
+        partition = Partition(
+            self._chunks([each for each in node.inputs if each.shape == image.shape])
+        )
+        is_small = math.prod(image.shape[axis] for axis in node.axes) < math.prod(partition.sides)
+        if (uncut := partition.uncut(node.axes)) != partition:
+            if not (is_small and isinstance(node.algorithm, SelectRanks)):
+                return None
+            *pixels, ranks = node.inputs
+            recut = [self._source(array.rechunk(uncut.chunks)) for array in self.inputs(pixels)]
+            node = replace(node, inputs=(*recut, ranks))
+        chunks = uncut.resized({axis: node.shape[axis] for axis in node.axes}).chunks
+        return self._source(*self.arrays([node], chunks))
+
+    def apply(self, method: Method, shared: Collection[Node]) -> Node:
+        import dask
+
+        arrays = self.inputs(method.inputs)
+        extra = self.inputs([method.extra]) if method.extra else []
+        if method.has_rounds:  # what they compute is kept for whatever else will read it
+            later = [*self._own.intersection(shared)]
+            arrays, kept = dask.persist(arrays, [self.images[node] for node in later])
+            self.images.update(zip(later, kept, strict=True))
+        node = method.node
+        driver = self.driver((node.algorithm, node.axes, node.values), [*arrays, *extra])
+        inputs = driver.reading(arrays)
+        result = driver.images(method.written(inputs.partition), [method.dtype])
+        method.run(
+            Task(driver, inputs.partition, inputs, driver.reading(extra) if extra else None), result
+        )
+        (array,) = driver.arrays_of(result)
+        if not method.is_reduction:
+            array = array.rechunk(arrays[0].chunks)
+        if not is_plain(like := arrays[0]._meta):
+            array = array.map_blocks(
+                functools.partial(np.asarray, like=like), meta=like.astype(array.dtype)
+            )
+        return self._source(array)
+
+
+class _Outliner(_Planner):
+    """Names the stages, and runs none."""
+
+    def __init__(self, graph: Graph, images: Sequence[Any]) -> None:
+        super().__init__(graph, images, None)
+        self.stages = list[str]()
+
+    def whole(self, node: KernelGlobal) -> Node | None:
+        if source := super().whole(node):
+            self.stages.append(f"{node.algorithm.title}, of whole images")
+        return source
+
+    def apply(self, method: Method, shared: Collection[Node]) -> Node:
+        import dask.array
+
+        self.stages.append(method.summary)
+        partition = Partition(self._chunks(method.inputs))
+        chunks = (method.written(partition) if method.is_reduction else partition).chunks
+        return self._source(dask.array.empty(method.node.shape, dtype=method.dtype, chunks=chunks))
+
+
+def outline(graph: Graph, images: Sequence[Any]) -> tuple[Graph, list[Any], list[str]]:
+    """For `explain`: the graph of the last tasks, its images, and the stages before them."""
+    outliner = _Outliner(graph, images)
+    return *needed(without_globals(graph.outputs, outliner), outliner.images), outliner.stages

@@ -1,0 +1,147 @@
+"""A whole chain as one task for each chunk, which reads one halo from its neighbours.
+
+A task holds the graph, its box and a device's name, so any worker can run it, or run it again.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+import operator
+import pickle
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal._interop.arrays import is_dask
+from vicinal._interop.binding import Binding
+from vicinal._interop.site import Site, falling_back
+from vicinal._io import Pixels
+from vicinal._ir.graph import Graph
+from vicinal._ir.nodes import Node
+from vicinal._ir.regions import (
+    Box,
+    Region,
+    Spans,
+    boxes,
+    merge,
+    overlap,
+    region_of,
+    shape_of,
+    slices,
+    volume,
+)
+from vicinal._runtime import specialise
+from vicinal._runtime.feeds import Feed, Part, unread
+from vicinal._runtime.out_of_core.partition import Chunks, Partition
+
+
+def chunks_for(graph: Graph, images: Sequence[Any]) -> Chunks:
+    """Those of the largest Dask array, as they lie in the result."""
+    pairs = [pair for pair in zip(graph.sources, images, strict=True) if is_dask(pair[1])]
+    laid: list[tuple[int, ...]] = [(length,) for length in graph.shape]
+    if not pairs:
+        return tuple(laid)
+    source, array = max(pairs, key=lambda pair: math.prod(pair[0].shape))
+    for own, axis, step in zip(array.chunks, *graph.alignments()[source], strict=True):
+        if axis is not None and (length := graph.shape[axis]):
+            count, rest = divmod(length, side := max(round(max(own) / step), 1))
+            laid[axis] = own if sum(own) == length else (side,) * count + (rest,) * (rest > 0)
+    return tuple(laid)
+
+
+def tasks_for(graph: Graph, images: Sequence[Any], chunks: Chunks, device: str | None) -> list[Any]:
+    """A Dask array for each output of a graph that has no scan and no global node."""
+    import dask.array
+    from dask.base import tokenize
+    from dask.highlevelgraph import HighLevelGraph
+    from dask.task_spec import List, TaskRef
+    from dask.task_spec import Task as DaskTask
+
+    images = [i if isinstance(i, Pixels) else dask.array.asarray(i) for i in images]
+    arrays = [image for image in images if not isinstance(image, Pixels)]
+    files = tuple(image if isinstance(image, Pixels) else None for image in images)
+    work = _Work(graph, tokenize(pickle.dumps(graph)), files, device)
+    name = f"vicinal-{tokenize(pickle.dumps(work), chunks, [array.name for array in arrays])}"
+    grid, layer = Partition(chunks).spans, {}
+    edges = [
+        None if isinstance(i, Pixels) else [np.cumsum((0, *sizes)) for sizes in i.chunks]
+        for i in images
+    ]
+    for index in itertools.product(*(range(len(sizes)) for sizes in chunks)):
+        box = tuple(spans[i] for spans, i in zip(grid, index, strict=True))
+        regions = graph.regions_for(box) if volume(box) else {}
+        places, keys = [], []
+        for source, image, own in zip(graph.sources, images, edges, strict=True):
+            is_read = own is not None and source in regions and all(source.shape)
+            met = [*map(_meeting, regions[source], own)] if own and is_read else [{}]
+            places.append([*itertools.product(*(each.values() for each in met))])
+            keys.append(List(*(TaskRef((image.name, *each)) for each in itertools.product(*met))))
+        layer[name, *index] = DaskTask((name, *index), functools.partial(work, box, places), *keys)
+    like = arrays[0]._meta if arrays else np.empty(0)
+    metas = [np.empty_like(like, node.dtype, shape=(0,) * len(chunks)) for node in graph.outputs]
+    tasks = HighLevelGraph.from_collections(name, layer, arrays)
+    whole = dask.array.Array(tasks, name, chunks, meta=metas[0])
+    if len(metas) == 1:
+        return [whole]
+    return [whole.map_blocks(operator.getitem, i, meta=meta) for i, meta in enumerate(metas)]
+
+
+def _meeting(spans: Spans, edges: NDArray[np.int64]) -> dict[int, range]:
+    """The chunks along an axis that some spans touch, by their numbers."""
+    ends = (np.searchsorted(edges, (span[0], span[-1]), "right").tolist() for span in spans)
+    numbers = itertools.chain(*merge(range(first - 1, last) for first, last in ends))
+    return {i: span for i in numbers if (span := range(edges[i], edges[i + 1]))}
+
+
+@dataclass(frozen=True)
+class _Work:
+    graph: Graph
+    token: str  # names the graph in every worker's cache
+    files: tuple[Pixels | None, ...]
+    device: str | None
+
+    def __call__(self, box: Box, places: Sequence[Sequence[Box]], *chunks: Sequence[Any]) -> Any:
+        """Each source's chunks come with their boxes."""
+        outputs = self.graph.outputs
+        if not volume(box):
+            empty = tuple(np.empty([*map(len, box)], node.dtype) for node in outputs)
+            return empty if len(empty) > 1 else empty[0]
+        regions = self.graph.regions_for(box)
+        parts: list[Part] = []
+        for source, file, own, arrays in zip(
+            self.graph.sources, self.files, places, chunks, strict=True
+        ):
+            if blank := unread(source, regions):
+                parts.append(blank)
+            elif file:
+                parts.append(Feed(file).fetch(regions[source]))
+            else:
+                parts.append(_gathered(regions[source], own, arrays, source))
+        images, held = zip(*parts, strict=True)
+
+        def work(site: Site) -> Any:
+            placement = site.placement._replace(box=box, regions=held)
+            device = site.device or specialise.choose(self.graph, box)
+            executable = specialise.for_block(self.token, self.graph, placement, device)
+            return Binding(executable, site, is_tuple=True).run(images, site.arrays, [])
+
+        results = falling_back(work, images, self.device)
+        return results if len(results) > 1 else results[0]
+
+
+def _gathered(
+    region: Region, places: Sequence[Box], chunks: Sequence[Any], source: Node
+) -> tuple[Any, Region]:
+    for chunk in chunks:
+        if isinstance(chunk, np.ma.MaskedArray):
+            raise TypeError("a chunk is a masked array, whose mask would be lost: fill it first")
+    array = np.empty_like(chunks[0], source.dtype, order="C", shape=shape_of(region))
+    for (place, chunk), box in itertools.product(zip(places, chunks, strict=True), boxes(region)):
+        if volume(shared := overlap(place, box)):
+            array[slices(shared, region)] = chunk[slices(shared, region_of(place))]
+    return array, region
