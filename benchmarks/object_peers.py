@@ -25,6 +25,7 @@ class Vicinal(Library):
     def __init__(self, device):
         self.name, self._device = f"Vicinal {device}", device
         if device != "cpu":
+            vc.to_device(0, device)  # before a peer loads another OpenCL library
             self.queue = 50
             self.put = lambda array: vc.to_device(array, device)
             self.wait = lambda result: self._last.synchronize()

@@ -3,6 +3,7 @@
 import argparse
 import functools
 import importlib.util
+import inspect
 import json
 import subprocess
 import sys
@@ -103,16 +104,17 @@ def _smoothed_by_libvips(source, target):
     (soft + 0.5).cast("ushort").tiffsave(target, bigtiff=True)
 
 
-def _alone(job, source, target):
-    """Seconds and peak resident megabytes, in a process of its own."""
-    script = f"import pipelines as p, sys; p._report(p.{job.__name__}, *sys.argv[1:])"
-    command = [sys.executable, "-c", script, source, target]
+def alone(job, *arguments):
+    """Seconds and peak resident megabytes, in a process of its own. It gets texts."""
+    module = Path(inspect.getfile(job)).stem
+    script = f"import pipelines, {module} as m; pipelines._report(m.{job.__name__})"
+    command = [sys.executable, "-c", script, *arguments]
     return json.loads(subprocess.check_output(command, cwd=Path(__file__).parent))
 
 
-def _report(job, source, target):
+def _report(job):
     start = time.perf_counter()
-    job(source, target)
+    job(*sys.argv[1:])
     status = dict(row.split(":") for row in Path("/proc/self/status").read_text().splitlines())
     print([time.perf_counter() - start, int(status["VmHWM"].split()[0]) * 1024 / 1e6])
 
@@ -129,8 +131,8 @@ def streamed(sides=(10_000, 20_000, 40_000)):
                 ("Gaussian", _smoothed, _smoothed_by_libvips),
                 ("Gaussian, threshold, opening by disk 3", _opened, _opened_by_libvips),
             ]:
-                seconds, peak = _alone(job, source, ours)
-                other = _alone(peer, source, theirs)[0] if peer and has_libvips else None
+                seconds, peak = alone(job, source, ours)
+                other = alone(peer, source, theirs)[0] if peer and has_libvips else None
                 if other:
                     a, b = (vc.open(path)[-999:].compute() for path in (ours, theirs))
                     assert (a != b).mean() < 1e-3  # they round their taps differently

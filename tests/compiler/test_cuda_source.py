@@ -60,7 +60,7 @@ def test_missing_pixels_compile(install, nvrtc, title):
 
 
 @pytest.mark.parametrize(
-    "title", [title for title in gpu_sample.OBJECTS if title != "measurements"]
+    "title", [title for title in gpu_sample.OBJECTS if title not in ("measurements", "blocks")]
 )
 def test_objects_compile(install, nvrtc, monkeypatch, title):
     monkeypatch.setattr(registry, "parse", lambda name: None)

@@ -48,7 +48,7 @@ def opened(image):
 )
 def test_it_keeps_to_the_budget(name, is_volume):
     image = SCAN.reshape(100, 210, 210) if is_volume else SCAN
-    lazy = _JOBS[name](opened(image))
+    lazy = _JOBS[name](vc.lazy(opened(image), axes="zyx"[-image.ndim :]))
     memory = 24e6 if name == "labels" else 12e6  # it has a great many objects
     lazy.save("out.npy", "cpu", memory)  # compiling is not the image's doing
     find("cpu")._spare.clear()

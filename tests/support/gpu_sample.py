@@ -138,15 +138,18 @@ HOLES = {
 
 
 class _Objects:
-    """Functions of objects, on an image of several tiles, against the CPU."""
+    """Functions of objects, on an image of several tiles or blocks, against the CPU."""
 
-    def __init__(self, shape, job):
+    def __init__(self, shape, job, **tuning):
         self.image, self.job = (scenes.smooth(shape, 1.5) * 2000).astype(np.uint16), job
+        self.tuning = tuning
 
     def check(self, device):
         image = vc.lazy(self.image)
         expected = vc.compute(*self.job(image), device="cpu")
-        for ours, theirs in zip(vc.compute(*self.job(image), device=device), expected, strict=True):
+        with tuned(**self.tuning):
+            found = vc.compute(*self.job(image), device=device)
+        for ours, theirs in zip(found, expected, strict=True):
             assert_same_bits(ours, theirs)
 
 
@@ -171,6 +174,10 @@ def _numbers(x):
     return vc.threshold_otsu(x), vc.threshold_li(x), x.percentile(30), x.std(0), x.std()
 
 
+def _across_seams(x):
+    return vc.clear_border(vc.remove_small_objects(x > 1000, 9)), vc.split_objects(x > 1000, 1)
+
+
 class _Measurements:
     def check(self, device):
         labels, image = _rng.integers(0, 9, (9, 70)) << 40, _rng.integers(0, 99, (9, 70)) / 4
@@ -185,6 +192,7 @@ OBJECTS = {
     "basins": _Objects((40, 45), _basins),
     "numbers": _Objects((20, 300), _numbers),
     "measurements": _Measurements(),
+    "blocks": _Objects((24, 70), _across_seams, block_sides=(12, 35)),
 }
 # These share global memory between threads by design: see `union_find.py` and `gpu_tiles.py`.
 SHARING = [title for title in OBJECTS if title != "distances"]

@@ -1,0 +1,117 @@
+"""Objects of images that are never whole in memory: streamed from a file, and on Dask."""
+
+import argparse
+import functools
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import libraries
+import numpy as np
+from measure import heading, line, milliseconds
+from pipelines import alone
+
+import vicinal as vc
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "examples"))
+import nuclei
+
+_SHARE = 8  # of the memory that the job needs whole
+
+
+def _seconds(call):
+    call()
+    return milliseconds(libraries.Library(), call, seconds=3) / 1000
+
+
+def _measure_file(path, memory):
+    scan = vc.open(path)
+    return vc.measure(nuclei.find_cells(scan)[1], scan, memory=memory, device="cpu")
+
+
+def _measure_whole(path, side):
+    return nuclei.measure_cells(vc.open(path)[: int(side), : int(side)].compute())
+
+
+def _assert_same(table, expected):
+    assert all(np.array_equal(table[name], column) for name, column in expected.items())
+
+
+def _write_scan(path, side):
+    vc.lazy(np.pad(nuclei.load(2000), (0, side - 2000), "wrap"), axes="yx").save(path)
+
+
+def streamed(side=8192):
+    """Memory is resident, beyond a job on a tiny image. The budget is a share of the job's whole.
+
+    Ten times the area would take over 20 GB whole, so it is checked against other blocks instead.
+    """
+    sizes = ["Whole, MB", "Budget, MB", "Peak, MB"]
+    heading(["Image"], [*sizes, "In memory, s", "Streamed, s", "Reading, s", "Ratio"])
+    with tempfile.TemporaryDirectory() as folder:
+        _write_scan(path := Path(folder, "scan.ome.zarr"), side)
+        idle = min(alone(_measure_whole, path, "300")[1] for _ in range(2))
+        whole = alone(_measure_whole, path, str(side))[1] - idle
+        budget, scan = whole // _SHARE, vc.open(path).compute()
+        in_memory = _seconds(functools.partial(nuclei.measure_cells, scan))
+        reading = 2 * _seconds(vc.open(path).compute)  # for the blur, and for the intensities
+        job = functools.partial(_measure_file, path, f"{budget}MB")
+        _assert_same(job(), nuclei.measure_cells(scan))
+        ours, peak = _seconds(job), alone(_measure_file, *job.args)[1] - idle
+        times = in_memory, ours, reading, (ours - reading) / in_memory
+        line(f"{side:,}²", whole, budget, peak, *times)
+
+        _write_scan(path, side := round(side * 10**0.5))
+        _assert_same(job(), _measure_file(path, f"{3 * budget}MB"))
+        ours, peak = alone(_measure_file, *job.args)
+        line(f"{side:,}²", None, budget, peak - idle, None, ours, None, None)
+
+
+def _with_vicinal(mask, scan):
+    table = vc.measure(vc.label(mask), scan, properties=["area", "intensity_mean"])
+    return table["area"], table["intensity_mean"]
+
+
+def _with_dask_image(mask, scan):
+    """Its labels, and then its measurements. Those take tasks for each object."""
+    import dask
+    from dask_image import ndmeasure
+
+    labels, count = dask.persist(*ndmeasure.label(mask))
+    index = np.arange(1, int(count.compute()) + 1)
+    return dask.compute(*(f(scan, labels, index) for f in (ndmeasure.area, ndmeasure.mean)))
+
+
+def on_dask():
+    """On Dask's threads. dask-image is timed once, and measures only an image with few objects."""
+    import dask.array
+    from dask_image import ndmeasure
+
+    heading(["Job", "Image", "Chunks", "Objects"], ["Vicinal, s", "dask-image, s", "Speed-up"])
+    labelling = (
+        "Labels",
+        lambda mask, _: vc.label(mask).max().compute(),
+        lambda mask, _: ndmeasure.label(mask)[0].max().compute(),
+    )
+    measuring = "Labels, areas and means", _with_vicinal, _with_dask_image
+    for side, chunk, (title, ours, theirs) in [
+        (8192, 1024, labelling),
+        (8192, 2048, labelling),
+        (1024, 512, measuring),
+    ]:
+        scan = np.tile(nuclei.load(1024), (side // 1024,) * 2)
+        mask = vc.gaussian(scan, 2) > 250
+        arrays = [dask.array.from_array(each, chunk) for each in (mask, scan)]
+        start, other = time.perf_counter(), theirs(*arrays)
+        slow = time.perf_counter() - start
+        assert np.allclose(np.sort(np.atleast_1d(other)), np.sort(np.atleast_1d(ours(*arrays))))
+        quick, count = _seconds(functools.partial(ours, *arrays)), vc.label(mask).max()
+        line(title, f"{side:,}²", f"{chunk:,}²", f"{count:,}", quick, slow, slow / quick)
+
+
+if __name__ == "__main__":
+    tables = {table.__name__: table for table in (streamed, on_dask)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("table", choices=tables)
+    tables[parser.parse_args().table]()
