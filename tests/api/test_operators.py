@@ -13,7 +13,7 @@ import vicinal as vc
 from vicinal._kernels.pointwise.ufuncs import NAMES
 
 _CLOSE = {"exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "power", "hypot"}
-_CLOSE |= {"sin", "cos", "tanh", "arctan2"}
+_CLOSE |= {"sin", "cos", "tanh", "arctan", "arctan2"}
 _EITHER_ZERO = {"minimum", "maximum", "fmin", "fmax"}  # NumPy's choice depends on the processor
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")

@@ -26,6 +26,7 @@ from vicinal._compiler.language import (
     sqrt,
 )
 from vicinal._kernels.numbers import bounds, decode, encode, integer, is_float
+from vicinal._kernels.pointwise import elementary
 
 _Table: TypeAlias = Mapping[str, Callable[..., Value]]
 
@@ -118,7 +119,7 @@ _COMMON: _Table = {
     "isnan": _is_nan,
 }
 _FROM_LIBRARY = {
-    **{name: name for name in ("exp", "exp2", "expm1", "log", "log2", "log10", "log1p")},
+    **{name: name for name in ("exp2", "expm1", "log2", "log10", "log1p")},
     **{"sin": "sin", "cos": "cos", "tanh": "tanh", "arctan2": "atan2", "power": "pow"},
 }
 _FLOATS: _Table = {
@@ -140,6 +141,11 @@ _FLOATS: _Table = {
     "sqrt": sqrt,
     "reciprocal": lambda x: 1.0 / x,
     "hypot": _hypot,
+    "exp": elementary.exp,
+    "log": elementary.log,
+    "arctan": elementary.arctan,
+    **dict.fromkeys(("degrees", "rad2deg"), lambda x: x * (180 / x.type.type(np.pi))),
+    **dict.fromkeys(("radians", "deg2rad"), lambda x: x * (x.type.type(np.pi) / 180)),
     "minimum": lambda a, b: select((a < b) | _is_nan(a), a, b),
     "maximum": lambda a, b: select((a > b) | _is_nan(a), a, b),
     "fmin": lambda a, b: select((a < b) | _is_nan(b), a, b),
