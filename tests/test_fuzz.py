@@ -7,10 +7,12 @@ import block_draws
 import cases
 import chains
 import draws
+import feature_draws
 import holes
 import numpy as np
 import object_draws
 import pytest
+import stencil_draws
 import surroundings
 from checks import assert_same_bits
 from harness import library, scaled
@@ -54,6 +56,16 @@ def check_blocks(seed, device):
 def check_chunks(seed, device):
     with library("dask").config.set(scheduler="sync"):
         block_draws.check(seed, device, library("dask.array"))
+
+
+def check_stencil(seed, device):
+    with surroundings.drawn(np.random.default_rng([seed, 1])):
+        stencil_draws.check(seed, device)
+
+
+def check_feature(seed, device):
+    with surroundings.drawn(np.random.default_rng([seed, 1])):
+        feature_draws.check(seed, device)
 
 
 def check_chain(seed, device):
@@ -173,6 +185,26 @@ def test_blocks_on_a_gpu(accelerator, seeds):
 @_runs(900_000, len(block_draws.CALLS), 364)
 def test_chunks_on_the_cpu(seeds):
     _check_all(check_chunks, seeds, "cpu")
+
+
+@_runs(1_100_000, 30, 728)
+def test_stencils_on_the_cpu(seeds):
+    _check_all(check_stencil, seeds, "cpu")
+
+
+@_runs(1_200_000, 3, 40)
+def test_stencils_on_a_gpu(accelerator, seeds):
+    _check_all(check_stencil, seeds, accelerator)
+
+
+@_runs(1_300_000, 2 * len(feature_draws.CHECKS), 364)
+def test_features_on_the_cpu(seeds):
+    _check_all(check_feature, seeds, "cpu")
+
+
+@_runs(1_400_000, 2, 3 * len(feature_draws.CHECKS))
+def test_features_on_a_gpu(accelerator, seeds):
+    _check_all(check_feature, seeds, accelerator)
 
 
 @_runs(300_000, 25, 80)

@@ -24,6 +24,16 @@ A lazy image, from `lazy` or `open`, gives a lazy image, and a Dask array gives 
 """
 
 from vicinal._api.device_array import DeviceArray, to_device
+from vicinal._api.features.derivatives import (
+    gradient_magnitude,
+    hessian_eigenvalues,
+    laplacian_of_gaussian,
+    structure_tensor_eigenvalues,
+)
+from vicinal._api.features.edges import canny
+from vicinal._api.features.guided import guided
+from vicinal._api.features.neighbours import bilateral, majority
+from vicinal._api.features.ridges import frangi
 from vicinal._api.filters.boxes import box_mean, box_sum
 from vicinal._api.filters.derivatives import laplacian, scharr, sobel
 from vicinal._api.filters.integrals import integral, rect_sums
@@ -63,6 +73,7 @@ from vicinal._api.objects.thresholds import (
 )
 from vicinal._api.objects.watershed import split_objects, watershed
 from vicinal._api.sources import lazy, open
+from vicinal._api.stencils.function import stencil
 from vicinal._api.subtraction import subtract
 from vicinal._devices import DeviceError
 from vicinal._interop.devices import DeviceInfo, devices
@@ -75,9 +86,11 @@ __all__ = [
     "DeviceInfo",
     "LazyImage",
     "ball",
+    "bilateral",
     "black_tophat",
     "box_mean",
     "box_sum",
+    "canny",
     "clear_border",
     "closing",
     "compute",
@@ -92,19 +105,25 @@ __all__ = [
     "erode",
     "expand_labels",
     "fill_holes",
+    "frangi",
     "gaussian",
+    "gradient_magnitude",
+    "guided",
+    "hessian_eigenvalues",
     "histogram",
     "hysteresis",
     "integral",
     "jit",
     "label",
     "laplacian",
+    "laplacian_of_gaussian",
     "lazy",
     "line",
     "local_maxima",
     "local_minima",
     "local_std",
     "local_variance",
+    "majority",
     "measure",
     "median",
     "morphological_gradient",
@@ -122,6 +141,8 @@ __all__ = [
     "separable",
     "sobel",
     "split_objects",
+    "stencil",
+    "structure_tensor_eigenvalues",
     "subtract",
     "threshold_li",
     "threshold_otsu",

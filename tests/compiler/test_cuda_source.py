@@ -59,12 +59,13 @@ def test_missing_pixels_compile(install, nvrtc, title):
     assert device.launched
 
 
-@pytest.mark.parametrize(
-    "title", [title for title in gpu_sample.OBJECTS if title not in ("measurements", "blocks")]
-)
-def test_objects_compile(install, nvrtc, monkeypatch, title):
+_JOBS = gpu_sample.OBJECTS | gpu_sample.FEATURES
+
+
+@pytest.mark.parametrize("title", sorted(_JOBS.keys() - {"measurements", "blocks"}))
+def test_whole_jobs_compile(install, nvrtc, monkeypatch, title):
     monkeypatch.setattr(registry, "parse", lambda name: None)
-    sample, device = gpu_sample.OBJECTS[title], _Compiler(nvrtc)
+    sample, device = _JOBS[title], _Compiler(nvrtc)
     vc.compute(*sample.job(vc.lazy(sample.image)), device=install(device))
     assert device.launched
 

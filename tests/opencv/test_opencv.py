@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from checks import assert_same_bits
 from harness import python, scaled
-from opencv_draws import EXACT, FILTERS, MAKERS, OBJECTS, draw
+from opencv_draws import EDGES, EXACT, FILTERS, MAKERS, OBJECTS, draw
 
 import vicinal as vc
 from vicinal import opencv as cv
@@ -57,7 +57,7 @@ def test_the_constants():
     assert [getattr(cv, name) for name in names] == [getattr(cv2, name) for name in names]
 
 
-@pytest.mark.parametrize("name", [*FILTERS, *sorted(MAKERS | OBJECTS)])
+@pytest.mark.parametrize("name", [*FILTERS, *sorted(MAKERS | OBJECTS | EDGES)])
 def test_the_arguments_are_in_order(name):
     theirs = getattr(cv2, name).__doc__.split("(")[1].split(")")[0]
     names = theirs.replace("[", "").replace("]", "").split(", ")

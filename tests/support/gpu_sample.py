@@ -138,7 +138,7 @@ HOLES = {
 
 
 class _Objects:
-    """Functions of objects, on an image of several tiles or blocks, against the CPU."""
+    """A job, on an image of several tiles or blocks, against the CPU."""
 
     def __init__(self, shape, job, **tuning):
         self.image, self.job = (scenes.smooth(shape, 1.5) * 2000).astype(np.uint16), job
@@ -194,12 +194,35 @@ OBJECTS = {
     "measurements": _Measurements(),
     "blocks": _Objects((24, 70), _across_seams, block_sides=(12, 35)),
 }
+
+
+@vc.stencil
+def _lit(z, light, gain):
+    return np.exp(z[-1:2, -2:1].mean() * gain) > light[1, 0]
+
+
+def _stencils(x):
+    edges = _lit(x, x.astype(np.float32), 0.007, mode="constant", axes=(-2, -1))
+    return edges, vc.hessian_eigenvalues(x, 0.5, dtype=np.float32)
+
+
+def _folds(x):
+    colours = vc.bilateral(x, 1, 99, radius=1, mode="ignore", channel_axis=-1)
+    return colours, vc.majority(x >> 7, (2, 3), axes=(0, 1))
+
+
+FEATURES = {
+    "stencils": _Objects((19, 70), _stencils),
+    "stencils of a volume": _Objects((3, 11, 9), _stencils),
+    "folds": _Objects((11, 30, 2), _folds),
+}
 # These share global memory between threads by design: see `union_find.py` and `gpu_tiles.py`.
 SHARING = [title for title in OBJECTS if title != "distances"]
 CHECKS = (
     SAMPLE
     | HOLES
     | OBJECTS
+    | FEATURES
     | {"chain": _Chain(), "results": _Results(), "sums in order": _InOrder()}
 )
 

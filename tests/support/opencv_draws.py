@@ -10,9 +10,12 @@ MAKERS = {"getGaussianKernel", "getStructuringElement"}
 
 
 OBJECTS = {"connectedComponents", "connectedComponentsWithStats", "distanceTransform", "threshold"}
+EDGES = {"Canny", "bilateralFilter"}
 
 
-FILTERS = sorted({n for n in cv.__all__ if inspect.isfunction(getattr(cv, n))} - MAKERS - OBJECTS)
+FILTERS = sorted(
+    {n for n in cv.__all__ if inspect.isfunction(getattr(cv, n))} - MAKERS - OBJECTS - EDGES
+)
 
 
 EXACT = {"erode", "dilate", "morphologyEx", "medianBlur"}

@@ -28,7 +28,8 @@ def _in(package: str) -> dict[str, Callable[..., Any]]:
     }
 
 
-# These two kinds turn an image into an image.
+# These three kinds turn an image into an image.
 FILTERS = {n: f for n, f in _in("filters").items() if "image" in inspect.signature(f).parameters}
+FEATURES = _in("features")
 OBJECTS = {n: f for n, f in _in("objects").items() if "out" in shared_keywords(f)}
 THRESHOLDS = _in("objects.thresholds")

@@ -38,6 +38,12 @@ def real_number(value: Any, name: str) -> float:
     return float(number)
 
 
+def positive_number(value: Any, name: str) -> float:
+    if (number := real_number(value, name)) <= 0:
+        raise ValueError(f"{name} must be above 0, not {value}")
+    return number
+
+
 def one_or_more(
     read: Callable[[Any, str], _Number], values: Any, name: str
 ) -> _Number | tuple[_Number, ...]:

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._api.checks import finite_numbers, real_number, whole_number, whole_numbers
+from vicinal._api.features.neighbours import BILATERAL
 from vicinal._api.filter import CONVERT, Filter
 from vicinal._api.keywords import Call
 from vicinal._api.lazy import LazyImage, as_lazy, is_deferred, on_host, unmasked
@@ -21,8 +22,8 @@ from vicinal._compiler.ir import BOOL, F32, F64, I32, I64, U8, U16, U32, U64, Ty
 from vicinal._interop.adapter import warn_of_lost_mask
 from vicinal._interop.arrays import adapter_of, as_numpy, is_dask, is_on_gpu, is_plain
 from vicinal._ir.types import pixel_type
+from vicinal._kernels.fold.ordered_sum import Order
 from vicinal._kernels.numbers import bounds, float_accumulator, is_float
-from vicinal._kernels.ordered_sum.terms import Order
 from vicinal._kernels.pointwise.functions import Operation
 from vicinal._kernels.reduction.recipes import Footprint, Mask
 from vicinal._kernels.stencil import SHORTEST_ROW
@@ -71,6 +72,7 @@ __all__ = [
     "plain_image",
     "real_number",
     "tabulate",
+    "taxicab_bilateral",
     "whole_number",
     "whole_numbers",
 ]
@@ -92,6 +94,13 @@ def plain_image(image: Any, name: str) -> Any:
         return image
     warn_of_lost_mask(image, name)
     return np.asarray(image)
+
+
+def taxicab_bilateral(
+    image: LazyImage, sigma_spatial: float, sigma_range: float, radius: int, **keywords: Any
+) -> Any:
+    """`bilateral`, where two colours differ by the sum of their channels' differences."""
+    return BILATERAL(image, (sigma_spatial, sigma_range, radius, True), keywords)
 
 
 def correlate_in_order(

@@ -12,7 +12,7 @@ from vicinal._interop.arrays import is_dask
 from vicinal._interop.site import Site
 from vicinal._kernels.stencil import by
 from vicinal._ops.graph import Expr, Program
-from vicinal._ops.indexing import Index
+from vicinal._ops.indexing import Index, Stacking
 from vicinal._runtime import specialise
 from vicinal._runtime.blocks import Blocks, Sizer, plain_layout
 from vicinal._runtime.blockwise import Blockwise
@@ -50,7 +50,7 @@ def _halo(program: Program) -> list[float] | None:
     """How far from its own place a result reads, along each axis. None if a step moves pixels."""
     halos = dict[Expr, list[float]]()
     for expr in program.exprs:
-        if isinstance(expr.op, Index):
+        if isinstance(expr.op, Index | Stacking):
             return None
         own = expr.op.halo if expr.op else {}
         halos[expr] = [

@@ -69,11 +69,16 @@ class Keywords(ImageKeywords, total=False):
     premultiply: bool
 
 
-class BorderKeywords(Keywords, total=False):
-    """The keywords of every filter that slides a window."""
+class PlainBorderKeywords(ImageKeywords, total=False):
+    """The keywords of a filter that slides a window, and has no rule for alpha."""
 
+    fill: bool
     mode: Mode
     cval: float
+
+
+class BorderKeywords(Keywords, PlainBorderKeywords, total=False):
+    """The keywords of every other filter that slides a window."""
 
 
 class LengthKeywords(BorderKeywords, total=False):
@@ -130,6 +135,12 @@ class Call:
             return None
         roles = self.metadata.roles if self.metadata else ""
         return next((roles.index(r) for r in "SC" if r in roles), len(self.image.shape) - 1)
+
+    def colour_axis(self, filtered: Sequence[int]) -> int | None:
+        """`channel_axis`, or else that of a file's samples unless it is filtered along."""
+        roles = self.metadata.roles if self.metadata else ""
+        samples = (axis for axis, role in enumerate(roles) if role == "S" and axis not in filtered)
+        return next(samples, None) if self.channel_axis is None else self.channel_axis
 
     def _listed_axes(self) -> tuple[int, ...]:
         if (given := self.keywords.get("axes")) is None:

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 import vicinal
-from vicinal._api.catalogue import FILTERS, OBJECTS, THRESHOLDS, shared_keywords
+from vicinal._api.catalogue import FEATURES, FILTERS, OBJECTS, THRESHOLDS, shared_keywords
+from vicinal._api.features.call import FeatureKeywords
 from vicinal._api.keywords import ImageKeywords
 from vicinal._io import path_of
 from vicinal._io.axes import symbol_of
@@ -86,10 +87,12 @@ _READERS: Mapping[object, Reader] = {
     "heights": _grid,
     "axis": str.lower,
     "level": _level,
-    **dict.fromkeys(("limit", "markers"), vicinal.open),
+    **dict.fromkeys(("limit", "markers", "guide"), vicinal.open),
     **dict.fromkeys(("distance", "h"), _lengths),
     "mode": str,
     **dict.fromkeys(("sigma", "low", "high", "radius", "disk", "ball"), _lengths),
+    **dict.fromkeys(("sigma_spatial", "inner", "outer"), _lengths),
+    "sigmas": lambda text: [*map(_lengths, text.split("+"))],
     **dict.fromkeys(("fill", "premultiply"), _truth),
     str: str,
     bool: _truth,
@@ -107,6 +110,7 @@ class Grammar(NamedTuple):
     required: tuple[str, ...]  # options
     usage: str
     extras: str  # its own options, with their defaults
+    is_spatial: bool  # the shape of a pixel bears on its result, and not only on its window
 
     @classmethod
     def of(cls, name: str, function: Callable[..., Any]) -> Grammar:
@@ -130,11 +134,14 @@ class Grammar(NamedTuple):
             "  ".join(
                 f"{n}={n.upper() if d is None else str(d).lower()}" for n, d in defaults.items()
             ),
+            "spacing" in inspect.signature(function).parameters
+            or shared is FeatureKeywords.__annotations__,
         )
 
 
 _STEPS: Mapping[str, Callable[..., Any]] = {
     **FILTERS,
+    **FEATURES,
     "threshold": _threshold,
     **OBJECTS,
     "split": vicinal.split_objects,
@@ -150,8 +157,10 @@ A sigma or a radius may have a unit, as in gaussian:0.5um, if the file knows its
 FOOTPRINT is a size, a file, disk=7, ball=3, diamond=2 or line=15,angle=45.
 WEIGHTS and HEIGHTS are a .csv, .txt or .npy file. AXIS is a letter, such as x.
 threshold gives x > LEVEL, which is written as 0 and 255 to PNG and JPEG. LEVEL is a number,
-  or otsu, li, yen or triangle. LIMIT and MARKERS are image files.
-Distances take the file's spacing, and are in pixels of its finest axis unless they have a unit.
+  or otsu, li, yen or triangle. LIMIT, MARKERS and GUIDE are image files.
+SIGMAS are joined by plus signs, as in frangi:1+2+4.
+Distances, and the sigmas of frangi and of the other filters of derivatives, take
+  the file's spacing, and are in pixels of its finest axis unless they have a unit.
 Options follow after commas, as in box_mean:5,mode=constant,cval=255. Most steps take
   mode=reflect|mirror|nearest|wrap|constant|ignore  cval=0  anchor=0x2
   fill=true, for missing pixels to get a result  premultiply=true, to weigh colours by alpha""",

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -28,7 +27,7 @@ class Step:
         """`axes` has the index of each letter that --axes names."""
         along = [image._axes[index] for index in axes.values()]
         spacing = {}
-        if "spacing" in inspect.signature(self.grammar.function).parameters:
+        if self.grammar.is_spatial and "spacing" not in self.options:
             spacing["spacing"], finest = _relative_spacing(along)
             along = [finest]
         try:
@@ -41,7 +40,7 @@ class Step:
         return result
 
     def _fitted(self, argument: Any, axes: Mapping[str, int]) -> Any:
-        if isinstance(argument, LazyImage):
+        if isinstance(argument, LazyImage | list):
             return argument
         if isinstance(argument, str):
             if argument not in axes:
@@ -72,6 +71,8 @@ def _relative_spacing(axes: Sequence[Axis]) -> tuple[list[float] | None, Axis]:
 
 
 def _in_pixels(value: Any, axes: Sequence[Axis]) -> Any:
+    if isinstance(value, list):
+        return [_in_pixels(each, axes) for each in value]
     if not isinstance(value, Length | _Shape):
         return value
     numbers, unit = value if isinstance(value, Length) else value.radius

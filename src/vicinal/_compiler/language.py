@@ -120,12 +120,18 @@ class Value:
     __gt__, __ge__ = _comparison("gt"), _comparison("ge")
     equals = _comparison("eq")
 
+    @property
+    def truth(self) -> Value | None:
+        """The bool that it was cast from, if it was.
+
+        A fused step hands a truth on as a number. LLVM's code generator would keep both changes.
+        """
+        is_truth = self.instruction.op == "cast" and self.instruction.operands[0].type == BOOL
+        return Value(self.instruction.operands[0]) if is_truth else None
+
     def differs(self, other: Operand) -> Value:
-        # A fused step hands a truth on as a number. LLVM's code generator would keep both changes.
-        if self.instruction.op == "cast" and isinstance(other, int) and other == 0:
-            (original,) = self.instruction.operands
-            if original.type == BOOL:
-                return Value(original)
+        if isinstance(other, int) and other == 0 and (truth := self.truth) is not None:
+            return truth
         return _arithmetic("ne", self, other, result=BOOL)
 
     def __neg__(self) -> Value:

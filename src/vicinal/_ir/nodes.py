@@ -112,6 +112,20 @@ class Slice(Node):
         return cut_at(box, held)
 
 
+class Stack(Node):
+    """Its inputs, which have one shape, along a new first axis."""
+
+    @property
+    def picks(self) -> tuple[Pick, ...]:
+        return tuple(map(Pick, range(1, len(self.shape))))
+
+    def needs(self, region: Region) -> list[Region]:
+        return [region[1:]] * len(self.inputs)
+
+    def overlaps(self) -> dict[int, int | None]:
+        return {0: None}
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Stencil(Node):
     """A function of a window of each input, whose type is one that kernels compute in."""

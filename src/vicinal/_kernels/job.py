@@ -56,8 +56,9 @@ class FusedCall(NamedTuple):
 class Fusion:
     """The pointwise steps fused into a kernel: the prologue as it loads, the epilogue as it stores.
 
-    Types are those of storage. In a *paired* kernel the stencil is applied twice, to what two
-    prologues make of the same loads: to the valid pixels, say, and to their validity.
+    Types are those of storage. A window that slides over several images has a prologue for each,
+    and those share their loads. In a *paired* kernel one stencil is applied to two such images in
+    turn: to the valid pixels, say, and to their validity.
     """
 
     source: Type
@@ -68,20 +69,24 @@ class Fusion:
     is_long: bool = False  # the epilogue is too long to unroll, and the window is one pixel
     is_volume: bool = False  # its margins are loaded from absolute places: see `Positions`
     inputs: tuple[Input, ...] = ()
-    paired: tuple[FusedCall, ...] = ()  # the second prologue
+    other_prologues: tuple[tuple[FusedCall, ...], ...] = ()
     fill_name: str = "fill"
+
+    @property
+    def is_paired(self) -> bool:
+        return len(self.other_prologues) == 1
 
     @property
     def parts(self) -> list[Fusion]:
         """One for each prologue."""
-        if not self.paired:
+        if not self.other_prologues:
             return [self]
-        first = replace(self, paired=())
-        return [first, replace(first, prologue=self.paired, fill_name="paired_fill")]
+        first, others = replace(self, other_prologues=()), enumerate(self.other_prologues)
+        return [first, *(replace(first, prologue=own, fill_name=f"fill{i}") for i, own in others)]
 
     @property
     def label(self) -> str:
-        return f"{'paired_' * bool(self.paired)}{self.source.name}_to_{self.target.name}"
+        return f"{'paired_' * self.is_paired}{self.source.name}_to_{self.target.name}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -182,7 +187,7 @@ class Job:
     skipped: tuple[int | None, int | None] = (0, 0)
     weighted: tuple[int, ...] = (0,)  # whose weights the elements of a row take, in turn
     inputs: tuple[Planes, ...] = ()
-    paired_fill: int | float = 0
+    other_fills: tuple[int | float, ...] = ()
 
     @property
     def halo_y(self) -> int:
@@ -223,7 +228,7 @@ class Job:
             "halo_y": self.rows.length - self.height,
             "halo_x": self.columns.length - self.width,
             "fill": self.fill,
-            "paired_fill": self.paired_fill,
+            **{f"fill{index}": fill for index, fill in enumerate(self.other_fills)},
             **self.source.arguments("source"),
             **self.layers.arguments("layer", is_absolute=is_volume),
             **self.rows.arguments("row", is_absolute=is_volume),

@@ -52,7 +52,7 @@ def register_type(type: Type) -> Type:
 def decode(value: Value, type: Type) -> Value:
     """A stored pixel as a number to compute with."""
     if type == BOOL:
-        return minimum(value, 1)
+        return minimum(value, 1) if value.truth is None else value
     if type.name == "bfloat16":
         return (value.cast(U32) << 16).bitcast(F32)
     return _from_float16(value.cast(U32)) if is_half(type) else value

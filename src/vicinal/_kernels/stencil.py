@@ -31,7 +31,8 @@ class Legalizer(Protocol):
 class KernelStencil(Stencil):
     """A stencil with the methods that compute it. Each family has a subclass.
 
-    Its window slides over its first input. Any other is read at the output's own place.
+    Its window slides over as many inputs as it has `fills`. Any other is read at the output's own
+    place.
     """
 
     most_channels: ClassVar[int] = SHORTEST_ROW - 1  # that its rows may interleave
@@ -41,6 +42,11 @@ class KernelStencil(Stencil):
     def title(self) -> str:
         """What `explain` calls it."""
         raise NotImplementedError
+
+    @property
+    def fills(self) -> tuple[float, ...]:
+        """What each image under the window holds past a constant border."""
+        return (self.fill,)
 
     @property
     def cost(self) -> int:

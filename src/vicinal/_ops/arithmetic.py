@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -17,10 +18,19 @@ from vicinal._ops.elementwise import both, converted, filled, mapped
 from vicinal._ops.graph import Expr, Quantity
 from vicinal._ops.indexing import broadcast
 
-# Python's own numbers are weak: they take the type of what they meet.
-Term: TypeAlias = Expr | NDArray[Any] | int | float
 
-_COMPARISONS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
+@dataclass(frozen=True)
+class Unknown:
+    """A Python number whose value comes only at the call."""
+
+    kind: type[int | float]
+    as_type: Callable[[Type], Expr]
+
+
+# Python's own numbers are weak: they take the type of what they meet.
+Term: TypeAlias = Expr | NDArray[Any] | int | float | Unknown
+
+COMPARISONS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
 _PLAIN_POWERS = {2: "square", 0.5: "sqrt", -1: "reciprocal", 1: "positive"}
 
 
@@ -69,9 +79,16 @@ def _is_weak(term: Term) -> bool:
     return isinstance(term, int | float)
 
 
+def _example(term: Any) -> Any:
+    """Something that promotes as a term does."""
+    return term.kind() if isinstance(term, Unknown) else term if _is_weak(term) else term.dtype
+
+
 def _as(term: Term, dtype: Type, like: Expr) -> Expr:
     if isinstance(term, Expr):
         return cast(term, dtype)
+    if isinstance(term, Unknown):
+        return term.as_type(dtype)
     values = term.astype(dtype) if isinstance(term, np.ndarray) else np.array(term, dtype)
     return filled(like, values[(None,) * (len(like.shape) - values.ndim)])
 
@@ -83,17 +100,17 @@ def _is_beyond(term: Term, dtype: Type) -> bool:
 
 
 def _ufunc(like: Expr, name: str, *terms: Any) -> Expr:
-    ufunc, given = getattr(np, name), [type(t) if _is_weak(t) else t.dtype for t in terms]
+    ufunc, given = getattr(np, name), [type(t) if _is_weak(t) else t for t in map(_example, terms)]
     *types, result = ufunc.resolve_dtypes((*given, None))
     common = BOOL if name.startswith("logical") else next(t for t in types if t.kind != "O")
-    if name in _COMPARISONS and any(_is_beyond(term, common) for term in terms):
+    if name in COMPARISONS and any(_is_beyond(term, common) for term in terms):
         holds = ufunc(*(term if _is_weak(term) else common.type(0) for term in terms))
         return _ufunc(like, "equal" if holds else "not_equal", like, like)
     if set(types) == {I64, U64}:
         return _compare_across_signs(
             ufunc, [_as(a, t, like) for a, t in zip(terms, types, strict=True)]
         )
-    if name == "power" and not isinstance(exponent := terms[1], Expr):
+    if name == "power" and not isinstance(exponent := terms[1], Expr | Unknown):
         if not is_float(common) and np.any(exponent < 0):
             raise ValueError("integers have no negative powers: convert the image with astype")
         if np.ndim(exponent) == 0 and (plain := _PLAIN_POWERS.get(float(exponent))):
@@ -113,7 +130,7 @@ def _compare_across_signs(ufunc: np.ufunc, pair: list[Expr]) -> Expr:
 
 
 def _common_type(terms: Sequence[Any]) -> Type:
-    return np.result_type(*(term if _is_weak(term) else term.dtype for term in terms))
+    return np.result_type(*map(_example, terms))
 
 
 def _where(like: Expr, *terms: Term) -> Expr:

@@ -16,9 +16,8 @@ from vicinal._ir.nodes import Node
 from vicinal._ir.tracing import apply, decide, static
 from vicinal._kernels.correlation.node import Correlate, Separable
 from vicinal._kernels.correlation.taps import Weights
+from vicinal._kernels.fold.ordered_sum import Order, ordered_sum
 from vicinal._kernels.numbers import bounds, float_accumulator, is_float
-from vicinal._kernels.ordered_sum.node import OrderedSum
-from vicinal._kernels.ordered_sum.terms import Order, Terms
 from vicinal._kernels.pointwise.functions import Operation, convert
 from vicinal._kernels.pointwise.means import exact_float
 from vicinal._kernels.pointwise.ufuncs import Ufunc, Where
@@ -294,6 +293,4 @@ class OrderedCorrelation(WindowOp):
 
     def lower(self, *operands: Any) -> Node:
         image, weights = operands
-        terms = Terms.of(weights, self.order).reshape(self.window.shape)
-        inputs = (convert(image, F64),)
-        return OrderedSum(image.shape, F64, inputs, self.window, self.cval.value, terms)
+        return ordered_sum(convert(image, F64), self.window, self.cval.value, weights, self.order)

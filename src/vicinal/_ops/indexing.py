@@ -1,4 +1,4 @@
-"""NumPy's basic indexing and its broadcasting, as slices."""
+"""NumPy's basic indexing and its broadcasting, as slices, and its stacking."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from vicinal._ir.nodes import Node, Pick, Slice
+from vicinal._ir.nodes import Node, Pick, Slice, Stack
 from vicinal._ir.regions import Box, sides, whole
 from vicinal._ops.elementwise import Elementwise
 from vicinal._ops.graph import Expr, Masked, Op
@@ -57,6 +57,16 @@ class Index(Op):
 
     def lower(self, *operands: Any) -> Node:
         return Slice(self.lengths, self.dtype, operands, self.picks)
+
+
+class Stacking(Op):
+    """Images of one shape and type, along a new first axis."""
+
+    def shape(self, *inputs: Expr) -> tuple[int, ...]:
+        return len(inputs), *inputs[0].shape
+
+    def lower(self, *operands: Any) -> Node:
+        return Stack((len(operands), *operands[0].shape), self.dtype, operands)
 
 
 def cropped(image: Expr, box: Box) -> Expr:

@@ -11,7 +11,7 @@ from typing import cast
 
 from vicinal._devices import Limits
 from vicinal._ir.graph import Graph
-from vicinal._ir.nodes import Constant, Map, Node, Pointwise, Slice, Source
+from vicinal._ir.nodes import Constant, Map, Node, Pointwise, Slice, Source, Stack
 from vicinal._ir.regions import Region, Window
 from vicinal._kernels.gather import CornerSums
 from vicinal._kernels.global_node import KernelGlobal
@@ -33,7 +33,7 @@ _MOST_TOGETHER = 3
 @dataclass(frozen=True, eq=False)
 class Pass:
     loads: tuple[Node, ...]  # what the prologues read, widest first
-    prologues: tuple[tuple[FusedCall, ...], ...]  # one for all the stencils, or one each for a pair
+    prologues: tuple[tuple[FusedCall, ...], ...]  # one for each image under a window
     stencils: tuple[KernelStencil, ...]  # several share one window
     operands: tuple[Node, ...]  # the other inputs of the epilogue
     epilogue: tuple[FusedCall, ...]
@@ -46,7 +46,12 @@ class Pass:
 
     @property
     def is_paired(self) -> bool:
-        return len(self.prologues) > 1
+        return len(self.prologues) > 1 and len(self.stencils) > 1
+
+    @property
+    def fills(self) -> tuple[float, ...]:
+        """One for each prologue."""
+        return tuple(s.fill for s in self.stencils) if self.is_paired else self.stencil.fills
 
     @property
     def reads(self) -> list[Node]:
@@ -78,9 +83,9 @@ def _title(function: Pointwise) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Unfused:
-    """A slice, a gather or a global operation, which takes no prologue and no epilogue."""
+    """A slice, a stack, a gather or a global operation, which takes no prologue and no epilogue."""
 
-    output: Slice | CornerSums | KernelGlobal
+    output: Slice | Stack | CornerSums | KernelGlobal
 
     @property
     def reads(self) -> list[Node]:
@@ -95,7 +100,7 @@ def fuse(graph: Graph, orders: Orders, limits: Limits) -> list[Pass | Unfused]:
     fuser, steps, wanted = _Fuser(graph, orders, limits), list[Pass | Unfused](), {*graph.outputs}
     for node in reversed(graph.nodes):
         if node in wanted and node.inputs:
-            if isinstance(node, Slice | CornerSums | KernelGlobal):
+            if isinstance(node, Slice | Stack | CornerSums | KernelGlobal):
                 steps.append(Unfused(node))
             else:
                 steps.append(fuser.pass_for(node))
@@ -140,12 +145,14 @@ class _Fuser:
         chosen = [] if has_long else self._together(stencils)
         maps = _serving(maps, stencils, chosen)
 
-        inputs = [*(i for stencil in chosen for i in stencil.inputs[1:])]
+        inputs = [*(i for stencil in chosen for i in stencil.inputs[len(stencil.fills) :])]
         inputs += (i for node in maps for i in node.inputs if i not in (*maps, *chosen))
         read, results = dict.fromkeys(inputs), list[Node](chosen)
         if chosen:
-            is_paired = tuple(chosen) in self._pairs
-            loads, prologues = self._prologues([s.inputs[0] for s in chosen[: 1 + is_paired]])
+            distinct = chosen if tuple(chosen) in self._pairs else chosen[:1]
+            loads, prologues = self._prologues(
+                [i for s in distinct for i in s.inputs[: len(s.fills)]]
+            )
         else:
             source = min(
                 (node for node in read if not isinstance(node, Constant)), key=_is_repeated

@@ -179,7 +179,7 @@ def _jobs(
         tuple(kind for kind, _ in operands.values()),
         step.is_long,
         is_volume=frame.through is not None,
-        paired=step.prologues[1] if step.is_paired else (),
+        other_prologues=step.prologues[1:],
     )
     for starts in itertools.product(*ranges, *(range(b.length) for b in looped)):
         moves = list(zip(starts, (rows, planes, *looped), strict=True))
@@ -214,7 +214,7 @@ def _jobs(
             skipped=(row, column),
             weighted=frame.weighted(stencil, box, offsets[-1]),
             inputs=tuple(inputs),
-            paired_fill=step.stencils[-1].fill,
+            other_fills=step.fills[1:],
         )
 
 

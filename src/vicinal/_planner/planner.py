@@ -10,7 +10,7 @@ from typing import NamedTuple
 from vicinal._compiler.language import WIDEST_PACK
 from vicinal._devices import Device, Limits
 from vicinal._ir.graph import Graph, widen
-from vicinal._ir.nodes import Global, Node, Slice, Source, Stencil
+from vicinal._ir.nodes import Global, Node, Pick, Slice, Source, Stack, Stencil
 from vicinal._ir.regions import (
     Box,
     Region,
@@ -216,14 +216,27 @@ class _Planner:
         return regions
 
     def _views(self, regions: Mapping[Node, Region], usable: dict[Node, View]) -> dict[Node, View]:
-        """A slice that is all of a piece is only another view of its input's memory."""
+        """A slice that is all of a piece is only another view of its input's memory.
+
+        An image that a pass makes only to be stacked is written straight into the stack.
+        """
         views = usable | {n: self._dense(n, r) for n, r in regions.items() if n not in usable}
+        for stack in (node for node in regions if isinstance(node, Stack)):
+            for box in boxes(regions[stack]) if all(len(s) == 1 for s in regions[stack]) else ():
+                for index in box[0]:
+                    if self._is_only_stacked(stack.inputs[index]):
+                        views[stack.inputs[index]] = _layer(views[stack], index, box)
         for node in (step.output for step in self._steps):
             if isinstance(node, Slice) and node.inputs[0] in regions and node in regions:
                 pieces = [piece for box in boxes(regions[node]) for piece in node.pieces(box)]
                 if len(pieces) == 1 and all(node.shape):
                     views[node] = views[node.inputs[0]].picked(node.picks, pieces[0])
         return views
+
+    def _is_only_stacked(self, node: Node) -> bool:
+        is_made = any(isinstance(step, Pass) and step.output is node for step in self._steps)
+        readings = sum(step.reads.count(node) for step in self._steps)
+        return is_made and readings == 1 and node not in self._arrays
 
     def _dense(self, node: Node, region: Region) -> View:
         shape = shape_of(region)
@@ -251,6 +264,10 @@ class _Planner:
         node, source, target = step.output, views[step.reads[0]], views[step.output]
         if isinstance(node, KernelGlobal):
             self._run_global(node, box, views)
+        elif isinstance(node, Stack):
+            for index in box[0]:
+                if (layer := views[node.inputs[index]]).slot is not target.slot:
+                    self._copy(layer, _layer(target, index, box), box[1:], node.inputs[index])
         elif not isinstance(node, Slice):
             (table,) = boxes(*node.needs(region_of(box)))
             arrays = (
@@ -356,8 +373,13 @@ class _Planner:
         self._launch(gather.copy(first, second, shape, size, self._limits))
 
 
+def _layer(stack: View, index: int, box: Box) -> View:
+    """One image of a box of a stack, in the same memory."""
+    return stack.picked([Pick(None, index), *map(Pick, range(len(box) - 1))], box[1:])
+
+
 def _stage(step: Pass | Unfused) -> Stage:
     if isinstance(step, Pass):
         return Stage(step.title, {})
     node = step.output
-    return Stage("" if isinstance(node, Slice) else f"{node.title} -> {node.dtype}", {})
+    return Stage("" if isinstance(node, Slice | Stack) else f"{node.title} -> {node.dtype}", {})

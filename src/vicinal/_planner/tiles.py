@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from vicinal._devices import Device, Limits
 from vicinal._devices.gpu import piece_bytes
 from vicinal._ir.graph import Graph
-from vicinal._ir.nodes import Stencil
+from vicinal._ir.nodes import Node, Stencil
 from vicinal._ir.regions import Box, boxes, sides, volume
 from vicinal._ir.tracing import extent, interval, static
 from vicinal._kernels.job import even_share, round_up
@@ -19,6 +19,7 @@ from vicinal._planner.views import Order, Orders, inside
 GRID_LIMIT = 65520  # of a GPU's rows and planes; a multiple of _ALIGNMENT
 
 _ALIGNMENT = 16
+_ROW_SIDES = 4  # each row costs a CPU kernel the time of many pixels
 _LARGEST_LAUNCH = 1 << 30  # GPU kernels index a plane in 32 bits
 
 
@@ -37,17 +38,35 @@ def tiles(box: Box, graph: Graph, orders: Orders, tuning: Tuning, pixels: int) -
     if volume(box) <= (pixels := pixels if density == 1 else int(pixels / density)):
         return [box]
     least, lengths = dict.fromkeys(orders.result, 1), static(sides(box))
+    # A stencil of many images has them all in memory at once, which is worth some more halos.
+    images = max((len(node.inputs) for node in graph.nodes if isinstance(node, Stencil)), default=1)
+    for axis, overlap in _overlaps(graph).items():
+        halos = tuning.halos_per_tile * overlap // max(images // 2, 1)
+        least_side = tuning.least_side * (_ROW_SIDES if axis == orders.result[-1] else 1)
+        least[axis] = max(tuning.least_side + halos, least_side)
     for node, (axes, _) in alignments.items():
-        for own, overlap in node.overlaps().items():
-            if (axis := axes[own]) is not None:
-                halos = tuning.halos_per_tile * (overlap or 0)
-                least[axis] = max(least[axis], tuning.least_side) + halos
-                least[axis] += lengths[axis] * (overlap is None)
+        whole = (axes[own] for own, overlap in node.overlaps().items() if overlap is None)
+        least |= {axis: lengths[axis] for axis in whole if axis is not None}
         if isinstance(node, Stencil) and len(node.window.axes) > 1:  # its rows are whole pixels
             inner = (axes[own] for own in inside(orders.of(node.shape), node.window.axes[-1]))
             least |= {axis: lengths[axis] for axis in inner if axis is not None}
     least |= {axis: lengths[axis] for axis in graph.whole_axes}
     return list(_pieces(box, _shortened(lengths, pixels, least.items())))
+
+
+def _overlaps(graph: Graph) -> dict[int, int]:
+    """By the outputs' axes, the most that the halos add up to on any way through the graph."""
+    alignments, found = graph.alignments(), dict[Node, dict[int, int]]()
+
+    def greatest(nodes: Iterable[Node]) -> dict[int, int]:
+        return dict(sorted(item for node in nodes for item in found[node].items()))
+
+    for node in graph.nodes:
+        found[node] = total = greatest(node.inputs)
+        for own, overlap in node.overlaps().items():
+            if (axis := alignments[node].axes[own]) is not None:
+                total[axis] = total.get(axis, 0) + (overlap or 0)
+    return greatest(graph.outputs)
 
 
 def launches(

@@ -61,6 +61,7 @@ from vicinal.opencv._constants import (
     THRESH_TRIANGLE,
     THRESH_TRUNC,
 )
+from vicinal.opencv._edges import Canny, bilateralFilter
 from vicinal.opencv._linear import GaussianBlur, Laplacian, Scharr, Sobel, filter2D, sepFilter2D
 from vicinal.opencv._morphology import dilate, erode, medianBlur, morphologyEx
 from vicinal.opencv._objects import (
@@ -126,10 +127,12 @@ __all__ = [
     "THRESH_TOZERO_INV",
     "THRESH_TRIANGLE",
     "THRESH_TRUNC",
+    "Canny",
     "GaussianBlur",
     "Laplacian",
     "Scharr",
     "Sobel",
+    "bilateralFilter",
     "blur",
     "boxFilter",
     "connectedComponents",

@@ -115,10 +115,12 @@ def run(
     *arguments: Any,
     natural: Callable[[Type], Type] = lambda type: type,
     lead: int = 0,
+    is_grey: bool = False,
 ) -> Any:
     """`build` takes a lazy image, the result's type and the arguments. The result grows by `lead`.
 
-    As in OpenCV, a `dst` of another shape or type is left alone.
+    If it `is_grey`, it has no channels. As in OpenCV, a `dst` of another shape or type is left
+    alone.
     """
     image = as_image(src, "src")
     source = pixel_type(image.dtype, "src")
@@ -126,7 +128,7 @@ def run(
     own = tuple(map(on_host, arguments))
     if dst is not None:
         out = as_image(dst, "dst")
-        shape = (image.shape[0] + lead, image.shape[1] + lead, *image.shape[2:])
+        shape = (image.shape[0] + lead, image.shape[1] + lead, *image.shape[2:] * (not is_grey))
         if (adapter_of(out), out.shape, pixel_type(out.dtype, "dst")) == (
             adapter_of(image),
             shape,
@@ -134,4 +136,5 @@ def run(
         ):
             _compiled(image, dtype, build, own, out=out)
             return dst
-    return _compiled(image, dtype, build, own, out=new_in_c_order(image, dtype, lead))
+    like = image[..., 0] if is_grey and image.shape[2:] else image
+    return _compiled(image, dtype, build, own, out=new_in_c_order(like, dtype, lead))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import xarray
 
-from vicinal._api.catalogue import FILTERS, OBJECTS, THRESHOLDS
+from vicinal._api.catalogue import FEATURES, FILTERS, OBJECTS, THRESHOLDS
 from vicinal._api.keywords import Call
 from vicinal._api.lazy import LazyImage
 from vicinal._api.objects.histogram import histogram
@@ -38,6 +38,15 @@ class VicinalAccessor:
     def subtract(self, other: Any) -> xarray.DataArray:
         """As `vicinal.subtract`."""
         return self._like(subtract(self.lazy(), self._beside(other, "other")), self._array)
+
+    def stencil(self, function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+        """Call a function that `vicinal.stencil` has made, with this array first."""
+        self._name_axes(image := self.lazy(), keywords)
+        others = (self._beside(each, "an argument") for each in arguments)
+        result = function(image, *others, **keywords)
+        if isinstance(result, tuple):
+            return tuple(self._like(each, self._array, keywords) for each in result)
+        return self._like(result, self._array, keywords)
 
     def _index(self, name: Any, argument: str) -> Any:
         if not isinstance(name, str):
@@ -77,9 +86,8 @@ class VicinalAccessor:
             else value
         )
 
-    def _call(self, function: Callable[..., Any], arguments: Sequence[Any], keywords: Any) -> Any:
-        """`keywords` gets the axes as numbers."""
-        image = self.lazy()
+    def _name_axes(self, image: LazyImage, keywords: Any) -> None:
+        """`keywords` gets the axes as numbers, and a mask along them."""
         channel_axis = self._index(keywords.get("channel_axis"), "channel_axis")
         keywords["channel_axis"] = channel_axis
         if keywords.get("premultiply"):
@@ -87,6 +95,9 @@ class VicinalAccessor:
         keywords["axes"] = self._axes(keywords.get("axes"), channel_axis)
         if isinstance(mask := keywords.get("mask"), xarray.DataArray):
             keywords["mask"] = self._aligned(mask, "mask").data
+
+    def _call(self, function: Callable[..., Any], arguments: Sequence[Any], keywords: Any) -> Any:
+        self._name_axes(image := self.lazy(), keywords)
         bound = inspect.signature(function).bind(image, *arguments, **keywords)
         for name, value in bound.arguments.items():
             bound.arguments[name] = (
@@ -133,6 +144,10 @@ class VicinalAccessor:
         self, function: Callable[..., Any], *arguments: Any, **keywords: Any
     ) -> xarray.DataArray:
         array, result = self._array, self._call(function, arguments, keywords)
+        if result.ndim > array.ndim:
+            roi = keywords.get("roi", ())
+            keywords["roi"] = slice(None), *(roi if isinstance(roi, tuple) else [roi or ...])
+            return self._like(result, array.expand_dims(eigenvalue=len(result)), keywords)
         if keywords.get("pad"):  # the corners of the pixels have no coordinates
             grown = {array.dims[axis] for axis in Call(result._expr, keywords).axes(None)}
             return self._like(
@@ -180,7 +195,7 @@ def _method(
 
 
 for _functions, _call in (
-    (FILTERS, VicinalAccessor._filter),
+    ({**FILTERS, **FEATURES}, VicinalAccessor._filter),
     (OBJECTS, VicinalAccessor._objects),
     (THRESHOLDS, VicinalAccessor._threshold),
 ):

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from vicinal._api import evaluation
+from vicinal._api.composite import as_image
 from vicinal._api.keywords import Call, InputKeywords
 from vicinal._api.lazy import LazyImage, as_lazy, extended, program_of, stored
-from vicinal._api.objects.call import as_image
 from vicinal._compiler.ir import BOOL, F32, I32, I64, U8
 from vicinal._interop.arrays import as_numpy
 from vicinal._kernels.keys import top

@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from vicinal._api import evaluation
+from vicinal._api.composite import as_image
 from vicinal._api.keywords import InputKeywords
 from vicinal._api.lazy import as_lazy, held, program_of, stored
-from vicinal._api.objects.call import ObjectCall, as_image
+from vicinal._api.objects.call import ObjectCall
 from vicinal._api.objects.distances import Spacing
 from vicinal._api.objects.properties import OF_IMAGE, Table, chosen, layout_for
 from vicinal._compiler.ir import BOOL, U64

@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from vicinal._api.checks import real_number
+from vicinal._api.composite import as_image
 from vicinal._api.keywords import ImageKeywords
 from vicinal._api.lazy import LazyImage
 from vicinal._api.missing import joined
-from vicinal._api.objects.call import ObjectCall, ObjectFunction, as_image
+from vicinal._api.objects.call import ObjectCall, ObjectFunction
 from vicinal._compiler.ir import Type
 from vicinal._kernels.numbers import bounds, is_float
 from vicinal._ops.elementwise import both, converted

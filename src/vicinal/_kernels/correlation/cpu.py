@@ -61,7 +61,10 @@ class CorrelateKernel:
         ring = Ring(scratch(type, parameter("ring_at", I64)))
 
         # A paired kernel has a second ring, right after the first.
-        shifts: list[Index] = [0, *([parameter("ring_cells", I64)] if self.fusion.paired else [])]
+        shifts: list[Index] = [
+            0,
+            *([parameter("ring_cells", I64)] if self.fusion.is_paired else []),
+        ]
 
         def stage(layer: Value, row: Value, into: Pointer) -> None:
             end = strip.width + parameter("halo_x", I64)

@@ -43,7 +43,7 @@ def narrowed(sweeps: Sweeps, job: Job) -> tuple[Sweeps, Job] | None:
     """The same work in 16 bits, if they hold it."""
     fusion, result = job.fusion, _rounded_to(job.fusion)
     last = [call.function for call in fusion.prologue[-1:]]
-    is_bytes = last == [Convert(U8, F32)] and job.fill in range(256) and not fusion.paired
+    is_bytes = last == [Convert(U8, F32)] and job.fill in range(256) and not fusion.is_paired
     if result is None or not is_bytes or sweeps.weights.operation != "sum":
         return None
     sets = [each for each in sweeps if each]

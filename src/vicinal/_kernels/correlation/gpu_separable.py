@@ -66,7 +66,7 @@ class SeparableKernel:
 
         if not self.taps:
             results = (read(None, i) for i in range(tiling.rows))
-            return [*results] if self.fusion.paired else results  # before the tile is reused
+            return [*results] if self.fusion.is_paired else results  # before the tile is reused
         totals = RegisterBlock(self.taps, tiling.rows, [tile.x] * tiling.columns, lanes=1)
         totals.add(read)
         return totals.rows()

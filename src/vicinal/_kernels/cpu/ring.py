@@ -17,27 +17,31 @@ _LARGEST_RING = 8 << 20  # bytes
 
 class Ring:
     def __init__(self, cells: Pointer) -> None:
-        self._rows, self._depth = cells, parameter("depth", I64)
+        self.start, self._depth = cells, parameter("depth", I64)
         self._staged = Variable("staged", constant(0, I64))
 
     def advance(self, top: Value, stage: Callable[[Value, Value, Pointer], None]) -> None:
         """Make `top` the first row, calling `stage(layer, row, into)` for each that is new."""
         for row in loop(self._staged.value, top + self._depth, name="row"):
             for layer in loop(0, parameter("layers", I64), name="layer"):
-                stage(layer, row, self._rows + self._starts(layer, row % self._depth)[0])
+                stage(layer, row, self.start + self._starts(layer, row % self._depth)[0])
         self._staged.value = top + self._depth
         self._phase = top % self._depth
 
     def row(self, layer: Value, y: Value, below: int = 0) -> Pointer:
         """The row that lies `y` + `below` under the first."""
-        return self._rows + self._starts(layer, self._phase + y)[below]
+        return self.start + self._starts(layer, self._phase + y)[below]
 
-    def cells(self, places: Pointer) -> Callable[[Value | int], Pointer]:
-        """Where each item of the table `cells` now starts. `places` has room to note that."""
+    def find_cells(self, places: Pointer) -> None:
+        """Note how far from `start` each item of the table `cells` now lies."""
         for i in loop(0, parameter("size", I64)):
             layer, y, x = (field.cast(I64) for field in record("cells", i, 3))
             places[i] = self._starts(layer, self._phase + y)[0] + x
-        return lambda index: self._rows + places[index]
+
+    def cells(self, places: Pointer) -> Callable[[Value | int], Pointer]:
+        """Where each item of the table `cells` now starts. `places` has room to note that."""
+        self.find_cells(places)
+        return lambda index: self.start + places[index]
 
     def _starts(self, layer: Value, phase: Value) -> Pointer:
         return buffer("row_starts", I64) + (layer * 2 * self._depth + phase)

@@ -68,7 +68,7 @@ class UnrolledKernel:
         return self.tiling.threads
 
     def write(self) -> None:
-        share_registers(_GROUPS - bool(self.fusion.paired))  # a pair holds two blocks of sums
+        share_registers(_GROUPS - self.fusion.is_paired)  # a pair holds two blocks of sums
         slack = (self.window[0] - 1) * self.tiling.pitch * self.tiling.depth
         tile = Tile(self.fusion, self.tiling, register_type(self.result), slack, self.is_layered)
         parts = [rows for part in tile.parts() for rows in self._filter(part)]

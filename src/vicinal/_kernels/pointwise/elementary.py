@@ -73,24 +73,23 @@ def _parts(number: Fraction, type: Type) -> tuple[float, float]:
     return high, float(number - Fraction(high))
 
 
-def _rounded(x: Value, scale: float = 1) -> tuple[Value, Value]:
-    """The integer nearest to a product, as a float and in the low bits of an unsigned word."""
-    offset = 1.5 * 2 ** np.finfo(x.type).nmant
+def _rounded(x: Value, scale: float = 1, bias: int = 0) -> tuple[Value, Value]:
+    """The integer nearest to a product: as a float, and plus a bias in the low bits of a word."""
+    offset = 1.5 * 2 ** np.finfo(x.type).nmant + bias
     shifted = x + offset if scale == 1 else fma(x, scale, offset)
     return shifted - offset, shifted.bitcast(integer("u", x.type.itemsize))
 
 
-def _power_of_two(exponent: Value, type: Type) -> Value:
-    """Only the exponent's low bits count. The one below the least gives 0."""
-    info = np.finfo(type)
-    return ((exponent + (info.maxexp - 1)) << info.nmant).bitcast(type)
+def _power_of_two(biased: Value, type: Type) -> Value:
+    """From the low bits of its exponent's field. With none set it is 0."""
+    return (biased << np.finfo(type).nmant).bitcast(type)
 
 
 def exp(x: Value) -> Value:
     info, (ln2, rest) = np.finfo(x.type), _parts(_LN2, x.type)
     least, most = (info.minexp - info.nmant - 2) * ln2, (info.maxexp + 1) * ln2
     x = select(x < least, least, select(x > most, most, x))
-    k, bits = _rounded(x, float(1 / _LN2))
+    k, bits = _rounded(x, float(1 / _LN2), 2 * (info.maxexp - 1))
     r = fma(k, -rest, fma(k, -ln2, x))
     # Two factors reach the subnormals and infinity, which one cannot.
     first, second = (_power_of_two(half, x.type) for half in (bits >> 1, bits - (bits >> 1)))
@@ -99,8 +98,8 @@ def exp(x: Value) -> Value:
 
 def decay(x: Value) -> Value:
     """2ˣ for x ≤ 0, in fewer steps than `exp` and to a few more units. It has no subnormals."""
-    least = 1 - np.finfo(x.type).maxexp
-    k, bits = _rounded(x := select(x < least, least, x))
+    bias = np.finfo(x.type).maxexp - 1
+    k, bits = _rounded(x := select(x < -bias, -bias, x), bias=bias)
     return _EXP2(x - k) * _power_of_two(bits, x.type)
 
 

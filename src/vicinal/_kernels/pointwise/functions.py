@@ -39,8 +39,8 @@ LONGEST_FUSED = 120  # instructions; a register block has a copy for each output
 
 
 @functools.lru_cache(maxsize=1024)
-def _length(function: Pointwise, arguments: tuple[Type, ...]) -> int:
-    """In instructions. A loop, or a call of the device's library, counts as many."""
+def instructions(function: Pointwise, arguments: tuple[Type, ...]) -> int:
+    """Those of a function. A loop, or a call of the device's library, counts as many."""
 
     def write() -> None:
         value = function(*(parameter(f"x{i}", storage(t)) for i, t in enumerate(arguments)))
@@ -52,7 +52,7 @@ def _length(function: Pointwise, arguments: tuple[Type, ...]) -> int:
 
 def length(node: Map) -> int:
     """The instructions of a map's function."""
-    return _length(node.function, tuple(each.dtype for each in node.inputs))
+    return instructions(node.function, tuple(each.dtype for each in node.inputs))
 
 
 def is_long(node: Map) -> bool:

@@ -108,6 +108,16 @@ def _shift(x: Value, count: Value, *, is_left: bool) -> Value:
     return x >> count if x.type.kind == "i" else select(fits, x >> count, 0)
 
 
+def _logical(function: Callable[[Value, Value], Value]) -> Callable[[Value, Value], Value]:
+    """The results of comparisons are combined where they are, which is in mask registers."""
+
+    def combined(a: Value, b: Value) -> Value:
+        first, second = a.truth, b.truth
+        return function(a, b) if first is None or second is None else function(first, second)
+
+    return combined
+
+
 _COMMON: _Table = {
     "less": operator.lt,
     "less_equal": operator.le,
@@ -186,11 +196,10 @@ _INTEGERS: _Table = {
 }
 _BOOLS: _Table = {
     **_WHOLE,
-    "add": operator.or_,
+    **dict.fromkeys(("add", "bitwise_or", "logical_or"), _logical(operator.or_)),
+    **dict.fromkeys(("bitwise_and", "logical_and"), _logical(operator.and_)),
     "invert": lambda x: x ^ 1,
     "logical_not": lambda x: x ^ 1,
-    "logical_or": operator.or_,
-    "logical_and": operator.and_,
     "logical_xor": operator.xor,
 }
 NAMES = frozenset({*_FLOATS, *_INTEGERS, *_BOOLS})

@@ -106,7 +106,7 @@ class ReductionKernel:
     @property
     def _shifts(self) -> list[Index]:
         """Where each part's rings lie. A paired kernel has all of them twice."""
-        return [0, parameter("cell_count", I64)] if self.fusion.paired else [0]
+        return [0, parameter("cell_count", I64)] if self.fusion.is_paired else [0]
 
     def _block(self, pointer: Pointer) -> list[Value]:
         return load_block(pointer, self.vectors, self.lanes)

@@ -86,7 +86,7 @@ class LineKernel:
         corner = named("corner", tile.cells + (tile.y * tiling.rows * tiling.pitch + tile.x))
         starts = (corner + y * tiling.pitch for y in range(tiling.rows))
         rows = ([row[x * WARP] for x in range(tiling.columns)] for row in starts)
-        return [*rows] if self.fusion.paired else rows  # before the tile is reused
+        return [*rows] if self.fusion.is_paired else rows  # before the tile is reused
 
     def _sum(self, line: Pointer, own: Pointer, step: int, span: int, warp: Value) -> list[Value]:
         totals = [Variable("total", constant(-0.0, self.result)) for _ in range(span)]
@@ -160,7 +160,7 @@ def launches(reduction: Reduction, job: Job, limits: Limits) -> list[Launch] | N
         return None
     # A tile is one short of whole stored runs: the table grows by those, and a row's pitch is odd.
     room = local_cells(limits, register_type(result)) // (WARP + 1) // _STORED_RUN * _STORED_RUN
-    spans = _SPANS[1:] if job.fusion.paired else _SPANS
+    spans = _SPANS[1:] if job.fusion.is_paired else _SPANS
     span = next((n for n in spans if n <= length <= room - warps * n), None)
     if span is None:
         return None

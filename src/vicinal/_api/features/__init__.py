@@ -1,0 +1,1 @@
+"""Filters that find edges, blobs and ridges, and those that smooth without crossing an edge."""

@@ -1,0 +1,83 @@
+"""Calls a filter that is made of a Gaussian's derivatives."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from vicinal._api.composite import Composite, CompositeCall
+from vicinal._api.filters.smoothing import gaussian
+from vicinal._api.keywords import PlainBorderKeywords
+from vicinal._api.lazy import LazyImage, described, extended
+from vicinal._compiler.ir import Type
+from vicinal._ir.nodes import Pick
+from vicinal._kernels.numbers import float_accumulator
+from vicinal._ops.correlation import LEAST_SIGMA
+from vicinal._ops.elementwise import both, converted
+from vicinal._ops.graph import Quantity
+from vicinal._ops.indexing import Stacking, broadcast
+from vicinal._ops.numbers import fractional_type
+
+
+class FeatureKeywords(PlainBorderKeywords, total=False):
+    """The keywords of a filter whose window follows from a sigma."""
+
+    spacing: float | Sequence[float | None] | None
+
+
+class FeatureCall(CompositeCall):
+    @property
+    def dtype(self) -> Type:
+        return self.call.dtype(fractional_type(self.image.dtype))
+
+    def gaussian(self, image: LazyImage, sigma: Any, order: Any = 0, **own: Any) -> LazyImage:
+        """Along the call's axes, under its keywords, and in the type that it accumulates in."""
+        shared = {
+            k: self.keywords[k] for k in self.keywords.keys() & {"mode", "cval", "fill", "spacing"}
+        }
+        shared |= {
+            "axes": self.listed_axes,
+            "dtype": float_accumulator(self.image.dtype, self.dtype),
+        }
+        result: LazyImage = gaussian(image, sigma, order=order, **shared | own)
+        return result
+
+    def derivative(self, sigma: Any, *axes: int, name: str = "sigma") -> LazyImage:
+        """Once along each of some axes, in the unit of the spacing."""
+        if min(self.call.lengths(sigma, name)[1]) <= LEAST_SIGMA:
+            raise ValueError(
+                f"{name} must be above 0: to leave an axis out, name the others in axes="
+            )
+        result = self.gaussian(self.image, sigma, tuple(map(axes.count, self.listed_axes)))
+        steps = dict(zip(self.axes, self.spacing(self.keywords.get("spacing")), strict=True))
+        return result if (size := math.prod(map(steps.__getitem__, axes))) == 1 else result / size
+
+    def gradient(self, sigma: Any, name: str = "sigma") -> list[LazyImage]:
+        """Its parts lack the same pixels."""
+        parts = [self.derivative(sigma, axis, name=name) for axis in self.axes]
+        valid = both(*(part._validity.valid for part in parts))
+        return [described(part, part._metadata, part._validity.of(valid)) for part in parts]
+
+    def hessian(self, sigma: Any, name: str = "sigma") -> list[LazyImage]:
+        """Its upper triangle, row by row."""
+        pairs = itertools.combinations_with_replacement(self.axes, 2)
+        return [self.derivative(sigma, *pair, name=name) for pair in pairs]
+
+    def finished(self, image: LazyImage, quantity: Quantity = Quantity.OTHER) -> LazyImage:
+        return self.result(converted(image._expr, self.dtype), quantity, image._validity)
+
+    def stacked(self, images: Sequence[LazyImage]) -> LazyImage:
+        """Along a new first axis. They lack the same pixels."""
+        first, *_ = layers = [*map(self.finished, images)]
+        expr, valid = Stacking(self.dtype)(*(each._expr for each in layers)), first._validity.valid
+        validity = first._validity.of(valid and broadcast(valid, expr.shape))
+        metadata = first._metadata and first._metadata.picked(
+            [*map(Pick, range(1, len(expr.shape)))], first.shape, expr.shape
+        )
+        return extended(self.name, expr, layers, expr.shape, metadata, None, validity)
+
+
+class Feature(Composite):
+    call_type = FeatureCall

@@ -1,0 +1,108 @@
+"""Filters of a Gaussian's first and second derivatives."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from typing import Any, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from vicinal._api.composite import plain
+from vicinal._api.features.call import Feature, FeatureCall, FeatureKeywords
+from vicinal._api.features.eigenvalues import eigenvalues
+from vicinal._api.keywords import RealPerAxis
+from vicinal._api.lazy import LazyImage
+from vicinal._api.stencils.function import stencil
+from vicinal._ops.graph import Quantity
+
+
+def gradient_magnitude(
+    image: ArrayLike, sigma: RealPerAxis, **keywords: Unpack[FeatureKeywords]
+) -> Any:
+    """The length of the gradient, from `gaussian`'s first derivatives. Integers give a float.
+
+    Takes the shared keywords; `mode` is "reflect" unless given, and cannot be "ignore". With
+    `spacing`, both `sigma` and the derivatives are in its unit.
+
+    >>> vc.gradient_magnitude(np.uint8([[0, 0, 90, 90]]), 0.7).round()
+    array([[ 4., 41., 41.,  4.]], dtype=float32)
+    """
+    return _MAGNITUDE(image, (plain(sigma),), keywords)
+
+
+def laplacian_of_gaussian(
+    image: ArrayLike, sigma: RealPerAxis, **keywords: Unpack[FeatureKeywords]
+) -> Any:
+    """The sum of `gaussian`'s second derivatives, which is negative on a bright blob.
+
+    See `gradient_magnitude` for its keywords.
+
+    >>> vc.laplacian_of_gaussian(np.uint8([0, 0, 90, 0, 0]), 1).round()
+    array([ 18.,   0., -36.,   0.,  18.], dtype=float32)
+    """
+    return _LAPLACIAN(image, (plain(sigma),), keywords)
+
+
+def hessian_eigenvalues(
+    image: ArrayLike, sigma: RealPerAxis, **keywords: Unpack[FeatureKeywords]
+) -> Any:
+    """Those of the matrix of `gaussian`'s second derivatives: largest first, on a new first axis.
+
+    They are the greatest and the least curvature. See `gradient_magnitude` for its keywords; `roi`
+    is a part of the image.
+
+    >>> y, x = np.mgrid[-6:7, -6:7]
+    >>> vc.hessian_eigenvalues(np.float32(3 * y * x), 1)[:, 6, 6].round(2)
+    array([ 3., -3.], dtype=float32)
+    """
+    return _HESSIAN(image, (plain(sigma),), keywords)
+
+
+def structure_tensor_eigenvalues(
+    image: ArrayLike, inner: RealPerAxis, outer: RealPerAxis, **keywords: Unpack[FeatureKeywords]
+) -> Any:
+    """Those of the gradient's outer product, smoothed: largest first, on a new first axis.
+
+    The gradient has the sigma `inner`, and the smoothing has `outer`. An edge has one large
+    eigenvalue, and a corner has two. See `hessian_eigenvalues`.
+
+    >>> y, x = np.mgrid[:21, :21]
+    >>> vc.structure_tensor_eigenvalues(np.float32(2 * x), 1, 1)[:, 10, 10].round(2)
+    array([4., 0.], dtype=float32)
+    """
+    return _STRUCTURE(image, (plain(inner), plain(outer)), keywords)
+
+
+@stencil
+def _eigenvalues(*entries: Any) -> Any:
+    return eigenvalues([each[0] for each in entries])
+
+
+def _magnitude(call: FeatureCall, sigma: Any) -> LazyImage:
+    slopes: list[Any] = call.gradient(sigma)
+    length = functools.reduce(np.hypot, slopes) if len(slopes) > 1 else abs(slopes[0])
+    return call.finished(length, Quantity.DIFFERENCE)
+
+
+def _laplacian(call: FeatureCall, sigma: Any) -> LazyImage:
+    curvatures: list[Any] = [call.derivative(sigma, axis, axis) for axis in call.axes]
+    return call.finished(functools.reduce(np.add, curvatures), Quantity.DIFFERENCE)
+
+
+def _hessian(call: FeatureCall, sigma: Any) -> LazyImage:
+    return call.stacked(_eigenvalues(*call.hessian(sigma), axes=call.axes[-1]))
+
+
+def _structure(call: FeatureCall, inner: Any, outer: Any) -> LazyImage:
+    call.call.lengths(outer, "outer")
+    pairs = itertools.combinations_with_replacement(call.gradient(inner, "inner"), 2)
+    entries = [call.gaussian(a * b, outer, cval=0, fill=False) for a, b in pairs]
+    return call.stacked(_eigenvalues(*entries, axes=call.axes[-1]))
+
+
+_MAGNITUDE = Feature("gradient_magnitude", _magnitude, FeatureKeywords)
+_LAPLACIAN = Feature("laplacian_of_gaussian", _laplacian, FeatureKeywords)
+_HESSIAN = Feature("hessian_eigenvalues", _hessian, FeatureKeywords)
+_STRUCTURE = Feature("structure_tensor_eigenvalues", _structure, FeatureKeywords)

@@ -1,0 +1,119 @@
+"""The guided filter (He, Sun and Tang 2010)."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import operator
+from collections.abc import Sequence
+from typing import Any, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from vicinal._api.checks import positive_number, whole_number
+from vicinal._api.composite import Composite, CompositeCall, as_image, plain
+from vicinal._api.filters.boxes import box_mean
+from vicinal._api.keywords import PerAxis, PlainBorderKeywords
+from vicinal._api.lazy import LazyImage, as_lazy, where
+from vicinal._compiler.ir import F64
+from vicinal._ops.elementwise import converted
+from vicinal._ops.graph import Quantity
+from vicinal._ops.numbers import smooth_type
+
+MOST_CHANNELS = 4
+
+_ALL = (slice(None),)
+
+
+def guided(
+    image: ArrayLike,
+    guide: ArrayLike,
+    size: PerAxis,
+    eps: float,
+    **keywords: Unpack[PlainBorderKeywords],
+) -> Any:
+    """Smooths an image, but keeps the edges of a guide, which may be the image itself.
+
+    In each box of `size`, the image is fitted as a linear function of the guide, and each pixel
+    gets the mean of the fits that cover it. Variations of the guide well below √eps are smoothed
+    away. Either may have channels, along `channel_axis`; those of a grey image's guide are by
+    default last. It computes in float64. Takes the shared keywords; `mode` is "reflect" unless
+    given.
+
+    >>> steps = np.uint8([10, 14, 10, 200, 204, 200])
+    >>> vc.guided(steps, steps, 3, 100)
+    array([ 11,  13,  11, 200, 202, 201], dtype=uint8)
+    """
+    guide, own = as_image(guide, "guide"), None
+    if len(guide.shape) > np.ndim(image):
+        own = (
+            -1
+            if (own := keywords.pop("channel_axis", None)) is None
+            else whole_number(own, "channel_axis")
+        )
+    return _GUIDED(image, (guide, own, plain(size), positive_number(eps, "eps")), keywords)
+
+
+def _channels(call: CompositeCall, guide: LazyImage, own: int | None) -> list[LazyImage]:
+    """Those of the guide, which broadcast to the image. `own` is its axis that the image lacks."""
+    image, given, axis = call.image, guide.shape, call.call.colour_axis(call.axes)
+    if own is not None and -guide.ndim <= own < guide.ndim:
+        axis, along = None, own % guide.ndim
+    elif axis is not None and guide.ndim >= axis:
+        guide, along = guide if guide.ndim == image.ndim else guide[*_ALL * axis, None], axis
+    else:
+        guide, axis, along = guide[None], None, 0
+    if not 1 <= (count := guide.shape[along]) <= MOST_CHANNELS:
+        raise ValueError(f"guide must have from 1 to {MOST_CHANNELS} channels, not {count}")
+    channels = [guide[*_ALL * along, i if axis is None else slice(i, i + 1)] for i in range(count)]
+    if channels[0].shape != tuple(1 if a == axis else n for a, n in enumerate(image.shape)):
+        raise ValueError(
+            f"guide has the shape {given}, but apart from its channels it must have "
+            f"the image's, {image.shape}"
+        )
+    return channels
+
+
+def _solved(matrix: dict[tuple[int, int], Any], vector: Sequence[Any]) -> list[Any]:
+    """By Gaussian elimination, of a positive definite matrix's upper triangle."""
+    matrix, x, count = {**matrix}, [*vector], len(vector)
+    for i, j in itertools.combinations(range(count), 2):
+        factor = matrix[i, j] / matrix[i, i]
+        matrix |= {(j, k): matrix[j, k] - factor * matrix[i, k] for k in range(j, count)}
+        x[j] = x[j] - factor * x[i]
+    for i in reversed(range(count)):
+        x[i] = functools.reduce(
+            np.subtract, (matrix[i, j] * x[j] for j in range(i + 1, count)), x[i]
+        )
+        x[i] = x[i] / matrix[i, i]
+    return x
+
+
+def _guided(call: CompositeCall, guide: Any, own: int | None, size: Any, eps: float) -> LazyImage:
+    call.call.size(size, "size")
+    mode, cval, fill = call.call.mode("reflect"), call.call.cval, call.call.flag("fill")
+
+    def mean(x: Any, outside: float = cval) -> Any:
+        return box_mean(x, size, mode=mode, cval=outside, axes=call.listed_axes, fill=fill)
+
+    p, *whole = (each.astype(F64) for each in (call.image, *_channels(call, as_lazy(guide), own)))
+    channels = whole
+    if masks := [each.valid for each in (p, *whole) if each._validity.valid]:
+        valid = functools.reduce(operator.and_, masks)
+        p, *channels = (where(valid, each, 0)._narrowed(None, valid) for each in (p, *whole))
+    mean_p, *means = map(mean, (p, *channels))
+    covariances = {
+        (i, j): mean(channels[i] * channels[j], cval * cval) - means[i] * means[j] + eps * (i == j)
+        for i, j in itertools.combinations_with_replacement(range(len(channels)), 2)
+    }
+    with_p = [mean(c * p, cval * cval) - m * mean_p for c, m in zip(channels, means, strict=True)]
+    slopes = _solved(covariances, with_p)
+    offset = functools.reduce(np.subtract, map(np.multiply, slopes, means), mean_p)
+    terms = (mean(slope, 0) * channel for slope, channel in zip(slopes, whole, strict=True))
+    result = functools.reduce(np.add, terms, mean(offset))
+    pixels = converted(result._expr, call.call.dtype(smooth_type(call.image.dtype)))
+    return call.result(pixels, Quantity.LEVEL, call.image._validity.of(result._validity.valid))
+
+
+_GUIDED = Composite("guided", _guided, PlainBorderKeywords)

@@ -1,0 +1,94 @@
+"""The bilateral filter and the majority, which smooth by the neighbours that are alike."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, Unpack
+
+from numpy.typing import ArrayLike
+
+from vicinal._api.checks import positive_number
+from vicinal._api.filter import Filter, takes_footprint
+from vicinal._api.filters.elements import element_of
+from vicinal._api.footprints import ellipsoid, whole_if_nearly
+from vicinal._api.keywords import Call, LengthKeywords, RealPerAxis, WindowKeywords, ascending
+from vicinal._ir.tracing import apply, decide
+from vicinal._kernels.numbers import is_float
+from vicinal._ops.folds import Bilateral, Majority
+from vicinal._ops.graph import Expr
+from vicinal._ops.numbers import smooth_type
+
+MOST_CHANNELS = 16  # OpenCL promises a kernel only 1 KB of arguments
+MOST_VOTES = 4096  # cells, every pair of which is compared
+
+
+def bilateral(
+    image: ArrayLike,
+    sigma_spatial: RealPerAxis,
+    sigma_range: float,
+    *,
+    radius: RealPerAxis | None = None,
+    **keywords: Unpack[LengthKeywords],
+) -> Any:
+    """A mean that weighs each neighbour by how near it is, and by how alike, and so keeps edges.
+
+    Both weights are Gaussians, and `sigma_range` is in the image's own values. The window is
+    `disk(radius)`, by default of ⌈3·sigma_spatial⌉ pixels. Colours differ by their Euclidean
+    distance along `channel_axis`. Takes the shared keywords; `mode` is "reflect" unless given.
+
+    >>> vc.bilateral(np.uint8([10, 14, 10, 200, 204, 200]), 1, 10)
+    array([ 11,  12,  11, 201, 202, 201], dtype=uint8)
+    """
+    return BILATERAL(image, (sigma_spatial, sigma_range, radius, False), keywords)
+
+
+@takes_footprint
+def majority(image: ArrayLike, footprint: ArrayLike, **keywords: Unpack[WindowKeywords]) -> Any:
+    """The commonest value of an integer image under a footprint; of several, the smallest.
+
+    `footprint` is a size or an array, as for `erode`. Takes the shared keywords; `mode` is
+    "reflect" unless given.
+
+    >>> vc.majority(np.uint8([1, 1, 7, 1, 3, 3]), 3)
+    array([1, 1, 1, 1, 3, 3], dtype=uint8)
+    """
+    return _MAJORITY(image, (footprint,), keywords)
+
+
+def _default_radius(sigma: float) -> int:
+    return math.ceil(whole_if_nearly(min(3 * sigma, 1e9)))
+
+
+def _bilateral(call: Call, spatial: Any, of_range: Any, radius: Any, is_taxicab: bool) -> Expr:
+    axes, sigmas = call.lengths(spatial, "sigma_spatial")
+    sigmas = tuple(apply(positive_number, sigma, "sigma_spatial") for sigma in sigmas)
+    if radius is None:
+        cells = ellipsoid([decide(_default_radius, sigma) for sigma in sigmas], "sigma_spatial")
+    else:
+        cells = ellipsoid([*map(whole_if_nearly, call.lengths(radius, "radius")[1])], "radius")
+    (element, _), colours = element_of(call, cells, "reflect"), call.colour_axis(axes)
+    if colours is not None and (count := call.image.shape[colours]) > MOST_CHANNELS:
+        raise ValueError(
+            f"a colour may have {MOST_CHANNELS} channels, not {count}: "
+            "to smooth each alone, pass axes= in place of channel_axis="
+        )
+    dtype = call.dtype(smooth_type(call.image.dtype))
+    parameters = [
+        apply(positive_number, of_range, "sigma_range"),
+        *(sigmas[i] for i in ascending(axes)),
+    ]
+    return Bilateral(dtype, element, colours, is_taxicab)(call.image, parameters=parameters)
+
+
+def _majority(call: Call, footprint: Any) -> Expr:
+    if is_float(call.image.dtype):
+        raise TypeError(f"image must be integers or bool, not {call.image.dtype}: use astype")
+    element, _ = element_of(call, footprint, "reflect")
+    mask = element.footprint.mask
+    if (count := math.prod(element.window.shape) if mask is None else mask.sum()) > MOST_VOTES:
+        raise ValueError(f"the footprint of majority may have {MOST_VOTES:,} cells, not {count:,}")
+    return Majority(call.dtype(call.image.dtype), element)(call.image)
+
+
+BILATERAL = Filter("bilateral", "sigma_spatial", _bilateral, LengthKeywords, parameters=2)
+_MAJORITY = Filter("majority", "footprint", _majority)

@@ -1,0 +1,105 @@
+"""Frangi's filter, which finds ridges and tubes at several scales (Frangi et al. 1998)."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from vicinal._api.checks import positive_number, truth
+from vicinal._api.composite import plain
+from vicinal._api.features.call import Feature, FeatureCall, FeatureKeywords
+from vicinal._api.features.eigenvalues import Pixel, eigenvalues, squared_norm
+from vicinal._api.filter import typed_as
+from vicinal._api.lazy import LazyImage, where
+from vicinal._api.stencils.function import stencil
+
+MOST_SCALES = 64
+
+
+def frangi(
+    image: ArrayLike,
+    sigmas: float | Sequence[float],
+    *,
+    black_ridges: bool = True,
+    alpha: float = 0.5,
+    beta: float = 0.5,
+    gamma: float | None = None,
+    **keywords: Unpack[FeatureKeywords],
+) -> Any:
+    """How much each pixel is like a ridge or a tube, from 0 to 1, at the best of some scales.
+
+    The Hessian at each of `sigmas` is multiplied by its σ². `alpha` sets how strictly plates are
+    told from tubes, and `beta` blobs. `gamma` is the contrast that counts as structure: by default
+    half of the Hessian's greatest norm, over all scales of each image. Finding that takes a pass of
+    its own. See `gradient_magnitude` for its keywords.
+
+    >>> line = np.tile(np.uint8([9, 9, 9, 0, 9, 9, 9]), (5, 1))
+    >>> vc.frangi(line, [1, 2])[2].round(2)
+    array([0.  , 0.  , 0.15, 0.86, 0.15, 0.  , 0.  ], dtype=float32)
+    """
+    scales = tuple(
+        positive_number(each, "sigmas") for each in np.atleast_1d(plain(sigmas)).tolist()
+    )
+    if not 1 <= len(scales) <= MOST_SCALES:
+        raise ValueError(f"sigmas must have from 1 to {MOST_SCALES} scales, not {len(scales)}")
+    sign = 1 if truth(black_ridges, "black_ridges") else -1
+    strictness = positive_number(alpha, "alpha"), positive_number(beta, "beta")
+    if gamma is None:  # in one program with the rest, it would keep every derivative whole
+        shared = {name: value for name, value in keywords.items() if name not in ("out", "roi")}
+        contrast = _CONTRAST(image, (scales,), shared | typed_as(keywords.get("out"), keywords))
+    else:
+        contrast = positive_number(gamma, "gamma")
+    return _FRANGI(image, (scales, sign, *strictness, contrast), keywords)
+
+
+def _by_magnitude(values: Sequence[Pixel]) -> list[Pixel]:
+    """The least first."""
+    values = [*values]
+    for i in (0, 1, 0)[: len(values) * (len(values) - 1) // 2]:
+        a, b = values[i : i + 2]
+        is_larger = abs(a) > abs(b)
+        values[i : i + 2] = where(is_larger, b, a), where(is_larger, a, b)
+    return values
+
+
+@stencil
+def _vesselness(*entries: Any, alpha: float, beta: float) -> Any:
+    """Of a Hessian in units of gamma, whose sign makes a ridge curve upwards."""
+    hessian = [each[0] for each in entries]
+    *others, steepest = values = _by_magnitude(eigenvalues(hessian))
+    result = 1 - np.exp(-0.5 * squared_norm(hessian))
+    if others:
+        across = values[1] / steepest
+        along = values[0] / steepest
+        result = result * np.exp(along * along / across * (-0.5 / beta**2))
+    if len(others) == 2:
+        result = result * (1 - np.exp(across * across * (-0.5 / alpha**2)))
+    return where(functools.reduce(np.minimum, values[1:] or values) <= 0, 0, result)
+
+
+def _contrast(call: FeatureCall, scales: Sequence[float]) -> LazyImage:
+    squares = (squared_norm(call.hessian(sigma, "sigmas")) * sigma**4 for sigma in scales)
+    finite = (where(np.isfinite(each), each, 0) for each in squares)
+    greatest = functools.reduce(np.maximum, finite).filled(0)
+    if not greatest.size:
+        return call.numbers(greatest._expr)
+    half_norm = 0.5 * np.sqrt(greatest.max(call.axes, keepdims=True))
+    return call.numbers(where(half_norm > 0, half_norm, 1)._expr)
+
+
+def _frangi(
+    call: FeatureCall, scales: Sequence[float], sign: int, alpha: float, beta: float, gamma: Any
+) -> LazyImage:
+    def at(sigma: float) -> Any:
+        hessian = (each * (sign * sigma**2) / gamma for each in call.hessian(sigma, "sigmas"))
+        return _vesselness(*hessian, alpha=alpha, beta=beta, axes=call.axes[-1])
+
+    return call.finished(functools.reduce(np.maximum, map(at, scales)))
+
+
+_CONTRAST = Feature("frangi", _contrast, FeatureKeywords)
+_FRANGI = Feature("frangi", _frangi, FeatureKeywords)

@@ -1,0 +1,84 @@
+"""The decorator, which traces a function once for each combination of types."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from vicinal._api.composite import as_image, prepare
+from vicinal._api.filter import typed_as
+from vicinal._api.jit import jit
+from vicinal._api.lazy import LazyImage
+from vicinal._api.stencils.call import StencilCall
+from vicinal._api.stencils.trace import Trace, is_number, kind_of
+from vicinal._runtime.cache import CACHE
+from vicinal._runtime.signatures import size_of
+
+
+def stencil(function: Callable[..., Any], /) -> Callable[..., Any]:
+    """Turn a function of a few pixels into a filter. It serves as a decorator.
+
+    The function indexes its images by constant offsets from the output pixel, or by slices of
+    those, which give windows. It has a lazy image's arithmetic, and Python's loops unroll. Its
+    numbers are bound at the call, so a new value compiles nothing. It returns a pixel, or a tuple.
+    The filter takes the shared keywords; `mode` is "reflect" unless given, and cannot be "ignore".
+
+    >>> @vc.stencil
+    ... def peaks(z, margin):
+    ...     return z[0] > np.maximum(z[-1], z[1]) + margin, z[-1:2].mean()
+    >>> peaks(np.float32([1, 7, 1, 4, 1]), 3)
+    (array([False,  True, False, False, False]), array([3., 3., 4., 2., 2.], dtype=float32))
+    """
+    if not callable(function):
+        raise TypeError(f"stencil takes a function, not {type(function).__name__}")
+    return _Stencil(function)
+
+
+class _Stencil:
+    __wrapped__: Callable[..., Any]
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.__name__ = self.__qualname__ = "the stencil"  # unless the function has its own
+        functools.update_wrapper(self, function, updated=())
+        self._signature = inspect.signature(function)
+        self._compiled = jit(functools.wraps(function)(functools.partial(_Stencil._apply, self)))
+
+    def __repr__(self) -> str:
+        return f"<stencil {self.__name__}{self._signature}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if getattr(sys.modules.get(self.__module__), self.__qualname__, None) is self:
+            self.__wrapped__.__qualname__ = f"{self.__qualname__}.__wrapped__"  # where it now is
+        return stencil, (self.__wrapped__,)
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        own = {name: keywords.pop(name) for name in keywords.keys() & self._signature.parameters}
+        bound = self._signature.bind(*arguments, **own)
+        bound.apply_defaults()
+        given = [*bound.args, *bound.kwargs.values()]
+        if given and isinstance(given[0], list):
+            given[0] = as_image(given[0], "image")
+        prepare(keywords)
+        if (out := keywords.pop("out", None)) is not None:
+            outs = out if isinstance(out, tuple | list) else [out]
+            keywords["dtype"] = tuple(typed_as(each, keywords).get("dtype") for each in outs)
+        return self._compiled(tuple(bound.kwargs), *given, out=out, **keywords)
+
+    def _apply(self, names: tuple[str, ...], /, *given: Any, **keywords: Any) -> Any:
+        """Of lazy images. The last few arguments go by these names."""
+        given = tuple(each[()] if isinstance(each, np.ndarray) else each for each in given)
+        key = self, names, *map(kind_of, given)
+        if (trace := CACHE.get(key)) is None:
+            trace = Trace(self.__wrapped__, self.__name__, given, names)
+            CACHE.add(key, trace, trace.size + size_of(key))
+        trace.is_recent = True
+        images = {i: each for i, each in enumerate(given) if isinstance(each, LazyImage)}
+        results = StencilCall(self.__name__, images, keywords).results(
+            trace, [*filter(is_number, given)]
+        )
+        return tuple(results) if trace.is_tuple else results[0]

@@ -1,0 +1,1 @@
+"""Formulas: any arithmetic on the cells of a window, as a user's stencil describes it."""

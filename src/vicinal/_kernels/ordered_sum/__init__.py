@@ -1,1 +1,0 @@
-"""Weighted sums in the order in which SciPy adds their terms."""

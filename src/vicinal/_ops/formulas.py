@@ -1,0 +1,49 @@
+"""A formula of a window of several images, which is what a user's stencil becomes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from vicinal._ir.nodes import Node
+from vicinal._kernels.formula.node import Evaluate
+from vicinal._kernels.formula.steps import Formula
+from vicinal._kernels.numbers import storage
+from vicinal._kernels.reduction.recipes import Footprint
+from vicinal._ops.elementwise import both, converted
+from vicinal._ops.graph import Expr, Masked, WindowOp
+from vicinal._ops.morphology import Element
+from vicinal._ops.numbers import Cval
+
+
+@dataclass(frozen=True)
+class Evaluation(WindowOp):
+    """Its parameters are the formula's arrays of numbers. Its inputs are widened to its types."""
+
+    formula: Formula
+    cvals: tuple[Cval, ...]
+
+    def of(self, images: Sequence[Masked], parameters: Sequence[Any], *, fill: bool) -> Masked:
+        """The result is missing wherever the formula reads a missing pixel."""
+        pixels = [*map(converted, (image.pixels for image in images), self.formula.images)]
+        reads = (self._all_valid(image.valid, i) for i, image in enumerate(images) if image.valid)
+        own = () if fill else (image.valid for image in images)
+        return Masked(self(*pixels, parameters=parameters), both(*reads, *own))
+
+    def _all_valid(self, valid: Expr, image: int) -> Expr:
+        if self.formula.is_pointwise(image, self.window):
+            return valid
+        footprint = Footprint.of(self.formula.footprint(image, self.window))
+        return Element(self.window, footprint, Cval(0)).over_validity(valid, "min")
+
+    def lower(self, *operands: Any) -> Node:
+        images, numbers = operands[: len(self.cvals)], operands[len(self.cvals) :]
+        fill, *others = (
+            np.array(cval.value, type).view(storage(type)).item()
+            for cval, type in zip(self.cvals, self.formula.images, strict=True)
+        )
+        common = images[0].shape, self.dtype, images, self.window, fill
+        return Evaluate(*common, tuple(others), self.formula, numbers)
