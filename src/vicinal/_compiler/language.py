@@ -29,6 +29,7 @@ from vicinal._compiler import ir
 from vicinal._compiler.ir import BOOL, I32, I64, U32, U64, Instruction, Space, Type
 
 WIDEST_PACK = 16  # bytes that a GPU thread moves at once
+ZERO = "zero"  # the parameter that no launch sets
 _LANES = 4  # of a vector on a GPU
 
 
@@ -415,6 +416,15 @@ def parameter(name: str, type: Type) -> Value:
     """A scalar argument of the kernel. Naming one twice gives the same value."""
     new = Instruction("parameter", type, name=name)
     return Value(_tracer.get().kernel.parameters.setdefault(name, new))
+
+
+def opaque(value: Value) -> Value:
+    """An integer constant whose value a device's compiler cannot see.
+
+    In CUDA 13.0, ptxas loses a negation that feeds two minima or maxima in a row, and does not wrap
+    one of 16 bits. A subtraction from an unknown zero is compiled rightly.
+    """
+    return value ^ parameter(ZERO, U32).cast(value.type)
 
 
 def parameters(name: str, type: Type, count: int) -> list[Value]:

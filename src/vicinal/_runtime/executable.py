@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vicinal._compiler.build import Compiled, build
+from vicinal._compiler.language import ZERO
 from vicinal._devices import Device, Launcher, Memory, Queue
 from vicinal._devices.host import address_of
 from vicinal._ir.tracing import Param, Size, apply
@@ -161,7 +162,7 @@ def _fields(compiled: Compiled, arguments: dict[str, Any]) -> Iterator[tuple[str
         elif name.endswith("_0"):
             yield name, offset, arguments[name.removesuffix("_0")]
         else:
-            assert name.rpartition("_")[0] in arguments, name
+            assert name == ZERO or name.rpartition("_")[0] in arguments, name
 
 
 def _transfer(copy: Copy, queue: Queue, memories: list[Memory], arrays: Sequence[Any]) -> None:

@@ -5,6 +5,7 @@ import pickle
 
 import numpy as np
 import pytest
+from cases import pixels
 from checks import assert_same_bits
 from harness import library, python
 from numpy.testing import assert_allclose, assert_array_equal
@@ -96,6 +97,17 @@ def test_out_takes_a_type_for_each_result_and_may_be_the_input():
     assert both(image, mode="wrap", out=(image, other))[1] is other
     assert_same_bits(image, np.roll(IMAGE, -1, 1))
     assert_same_bits(other, (np.roll(IMAGE, -1, 0) * 3).round().clip(0, 255).astype(np.uint8))
+
+
+@pytest.mark.parametrize("dtype", [np.int16, np.int32])
+def test_a_negation_survives_a_chain_of_maxima(each_device, rng, dtype):
+    """NVIDIA's assembler has lost it."""
+    image = np.append(pixels(rng, 98, dtype), [np.iinfo(dtype).min] * 2).astype(dtype)
+    a, b, c = (np.roll(image, -i) for i in range(3))
+    forms = np.negative, abs, lambda x: x * -1, lambda x: 0 - x
+    greatest = vc.stencil(lambda z: [np.maximum(np.maximum(z[0], f(z[1])), z[2]) for f in forms])
+    for result, form in zip(greatest(image, mode="wrap", device=each_device), forms, strict=True):
+        assert_same_bits(result, np.maximum(np.maximum(a, form(b)), c))
 
 
 def test_roi_and_empty_images():

@@ -24,7 +24,8 @@ def _windows(image, shape, mode, fill, anchor=None):
 
 
 def _both_windows(image, valid, shape, mode, cval, anchor=None):
-    cells = _windows(np.where(valid, image, image.dtype.type(0)), shape, mode, cval, anchor)
+    zeroed = np.where(valid, image, image.dtype.type(0))
+    cells = _windows(zeroed, shape, mode, cval * (mode == "constant"), anchor)
     return cells, _windows(valid, shape, mode, mode != "ignore", anchor)
 
 

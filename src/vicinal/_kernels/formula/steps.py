@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._compiler.ir import Type
-from vicinal._compiler.language import Value, buffer, parameters
+from vicinal._compiler.language import Value, buffer, opaque, parameters
 from vicinal._ir.regions import Window
 from vicinal._kernels.job import FusedCall
 from vicinal._kernels.numbers import storage
@@ -103,7 +103,7 @@ class Formula:
             elif isinstance(step, FusedCall):
                 own.append([*map(step.function, *(own[each] for each in step.arguments))])
             else:
-                value = self._number(step) if isinstance(step, Number) else step.stored()
+                value = self._number(step) if isinstance(step, Number) else _literal(step)
                 own.append([value] * count)
         return [[*own[-1]] for own in values]
 
@@ -128,6 +128,12 @@ class Formula:
 
         orders = map(interleaved, (0, len(self.steps) / height))
         return min(orders, key=lambda order: sum(lifetimes(order)))
+
+
+def _literal(pixel: Pixel) -> Value:
+    """0 − x and −1·x are negations."""
+    may_negate = pixel.type.kind in "iu" and {*pixel.bits} in ({0}, {255})
+    return opaque(pixel.stored()) if may_negate else pixel.stored()
 
 
 def _below(place: Place, rows: int) -> Place:

@@ -21,6 +21,7 @@ from vicinal._compiler.language import (
     math,
     maximum,
     minimum,
+    opaque,
     rint,
     select,
     sqrt,
@@ -73,7 +74,8 @@ def _word(x: Value) -> Value:
 
 
 def _negative(x: Value) -> Value:
-    return (0 - _word(x)).cast(x.type)
+    zero = constant(0, _word(x).type)
+    return ((zero if x.lanes > 1 else opaque(zero)) - _word(x)).cast(x.type)
 
 
 def _integer_divmod(a: Value, b: Value) -> tuple[Value, Value]:
