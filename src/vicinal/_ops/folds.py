@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._compiler.ir import BOOL, U8, U16, Type
-from vicinal._ir.nodes import Node, Pick, Slice
+from vicinal._ir.nodes import Node, Pick, Slice, Stack
 from vicinal._ir.tracing import apply
-from vicinal._kernels.fold.bilateral import BilateralSum
+from vicinal._kernels.fold.bilateral import WORD_BYTES, BilateralSum, Channel
 from vicinal._kernels.fold.majority import Commonest
 from vicinal._kernels.fold.node import Fold
 from vicinal._kernels.numbers import float_accumulator
@@ -73,43 +73,56 @@ class Bilateral(_FoldOp):
     channel_axis: int | None  # over which the distance between two pixels is taken
     is_taxicab: bool = False
 
-    def _channels(self, shape: tuple[int, ...]) -> list[tuple[Pick, ...]]:
-        """For each, the picks that spread it over them all."""
-        if (own := self.channel_axis) is None or shape[own] < 2:
-            return []
-        axes = range(len(shape))
-        return [
-            tuple(Pick(None, i) if a == own else Pick(a) for a in axes) for i in range(shape[own])
-        ]
+    def _picks(self, ndim: int, channel: int) -> tuple[Pick, ...]:
+        return tuple(
+            Pick(None, channel) if a == self.channel_axis else Pick(a) for a in range(ndim)
+        )
 
     def masked(self, *inputs: Masked, parameters: Sequence[Any], fill: bool) -> Masked:
         """A colour that lacks a channel is missing as a whole."""
-        (image,) = inputs
-        assert image.valid is not None
-        shape = image.valid.shape
-        each = (Index(BOOL, shape, picks)(image.valid) for picks in self._channels(shape))
-        whole = Masked(image.pixels, both(*each) or image.valid)
-        return super().masked(whole, parameters=parameters, fill=fill)
+        ((pixels, valid, *_),) = inputs
+        assert valid is not None
+        if self.channel_axis is not None:
+            channels, ndim = range(valid.shape[self.channel_axis]), len(valid.shape)
+            valid = both(*(Index(BOOL, valid.shape, self._picks(ndim, i))(valid) for i in channels))
+        return super().masked(Masked(pixels, valid), parameters=parameters, fill=fill)
 
     def lower_valid(self, image: Node, valid: Weighting | None, *parameters: Any) -> Node:
-        (window, footprint, _), type = self.element, float_accumulator(image.dtype, self.dtype)
-        image = valid.substituted(image, 0) if valid else image
-        channels = [
-            Slice(image.shape, image.dtype, (image,), p) for p in self._channels(image.shape)
-        ]
-        inputs, (fill, *others) = self._inputs(
-            [convert(i, type) for i in (image, *channels)], valid
-        )
+        if (axis := self.channel_axis) is None:
+            return self._sums([image], valid, parameters)[0]
+        ndim, shape = len(image.shape), (*image.shape[:axis], 1, *image.shape[axis + 1 :])
+
+        def plane(node: Node, channel: int) -> Node:
+            return Slice(shape, node.dtype, (node,), self._picks(ndim, channel))
+
+        planes = [plane(image, channel) for channel in range(image.shape[axis])]
+        sums = self._sums(planes, valid and Weighting(plane(valid.node, 0)), parameters)
+        stack = Stack((len(sums), *shape), self.dtype, tuple(sums))
+        return Slice(image.shape, self.dtype, (stack,), (Pick(axis), *self._picks(ndim, 0)))
+
+    def _sums(
+        self, planes: Sequence[Node], valid: Weighting | None, sigmas: Sequence[Any]
+    ) -> list[Node]:
+        """One for each channel."""
+        (window, footprint, _), type = self.element, float_accumulator(planes[0].dtype, self.dtype)
+        numbers = (convert(valid.substituted(each, 0) if valid else each, type) for each in planes)
+        inputs, (fill, *fills) = self._inputs([*numbers], valid)
         steps = np.argwhere(footprint.cells) + window.offsets
         order = np.argsort(steps.any(axis=1), kind="stable")  # the centre comes first
         arguments = {
-            "scale": apply(_scale, parameters[0], type),
-            "exponents": apply(_exponents, steps[order], parameters[1:], type),
+            "scale": apply(_scale, sigmas[0], type),
+            "exponents": apply(_exponents, steps[order], sigmas[1:], type),
         }
-        arithmetic = BilateralSum(type, len(channels), bool(valid), self.is_taxicab)
-        own = "bilateral sum", np.flatnonzero(footprint.cells)[order], arguments, tuple(others)
-        fold = Fold(image.shape, type, inputs, window, fill, arithmetic, *own, _BILATERAL_STEPS)
-        return convert(fold, self.dtype)
+        own = "bilateral sum", np.flatnonzero(footprint.cells)[order], arguments, tuple(fills)
+        sums, most = list[Node](), WORD_BYTES // self.dtype.itemsize
+        for first in range(0, len(planes), most):
+            wanted = range(len(planes))[first : first + most]
+            sum = BilateralSum(type, len(planes), wanted, self.dtype, bool(valid), self.is_taxicab)
+            words = Fold(
+                planes[0].shape, sum.result, inputs, window, fill, sum, *own, _BILATERAL_STEPS
+            )
+            sums += (words.map(Channel(self.dtype, index)) for index in range(len(wanted)))
+        return sums
 
 
 _SHARPNESS = math.sqrt(math.log2(math.e) / 2)  # a Gaussian is 2 to the power of −(this·x/sigma)²

@@ -186,8 +186,8 @@ open({path!r}, "wb").write(cloudpickle.dumps(step))
         (lambda z, k: z[0, -1:2].argmax(), "argmax"),
         (lambda z, k: np.arange(9)[z[0, 0].astype(int)], "index"),
         (lambda z, k: vc.gaussian(z[0, -1:2], 1), "pixels in a NumPy array"),
-        (lambda z, k: z[-255:256, -255:256].sum(), "5,000 operations"),
-        (lambda z, k: sum(z[0, 0] for _ in range(10**9)), "5,000 operations"),
+        (lambda z, k: z[-255:256, -255:256].sum(), "3,000 operations"),
+        (lambda z, k: sum(z[0, 0] for _ in range(10**9)), "3,000 operations"),
     ],
 )
 def test_an_error_names_its_cause_and_the_line(function, cause):
@@ -218,8 +218,8 @@ def test_a_bad_call_is_named(function, images, keywords, cause):
 
 @pytest.mark.slow
 def test_the_largest_body_and_the_farthest_offsets(each_device):
-    largest = vc.stencil(lambda z: z[-24:25, -24:25].max())
-    assert_same_bits(largest(IMAGE, device=each_device), ndimage.maximum_filter(IMAGE, 49))
+    largest = vc.stencil(lambda z: z[-18:19, -18:19].max())
+    assert_same_bits(largest(IMAGE, device=each_device), ndimage.maximum_filter(IMAGE, 37))
     farthest = vc.stencil(lambda z: z[-255, -255] - z[255, 255])
     expected = np.roll(IMAGE, 255, (0, 1)) - np.roll(IMAGE, -255, (0, 1))
     assert_same_bits(farthest(IMAGE, mode="wrap", device=each_device), expected)

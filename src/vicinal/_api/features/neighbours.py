@@ -72,6 +72,7 @@ def _bilateral(call: Call, spatial: Any, of_range: Any, radius: Any, is_taxicab:
             f"a colour may have {MOST_CHANNELS} channels, not {count}: "
             "to smooth each alone, pass axes= in place of channel_axis="
         )
+    colours = colours if colours is not None and call.image.shape[colours] > 1 else None
     dtype = call.dtype(smooth_type(call.image.dtype))
     parameters = [
         apply(positive_number, of_range, "sigma_range"),

@@ -10,7 +10,7 @@ import numpy as np
 
 from vicinal._api.operators import Operators, TruthError
 
-MOST_OPERATIONS = 5000
+MOST_OPERATIONS = 3000  # which NVRTC takes ten seconds to compile
 
 _ADVICE = "to fix its value instead, define the stencil inside a function that takes it"
 

@@ -1,7 +1,8 @@
 """The bilateral filter's direct sum (Tomasi and Manduchi 1998).
 
 It sums each neighbour's difference from the centre, so a flat window keeps its value exactly. Both
-Gaussians are one power of two.
+Gaussians are one power of two. A kernel has one result, so the channels of a colour, which share
+their weights, come out side by side in a word.
 """
 
 from __future__ import annotations
@@ -24,47 +25,65 @@ from vicinal._compiler.language import (
     select,
 )
 from vicinal._kernels.fold.arithmetic import Cells
+from vicinal._kernels.numbers import encode, integer, storage
 from vicinal._kernels.pointwise.elementary import decay
+
+WORD_BYTES = 8
 
 
 @dataclass(frozen=True)
 class BilateralSum:
-    """Its images are the pixels, each channel of a colour image, and any validity.
+    """Its images are the channels, and then any validity. The first cell is the centre.
 
-    The first cell is the centre. A missing pixel holds 0, and is equally like all its neighbours.
+    A missing pixel holds 0, and is equally like all its neighbours.
     """
 
-    result: Type
-    channels: int  # 0 for a grey image
+    type: Type  # that it computes in
+    channels: int
+    wanted: range  # the channels that it gives
+    dtype: Type  # of each of those
     has_validity: bool
     is_taxicab: bool  # as OpenCV's distance between colours is
     name = "bilateral"
 
     @property
     def types(self) -> tuple[Type, ...]:
-        return (self.result,) * (1 + self.channels) + (U8,) * self.has_validity
+        return (self.type,) * self.channels + (U8,) * self.has_validity
+
+    @property
+    def result(self) -> Type:
+        return integer("u", self.dtype.itemsize << (len(self.wanted) - 1).bit_length())
 
     @property
     def registers(self) -> int:
-        return 2 + len(self.types)
+        return 1 + len(self.wanted) + len(self.types)
 
     def __call__(self, cells: Cells, count: int, lanes: int) -> list[Value]:
         def read(cell: Value) -> list[tuple[Value, ...]]:
             return [*zip(*(cells.read(i, cell) for i in range(len(self.types))), strict=True)]
 
-        centres, one = read(constant(0, cells.counter)), constant(1, self.result, lanes)
-        scales = [self._if_valid(own, parameter("scale", self.result)) for own in centres]
-        totals = [Variable("total", constant(0, self.result, lanes)) for _ in centres]
-        weights = [Variable("weight", self._if_valid(own, one)) for own in centres]
+        centres, zero = read(constant(0, cells.counter)), constant(0, self.type, lanes)
+        scales = [self._if_valid(own, parameter("scale", self.type)) for own in centres]
+        totals = [{n: Variable("total", zero) for n in self.wanted} for _ in centres]
+        weights = [Variable("weight", self._if_valid(own, zero + 1.0)) for own in centres]
         for cell in loop(1, cells.size, name="cell"):
-            spatial = buffer("exponents", self.result)[cell]
+            spatial = buffer("exponents", self.type)[cell]
             for i, pixel in enumerate(read(cell)):
-                steps = [pixel[n] - centres[i][n] for n in range(1 + self.channels)]
-                exponent = self._exponent(steps[1:] or steps, scales[i], spatial)
-                weight = self._if_valid(pixel, decay(exponent))
-                totals[i].value = fma(weight, steps[0], totals[i].value)
+                steps = [pixel[n] - centres[i][n] for n in range(self.channels)]
+                weight = self._if_valid(pixel, decay(self._exponent(steps, scales[i], spatial)))
                 weights[i].value += weight
-        return [centres[i][0] + totals[i].value / weights[i].value for i in range(count)]
+                for n, total in totals[i].items():
+                    total.value = fma(weight, steps[n], total.value)
+        return [
+            self._word([centre[n] + total.value / weight.value for n, total in own.items()])
+            for centre, own, weight in zip(centres, totals, weights, strict=True)
+        ]
+
+    def _word(self, means: Sequence[Value]) -> Value:
+        size = self.dtype.itemsize
+        parts = (encode(mean, self.dtype).bitcast(integer("u", size)) for mean in means)
+        shifted = (part.cast(self.result) << 8 * size * i for i, part in enumerate(parts))
+        return functools.reduce(operator.or_, shifted)
 
     def _if_valid(self, pixel: Sequence[Value], value: Value) -> Value:
         return select(pixel[-1].differs(0), value, 0.0) if self.has_validity else value
@@ -75,3 +94,16 @@ class BilateralSum:
         for step in steps:
             exponent = fma(step * scale, -(step * scale), exponent)
         return exponent
+
+
+@dataclass(frozen=True)
+class Channel:
+    """One of those in a word that `BilateralSum` has made."""
+
+    result: Type
+    index: int
+
+    def __call__(self, *values: Value) -> Value:
+        size = self.result.itemsize
+        bits = (values[0] >> 8 * size * self.index).cast(integer("u", size))
+        return bits.bitcast(storage(self.result))

@@ -45,7 +45,7 @@ class FoldKernel:
 
 
 def launch(arithmetic: Arithmetic, cells: int, cost: int, job: Job, limits: Limits) -> Launch:
-    widest = max(*arithmetic.types, arithmetic.result, key=lambda type: type.itemsize)
+    widest = max(arithmetic.types, key=lambda type: type.itemsize)
     room = max(limits.vector_registers // 2 // arithmetic.registers, 1)
     vectors = min(1 << room.bit_length() - 1, _MOST_VECTORS)
     kernel = FoldKernel(job.fusion, arithmetic, limits.vector_bytes // widest.itemsize, vectors)

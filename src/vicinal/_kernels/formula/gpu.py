@@ -30,10 +30,11 @@ from vicinal._kernels.gpu.tiling import Tiling, group_size
 from vicinal._kernels.job import Fusion, Job, Launch
 from vicinal._kernels.numbers import storage
 
-_LONGEST_BLOCK = 1600  # instructions, for the time that they take to compile
-_MOST_ROWS = 8
-_ACROSS = 64  # threads
-_GROUPS = 3
+# Instructions of a thread. More spill from the registers, which only shared loads make up for.
+_LONGEST_BLOCK, _LONGEST_SHARING = 300, 1000
+_FEW_CELLS = 20
+_ACROSS = 32  # threads
+_GROUPS = 4
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,10 @@ class FormulaKernel:
 
 def launch(formula: Formula, job: Job, limits: Limits) -> Launch:
     across = min(_ACROSS, threads := group_size(limits))
-    rows = min(max(_LONGEST_BLOCK // formula.length, 1), _MOST_ROWS)
+    longest = (
+        _LONGEST_SHARING if job.window[1] > 1 and formula.cells > _FEW_CELLS else _LONGEST_BLOCK
+    )
+    rows = next((count for count in (8, 4, 2) if count * formula.length <= longest), 1)
     tiling = Tiling(across, threads // across, 1, rows)
     kernel = FormulaKernel(job.fusion, formula, job.window, job.channels, tiling, job.is_layered)
     return Launch(kernel, tiling.grid(job), job.arguments(), method="direct")
