@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tifffile
 import zarr
-from cases import Case
+from cases import Case, check_call, pixels
 from checks import assert_same_bits
 from scipy import ndimage
 
@@ -102,3 +102,9 @@ def test_the_citation_of_a_geotiff_keeps_its_bytes(encoding):
 def test_tables_decline_the_sum_of_a_rectangle(accelerator):
     with tuned(methods=frozenset(["tables"])):
         assert_same_bits(vc.box_sum(IMAGE, (3, 2), device=accelerator), vc.box_sum(IMAGE, (3, 2)))
+
+
+def test_a_footprint_with_an_empty_layer_between_full_ones(each_device, rng):
+    footprint = np.ones((3, 3, 3), bool)
+    footprint[1] = False
+    check_call(each_device, "erode", pixels(rng, (5, 6, 9), np.uint8), footprint)

@@ -1,5 +1,7 @@
 """NVRTC compiles the CUDA that we generate, which takes no GPU."""
 
+import re
+
 import draws
 import gpu_sample
 import numpy as np
@@ -76,6 +78,22 @@ def test_arithmetic_compiles(install, nvrtc, monkeypatch):
     edges = np.hypot(vc.sobel(image, 0), vc.sobel(image, 1))
     (np.arctan2(edges % 2, np.log(image)).astype(np.int8) ** 3 // 7 >> 1).compute(install(device))
     assert "separable_1x3x3_float32_to_float32" in device.launched
+
+
+@pytest.mark.parametrize("dtype", ["i2", "i4"])
+def test_a_stencil_hides_its_negations_from_the_assembler(install, nvrtc, monkeypatch, dtype):
+    monkeypatch.setattr(registry, "parse", lambda name: None)
+    api, device, sources = nvrtc.nvrtc, _Compiler(nvrtc), []
+    device.translate = lambda source, name: sources.append(source)
+    weighed = vc.stencil(
+        lambda z: np.maximum((z[0:4] * np.array([-1, -2, -8, 3], dtype)).max(), -z[4])
+    )
+    weighed(vc.lazy(np.ones(99, dtype))).compute(install(device))
+    _, program = api.nvrtcCreateProgram(sources[0].encode(), b"stencil", 0, [], [])
+    api.nvrtcCompileProgram(program, 1, [b"--gpu-architecture=compute_90"])
+    api.nvrtcGetPTX(program, ptx := b" " * api.nvrtcGetPTXSize(program)[1])
+    assert b"max.s" in ptx
+    assert not re.search(rb"neg\.s(16|32)|mul\.lo\.s(16|32)[^;]*, -\d", ptx)
 
 
 def test_a_failed_build_gives_the_compilers_words(nvrtc):

@@ -25,7 +25,7 @@ from vicinal._compiler.ir import (
 
 _OPERATORS = {
     **{"add": "+", "sub": "-", "mul": "*", "div": "/", "rem": "%"},
-    **{"and": "&", "or": "|", "xor": "^", "shl": "<<", "shr": ">>"},
+    **{"and": "&", "or": "|", "xor": "^", "opaque": "^", "shl": "<<", "shr": ">>"},
     **{"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="},
 }
 _FUNCTIONS = {"min", "max", "fma", "fabs", "rint", "sqrt"}

@@ -419,12 +419,12 @@ def parameter(name: str, type: Type) -> Value:
 
 
 def opaque(value: Value) -> Value:
-    """An integer constant whose value a device's compiler cannot see.
+    """An integer constant whose value a GPU's compiler cannot see.
 
     In CUDA 13.0, ptxas loses a negation that feeds two minima or maxima in a row, and does not wrap
-    one of 16 bits. A subtraction from an unknown zero is compiled rightly.
+    one of 16 bits. Compilers make negations of much arithmetic on constants, such as −8·x.
     """
-    return value ^ parameter(ZERO, U32).cast(value.type)
+    return _arithmetic("opaque", value, parameter(ZERO, U32).cast(value.type))
 
 
 def parameters(name: str, type: Type, count: int) -> list[Value]:

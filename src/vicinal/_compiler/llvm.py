@@ -226,6 +226,8 @@ class _Renderer:
                 return _literal(it)
             case "task":
                 return "%task"
+            case "opaque":
+                return self.names[it.operands[0]]
             case "read":
                 return self.variables[it.detail]
             case "declare" | "assign":

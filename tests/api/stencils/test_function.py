@@ -104,7 +104,7 @@ def test_a_negation_survives_a_chain_of_maxima(each_device, rng, dtype):
     """NVIDIA's assembler has lost it."""
     image = np.append(pixels(rng, 98, dtype), [np.iinfo(dtype).min] * 2).astype(dtype)
     a, b, c = (np.roll(image, -i) for i in range(3))
-    forms = np.negative, abs, lambda x: x * -1, lambda x: 0 - x
+    forms = np.negative, abs, lambda x: x * -1, lambda x: x * -8, lambda x: 0 - x
     greatest = vc.stencil(lambda z: [np.maximum(np.maximum(z[0], f(z[1])), z[2]) for f in forms])
     for result, form in zip(greatest(image, mode="wrap", device=each_device), forms, strict=True):
         assert_same_bits(result, np.maximum(np.maximum(a, form(b)), c))

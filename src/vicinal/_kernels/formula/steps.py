@@ -16,6 +16,7 @@ from vicinal._compiler.language import Value, buffer, opaque, parameters
 from vicinal._ir.regions import Window
 from vicinal._kernels.job import FusedCall
 from vicinal._kernels.numbers import storage
+from vicinal._kernels.pointwise.ufuncs import Ufunc
 from vicinal._kernels.pointwise.validity import Pixel
 
 _MOST_SCALARS = 16  # of a type; more go in a table, since OpenCL promises only 1 KB of arguments
@@ -90,6 +91,20 @@ class Formula:
             return buffer(name, storage(type))[number.index]
         return parameters(name, storage(type), count)[number.index]
 
+    def _literal(self, index: int, pixel: Pixel) -> Value:
+        """An integer is hidden from a GPU's compiler, unless it only divides, which gains much."""
+        is_negative = pixel.bits[-1] > 127
+        is_hidden = pixel.type.kind in "iu" and (is_negative or index in self._more_than_divisors)
+        return opaque(pixel.stored()) if is_hidden else pixel.stored()
+
+    @functools.cached_property
+    def _more_than_divisors(self) -> set[int]:
+        found = set[int]()
+        for function, arguments in (step for step in self.steps if isinstance(step, FusedCall)):
+            divides = isinstance(function, Ufunc) and function.name in ("floor_divide", "remainder")
+            found.update(arguments[:1] if divides else arguments)
+        return found
+
     def evaluate(
         self, load: Callable[[Place], Sequence[Value]], window: Sequence[int], rows: int, count: int
     ) -> list[list[Value]]:
@@ -103,7 +118,9 @@ class Formula:
             elif isinstance(step, FusedCall):
                 own.append([*map(step.function, *(own[each] for each in step.arguments))])
             else:
-                value = self._number(step) if isinstance(step, Number) else _literal(step)
+                value = (
+                    self._number(step) if isinstance(step, Number) else self._literal(index, step)
+                )
                 own.append([value] * count)
         return [[*own[-1]] for own in values]
 
@@ -128,12 +145,6 @@ class Formula:
 
         orders = map(interleaved, (0, len(self.steps) / height))
         return min(orders, key=lambda order: sum(lifetimes(order)))
-
-
-def _literal(pixel: Pixel) -> Value:
-    """0 − x and −1·x are negations."""
-    may_negate = pixel.type.kind in "iu" and {*pixel.bits} in ({0}, {255})
-    return opaque(pixel.stored()) if may_negate else pixel.stored()
 
 
 def _below(place: Place, rows: int) -> Place:

@@ -74,8 +74,7 @@ def _word(x: Value) -> Value:
 
 
 def _negative(x: Value) -> Value:
-    zero = constant(0, _word(x).type)
-    return ((zero if x.lanes > 1 else opaque(zero)) - _word(x)).cast(x.type)
+    return (opaque(constant(0, _word(x).type)) - _word(x)).cast(x.type)
 
 
 def _integer_divmod(a: Value, b: Value) -> tuple[Value, Value]:

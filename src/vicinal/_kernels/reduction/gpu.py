@@ -208,7 +208,8 @@ def _unrolled(reduction: Reduction, job: Job, limits: Limits) -> unrolled.Unroll
         return unrolled.Unrolled(*common, (chords,))
     layers = tuple((tuple(i), recipes.sweeps(operation, f)) for i, f in footprint.layers())
     across, rest = None, _Sweeps(operation, layers)
-    if len(layers[0][1]) == 2 and math.prod(footprint.shape) > _LARGEST_REGISTER_ONLY:
+    is_rectangle = footprint.shape[0] == 1 and len(layers[0][1]) == 2
+    if is_rectangle and math.prod(footprint.shape) > _LARGEST_REGISTER_ONLY:
         across, rest = (_Sweeps(operation, (((0,), (sweep,)),)) for sweep in layers[0][1])
     return unrolled.Unrolled(*common, (rest,), row_pass=across)
 
