@@ -12,7 +12,7 @@ from skimage import data
 from sphinx.util.docutils import SphinxDirective
 
 import vicinal as vc
-from vicinal._api.catalogue import FILTERS
+from vicinal._api.catalogue import FEATURES, FILTERS
 from vicinal._api.keywords import Mode
 
 _PHOTO = data.camera()[60:316, 150:406]
@@ -21,15 +21,21 @@ _ARGUMENTS = {
     "footprint": ("disk(4)", vc.disk(4)),
     "weights": ("np.eye(15) / 15", np.eye(15) / 15),
     "separable weights": ("[[1], [0.05] * 20]", [[1], [0.05] * 20]),
+    "guide": ("x", _PHOTO),
+    "sigmas": ("[1, 2]", [1, 2]),
 }
 _NUMBERS = {"size": 9, "sigma": 3, "low": 1, "high": 4, "amount": 2, "axis": 1, "radius": 30}
-_ARGUMENTS |= {name: (str(n), n) for name, n in (_NUMBERS | {"rank": 5, "q": 80}).items()}
+_NUMBERS |= {"rank": 5, "q": 80, "sigma_spatial": 3, "sigma_range": 30, "eps": 400}
+_NUMBERS |= {"inner": 1, "outer": 2, "canny sigma": 2, "canny low": 10, "canny high": 40}
+_ARGUMENTS |= {name: (str(n), n) for name, n in _NUMBERS.items()}
 
 
 def _visible(result):
     """A result that would be too dark, or has another type, is stretched from black to white."""
     if result.dtype == np.uint8 and result.mean() > 64:
         return result
+    if result.dtype == bool:
+        return result * np.uint8(255)
     low, high = np.percentile(result, (0.5, 99.5))
     return ((result - low) * (255 / (high - low))).clip(0, 255).astype(np.uint8)
 
@@ -58,12 +64,14 @@ class _Pictures(SphinxDirective):
 class _Filters(_Pictures):
     def pictures(self):
         yield "original", "x", _PHOTO, "#filters"
-        for name, filter in FILTERS.items():
+        for name, filter in {**FILTERS, **FEATURES}.items():
             _, *own, _ = inspect.signature(filter).parameters.values()
             needed = (each.name for each in own if each.default is each.empty)
             given = [_ARGUMENTS.get(f"{name} {each}") or _ARGUMENTS[each] for each in needed]
             caption = f"{name}({', '.join(['x', *(text for text, _ in given)])})"
             result = filter(_PHOTO, *(value for _, value in given))
+            if result.ndim > _PHOTO.ndim:
+                result, caption = result[0], f"{caption}[0]"
             yield name, caption, _visible(result), f"reference.html#vicinal.{name}"
 
 

@@ -6,11 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from cases import pixels
 from checks import assert_same_bits
 
 import vicinal as vc
-from vicinal._cli.grammar import Grammar
 
 
 @pytest.mark.parametrize("name", [n for n in vc.__all__ if inspect.isfunction(getattr(vc, n))])
@@ -21,9 +19,8 @@ def test_every_function_has_an_example(name):
 def test_the_filter_that_the_manual_adds(device, rng):
     page = Path(__file__).parents[1].joinpath("docs", "extending.md").read_text(encoding="utf-8")
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names := {})
-    local_range, image = names["local_range"], pixels(rng, (20, 30), np.uint8)
-    for given in (image, vc.lazy(image)):
-        for gain in (1, 0.5):
-            expected = np.rint(gain * vc.morphological_gradient(image, 3)).astype(np.uint8)
-            assert_same_bits(local_range(given, 3, gain, device=device), expected)
-    assert {"disk", "mode", "anchor"} <= Grammar.of("local_range", local_range).options.keys()
+    image = rng.normal(size=(20, 30)).astype(np.float32) + np.repeat(np.float32([0, 100]), 15)
+    result = names["denoise"](vc.to_device(image, device), 5.0)
+    assert_same_bits(result, names["denoise"](vc.lazy(image), 5.0).compute("cpu"))
+    assert np.asarray(result)[:, :10].std() < 0.4
+    assert np.diff(np.asarray(result))[:, 14].min() > 95

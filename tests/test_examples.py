@@ -9,6 +9,7 @@ import nuclei
 import numpy as np
 import pytest
 import remote_sensing
+import terrain
 import training
 from harness import library
 from numpy.testing import assert_allclose, assert_array_equal
@@ -74,6 +75,15 @@ def test_elevation(tmp_path):
         assert (after.crs, after.transform) == (before.crs, before.transform)
         assert after.tags(ns="IMAGE_STRUCTURE")["LAYOUT"] == "COG"
         assert after.overviews(1)
+
+
+def test_terrain():
+    heights = ndimage.gaussian_filter(np.random.default_rng(0).normal(0, 300, (20, 30)), 2)
+    south, east = (ndimage.sobel(heights, axis) / (8 * 30) for axis in (0, 1))
+    steepness, downhill = np.arctan(np.hypot(east, south)), np.arctan2(-east, south)
+    light = np.cos(steepness) + np.sin(steepness) * np.cos(np.radians(315) - downhill)
+    assert_allclose(terrain.slope(heights, 30), np.degrees(steepness), atol=1e-4)
+    assert_allclose(terrain.hillshade(heights, 30), (light * np.sqrt(0.5)).clip(0), atol=1e-5)
 
 
 def test_nuclei(each_device):
