@@ -86,8 +86,8 @@ def _crests(soft: Any, steepness: Any, low: float, high: float, *, origin: tuple
 
     first, last = (steepness[(way,) * len(origin)] for way in (-1, 1))
     is_crest = (ahead(1) <= here) & (ahead(-1) <= here) & (first >= 0) & (last >= 0)
-    is_weak, is_strong = (is_crest & (here > 0) & (here >= level) for level in (low, high))
-    return is_weak.astype(np.uint8) + is_strong.astype(np.uint8)
+    kind = where(here >= high, np.int32(2), np.int32(1))
+    return where(is_crest & (here > 0) & (here >= low), kind, 0).astype(np.uint8)
 
 
 def _smoothed(call: FeatureCall, sigma: Any) -> LazyImage:
@@ -100,7 +100,7 @@ def _smoothed(call: FeatureCall, sigma: Any) -> LazyImage:
     soft = call.gaussian(image, sigma, mode="constant", cval=0)
     for axis, own in zip(*call.call.lengths(sigma, "sigma"), strict=True):
         ones = image[*(slice(None if a == axis else 1) for a in range(image.ndim))].valid
-        soft = soft / gaussian(ones, own, axes=axis, mode="constant", dtype=soft.dtype)
+        soft = soft * (1 / gaussian(ones, own, axes=axis, mode="constant", dtype=soft.dtype))
     return soft
 
 
