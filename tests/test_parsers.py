@@ -88,7 +88,8 @@ def test_steps(seed):
         image = vc.lazy(np.zeros((6, 7), _pick(rng, ["u1", "?", "i8", "f4"])))
         with _cleanly(text):
             (step,) = steps.parse([text])
-            assert step.apply(image, {"y": 0, "x": 1}, None).ndim == 2
+            added = name.endswith("eigenvalues")
+            assert step.apply(image, {"y": 0, "x": 1}, None).ndim == 2 + added
 
 
 @_seeds(1000, 10)

@@ -1,17 +1,21 @@
 """Devices unlike the one at hand: older processors, and GPUs with little room."""
 
+import functools
 import platform
 
 import cases
 import draws
+import feature_draws
 import numpy as np
 import pytest
+import stencil_draws
 from checks import assert_same_bits
 from harness import sweep
 from recorder import GPU, Recorder
 from surroundings import restricted
 
 import vicinal as vc
+from vicinal._devices import registry
 from vicinal._devices.cpu import Cpu
 from vicinal._devices.jit import Processor
 
@@ -28,6 +32,17 @@ def test_an_older_processor_gives_the_same_bits(install, name, seed):
     if not _OLDER[name].features <= Processor.host().features:
         pytest.skip(f"this processor lacks {name}")
     draws.draw(seed).check(install(Cpu(_OLDER[name])))
+
+
+@pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="x86 instruction sets")
+@pytest.mark.parametrize("seed", sweep(4, 3, 90))
+@pytest.mark.parametrize("name", _OLDER)
+def test_stencils_and_features_on_an_older_processor(install, monkeypatch, name, seed):
+    if not _OLDER[name].features <= Processor.host().features:
+        pytest.skip(f"this processor lacks {name}")
+    monkeypatch.setattr(registry, "parse", lambda name: None)
+    for each in (stencil_draws, feature_draws):
+        each.check(seed, install(Cpu(_OLDER[name])))
 
 
 @pytest.mark.parametrize("seed", sweep(500_000, 3, 12))
@@ -57,11 +72,17 @@ def test_a_device_without_float64_says_so_only_when_it_is_needed(install, opencl
     assert_same_bits(vc.box_mean(image, 3, device=name), vc.box_mean(image, 3))
 
 
+def _of_many_images(count, image):
+    weighed = vc.stencil(lambda k, *z: sum(each[1, 1] * (k + i % 4) for i, each in enumerate(z)))
+    return weighed(0.5, image, *(vc.lazy(np.ones(image.shape)) for _ in range(count - 1)))
+
+
 @pytest.mark.parametrize(
     "filter",
     [
         lambda x: vc.gaussian(x, 4),
         lambda x: vc.gaussian(x, 3),
+        *(functools.partial(_of_many_images, count) for count in (3, 6, 16)),
         lambda x: vc.correlate(x, np.ones((7, 7))),
         lambda x: sum(vc.correlate(x, np.full((5, 5), weight)) for weight in (1, 2, 3)),
         lambda x: sum(vc.correlate(x, np.full((4, 4), weight)) for weight in (1, 2, 3)),

@@ -36,11 +36,11 @@ class Job:
         self.saving = _io.Options.of(options.overwrite, options.compression, pyramid, self.budget)
 
     def open(self, path: Path) -> tuple[LazyImage, dict[str, int]]:
-        """The image, and the index of each axis that the steps run along."""
+        """The image, and each axis of the steps. It counts from the end, as a step may add one."""
         image = opened(path, self.options)
         metadata = image._metadata or Metadata.unnamed(image.shape)
         try:
-            axes = {letter: metadata.index_of(letter) for letter in self._letters}
+            axes = {letter: metadata.index_of(letter) - image.ndim for letter in self._letters}
         except ValueError as error:
             raise ValueError(
                 f"{error}, and its shape {image.shape}. Choose from those with --axes"

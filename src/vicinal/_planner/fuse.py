@@ -143,6 +143,10 @@ class _Fuser:
         maps, stencils = self._gather(output)
         has_long = any(is_long(node) for node in maps)
         chosen = [] if has_long else self._together(stencils)
+        operands = {i for node in maps for i in node.inputs} - {*maps, *chosen}
+        others = len(chosen[0].fills) - 1 if chosen else 0  # further images under its window
+        if others and operands and others + len(operands) > _MOST_OPERANDS - 2:
+            chosen = []
         maps = _serving(maps, stencils, chosen)
 
         inputs = [*(i for stencil in chosen for i in stencil.inputs[len(stencil.fills) :])]

@@ -75,6 +75,14 @@ def test_it_is_a_step_and_a_method(name, tmp_path, monkeypatch):
     assert_same_bits(part, expected[..., :9, :])
 
 
+def test_a_step_after_eigenvalues_keeps_its_axes(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.save("in.npy", IMAGE)
+    assert main(["apply", "in.npy", "out.npy", "hessian_eigenvalues:1", "erode:3x5"]) == 0
+    expected = vc.erode(vc.hessian_eigenvalues(IMAGE, 1), (3, 5), axes=(1, 2))
+    assert_same_bits(np.load("out.npy"), expected)
+
+
 def test_the_command_knows_the_shape_of_a_pixel(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     vc.lazy(IMAGE, axes="yx", spacing=(1, 0.5), units="um").save("in.zarr")

@@ -62,6 +62,13 @@ def test_numbers_promote_as_in_numpy():
         scaled(image, 300)
 
 
+def test_a_number_may_not_change_the_structure():
+    scaled = vc.stencil(lambda z, n: z[0] * 2**n)
+    assert scaled([8], 3).tolist() == [64]
+    with pytest.raises(TypeError, match=r"pow .* another type or shape"):
+        scaled([8], -3)
+
+
 def test_other_arguments_are_part_of_the_structure():
     @vc.stencil
     def weighed(z, weights, *, how="sum"):

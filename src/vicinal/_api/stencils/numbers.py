@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
@@ -19,7 +20,7 @@ class Tape:
     """The record of one trace: the arithmetic on its numbers, and the count of all its work."""
 
     def __init__(self) -> None:
-        self._steps = list[tuple[Callable[..., Any], Sequence[Any]]]()
+        self._steps = list[tuple[Callable[..., Any], Sequence[Any], Any]]()
         self._arguments = self._operations = 0
 
     def count(self, operations: int) -> None:
@@ -38,17 +39,26 @@ class Tape:
     def record(self, function: Callable[..., Any], *operands: Any) -> Number:
         self.count(1)
         example = function(*(o.example if isinstance(o, Number) else o for o in operands))
-        self._steps.append((function, operands))
+        self._steps.append((function, operands, _form(example)))
         return Number(self, self._arguments + len(self._steps) - 1, example)
 
     def replay(self, arguments: Sequence[Any]) -> list[Any]:
         """The value of every number, by its index."""
         values = [*arguments]
-        for function, operands in self._steps:
-            values.append(
-                function(*(values[o.index] if isinstance(o, Number) else o for o in operands))
-            )
+        for function, operands, form in self._steps:
+            value = function(*(values[o.index] if isinstance(o, Number) else o for o in operands))
+            if _form(value) != form:
+                raise TypeError(
+                    f"{function.__name__} of a stencil's number has given another type or shape "
+                    f"than at the first call: {_ADVICE}"
+                )
+            values.append(value)
         return values
+
+
+def _form(value: Any) -> Any:
+    """All that the trace has relied on."""
+    return (value.dtype, value.shape) if isinstance(value, np.ndarray) else type(value)
 
 
 def _operator(function: Any, *, is_reflected: bool = False) -> Callable[..., Any]:
@@ -97,7 +107,8 @@ class Number:
     def __array_function__(self, function: Any, types: Any, inputs: Any, keywords: Any) -> Any:
         if any(isinstance(each, Operators) for each in inputs) or "out" in keywords:
             return NotImplemented
-        return self.tape.record(lambda *values: function(*values, **keywords), *inputs)
+        call = functools.wraps(function)(functools.partial(function, **keywords))
+        return self.tape.record(call, *inputs)
 
     def __bool__(self) -> NoReturn:
         raise TruthError(

@@ -83,9 +83,6 @@ class Result:
 
 
 def _array(own: Sequence[numbers.Number], values: Sequence[Any], dtype: Type) -> NDArray[Any]:
-    for number in own:
-        if type(values[number.index]) is not type(number.example):
-            raise TypeError(f"a number that was {number.example!r} at first is now of another type")
     try:
         with np.errstate(over="ignore"):
             return np.array([values[number.index] for number in own], dtype)

@@ -19,7 +19,7 @@ from vicinal._kernels.numbers import storage
 from vicinal._kernels.pointwise.ufuncs import Ufunc
 from vicinal._kernels.pointwise.validity import Pixel
 
-_MOST_SCALARS = 16  # of a type; more go in a table, since OpenCL promises only 1 KB of arguments
+_MOST_SCALARS = 8  # of a type; more go in a table, since OpenCL promises only 1 KB of arguments
 
 
 @dataclass(frozen=True)
