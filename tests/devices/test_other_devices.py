@@ -15,7 +15,6 @@ from recorder import GPU, Recorder
 from surroundings import restricted
 
 import vicinal as vc
-from vicinal._devices import registry
 from vicinal._devices.cpu import Cpu
 from vicinal._devices.jit import Processor
 
@@ -37,10 +36,9 @@ def test_an_older_processor_gives_the_same_bits(install, name, seed):
 @pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="x86 instruction sets")
 @pytest.mark.parametrize("seed", sweep(4, 3, 90))
 @pytest.mark.parametrize("name", _OLDER)
-def test_stencils_and_features_on_an_older_processor(install, monkeypatch, name, seed):
+def test_stencils_and_features_on_an_older_processor(install, name, seed):
     if not _OLDER[name].features <= Processor.host().features:
         pytest.skip(f"this processor lacks {name}")
-    monkeypatch.setattr(registry, "parse", lambda name: None)
     for each in (stencil_draws, feature_draws):
         each.check(seed, install(Cpu(_OLDER[name])))
 
