@@ -150,3 +150,12 @@ def test_objects(xr):
     assert (-scan).vicinal.watershed(labels).values[1].tolist() == [[1] * 6]
     assert scan.vicinal.histogram(2)[0].tolist() == [7, 4]
     assert labels.vicinal.distance_transform(return_indices=True)[1].dims == ("axis", *scan.dims)
+
+
+def test_a_stencil_of_several_arrays_with_several_results(dem):
+    change = vc.stencil(lambda z, before, gain: (z[0, 1] - before[0, 0], z[1, 0] * gain))
+    results = dem.vicinal.stencil(change, dem.isel(time=0, drop=True).T, 2.0)
+    expected = change(HEIGHTS, HEIGHTS[0], 2.0, axes=(1, 2), nodata=np.nan)
+    for result, values in zip(results, expected, strict=True):
+        assert result.dims == dem.dims
+        assert_same_bits(result, values)

@@ -13,7 +13,7 @@ from vicinal._interop.arrays import as_numpy, is_dask
 from vicinal._kernels.numbers import is_float
 from vicinal._ops.elementwise import both, differs, negated, substituted
 from vicinal._ops.graph import Expr
-from vicinal._ops.indexing import broadcast
+from vicinal._ops.indexing import broadcast, broadcasts
 from vicinal._ops.numbers import as_pixel, blank
 
 
@@ -105,8 +105,7 @@ def parts_of(array: Any) -> list[Any]:
 def _fitted(mask: Expr, shape: tuple[int, ...]) -> Expr:
     if mask.dtype != BOOL:
         raise TypeError(f"mask must be bool, and true where a pixel is valid, not {mask.dtype}")
-    pairs = zip(reversed(mask.shape), reversed(shape), strict=False)
-    if len(mask.shape) > len(shape) or any(own != n and own != 1 for own, n in pairs):
+    if not broadcasts(mask.shape, shape):
         advice = ": add an axis for the channels, as in mask[..., None]"
         raise ValueError(
             f"mask has the shape {mask.shape}, which does not broadcast to the image's {shape}"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -96,9 +96,7 @@ class Operators:
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
         if any(each is None or isinstance(each, str) for each in inputs):
             return NotImplemented
-        if method != "__call__" or keywords or ufunc.__name__ not in NAMES:
-            call = ufunc.__name__ + f".{method}" * (method != "__call__")
-            call += "".join(f" with {keyword}=" for keyword in keywords)
+        if call := unsupported_call(ufunc, method, keywords):
             raise TypeError(
                 f"a {type(self).__name__} has no {call}: take numpy.asarray of it first"
             )
@@ -174,6 +172,14 @@ class Operators:
         if out is not None:
             raise TypeError(f"a {type(self).__name__} has no clip with out=")
         return operate("clip", (self, min, max))
+
+
+def unsupported_call(ufunc: np.ufunc, method: str, keywords: Mapping[str, Any]) -> str | None:
+    """How to name a use of a ufunc in an error, unless it is one that images have."""
+    if method == "__call__" and not keywords and ufunc.__name__ in NAMES:
+        return None
+    call = ufunc.__name__ + f".{method}" * (method != "__call__")
+    return call + "".join(f" with {keyword}=" for keyword in keywords)
 
 
 def operate(name: str, operands: Sequence[Any]) -> Any:

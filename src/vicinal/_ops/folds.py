@@ -30,10 +30,6 @@ _BILATERAL_STEPS = 16  # instructions for each cell
 
 @dataclass(frozen=True)
 class _FoldOp(ElementOp):
-    @property
-    def halo(self) -> dict[int, tuple[float, float]]:
-        return {**self.element.window.halo}
-
     def lower(self, *operands: Any) -> Node:
         image, *parameters = operands
         inside = None if self.element.cval else Weighting.of_inside(image)

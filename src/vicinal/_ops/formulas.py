@@ -26,12 +26,11 @@ class Evaluation(WindowOp):
     formula: Formula
     cvals: tuple[Cval, ...]
 
-    def of(self, images: Sequence[Masked], parameters: Sequence[Any], *, fill: bool) -> Masked:
+    def of(self, images: Sequence[Masked], parameters: Sequence[Any]) -> Masked:
         """The result is missing wherever the formula reads a missing pixel."""
         pixels = [*map(converted, (image.pixels for image in images), self.formula.images)]
         reads = (self._all_valid(image.valid, i) for i, image in enumerate(images) if image.valid)
-        own = () if fill else (image.valid for image in images)
-        return Masked(self(*pixels, parameters=parameters), both(*reads, *own))
+        return Masked(self(*pixels, parameters=parameters), both(*reads))
 
     def _all_valid(self, valid: Expr, image: int) -> Expr:
         if self.formula.is_pointwise(image, self.window):

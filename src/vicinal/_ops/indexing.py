@@ -74,6 +74,11 @@ def cropped(image: Expr, box: Box) -> Expr:
     return image if box == whole(image.shape) else Index(image.dtype, sides(box), picks)(image)
 
 
+def broadcasts(shape: tuple[int, ...], to: tuple[int, ...]) -> bool:
+    pairs = zip(reversed(shape), reversed(to), strict=False)
+    return len(shape) <= len(to) and all(own in (1, length) for own, length in pairs)
+
+
 def broadcast(image: Expr, shape: tuple[int, ...]) -> Expr:
     if image.shape == shape:
         return image

@@ -56,6 +56,10 @@ class ElementOp(ValidCellsOp):
 
     element: Element
 
+    @property
+    def halo(self) -> dict[int, tuple[float, float]]:
+        return {**self.element.window.halo}
+
     def any_valid(self, valid: Expr, parameters: Sequence[Any]) -> Expr:
         return self.element.over_validity(valid, "max")
 

@@ -39,10 +39,6 @@ class Rank(ElementOp):
     offset: int
 
     @property
-    def halo(self) -> dict[int, tuple[float, float]]:
-        return {**self.element.window.halo}
-
-    @property
     def _cells(self) -> int:
         return int(np.count_nonzero(self.element.footprint.cells))
 

@@ -45,7 +45,7 @@ def canny(
     )
 
 
-def sobel_at(z: Any, ndim: int) -> list[Pixel]:
+def _sobel_at(z: Any, ndim: int) -> list[Pixel]:
     """In a stencil, the gradient along each axis."""
 
     def along(axis: int) -> Pixel:
@@ -61,7 +61,7 @@ def sobel_at(z: Any, ndim: int) -> list[Pixel]:
 
 @stencil
 def _steepness(soft: Any, *, origin: tuple[int, ...]) -> Any:
-    slopes = sobel_at(soft, len(origin))
+    slopes = _sobel_at(soft, len(origin))
     length = np.sqrt(functools.reduce(np.add, map(np.square, slopes)))
     noise = abs(soft[origin]) * (_ROUNDING * np.finfo(soft.dtype).eps * 4 ** (len(origin) - 1))
     return where(length <= noise, 0, length)
@@ -70,7 +70,7 @@ def _steepness(soft: Any, *, origin: tuple[int, ...]) -> Any:
 @stencil
 def _crests(soft: Any, steepness: Any, low: float, high: float, *, origin: tuple[int, ...]) -> Any:
     """1 on a weak edge, and 2 on a strong one. Past the image's edge, `steepness` is negative."""
-    slopes, here = sobel_at(soft, len(origin)), steepness[origin]
+    slopes, here = _sobel_at(soft, len(origin)), steepness[origin]
     scale = functools.reduce(np.maximum, map(abs, slopes))
     shares = [abs(slope) / scale for slope in slopes]
     agrees = [slope * np.copysign(1, slopes[0]) > 0 for slope in slopes]

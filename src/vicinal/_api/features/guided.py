@@ -47,11 +47,8 @@ def guided(
     """
     guide, own = as_image(guide, "guide"), None
     if len(guide.shape) > np.ndim(image):
-        own = (
-            -1
-            if (own := keywords.pop("channel_axis", None)) is None
-            else whole_number(own, "channel_axis")
-        )
+        axis = keywords.pop("channel_axis", None)
+        own = -1 if axis is None else whole_number(axis, "channel_axis")
     return _GUIDED(image, (guide, own, plain(size), positive_number(eps, "eps")), keywords)
 
 

@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from vicinal._api.checks import positive_number, truth
-from vicinal._api.composite import plain
 from vicinal._api.features.call import Feature, FeatureCall, FeatureKeywords
 from vicinal._api.features.eigenvalues import Pixel, eigenvalues, squared_norm
 from vicinal._api.filter import typed_as
@@ -41,9 +40,7 @@ def frangi(
     >>> vc.frangi(line, [1, 2])[2].round(2)
     array([0.  , 0.  , 0.15, 0.86, 0.15, 0.  , 0.  ], dtype=float32)
     """
-    scales = tuple(
-        positive_number(each, "sigmas") for each in np.atleast_1d(plain(sigmas)).tolist()
-    )
+    scales = tuple(positive_number(each, "sigmas") for each in np.atleast_1d(sigmas).tolist())
     if not 1 <= len(scales) <= MOST_SCALES:
         raise ValueError(f"sigmas must have from 1 to {MOST_SCALES} scales, not {len(scales)}")
     sign = 1 if truth(black_ridges, "black_ridges") else -1

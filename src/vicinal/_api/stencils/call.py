@@ -18,7 +18,7 @@ from vicinal._ir.types import pixel_type
 from vicinal._ops.elementwise import both, converted
 from vicinal._ops.formulas import Evaluation
 from vicinal._ops.graph import Masked, Quantity
-from vicinal._ops.indexing import broadcast
+from vicinal._ops.indexing import broadcast, broadcasts
 from vicinal._ops.numbers import Cval, as_pixel
 
 MOST_IMAGES = 16  # OpenCL promises a kernel only 1 KB of arguments
@@ -30,7 +30,7 @@ class StencilCall(CompositeCall):
     def __init__(self, name: str, images: dict[int, LazyImage], keywords: Any) -> None:
         largest = max(images.values(), key=lambda image: (image.ndim, image.size))
         shapes = [image.shape for image in images.values()]
-        if not all(_broadcasts(shape, largest.shape) for shape in shapes):
+        if not all(broadcasts(shape, largest.shape) for shape in shapes):
             raise ValueError(
                 f"the images of {name} have the shapes {' and '.join(map(str, shapes))}, which "
                 "do not broadcast to one of them: if one holds weights, pass it as a tuple"
@@ -80,15 +80,12 @@ class StencilCall(CompositeCall):
         )
         inputs = [Masked(image._expr, image._validity.valid) for image in images]
         evaluation = Evaluation(result.formula.result, window, result.formula, cvals)
-        pixels, valid, *_ = evaluation.of(inputs, parameters, fill=self.call.flag("fill"))
-        valid = both(valid, None if self.call.flag("fill") else self.image._validity.valid)
+        pixels, valid, *_ = evaluation.of(inputs, parameters)
+        if not self.call.flag("fill"):
+            valid = both(valid, *(image._validity.valid for image in (*images, self.image)))
         pixels = pixels if dtype is None else converted(pixels, pixel_type(dtype, "dtype"))
         every = [self.image, *self._images.values()]
         known = [image._metadata for image in every if image._metadata]
         metadata = Metadata.joined(known, [], shape).of_quantity(Quantity.OTHER) if known else None
         validity, device = joined([i._validity for i in every], valid), self.keywords.get("device")
         return self.cropped(extended(self.name, pixels, every, shape, metadata, device, validity))
-
-
-def _broadcasts(shape: Sequence[int], to: Sequence[int]) -> bool:
-    return all(n in (1, whole) for n, whole in zip(reversed(shape), reversed(to), strict=False))

@@ -13,12 +13,11 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import NDArray
 
-from vicinal._api.operators import Operators, TruthError
+from vicinal._api.operators import Operators, TruthError, unsupported_call
 from vicinal._api.stencils.numbers import Number, Tape
 from vicinal._compiler.ir import F32, F64, Type
 from vicinal._ir.types import pixel_type
 from vicinal._kernels.numbers import bounds, integer, is_float, is_half, sum_type
-from vicinal._kernels.pointwise.ufuncs import NAMES
 from vicinal._ops import arithmetic
 from vicinal._ops.graph import Expr
 
@@ -140,9 +139,8 @@ class Pixels(Operators):
         return self._statistic(name, axis, keepdims)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
-        if method != "__call__" or keywords or ufunc.__name__ not in NAMES:
-            call = ufunc.__name__ + f".{method}" * (method != "__call__")
-            raise _unsupported(call + "".join(f" with {keyword}=" for keyword in keywords))
+        if call := unsupported_call(ufunc, method, keywords):
+            raise _unsupported(call)
         return self._operate(ufunc.__name__, inputs)
 
     def __array_function__(self, function: Any, types: Any, inputs: Any, keywords: Any) -> Any:

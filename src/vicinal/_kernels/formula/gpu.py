@@ -26,14 +26,13 @@ from vicinal._compiler.language import (
 from vicinal._devices import Limits
 from vicinal._kernels.access import Layer, Target
 from vicinal._kernels.formula.steps import Formula, Place
-from vicinal._kernels.gpu.tiling import Tiling, group_size
+from vicinal._kernels.gpu.tiling import WARP, Tiling, group_size
 from vicinal._kernels.job import Fusion, Job, Launch
 from vicinal._kernels.numbers import storage
 
 # Instructions of a thread. More spill from the registers, which only shared loads make up for.
 _LONGEST_BLOCK, _LONGEST_SHARING = 300, 1000
 _FEW_CELLS = 20
-_ACROSS = 32  # threads
 _GROUPS = 4
 
 
@@ -107,7 +106,7 @@ class FormulaKernel:
 
 
 def launch(formula: Formula, job: Job, limits: Limits) -> Launch:
-    across = min(_ACROSS, threads := group_size(limits))
+    across = min(WARP, threads := group_size(limits))
     longest = (
         _LONGEST_SHARING if job.window[1] > 1 and formula.cells > _FEW_CELLS else _LONGEST_BLOCK
     )

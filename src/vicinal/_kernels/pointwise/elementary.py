@@ -97,7 +97,7 @@ def exp(x: Value) -> Value:
 
 
 def decay(x: Value) -> Value:
-    """2ˣ for x ≤ 0, in fewer steps than `exp` and to a few more units. It has no subnormals."""
+    """2ˣ for x ≤ 0, in fewer steps than `exp` and to a few more units. A tiny result is 0."""
     bias = np.finfo(x.type).maxexp - 1
     k, bits = _rounded(x := select(x < -bias, -bias, x), bias=bias)
     return _EXP2(x - k) * _power_of_two(bits, x.type)
