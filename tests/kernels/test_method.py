@@ -72,3 +72,12 @@ def test_the_cheapest_is_taken(launches):
     for side, dtype in ((5, np.uint8), (41, np.uint8), (41, np.float32)):
         vc.median(vc.lazy(np.zeros((60, 60), dtype)), side).explain("cpu")
     assert [launch.method for launch in launches] == ["network", "histogram", "bisection"]
+
+
+@pytest.mark.parametrize("method", ["tiles", "direct"])
+def test_a_fold_on_a_gpu(accelerator, tune, launches, rng, method):
+    image = pixels(rng, (40, 70), np.uint8)
+    tune(methods={method})
+    result = vc.bilateral(image, 1.5, 30, device=accelerator)
+    assert launches[0].method == method
+    assert_same_bits(result, vc.bilateral(image, 1.5, 30, device="cpu"))

@@ -24,7 +24,7 @@ from vicinal._compiler.language import (
     when,
 )
 from vicinal._devices.host import CACHE_LINE
-from vicinal._kernels.job import OUTSIDE, FusedCall, Fusion, Input
+from vicinal._kernels.job import OUTSIDE, FusedCall, Fusion, Input, Operand
 
 Results: TypeAlias = Value | tuple[Value, ...]  # at one pixel, of each stencil that shares a pass
 Stored: TypeAlias = tuple[Value, ...]  # at one position, of the source and of each further input
@@ -56,11 +56,14 @@ def record(table: str, index: Index, count: int, type: Type = I32) -> Iterator[V
     return (row[i] for i in range(count))
 
 
-def _evaluate(calls: Sequence[FusedCall], arguments: Sequence[Value]) -> Value:
+def _evaluate(
+    calls: Sequence[FusedCall], arguments: Sequence[Value], others: Iterable[int] = ()
+) -> list[Value]:
+    """The result, and then some other values by their numbers."""
     values = [*arguments]
     for function, indices in calls:
         values.append(function(*(values[index] for index in indices)))
-    return values[-1 if calls else 0]
+    return [values[index] for index in (-1 if calls else 0, *others)]
 
 
 @dataclass(frozen=True)
@@ -145,7 +148,7 @@ class Source:
 
     def finish(self, stored: Stored) -> Value:
         """The prologue."""
-        return _evaluate(self._fusion.prologue, stored).cast(self._cell)
+        return _evaluate(self._fusion.prologue, stored)[0].cast(self._cell)
 
 
 class Layer(Source):
@@ -186,13 +189,11 @@ class Target:
     def __init__(self, fusion: Fusion, plane: Value, y: Value, result: Type) -> None:
         self._fusion, self._result = fusion, result
         self.row = named("target_row", _row("target", fusion.target, plane, y, writable=True))
-        self._operands = {
-            f"operand{i}": (
-                o,
-                _row(f"operand{i}", o.type, plane, y) if o.varies != "never" else None,
-            )
-            for i, o in enumerate(fusion.operands)
-        }
+        self._operands = dict[str, tuple[Operand, Pointer | None]]()
+        for index, operand in enumerate(fusion.operands):
+            name, (type, varies, stores) = f"operand{index}", operand
+            row = None if varies == "never" else _row(name, type, plane, y, writable=bool(stores))
+            self._operands[name] = operand, row
 
     def moved(self, rows: int, x: Index = 0) -> Target:
         """So many rows down, and starting at `x`: cheaper than a new one, which multiplies."""
@@ -208,18 +209,21 @@ class Target:
         }
         return other
 
-    def _finish(self, results: Results, read: Callable[[Pointer], Value]) -> Value:
-        """The epilogue."""
-        values = [result.cast(self._result) for result in each_of(results)]
-        for name, ((type, varies), row) in self._operands.items():
-            values.append(
-                parameter(name, type)
-                if row is None
-                else read(row)
-                if varies == "by pixel"
-                else row[0]
-            )
-        return _evaluate(self._fusion.epilogue, values)
+    def _finish(self, results: Results, read: Callable[[Pointer], Value]) -> list[Value]:
+        """The epilogue. It has a value for each of `_outputs`."""
+        values, others = [result.cast(self._result) for result in each_of(results)], []
+        for name, ((type, varies, stores), row) in self._operands.items():
+            if stores:
+                others.append(stores)
+            elif row is None:
+                values.append(parameter(name, type))
+            else:
+                values.append(read(row) if varies == "by pixel" else row[0])
+        return _evaluate(self._fusion.epilogue, values, others)
+
+    @property
+    def _outputs(self) -> list[Pointer]:
+        return [self.row, *(row for each, row in self._operands.values() if row and each.stores)]
 
     @property
     def first_operand(self) -> Pointer:
@@ -242,11 +246,14 @@ class Target:
         self, x: Value, results: Results, mask: Value | None = None, *, streaming: int = 0
     ) -> None:
         lanes = each_of(results)[0].lanes
-        value = self._finish(results, lambda row: (row + x).load(lanes, mask))
-        (self.row + x).store(value, mask, streaming=streaming)
+        values = self._finish(results, lambda row: (row + x).load(lanes, mask))
+        for row, value in zip(self._outputs, values, strict=True):
+            (row + x).store(value, mask, streaming=streaming * (row is self.row))
 
     def store_packed(self, x: Index, values: Sequence[Results]) -> None:
-        def lane(i: int) -> Value:
+        def lane(i: int) -> list[Value]:
             return self._finish(values[i], lambda row: (row + x).load_packed(len(values))[i])
 
-        (self.row + x).store_packed([lane(i) for i in range(len(values))])
+        packs = zip(*map(lane, range(len(values))), strict=True)
+        for row, pack in zip(self._outputs, packs, strict=True):
+            (row + x).store_packed(pack)

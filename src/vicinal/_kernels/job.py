@@ -28,10 +28,11 @@ OUTSIDE = -(2**62)  # in a table of margins: there is no pixel, use the fill val
 
 
 class Operand(NamedTuple):
-    """A further input of the epilogue."""
+    """A further input of the epilogue, or a further output, which come last."""
 
     type: Type
     varies: Literal["by pixel", "by row", "never"]
+    stores: int | None = None  # the number of the value that an output takes
 
 
 class Input(NamedTuple):

@@ -7,16 +7,21 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from vicinal._ir.nodes import Node
+from vicinal._ir.tracing import apply
 from vicinal._kernels.formula.node import Evaluate
-from vicinal._kernels.formula.steps import Formula
+from vicinal._kernels.formula.steps import Formula, Inlined
 from vicinal._kernels.numbers import storage
 from vicinal._kernels.reduction.recipes import Footprint
 from vicinal._ops.elementwise import both, converted
 from vicinal._ops.graph import Expr, Masked, WindowOp
 from vicinal._ops.morphology import Element
 from vicinal._ops.numbers import Cval
+
+# A formula of one pixel is a map, which fuses with its neighbours, up to these sizes.
+_MOST_INLINED, _LONGEST_INLINED = 8, 400  # images and numbers; instructions
 
 
 @dataclass(frozen=True)
@@ -40,9 +45,27 @@ class Evaluation(WindowOp):
 
     def lower(self, *operands: Any) -> Node:
         images, numbers = operands[: len(self.cvals)], operands[len(self.cvals) :]
+        counts = [count for _, count in self.formula.arrays]
+        is_pointwise = not any(map(any, self.window.halo.values()))
+        if (
+            is_pointwise
+            and len(images) + sum(counts) <= _MOST_INLINED
+            and self.formula.length <= _LONGEST_INLINED
+        ):
+            first: Node = images[0]
+            constants = (
+                first.constant(apply(_item, array, index))
+                for array, count in zip(numbers, counts, strict=True)
+                for index in range(count)
+            )
+            return first.map(Inlined(self.formula), *images[1:], *constants)
         fill, *others = (
             np.array(cval.value, type).view(storage(type)).item()
             for cval, type in zip(self.cvals, self.formula.images, strict=True)
         )
         common = images[0].shape, self.dtype, images, self.window, fill
         return Evaluate(*common, tuple(others), self.formula, numbers)
+
+
+def _item(array: NDArray[Any], index: int) -> NDArray[Any]:
+    return array[index, ...]

@@ -6,6 +6,7 @@ import heapq
 import itertools
 import re
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import cast
 
@@ -13,6 +14,7 @@ from vicinal._devices import Limits
 from vicinal._ir.graph import Graph
 from vicinal._ir.nodes import Constant, Map, Node, Pointwise, Slice, Source, Stack
 from vicinal._ir.regions import Region, Window
+from vicinal._kernels.formula.steps import Inlined
 from vicinal._kernels.gather import CornerSums
 from vicinal._kernels.global_node import KernelGlobal
 from vicinal._kernels.job import FusedCall
@@ -39,6 +41,11 @@ class Pass:
     epilogue: tuple[FusedCall, ...]
     output: Node
     is_long: bool
+    siblings: Mapping[Node, int]  # further outputs, each with its number in the epilogue
+
+    @property
+    def outputs(self) -> tuple[Node, ...]:
+        return self.output, *self.siblings
 
     @property
     def stencil(self) -> KernelStencil:
@@ -76,6 +83,8 @@ class Pass:
 def _title(function: Pointwise) -> str:
     if isinstance(function, OfPair):
         return _title(function.function)
+    if isinstance(function, Inlined):
+        return "formula"
     if isinstance(function, Ufunc):
         return function.name
     return re.sub(r"(?<!^)(?=[A-Z])", " ", type(function).__name__).lower()
@@ -103,7 +112,8 @@ def fuse(graph: Graph, orders: Orders, limits: Limits) -> list[Pass | Unfused]:
             if isinstance(node, Slice | Stack | CornerSums | KernelGlobal):
                 steps.append(Unfused(node))
             else:
-                steps.append(fuser.pass_for(node))
+                steps.append(step := fuser.pass_for(node))
+                wanted.difference_update(step.siblings)
             wanted.update(steps[-1].reads)
     return steps[::-1]
 
@@ -139,15 +149,34 @@ class _Fuser:
         is_smaller = image.dtype.itemsize < node.dtype.itemsize
         return isinstance(image, Source | Slice) or is_shared or is_smaller
 
+    def _siblings(self, output: Node) -> list[Node]:
+        """The other images of its stack, if they are maps that have some work in common with it."""
+        stack, *others = self._readers[output]
+        if others or not isinstance(stack, Stack):
+            return []
+        layers = {*stack.inputs}
+        if not all(isinstance(each, Map) and self._readers[each] == {stack} for each in layers):
+            return []
+        below = [{i for node in self._gather([each])[0] for i in node.inputs} for each in layers]
+        read = {node for each in layers for node in each.inputs}
+        fits = len(layers) <= _MOST_TOGETHER and len(read) + len(layers) <= _MOST_OPERANDS
+        siblings = [each for each in dict.fromkeys(stack.inputs) if each is not output]
+        return siblings if fits and set.intersection(*below) else []
+
     def pass_for(self, output: Node) -> Pass:
-        maps, stencils = self._gather(output)
+        outputs = [output, *self._siblings(output)]
+        maps, stencils = self._gather(outputs)
         has_long = any(is_long(node) for node in maps)
         chosen = [] if has_long else self._together(stencils)
         operands = {i for node in maps for i in node.inputs} - {*maps, *chosen}
         others = len(chosen[0].fills) - 1 if chosen else 0  # further images under its window
-        if others and operands and others + len(operands) > _MOST_OPERANDS - 2:
+        if (
+            others
+            and (operands or outputs[1:])
+            and others + len(operands) + len(outputs) >= _MOST_OPERANDS
+        ):
             chosen = []
-        maps = _serving(maps, stencils, chosen)
+        maps = _serving(maps, stencils, chosen, outputs)
 
         inputs = [*(i for stencil in chosen for i in stencil.inputs[len(stencil.fills) :])]
         inputs += (i for node in maps for i in node.inputs if i not in (*maps, *chosen))
@@ -164,8 +193,10 @@ class _Fuser:
             loads, prologues = (source,), ((),)
             chosen, results = [self._identity(source)], [source]
             del read[source]
-        epilogue = _calls(maps, (*results, *read))
-        return Pass(loads, prologues, tuple(chosen), tuple(read), epilogue, output, has_long)
+        epilogue = _calls(maps, arguments := (*results, *read))
+        siblings = {node: [*arguments, *maps].index(node) for node in outputs[1:]}
+        own = loads, prologues, tuple(chosen), tuple(read), epilogue
+        return Pass(*own, output, has_long, siblings)
 
     def _together(self, stencils: list[KernelStencil]) -> list[KernelStencil]:
         """The first, and those that can share its pass."""
@@ -174,23 +205,24 @@ class _Fuser:
                 return [*pair] if pair[0].dtype == pair[1].dtype else [pair[0]]
         return [s for s in stencils if self._can_share(stencils[0], s)][:_MOST_TOGETHER]
 
-    def _gather(self, output: Node) -> tuple[list[Map], list[KernelStencil]]:
-        """The maps and the stencils that could be done in the output's pass, latest first."""
+    def _gather(self, outputs: Sequence[Node]) -> tuple[list[Map], list[KernelStencil]]:
+        """The maps and the stencils that could be done in the outputs' pass, latest first."""
         maps, stencils, private = list[Map](), list[KernelStencil](), set[Node]()
-        frontier, seen = [-self._rank[output]], {output}
+        frontier, seen = sorted(-self._rank[node] for node in outputs), {*outputs}
         total, longest = 0, _LONGEST_EPILOGUE
         while frontier:
             node = self.nodes[-heapq.heappop(frontier)]
-            is_private = node is output or self._readers[node] <= private
+            is_private = node in outputs or self._readers[node] <= private
             if isinstance(node, KernelStencil) and is_private:
                 stencils.append(node)
             if not isinstance(node, Map) or not (is_private or node in self._reloaded):
                 continue
             new = set(node.inputs) - seen
             room = _LONGEST_ALONE if is_long(node) else longest
-            operands = len(seen) + len(new) - len(maps) - 1
+            operands = len(seen) + len(new) - len(maps) + len(outputs) - 2
             is_full = total + length(node) > room or operands > _MOST_OPERANDS
-            if is_full and maps and not (is_long(node) and len(maps) == 1):  # as under a conversion
+            is_converted = is_long(node) and len(maps) == 1 and operands <= _MOST_OPERANDS
+            if is_full and node not in outputs and not is_converted:
                 continue
             maps.append(node)
             private.update([node] * is_private)
@@ -254,17 +286,17 @@ def _calls(maps: list[Map], arguments: tuple[Node, ...]) -> tuple[FusedCall, ...
 
 
 def _serving(
-    maps: list[Map], stencils: list[KernelStencil], chosen: list[KernelStencil]
+    maps: list[Map], stencils: list[KernelStencil], chosen: list[KernelStencil], outputs: list[Node]
 ) -> list[Map]:
     """Earliest first, and without those that are better off in the pass of a stencil left out."""
     left_out: set[Node] = {stencil for stencil in stencils if stencil not in chosen}
-    bound: set[Node] = {*chosen, *maps[:1]}
+    bound: set[Node] = {*chosen, *outputs}
     for node in reversed(maps):
         if is_long(node) or node in bound or bound.intersection(node.inputs):
             bound.add(node)
         elif left_out.intersection(node.inputs):
             left_out.add(node)
-    kept, needed = [], set[Node](maps[:1])
+    kept, needed = [], {*outputs}
     for node in maps:
         if node in needed and node not in left_out:
             kept.append(node)

@@ -39,7 +39,7 @@ class Frame:
 
     @classmethod
     def choose(cls, step: Pass, box: Box, views: Mapping[Node, View], order: Order) -> Frame:
-        stencil, images = step.stencil, (*step.reads, step.output)
+        stencil, images = step.stencil, (*step.reads, *step.outputs)
         *down, axis = stencil.window.axes
         inner = inside(order, axis)
         channels = math.prod(extent(box[a]) for a in inner)
@@ -134,6 +134,8 @@ def _jobs(
     stencil, loads = step.stencil, [views[node] for node in step.loads]
     computed = stencil.computes(box)
     operands = {node: _operand(node, box, frame, views, order) for node in step.operands}
+    for node, number in step.siblings.items():
+        operands[node] = Operand(storage(node.dtype), "by pixel", number), views[node]
     stores = [views[step.output], *(view for _, view in operands.values() if view)]
     width = math.prod(extent(computed[axis]) for axis in frame.run)
     channels = 1 if frame.across is None else int(math.prod(extent(box[a]) for a in frame.run[1:]))
@@ -207,7 +209,7 @@ def _jobs(
             rows=Positions.plain(height) if frame.down is None else positions[frame.down],
             columns=Positions.plain(width) if frame.across is None else positions[frame.across],
             fill=stencil.fill,
-            operands=tuple(_argument(n, operands[n][1], stacks) for n in step.operands),
+            operands=tuple(_argument(node, view, stacks) for node, (_, view) in operands.items()),
             target=stacks[stores[0]],
             window=frame.window_of(stencil),
             tuning=tuning,

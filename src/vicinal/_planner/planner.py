@@ -234,7 +234,7 @@ class _Planner:
         return views
 
     def _is_only_stacked(self, node: Node) -> bool:
-        is_made = any(isinstance(step, Pass) and step.output is node for step in self._steps)
+        is_made = any(isinstance(step, Pass) and node in step.outputs for step in self._steps)
         readings = sum(step.reads.count(node) for step in self._steps)
         return is_made and readings == 1 and node not in self._arrays
 
@@ -287,19 +287,19 @@ class _Planner:
         own, staged = region_of(box), dict[Node, View]()
         needs = [*zip(step.reads, step.needs(own), strict=True)] if len(step.loads) > 1 else []
         must_agree = bool(needs) and any(len(spans) > 1 for spans in union(needs[0][1], own))
-        for node in (*step.reads, step.output):
+        for node in (*step.reads, *step.outputs):
             is_moved = must_agree and node in step.loads
             if node not in staged and (is_moved or not self._suits(node, views[node], step, box)):
                 needs = needs or [*zip(step.reads, step.needs(own), strict=True)]
                 parts = [region for image, region in needs if image is node] or [own]
                 staged[node] = dense = self._dense(node, union(parts[0], parts[-1]))
-                for part in boxes(dense.region) if node is not step.output else ():
+                for part in boxes(dense.region) if node not in step.outputs else ():
                     self._copy(views[node], dense, part, node)
         order, suited = self._orders.of(step.output.shape), {**views, **staged} if staged else views
         for launch in jobs.launches(step, box, suited, order, self._limits, self._tuning):
             self._launch(launch)
-        if step.output in staged:
-            self._copy(staged[step.output], views[step.output], box, step.output)
+        for node in filter(staged.__contains__, step.outputs):
+            self._copy(staged[node], views[node], box, node)
         for view in staged.values():
             self._plan.release(view.slot)
 

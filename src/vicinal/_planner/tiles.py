@@ -8,9 +8,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from vicinal._devices import Device, Limits
 from vicinal._devices.gpu import piece_bytes
 from vicinal._ir.graph import Graph
-from vicinal._ir.nodes import Node, Stencil
+from vicinal._ir.nodes import Map, Node, Stencil
 from vicinal._ir.regions import Box, boxes, sides, volume
 from vicinal._ir.tracing import extent, interval, static
+from vicinal._kernels.formula.steps import Inlined
 from vicinal._kernels.job import even_share, round_up
 from vicinal._kernels.stencil import KernelStencil
 from vicinal._kernels.tuning import Tuning
@@ -38,8 +39,8 @@ def tiles(box: Box, graph: Graph, orders: Orders, tuning: Tuning, pixels: int) -
     if volume(box) <= (pixels := pixels if density == 1 else int(pixels / density)):
         return [box]
     least, lengths = dict.fromkeys(orders.result, 1), static(sides(box))
-    # A stencil of many images has them all in memory at once, which is worth some more halos.
-    images = max((len(node.inputs) for node in graph.nodes if isinstance(node, Stencil)), default=1)
+    # A formula of many images has them all in memory at once, which is worth some more halos.
+    images = max(map(_images_of_formula, graph.nodes))
     for axis, overlap in _overlaps(graph).items():
         halos = tuning.halos_per_tile * overlap // max(images // 2, 1)
         least_side = tuning.least_side * (_ROW_SIDES if axis == orders.result[-1] else 1)
@@ -52,6 +53,12 @@ def tiles(box: Box, graph: Graph, orders: Orders, tuning: Tuning, pixels: int) -
             least |= {axis: lengths[axis] for axis in inner if axis is not None}
     least |= {axis: lengths[axis] for axis in graph.whole_axes}
     return list(_pieces(box, _shortened(lengths, pixels, least.items())))
+
+
+def _images_of_formula(node: Node) -> int:
+    if isinstance(node, Map) and isinstance(node.function, Inlined):
+        return len(node.function.formula.images)
+    return len(node.inputs) if isinstance(node, Stencil) else 1
 
 
 def _overlaps(graph: Graph) -> dict[int, int]:

@@ -92,7 +92,8 @@ def _frangi(
     call: FeatureCall, scales: Sequence[float], sign: int, alpha: float, beta: float, gamma: Any
 ) -> LazyImage:
     def at(sigma: float) -> Any:
-        hessian = (each * (sign * sigma**2) / gamma for each in call.hessian(sigma, "sigmas"))
+        scale = sign * sigma**2 / gamma
+        hessian = (each * scale for each in call.hessian(sigma, "sigmas"))
         return _vesselness(*hessian, alpha=alpha, beta=beta, axes=call.axes[-1])
 
     return call.finished(functools.reduce(np.maximum, map(at, scales)))

@@ -37,6 +37,7 @@ from vicinal._kernels.method import Method
 _LARGEST_UNROLLED = 49
 _LONGEST_UNROLLED_LINE = 33  # longer ones share one kernel for every length
 _TOTAL_BYTES = 128  # in a thread's registers
+_MOST_SHARED_BYTES = 200  # of each of the sets of weights in one pass
 _SPARE_TAPS = 4  # at each end of a line, which are skipped if their weights are zero
 _LONGEST_REGISTER_ONLY = 5  # a taller separable window's rows are filtered once for the whole tile
 
@@ -128,21 +129,24 @@ def _unrolled(each: Sequence[Sweeps], job: Job, limits: Limits) -> unrolled.Unro
     columns = _spare_taps(across)[1] if across else columns
     each = [Sweeps(one.across and _padded(one.across), _padded(one.weights)) for one in each]
     first = across, weights = each[0]
-    if not (tiling := _unrolled_tiling(first, job.channels, limits)):
+    by_rows = across is not None and weights.used.size > _LONGEST_REGISTER_ONLY
+    most_rows = 4 if by_rows and len(each) > 2 else 8  # all their sums stay in registers
+    if not (tiling := _unrolled_tiling(first, job.channels, limits, most_rows)):
         return None
     job = job.widened(rows, columns) if any((*rows, *columns)) else job
     title = "separable" if across else f"weighted_{weights.operation}"
-    common = title, job, tiling, first.window, weights.values.dtype
-    if across and weights.used.size > _LONGEST_REGISTER_ONLY:
-        row_pass, row_weights = _Unrolled.of(_passes(first)[:1], "across")
-        stencil, column_weights = _Unrolled.of([weights], "weight")
-        return unrolled.Unrolled(*common, (stencil,), row_weights | column_weights, row_pass)
-    stencils, arguments = [], dict[str, Any]()
+    stencils, row_passes, arguments = [], [], dict[str, Any]()
     for index, sweeps in enumerate(each):
-        stencil, values = _Unrolled.of(_passes(sweeps), f"set{index}_weight" if index else "weight")
+        passes, prefix = _passes(sweeps), f"set{index}_" if index else ""
+        if by_rows:
+            row_pass, values = _Unrolled.of([passes.pop(0)], f"{prefix}across")
+            row_passes.append(row_pass)
+            arguments |= values
+        stencil, values = _Unrolled.of(passes, f"{prefix}weight")
         stencils.append(stencil)
         arguments |= values
-    return unrolled.Unrolled(*common, tuple(stencils), arguments)
+    common = title, job, tiling, first.window, weights.values.dtype
+    return unrolled.Unrolled(*common, tuple(stencils), arguments, tuple(row_passes))
 
 
 def _by_rows(each: Sequence[Sweeps], job: Job, limits: Limits) -> list[Launch] | None:
@@ -181,8 +185,14 @@ def _between_zeros(line: NDArray[Any], before: int, after: int) -> NDArray[Any]:
 
 
 def can_share_pass(sweeps: Sweeps, channels: int, limits: Limits) -> bool:
-    is_small = max(sweeps.window) <= _LONGEST_REGISTER_ONLY
-    return is_small and _unrolled_tiling(sweeps, channels, limits) is not None
+    """Long lines can if they are separable, and their weights fit a kernel's arguments."""
+    across, weights = sweeps
+    if across and min(sweeps.window[1:]) > _LONGEST_REGISTER_ONLY:
+        sweeps = Sweeps(_padded(across), _padded(weights))
+        fits = sweeps.cost * weights.values.dtype.itemsize <= _MOST_SHARED_BYTES
+    else:
+        fits = max(sweeps.window) <= _LONGEST_REGISTER_ONLY
+    return fits and _unrolled_tiling(sweeps, channels, limits) is not None
 
 
 def _passes(sweeps: Sweeps) -> list[Weights]:
@@ -190,10 +200,13 @@ def _passes(sweeps: Sweeps) -> list[Weights]:
     return [across.reshape((1, 1, across.used.size)), weights] if across else [weights]
 
 
-def _unrolled_tiling(sweeps: Sweeps, channels: int, limits: Limits) -> Tiling | None:
+def _unrolled_tiling(
+    sweeps: Sweeps, channels: int, limits: Limits, most_rows: int = 8
+) -> Tiling | None:
     if sweeps.weights.period > 1 or not all(map(_is_small, _passes(sweeps))):
         return None
-    return unrolled.tiling_for(sweeps.window, channels, sweeps.weights.values.dtype, limits)
+    type = sweeps.weights.values.dtype
+    return unrolled.tiling_for(sweeps.window, channels, type, limits, most_rows)
 
 
 def _is_small(weights: Weights) -> bool:

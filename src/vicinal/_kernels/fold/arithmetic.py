@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
+import numpy as np
+from numpy.typing import NDArray
+
 from vicinal._compiler.ir import Type
 from vicinal._compiler.language import Value, parameter
 
@@ -41,3 +44,11 @@ class Arithmetic(Protocol):
         """The results of `count` outputs."""
 
     def __hash__(self) -> int: ...
+
+
+class Folding(NamedTuple):
+    """The work of one job."""
+
+    arithmetic: Arithmetic
+    cells: NDArray[np.int32]  # a layer, a row and an element for each
+    cost: int

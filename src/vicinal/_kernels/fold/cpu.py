@@ -9,8 +9,9 @@ from vicinal._compiler.language import Value, loop, scratch
 from vicinal._devices import Limits
 from vicinal._kernels.cpu.staging import Staging, staging_arguments
 from vicinal._kernels.cpu.strip import SPILL_BYTES, Strips, load_block
-from vicinal._kernels.fold.arithmetic import Arithmetic, Cells
+from vicinal._kernels.fold.arithmetic import Arithmetic, Cells, Folding
 from vicinal._kernels.job import Fusion, Job, Launch
+from vicinal._kernels.method import Method
 
 _MOST_VECTORS = 8  # enough totals to hide the latency of an addition
 
@@ -44,12 +45,16 @@ class FoldKernel:
                 strip.emit(target, x, self.arithmetic(Cells(read, I64), self.vectors, self.lanes))
 
 
-def launch(arithmetic: Arithmetic, cells: int, cost: int, job: Job, limits: Limits) -> Launch:
+def _in_vectors(work: Folding, job: Job, limits: Limits) -> list[Launch]:
+    arithmetic, cells, cost = work
     widest = max(arithmetic.types, key=lambda type: type.itemsize)
     room = max(limits.vector_registers // 2 // arithmetic.registers, 1)
     vectors = min(1 << room.bit_length() - 1, _MOST_VECTORS)
     kernel = FoldKernel(job.fusion, arithmetic, limits.vector_bytes // widest.itemsize, vectors)
     (layers, depth, _), block, types = job.window, vectors * kernel.lanes, arithmetic.types
     strips = Strips.choose(job, limits, widest, block, len(types) * layers * depth, cost)
-    arguments, size = staging_arguments(strips, types, block, depth, SPILL_BYTES + 8 * cells)
-    return Launch(kernel, strips.grid, arguments, size)
+    arguments, size = staging_arguments(strips, types, block, depth, SPILL_BYTES + 8 * len(cells))
+    return [Launch(kernel, strips.grid, arguments, size)]
+
+
+METHODS = [Method("vectors", _in_vectors)]

@@ -1,20 +1,20 @@
-"""Folds on the GPU, straight from global memory.
+"""Folds on the GPU: over a tile of each image in local memory, or straight from global memory.
 
-A tile of float64, or of several images, would leave little room for a halo, and the cache holds the
-pixels as they are stored.
+The second serves volumes, and windows whose halos leave no room for a tile.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal._compiler.ir import I32, I64
+from vicinal._compiler.ir import I32, I64, U8
 from vicinal._compiler.language import (
     Value,
+    barrier,
     buffer,
     group_id,
     named,
@@ -26,15 +26,18 @@ from vicinal._compiler.language import (
 from vicinal._devices import Limits
 from vicinal._ir.tracing import apply
 from vicinal._kernels.access import Layer, Target, record
-from vicinal._kernels.fold.arithmetic import Arithmetic, Cells
-from vicinal._kernels.gpu.tiling import WARP, Tiling, group_size
+from vicinal._kernels.fold.arithmetic import Arithmetic, Cells, Folding
+from vicinal._kernels.gpu.tile import Piece, Tile
+from vicinal._kernels.gpu.tiling import WARP, Tiling, coarse, group_size, local_cells
 from vicinal._kernels.job import Fusion, Job, Launch
+from vicinal._kernels.method import Method
 
-_ROWS = 4  # outputs of each thread
+_ROWS = 4  # outputs of each thread, without a tile
+_FEW_REGISTERS = 4  # for each output
 
 
 @dataclass(frozen=True)
-class FoldKernel:
+class DirectKernel:
     fusion: Fusion
     arithmetic: Arithmetic
     tiling: Tiling
@@ -83,10 +86,59 @@ def _offsets(cells: NDArray[Any], *strides: tuple[int, ...]) -> NDArray[Any]:
     return np.asarray(cells @ np.array(strides, I64).T)
 
 
-def launch(arithmetic: Arithmetic, cells: NDArray[Any], job: Job, limits: Limits) -> Launch:
+def _directly(work: Folding, job: Job, limits: Limits) -> list[Launch]:
     across = min(WARP, threads := group_size(limits))
     tiling = Tiling(across, threads // across, 1, _ROWS)
     strides = [(each.stride, each.pitch, 1) for each in (job.source, *job.inputs)]
-    arguments = {"layers": job.window[0], "offsets": apply(_offsets, cells, *strides)}
-    kernel = FoldKernel(job.fusion, arithmetic, tiling)
-    return Launch(kernel, tiling.grid(job), job.arguments() | arguments)
+    arguments = {"layers": job.window[0], "offsets": apply(_offsets, work.cells, *strides)}
+    kernel = DirectKernel(job.fusion, work.arithmetic, tiling)
+    return [Launch(kernel, tiling.grid(job), job.arguments() | arguments)]
+
+
+@dataclass(frozen=True)
+class TileKernel:
+    fusion: Fusion
+    arithmetic: Arithmetic
+    tiling: Tiling
+
+    @property
+    def name(self) -> str:
+        return f"{self.arithmetic.name}_{self.fusion.label}"
+
+    @property
+    def threads(self) -> int:
+        return self.tiling.threads
+
+    def write(self) -> None:
+        tiling, corners = self.tiling, []
+        rows = tiling.height + parameter("halo_y", I32)
+        whole = Piece(0, 0, 0, rows, tiling.width + parameter("halo_x", I32))
+        for index, image in enumerate(zip(self.fusion.parts, self.arithmetic.types, strict=True)):
+            tile = Tile(image[0], tiling, image[1], name=f"tile{index}")
+            tile.stage_singly(whole, tile.cells)
+            corners.append(tile.cells + (tile.y * tiling.rows * tiling.pitch + tile.x))
+        barrier()
+
+        def read(image: int, cell: Value) -> list[Value]:
+            pixels = corners[image] + buffer("offsets", I32)[cell]
+            return [pixels[i * tiling.pitch] for i in range(tiling.rows)]
+
+        results = self.arithmetic(Cells(read, I32), tiling.rows, 1)
+        tile.emit(([result] for result in results), self.arithmetic.result)
+
+
+def _from_tiles(work: Folding, job: Job, limits: Limits) -> list[Launch] | None:
+    across, arithmetic = min(WARP, threads := group_size(limits)), work.arithmetic
+    size = sum(type.itemsize for type in arithmetic.types)
+    for rows in (8, 4, 2)[arithmetic.registers > _FEW_REGISTERS :] if job.window[0] == 1 else ():
+        shape = Tiling(across, threads // across, 1, rows)
+        pitch, depth = (shape.width + coarse(job.halo_x)) | 1, shape.height + coarse(job.halo_y)
+        if pitch * depth * size <= local_cells(limits, U8):
+            tiling = replace(shape, pitch=pitch, depth=depth)
+            offsets = (work.cells @ (0, pitch, 1)).astype(I32)
+            kernel = TileKernel(job.fusion, arithmetic, tiling)
+            return [Launch(kernel, tiling.grid(job), job.arguments() | {"offsets": offsets})]
+    return None
+
+
+METHODS = [Method("tiles", _from_tiles), Method("direct", _directly, lambda *_: 1)]

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from vicinal._devices import Limits
 from vicinal._kernels.fold import cpu, gpu
-from vicinal._kernels.fold.arithmetic import Arithmetic
+from vicinal._kernels.fold.arithmetic import Arithmetic, Folding
 from vicinal._kernels.job import Job, Launch
+from vicinal._kernels.method import cheapest
 from vicinal._kernels.stencil import KernelStencil, described
 
 
@@ -42,13 +43,9 @@ class Fold(KernelStencil):
         return self.listed.nbytes
 
     def launches(self, job: Job, limits: Limits, others: Sequence[Self] = ()) -> list[Launch]:
-        """`cells` has a layer, a row and an element for each."""
         places = np.column_stack(np.unravel_index(self.listed, job.window))
         cells = (places * (1, 1, job.channels)).astype(np.int32)
-        if limits.group_threads:
-            launch, method = gpu.launch(self.arithmetic, cells, job, limits), "direct"
-        else:
-            launch = cpu.launch(self.arithmetic, len(cells), self.cost, job, limits)
-            method = "vectors"
+        methods = (gpu if limits.group_threads else cpu).METHODS
+        (launch,) = cheapest(methods, Folding(self.arithmetic, cells, self.cost), job, limits)
         arguments = {**launch.arguments, **self.arguments, "cells": cells, "size": len(cells)}
-        return [launch._replace(arguments=arguments, method=method)]
+        return [launch._replace(arguments=arguments)]

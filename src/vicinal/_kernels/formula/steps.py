@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import statistics
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -106,9 +107,15 @@ class Formula:
         return found
 
     def evaluate(
-        self, load: Callable[[Place], Sequence[Value]], window: Sequence[int], rows: int, count: int
+        self,
+        load: Callable[[Place], Sequence[Value]],
+        window: Sequence[int],
+        rows: int,
+        count: int,
+        read: Callable[[Number], Value] | None = None,
     ) -> list[list[Value]]:
         """For so many rows of `count` outputs each. Rows share their common loads."""
+        read = read or self._number
         places, load = self.places(window), functools.cache(load)
         values = [list[Sequence[Value]]() for _ in range(rows)]
         for index, row in self._order(places, window[1], rows):
@@ -118,9 +125,7 @@ class Formula:
             elif isinstance(step, FusedCall):
                 own.append([*map(step.function, *(own[each] for each in step.arguments))])
             else:
-                value = (
-                    self._number(step) if isinstance(step, Number) else self._literal(index, step)
-                )
+                value = read(step) if isinstance(step, Number) else self._literal(index, step)
                 own.append([value] * count)
         return [[*own[-1]] for own in values]
 
@@ -145,6 +150,26 @@ class Formula:
 
         orders = map(interleaved, (0, len(self.steps) / height))
         return min(orders, key=lambda order: sum(lifetimes(order)))
+
+
+@dataclass(frozen=True)
+class Inlined:
+    """A formula of one pixel of each image, as a function of those and then of its numbers."""
+
+    formula: Formula
+
+    @property
+    def result(self) -> Type:
+        return self.formula.result
+
+    def __call__(self, *values: Value) -> Value:
+        counts = (count for _, count in self.formula.arrays)
+        starts = [*itertools.accumulate(counts, initial=len(self.formula.images))]
+
+        def read(number: Number) -> Value:
+            return values[starts[number.array] + number.index]
+
+        return self.formula.evaluate(lambda cell: [values[cell.image]], (1, 1, 1), 1, 1, read)[0][0]
 
 
 def _below(place: Place, rows: int) -> Place:

@@ -77,10 +77,11 @@ class Tile:
         slack: int = 0,
         is_layered: bool = True,
         height: Value | None = None,
+        name: str = "tile",
     ) -> None:
         """A group that walks down more rows than its tiling has gives their number as `height`."""
         self._fusion, self._tiling, self._cell, self._is_layered = fusion, tiling, cell, is_layered
-        self.cells = local("tile", cell, tiling.pitch * tiling.depth + slack)
+        self.cells = local(name, cell, tiling.pitch * tiling.depth + slack)
         self.left = named("left", group_id(0) * tiling.width)
         self.top = named("top", group_id(1) * (tiling.height if height is None else height))
         self.plane = named("plane", group_id(2))

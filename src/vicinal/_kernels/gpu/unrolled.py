@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
@@ -52,7 +52,7 @@ class UnrolledKernel:
     window: tuple[int, ...]
     channels: int
     result: Type
-    row_pass: Stencil | None  # runs first, on the whole tile, so that threads do not repeat it
+    row_passes: tuple[Stencil, ...]  # none, or one before each stencil, done once for the tile
     stencils: tuple[Stencil, ...]  # the epilogue takes a value from each
     shift: int
     packed_loads: bool
@@ -68,13 +68,22 @@ class UnrolledKernel:
         return self.tiling.threads
 
     def write(self) -> None:
-        share_registers(_GROUPS - self.fusion.is_paired)  # a pair holds two blocks of sums
+        turns = [(rows, [s]) for rows, s in zip(self.row_passes, self.stencils, strict=False)]
+        is_crowded = self.fusion.is_paired or len(turns) > 1  # with several blocks of sums
+        share_registers(_GROUPS - is_crowded)
         slack = (self.window[0] - 1) * self.tiling.pitch * self.tiling.depth
         tile = Tile(self.fusion, self.tiling, register_type(self.result), slack, self.is_layered)
-        parts = [rows for part in tile.parts() for rows in self._filter(part)]
-        tile.emit(together(parts), self.result, packed=self.packed_stores)
+        blocks = []
+        for part in tile.parts():
+            for index, turn in enumerate(turns or [(None, self.stencils)]):
+                if index:  # a row pass has overwritten the tile, which is still in the cache
+                    barrier()
+                blocks += self._filter(part, *turn)
+        tile.emit(together(blocks), self.result, packed=self.packed_stores)
 
-    def _filter(self, tile: Tile) -> list[list[list[Value]]]:
+    def _filter(
+        self, tile: Tile, row_pass: Stencil | None, stencils: Sequence[Stencil]
+    ) -> list[list[list[Value]]]:
         """A thread's rows of outputs, for each stencil."""
         tiling, shift = self.tiling, self.shift
         starts = [layer * tiling.pitch * tiling.depth for layer in range(self.window[0])]
@@ -85,14 +94,14 @@ class UnrolledKernel:
             else:
                 tile.stage(Piece(layer, 0, 0, tiling.depth, columns), tile.cells + start)
         barrier()
-        if self.row_pass is not None:
-            self._filter_rows(tile, self.row_pass)
+        if row_pass is not None:
+            self._filter_rows(tile, row_pass)
             shift = 0
 
         pack = PACK if self.packed_stores else 1
         corner = named("corner", tile.cells + (tile.y * tiling.rows * tiling.pitch + tile.x * pack))
         layers = [_reader(corner + start, tiling.pitch, shift, pack) for start in starts]
-        images = [stencil(layers, self.channels) for stencil in self.stencils]
+        images = [stencil(layers, self.channels) for stencil in stencils]
         xs = [i // pack * pack * tiling.across + i % pack for i in range(tiling.columns)]
         # All before any is stored, or the window's rows would all stay in registers.
         rows = [[[image(y, x) for image in images] for x in xs] for y in range(tiling.rows)]
@@ -140,7 +149,7 @@ class Unrolled(NamedTuple):
     result: Type
     stencils: tuple[Stencil, ...]
     arguments: Mapping[str, Any] = {}
-    row_pass: Stencil | None = None
+    row_passes: tuple[Stencil, ...] = ()
     is_long: bool = False  # it is not to be unrolled for many outputs
 
 
@@ -150,7 +159,7 @@ def methods(
     """The two ways to run what `unroll` gives: from global memory, or from a tile."""
 
     def directly(work: _Work, job: Job, limits: Limits) -> list[Launch] | None:
-        if not (it := unroll(work, job, limits)) or it.row_pass or it.is_long:
+        if not (it := unroll(work, job, limits)) or it.row_passes or it.is_long:
             return None
         threads, own = it.tiling.threads, (it.window, it.result, it.stencils, it.arguments)
         return direct.launches(it.title, it.job, threads, *own)
@@ -177,7 +186,7 @@ def _launch(it: Unrolled) -> Launch:
         it.window,
         job.channels if it.window[2] > 1 else 1,
         it.result,
-        it.row_pass,
+        it.row_passes,
         it.stencils,
         shift if packed_loads else 0,
         packed_loads,

@@ -26,6 +26,7 @@ from vicinal._kernels.method import Method, cheapest
 from vicinal._kernels.stencil import KernelStencil
 
 _COST = 6  # of a pixel, in the table entries that `Strips.choose` counts
+_LONG_VECTORS = 2  # of a block whose epilogue is long, for the time that it takes to compile
 
 
 class Identity(KernelStencil):
@@ -64,6 +65,7 @@ class VectorKernel:
 
 def _in_vectors(type: Type, job: Job, limits: Limits) -> list[Launch]:
     lanes, vectors = limits.vector_bytes // type.itemsize, 8 if limits.vector_bytes <= 32 else 4
+    vectors = _LONG_VECTORS if job.fusion.is_long else vectors
     streaming = is_streamed(job, limits, lanes, 1)
     strips = Strips.choose(job, limits, type, vectors * lanes, 1, _COST, streaming=streaming)
     size = SPILL_BYTES + row_pitch(strips.width + vectors * lanes, type) * type.itemsize

@@ -211,7 +211,7 @@ def _unrolled(reduction: Reduction, job: Job, limits: Limits) -> unrolled.Unroll
     is_rectangle = footprint.shape[0] == 1 and len(layers[0][1]) == 2
     if is_rectangle and math.prod(footprint.shape) > _LARGEST_REGISTER_ONLY:
         across, rest = (_Sweeps(operation, (((0,), (sweep,)),)) for sweep in layers[0][1])
-    return unrolled.Unrolled(*common, (rest,), row_pass=across)
+    return unrolled.Unrolled(*common, (rest,), row_passes=(across,) if across else ())
 
 
 def _by_tables(reduction: Reduction, job: Job, limits: Limits) -> list[Launch] | None:

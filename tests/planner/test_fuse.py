@@ -1,0 +1,33 @@
+"""What shares a pass."""
+
+import numpy as np
+import pytest
+from checks import assert_same_bits
+
+import vicinal as vc
+
+
+@pytest.mark.parametrize(
+    "feature",
+    [
+        lambda x: vc.gradient_magnitude(x, 1.5),
+        lambda x: vc.hessian_eigenvalues(x, 1.5),
+        lambda x: vc.frangi(x, [1.5], gamma=0.1),
+    ],
+    ids=["magnitude", "hessian", "frangi"],
+)
+def test_the_derivatives_of_a_plane_and_their_formula_are_one_kernel(
+    accelerator, launches, rng, feature
+):
+    chain = feature(vc.lazy(vc.to_device(rng.random((40, 70), np.float32), accelerator)))
+    result = chain.compute()
+    assert len(launches) == 1
+    assert_same_bits(result, chain.compute("cpu"))
+
+
+def test_the_eigenvalues_of_a_volume_are_written_by_one_pass(launches, rng):
+    vc.hessian_eigenvalues(vc.lazy(rng.random((9, 10, 11), np.float32)), 1).explain("cpu")
+    assert (
+        sum(not launch.kernel.name.startswith(("weighted", "separable")) for launch in launches)
+        == 1
+    )
