@@ -7,6 +7,7 @@ import contextlib
 import functools
 import os
 from collections import Counter
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +24,9 @@ from vicinal._runtime.cache import CACHE
 from vicinal._runtime.specialise import tuned
 
 ACCELERATORS = ["opencl", "cuda"]
+
+# Their examples need PyTorch.
+collect_ignore = [] if find_spec("torch") else ["src/vicinal/torch.py", "docs/gradients.md"]
 
 # The tests and their processes share compiled kernels, and leave the user's cache alone.
 os.environ["VICINAL_CACHE_DIR"] = str(Path(__file__).parent / "build" / "test-kernels")

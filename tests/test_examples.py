@@ -62,6 +62,15 @@ def test_training(each_device):
         assert_allclose(np.stack(results), jobs.augment(batch, sigma), atol=1e-5)
 
 
+def test_learning_with_torch(each_device):
+    learning = library("torch") and library("learning")
+    images = learning.load(48).to("cuda" if each_device == "cuda" else "cpu")
+    for apply, unknown in ((learning.blur, learning.BLUR), (learning.dilate, learning.ELEMENT)):
+        found, losses = learning.recover(apply, images, apply(images, unknown))
+        assert_allclose(found, unknown, atol=1e-3)
+        assert losses[-1] < 1e-5 * losses[0]
+
+
 def test_elevation(tmp_path):
     elevation.survey(source := tmp_path / "in.tif")
     elevation.smooth(source, target := tmp_path / "out.tif")

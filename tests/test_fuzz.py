@@ -8,6 +8,7 @@ import cases
 import chains
 import draws
 import feature_draws
+import gradient_draws
 import holes
 import numpy as np
 import object_draws
@@ -66,6 +67,10 @@ def check_stencil(seed, device):
 def check_feature(seed, device):
     with surroundings.drawn(np.random.default_rng([seed, 1])):
         feature_draws.check(seed, device)
+
+
+def check_gradient(seed, device):
+    gradient_draws.check(seed, device)
 
 
 def check_chain(seed, device):
@@ -205,6 +210,16 @@ def test_features_on_the_cpu(seeds):
 @_runs(1_400_000, 2, 3 * len(feature_draws.CHECKS))
 def test_features_on_a_gpu(accelerator, seeds):
     _check_all(check_feature, seeds, accelerator)
+
+
+@_runs(1_500_000, len(gradient_draws.FILTERS), 728)
+def test_gradients_on_the_cpu(seeds):
+    _check_all(check_gradient, seeds, "cpu")
+
+
+@_runs(1_600_000, 2, 2 * len(gradient_draws.FILTERS))
+def test_gradients_on_a_gpu(accelerator, seeds):
+    _check_all(check_gradient, seeds, accelerator)
 
 
 @_runs(300_000, 25, 80)

@@ -155,10 +155,10 @@ def test_a_torch_type_serves_as_dtype(torch):
 
 def test_a_gradient_is_never_cut_silently(torch):
     plain, tracked = torch.put(IMAGE[0, 0]), torch.put(IMAGE[0, 0]).requires_grad_()
-    with pytest.raises(ValueError, match=r"image requires a gradient.*detach"):
-        vc.erode(tracked, 3)
-    with pytest.raises(ValueError, match="weights requires a gradient"):
-        vc.correlate(plain, tracked)
+    with pytest.raises(ValueError, match=r"requires a gradient.*detach"):
+        vc.to_device(tracked, "cpu")
+    with pytest.raises(ValueError, match="footprint requires a gradient"):
+        vc.erode(plain, tracked)
     with pytest.raises(ValueError, match="out requires a gradient"):
         vc.erode(plain, 3, out=tracked)
     loss = (tracked * plain).sum()
@@ -176,12 +176,10 @@ def test_odd_tensors(torch):
             vc.erode(wrong, 3)
 
 
-def test_jax_refuses_out_and_tracing(jax):
+def test_jax_refuses_out(jax):
     given = jax.put(IMAGE[0, 0])
     with pytest.raises(TypeError, match="cannot change"):
         vc.erode(given, 3, out=given)
-    with pytest.raises(TypeError, match="outside jit"):
-        jax.module.jit(lambda x: vc.erode(x, 3))(given)
 
 
 def test_out_must_lie_with_the_image(cuda):

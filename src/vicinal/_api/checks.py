@@ -30,7 +30,7 @@ def whole_number(value: Any, name: str) -> int:
 
 
 def real_number(value: Any, name: str) -> float:
-    number = value.item() if getattr(value, "shape", None) == () else value
+    number = as_numpy(value, name).item() if getattr(value, "shape", None) == () else value
     if not isinstance(number, numbers.Real) or isinstance(number, bool):
         raise TypeError(f"{name} must be a number, not {value!r}")
     if not -1e300 < number < 1e300:  # type: ignore[operator]

@@ -9,7 +9,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from vicinal._api.arguments import as_image, prepare
 from vicinal._api.checks import spacing_along
+from vicinal._api.evaluation import in_torch_graph
 from vicinal._api.filter import typed_as
 from vicinal._api.jit import jit
 from vicinal._api.keywords import BaseKeywords, Call, ImageKeywords
@@ -17,30 +19,9 @@ from vicinal._api.lazy import LazyImage, as_lazy, extended
 from vicinal._api.missing import COMPLETE, Validity
 from vicinal._api.sources import is_foreign
 from vicinal._compiler.ir import BOOL
-from vicinal._interop.arrays import as_numpy
+from vicinal._interop.arrays import is_compiling
 from vicinal._ops.elementwise import converted
 from vicinal._ops.graph import Expr, Masked, Quantity
-
-
-def as_image(given: Any, name: str) -> Any:
-    """A list and its like as a NumPy array, and any other kind of array as it is."""
-    image = as_numpy(given, name) if is_foreign(given) else given
-    if not image.shape:
-        raise ValueError(f"{name} must have at least one axis")
-    return image
-
-
-def plain(numbers: Any) -> Any:
-    """An array of numbers, such as a spacing, which `jit` would take for an image."""
-    return numbers.tolist() if isinstance(numbers, np.ndarray) else numbers
-
-
-def prepare(keywords: dict[str, Any]) -> None:
-    """Have `jit` take `mask` for an image, and arrays of axes or steps for plain numbers."""
-    if (mask := keywords.get("mask")) is not None and is_foreign(mask):
-        keywords["mask"] = np.atleast_1d(as_numpy(mask, "mask"))
-    for name in keywords.keys() & {"axes", "spacing"}:
-        keywords[name] = plain(keywords[name])
 
 
 class CompositeCall:
@@ -126,9 +107,12 @@ class Composite:
         function.__name__ = name
         self._compiled, self._image_name = jit(function), image_name
         self._name, self._known = name, known
+        self._function = lambda *arguments: self(*arguments)
 
     def __call__(self, image: Any, own: tuple[Any, ...], keywords: Any) -> Any:
         """`keywords` is the caller's own dictionary of the shared ones, and is changed."""
+        if is_compiling():
+            return in_torch_graph(self._function, image, own, keywords)
         image = np.asarray(image) if is_foreign(image) and "nodata" in keywords else image
         image, out = as_image(image, self._image_name), keywords.pop("out", None)
         if out is not None and "out" not in self._known.__annotations__:

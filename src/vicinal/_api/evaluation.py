@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -14,18 +14,18 @@ from numpy.typing import NDArray
 from vicinal._compiler.ir import Type
 from vicinal._devices import find
 from vicinal._interop import cluster
-from vicinal._interop.arrays import as_numpy, is_dask
+from vicinal._interop.arrays import adapter_of, as_numpy, is_dask, is_tracked
 from vicinal._interop.binding import Binding
 from vicinal._interop.calls import call
+from vicinal._interop.operators import Operator
 from vicinal._interop.site import Site, falling_back
 from vicinal._io import Writer
 from vicinal._io.drafts import drafting
 from vicinal._ir.graph import Graph
 from vicinal._ir.nodes import Source
 from vicinal._ops.graph import Program
-from vicinal._planner.planner import Placement
 from vicinal._runtime.budget import Budget
-from vicinal._runtime.executable import Executable
+from vicinal._runtime.cache import CACHE
 from vicinal._runtime.out_of_core.driver import Task
 from vicinal._runtime.out_of_core.in_process import Computed, InProcess
 from vicinal._runtime.out_of_core.measurements import Measurement
@@ -43,26 +43,25 @@ class Placeholder:
     shape: tuple[int, ...]
     dtype: Type
     array: Any  # until the trace ends
+    is_tracked: bool = False  # by PyTorch or JAX, for a gradient or a transformation
     is_read: bool = False
 
-    def values(self) -> NDArray[Any]:
+    def values(self, name: str) -> NDArray[Any]:
         """For a filter that takes it as its weights or its footprint."""
+        if self.array is None and self.is_tracked:
+            raise TypeError(
+                f"{name} is being traced, but its values are needed: pass a NumPy array"
+            )
         if self.array is None:
             raise TypeError("an argument of a function under vicinal.jit was kept after its call")
         self.is_read = True
-        return as_numpy(self.array, "an argument")
+        return as_numpy(self.array, name)
 
-
-def executable_for(program: Program, site: Site, budget: Budget) -> Executable:
-    """The site's images are those of the program's leaves."""
-
-    def build(placement: Placement, values: Sequence[Any]) -> tuple[Graph, Sequence[str]]:
-        return program.lower([layout.shape for layout in placement.inputs], values), ()
-
-    if any(isinstance(image, RegionSource) for image in site.arrays):
-        return site.blockwise(program.lower(), (), budget)
-    values = program.parameters
-    return site.executable(program.structure, build, (values, freeze(values)), budget)
+    def detached(self) -> Any:
+        """Its array without any gradient, or None if a transformation hides the values."""
+        array = adapter_of(self.array).detached(self.array)
+        self.is_read |= array is not None
+        return array
 
 
 class _Chains:
@@ -72,7 +71,21 @@ class _Chains:
 
     def bind(self, arguments: tuple[Program, Budget], site: Site) -> Binding:
         program, budget = arguments
-        return Binding(executable_for(program, site, budget), site, is_tuple=True)
+        return Binding(site.executable_for(program, budget), site, is_tuple=True)
+
+
+def in_torch_graph(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+    """A call, as one step of the graph that `torch.compile` is building."""
+    from vicinal._api import torch_compile
+
+    return torch_compile.call(function, arguments, keywords)
+
+
+def refuse_out(out: object) -> None:
+    if out is not None:
+        raise TypeError(
+            "out cannot be given where a gradient or a transformation is tracked: use the result"
+        )
 
 
 def compute(
@@ -87,6 +100,13 @@ def compute(
     if any(map(is_dask, images)):
         return cluster.distribute(program.lower(), images, asked)
     signature = program.structure, freeze(program.parameters), budget
+    if any(map(is_tracked, images)):
+        refuse_out(outs or None)
+        key = *signature[:2], asked, *((leaf.shape, leaf.dtype) for leaf in program.leaves)
+        if (operator := CACHE.get(key)) is None:
+            CACHE.add(key, operator := Operator(program, asked), operator.size)
+        operator.is_recent = True
+        return operator.tracked(images)
     results: Sequence[Any] = call(
         _Chains(), (program, budget), signature, [*outs, *images], len(outs), asked
     )

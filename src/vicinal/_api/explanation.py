@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-from vicinal._api.evaluation import executable_for
 from vicinal._compiler.build import source_of
 from vicinal._interop import cluster
 from vicinal._interop.arrays import is_dask
@@ -65,7 +64,7 @@ def _halo(program: Program) -> list[float] | None:
 def _call(program: Program, asked: object, budget: Budget) -> tuple[Executable, list[str]]:
     """The executable that `compute` runs, or that of a typical block, and how blocks are cut."""
     site = Site.of(program.images, asked)
-    executable = executable_for(program, site, budget)
+    executable = site.executable_for(program, budget)
     if not isinstance(executable, Blockwise) or not all(executable.graph.shape):
         return executable, []
     graph, targets, device = executable.graph, executable.results, executable.summary.device

@@ -5,16 +5,20 @@ from __future__ import annotations
 import inspect
 import warnings
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
+from vicinal._api.arguments import as_image, prepare, refilled
+from vicinal._api.evaluation import in_torch_graph
+from vicinal._api.jit import jit
 from vicinal._api.keywords import Call, Keywords, WindowKeywords
-from vicinal._api.lazy import LazyImage, as_lazy, compute_into, extended, is_deferred, on_host
+from vicinal._api.lazy import LazyImage, as_lazy, compute_into, extended, is_deferred
 from vicinal._api.missing import COMPLETE, Validity
+from vicinal._api.variables import NO_VARIABLES, Variables, may_vary
 from vicinal._compiler.ir import BOOL
-from vicinal._interop.arrays import as_numpy, is_plain
+from vicinal._interop.arrays import as_numpy, is_compiling, is_plain, is_tracked
 from vicinal._interop.binding import Binding
 from vicinal._interop.calls import call
 from vicinal._interop.site import Site
@@ -38,7 +42,6 @@ _Arguments: TypeAlias = tuple[tuple[Any, ...], dict[str, Any], tuple[Hashable, .
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
-_PLAIN = frozenset({int, float, tuple, np.ndarray})
 _ABSENT = inspect.Parameter.empty
 
 
@@ -54,13 +57,16 @@ def takes_footprint(function: _Function) -> _Function:
 class _Step(Entry):
     """A call of a filter on images of one shape and type."""
 
-    program: Program  # of the pixels and any validity, into the same
+    program: Program  # of the pixels, any validity and any variables, into the first two
     picks: list[Pick]  # where its result lies in its input
     warnings: Sequence[str]
     plain: Program  # as if nothing were missing
 
-    def over(self, image: Expr, validity: Validity) -> tuple[Expr, Validity]:
-        pixels, *valid = self.program.over([image, *filter(None, [validity.valid])])
+    def over(
+        self, image: Expr, validity: Validity, variables: Sequence[LazyImage]
+    ) -> tuple[Expr, Validity]:
+        more = (each._validity.marked(each._expr) for each in variables)
+        pixels, *valid = self.program.over([image, *filter(None, [validity.valid]), *more])
         return pixels, validity.of(next(iter(valid), None))
 
     def metadata(self, before: Metadata, shape: Sequence[int]) -> Metadata | None:
@@ -80,6 +86,8 @@ class Filter:
 
     The first few of those may be `parameters`, which are bound at the call, so that a new value
     needs no new plan. `build` then reads them only through `apply` and `decide`.
+
+    Its `variables` may reach `build` as expressions: see `variables`.
     """
 
     name: str
@@ -88,19 +96,41 @@ class Filter:
     keywords: type[Keywords] = WindowKeywords
     parameters: int = 0
     image_name: str = "image"
+    variables: Variables = NO_VARIABLES
+    _compiled: Callable[..., Any] = field(init=False, repr=False)
+    _function: Callable[..., Any] = field(init=False, repr=False)  # for `torch.compile` to name
     needs_arrays = False
+
+    def __post_init__(self) -> None:
+        def with_variables(image: LazyImage, own: Any, *variables: Any, **keywords: Any) -> Any:
+            mask, asked = keywords.pop("mask", None), keywords.pop("device", None)
+            arguments = own, keywords, (self, freeze(keywords), freeze(own))
+            return self._defer(image, arguments, mask, None, asked, variables)
+
+        with_variables.__name__ = self.name
+        vars(self).update(_compiled=jit(with_variables), _function=lambda *each: self(*each))
 
     def __call__(self, image: Any, own: tuple[Any, ...], keywords: Any) -> Any:
         """`keywords` is the caller's own dictionary of the shared ones, and is changed."""
         out = asked = mask = None
+        is_foreign = image.__class__ is not np.ndarray and not isinstance(image, Buffer)
+        if is_foreign and is_compiling():
+            return in_torch_graph(self._function, image, own, keywords)
+        variables: Sequence[Any] = ()
+        if may_vary(image, own, keywords):
+            own, variables = self.variables.taken(image, own, keywords, self.argument)
+        if (
+            variables
+            or (is_foreign and is_tracked(image))
+            or (keywords and is_tracked(keywords.get("mask")))
+        ):
+            return self._compiled_call(image, own, variables, keywords)
         if keywords:
             out, asked = keywords.pop("out", None), keywords.pop("device", None)
             mask = keywords.pop("mask", None)
-        if own and own[0].__class__ not in _PLAIN:
-            own = on_host(own[0], self.argument), *own[1:]
         signature = self, freeze(keywords) if keywords else None, *map(freeze, own)
         arguments = own, keywords, signature
-        if image.__class__ is not np.ndarray and not isinstance(image, Buffer):
+        if is_foreign:
             if _needs_chain(image):
                 return self._defer(image, arguments, mask, out, asked)
             if (mask is not None or "nodata" in keywords) and is_plain(image):
@@ -121,6 +151,16 @@ class Filter:
         if out is None:
             return call(self, arguments, signature, (image,), 0, asked)
         return call(self, arguments, signature, (out, image), 1, asked)
+
+    def _compiled_call(
+        self, image: Any, own: tuple[Any, ...], variables: Sequence[Any], keywords: Any
+    ) -> Any:
+        """`jit` takes several arrays, and those that a framework tracks."""
+        image, out = as_image(image, self.image_name), keywords.pop("out", None)
+        prepare(keywords)
+        if out is not None:
+            keywords |= typed_as(out, keywords)
+        return self._compiled(image, own, *variables, out=out, **keywords)
 
     def bind(self, arguments: _Arguments, site: Site) -> Binding:
         (own, keywords, signature), count = arguments, self.parameters
@@ -173,7 +213,10 @@ class Filter:
             return plain, premultiplied(plain, image, _alpha_axis(call), fill=fill)
         return plain, masked(plain, image, fill=fill) if image.valid else Masked(plain.outputs[0])
 
-    def _step(self, image: LazyImage, own: Sequence[Any], keywords: Mapping[str, Any]) -> _Step:
+    def _step(
+        self, image: LazyImage, own: Sequence[Any], keywords: Mapping[str, Any], more: list[Expr]
+    ) -> _Step:
+        own = refilled(own, iter(more), Variables) if more else own
         leaves = [leaf := self._leaf(image, self.image_name)]
         validity = image._validity
         if validity.valid:
@@ -182,11 +225,19 @@ class Filter:
         plain, result = self._result(call := Call(leaf, keywords, image._metadata), validity, own)
         box, grown = call.box(result.pixels.shape), result.pixels.shape
         outputs = tuple(cropped(each, box) for each in (result.pixels, result.valid) if each)
-        program = Program(outputs, tuple(leaves))
+        program = Program(outputs, (*leaves, *more))
         program.lower()  # raises now what computing would
         return _Step(program, _picks(box, grown, image.shape), sorted(call.warnings), plain)
 
-    def _defer(self, given: Any, arguments: _Arguments, mask: Any, out: Any, asked: object) -> Any:
+    def _defer(
+        self,
+        given: Any,
+        arguments: _Arguments,
+        mask: Any,
+        out: Any,
+        asked: object,
+        variables: Sequence[LazyImage] = (),
+    ) -> Any:
         """One more step of a chain. For Dask and for masked arrays, the chain then ends."""
         own, keywords, signature = arguments
         if out is not None:
@@ -197,16 +248,25 @@ class Filter:
             keywords |= typed_as(out, keywords)
         image = as_lazy(given)._narrowed(keywords.get("nodata"), mask)
         metadata, validity = image._metadata, image._validity
-        forms = image.shape, image.dtype, metadata and metadata.axis_keys, bool(validity.valid)
+        forms: tuple[Any, ...] = (
+            image.shape,
+            image.dtype,
+            metadata and metadata.axis_keys,
+            bool(validity.valid),
+        )
+        more = [self.variables.leaf(each, own) for each in variables]
+        forms += tuple((leaf.shape, leaf.dtype, freeze(leaf.image)) for leaf in more)
         key = signature, *forms, freeze(validity.nodata), freeze(keywords.get("dtype"))
         if (step := CACHE.get(key)) is None:
-            CACHE.add(key, step := self._step(image, own, keywords), 2 * size_of(key))
+            CACHE.add(key, step := self._step(image, own, keywords, more), 2 * size_of(key))
         step.is_recent = True
         for message in step.warnings:
             warnings.warn(message, stacklevel=4)
-        expr, validity = step.over(image._expr, validity)
+        expr, validity = step.over(image._expr, validity, variables)
         metadata = metadata and step.metadata(metadata, image.shape)
-        result = extended(self.name, expr, [image], expr.shape, metadata, asked, validity)
+        result = extended(
+            self.name, expr, [image, *variables], expr.shape, metadata, asked, validity
+        )
         if isinstance(given, LazyImage) or isinstance(mask, LazyImage):
             return result
         return result.compute() if out is None else compute_into(result, out)

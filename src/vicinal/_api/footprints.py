@@ -2,21 +2,39 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fractions import Fraction
-from typing import Any, TypeAlias
+from typing import Any, ParamSpec, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._api.checks import for_each, one_or_more, real_number, spacing_along, whole_number
+from vicinal._interop.arrays import is_compiling
 from vicinal._io.axes import Spacing
 from vicinal._ops.limits import LONGEST_SIDE, check_cells, check_window
 
+_P = ParamSpec("_P")
 _Spacing: TypeAlias = float | Sequence[float | None] | None
 
 
+def _constant(function: Callable[_P, NDArray[np.bool_]]) -> Callable[_P, NDArray[np.bool_]]:
+    """`torch.compile` then runs it once, as it could not trace it."""
+
+    @functools.wraps(function)
+    def make(*arguments: _P.args, **keywords: _P.kwargs) -> NDArray[np.bool_]:
+        if not is_compiling():
+            return function(*arguments, **keywords)
+        from vicinal._api import torch_compile
+
+        return torch_compile.constant_array(function, arguments, keywords)
+
+    return make
+
+
+@_constant
 def disk(r: float | Sequence[float], *, spacing: _Spacing = None) -> NDArray[np.bool_]:
     """The cells where Σ(x/r)² ≤ 1, in a square of side 2⌊r⌋ + 1. Two radii give an ellipse.
 
@@ -30,6 +48,7 @@ def disk(r: float | Sequence[float], *, spacing: _Spacing = None) -> NDArray[np.
     return ellipsoid(_in_pixels(r, spacing, "YX"), "r")
 
 
+@_constant
 def ball(r: float | Sequence[float], *, spacing: _Spacing = None) -> NDArray[np.bool_]:
     """A `disk` on three axes. Three radii give an ellipsoid.
 
@@ -41,6 +60,7 @@ def ball(r: float | Sequence[float], *, spacing: _Spacing = None) -> NDArray[np.
     return ellipsoid(_in_pixels(r, spacing, "ZYX"), "r")
 
 
+@_constant
 def diamond(r: int) -> NDArray[np.bool_]:
     """The cells within `r` steps of the centre, along rows and columns.
 
@@ -55,6 +75,7 @@ def diamond(r: int) -> NDArray[np.bool_]:
     return distances[:, None] <= steps - distances
 
 
+@_constant
 def line(length: int, angle: float = 0) -> NDArray[np.bool_]:
     """`length` cells in a straight line, at `angle` degrees anticlockwise from a row.
 

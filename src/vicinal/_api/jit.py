@@ -2,37 +2,38 @@
 
 from __future__ import annotations
 
+import copy
 import functools
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from vicinal._api import evaluation
-from vicinal._api.evaluation import Placeholder
+from vicinal._api.arguments import hollowed, refilled
+from vicinal._api.evaluation import Placeholder, in_torch_graph
 from vicinal._api.lazy import (
     LazyImage,
     as_lazy,
     compute,
     from_parts,
-    held,
     is_deferred,
-    named_device,
-    outputs_of,
 )
 from vicinal._api.missing import is_masked_array, parts_of
+from vicinal._api.traced import Traced, is_image
 from vicinal._devices.host import native
-from vicinal._interop.arrays import adapter_of, is_plain
+from vicinal._interop.arrays import adapter_of, is_compiling, is_tracked
 from vicinal._interop.binding import Binding
 from vicinal._interop.calls import Runner, call
 from vicinal._interop.devices import DeviceLike, name_of
 from vicinal._interop.site import ANY_MEMORY, Site
-from vicinal._ops.graph import Program
+from vicinal._ir.types import pixel_type
 from vicinal._runtime.buffers import Buffer
 from vicinal._runtime.cache import CACHE, Entry
 from vicinal._runtime.signatures import freeze, size_of
 
 _SEQUENCES = tuple, list
+_NESTS = (*_SEQUENCES, dict)
 _IMAGE = object()  # in a signature, where an array was
 
 
@@ -60,6 +61,8 @@ def jit(function: Callable[..., Any] | None = None, /, *, device: DeviceLike | N
     def run(*arguments: Any, out: Any = None, **keywords: Any) -> Any:
         if (shortcut := compiled.shortcut) and not keywords and shortcut(out, *arguments):
             return out
+        if is_compiling():
+            return in_torch_graph(run, *arguments, out=out, **keywords)
         is_tuple = isinstance(out, _SEQUENCES)
         given = [*out] if is_tuple else [] if out is None else [out]
         outs, signature = len(given), [compiled, is_tuple]
@@ -67,7 +70,9 @@ def jit(function: Callable[..., Any] | None = None, /, *, device: DeviceLike | N
             if isinstance(value, Buffer) or (value.__class__ is np.ndarray and value.ndim):
                 given.append(value)
                 signature.append(_IMAGE)
-            elif _is_image(value):
+            elif is_tracked(value) or (value.__class__ in _SEQUENCES and _holds_tracked(value)):
+                return compiled.track(arguments, keywords, out)
+            elif is_image(value):
                 is_masked = is_masked_array(value)
                 given += (parts := parts_of(value) if is_masked else [value])
                 signature.append((_IMAGE, len(parts)) if is_masked else _IMAGE)
@@ -85,32 +90,8 @@ def jit(function: Callable[..., Any] | None = None, /, *, device: DeviceLike | N
     return run
 
 
-def _is_image(value: Any) -> bool:
-    return value.ndim > 0 if isinstance(value, np.ndarray) else not is_plain(value)
-
-
-class _Traced(Entry):
-    """What a function did with arrays of some shapes and types."""
-
-    def __init__(self, results: Any, placeholders: Sequence[LazyImage], name: str) -> None:
-        self.is_tuple = isinstance(results, _SEQUENCES)
-        results = results if self.is_tuple else [results]
-        if not results or not all(is_deferred(each) or _is_image(each) for each in results):
-            raise TypeError(f"{name} must return an image or a tuple of images, to be compiled")
-        images = [*map(as_lazy, results)]
-        self.shapes, self.device = [image.shape for image in images], named_device(images)
-        self.validities = [image._validity for image in images]
-        self.has_masks = any(each.is_masked_array for each in self.validities)
-        leaves = tuple(image._expr for image in placeholders)
-        self.program = Program(outputs_of(images), leaves)
-        self.captured = self.program.images[len(leaves) :]
-        if any(isinstance(image, Placeholder) for image in self.captured):
-            raise TypeError(f"{name} uses an image of another function that jit traces: pass it in")
-
-    @property
-    def size(self) -> int:
-        held = (*self.program.parameters, *self.captured)
-        return sum(getattr(value, "nbytes", 0) for value in held) + 512 * len(self.program.exprs)
+def _holds_tracked(items: Sequence[Any]) -> bool:
+    return any(_holds_tracked(i) if i.__class__ in _SEQUENCES else is_tracked(i) for i in items)
 
 
 class _Compiled:
@@ -135,7 +116,7 @@ class _Compiled:
         """Call the function with what `take` makes of each array."""
 
         def taken(value: Any) -> Any:
-            return take(value) if is_deferred(value) or _is_image(value) else value
+            return take(value) if is_deferred(value) or is_image(value) else value
 
         by_place = [*map(taken, arguments)]
         return self._function(*by_place, **{name: taken(v) for name, v in keywords.items()})
@@ -156,10 +137,43 @@ class _Compiled:
         results = tuple(images) if given else compute(*images)
         return results if is_tuple else results[0]
 
+    def track(self, arguments: Sequence[Any], keywords: dict[str, Any], out: Any) -> Any:
+        """For arrays of which PyTorch or JAX tracks one, which may also be in a tuple or a list."""
+        if any(map(is_deferred, values := (*arguments, *keywords.values()))):
+            return self.defer(arguments, keywords, out)
+        evaluation.refuse_out(out)
+        arrays = list[Any]()
+        rest = [
+            hollowed(value, is_tracked if value.__class__ in _NESTS else is_image, arrays)
+            for value in values
+        ]
+        forms = [(each.shape, each.dtype, is_tracked(each)) for each in arrays]
+        key: tuple[Any, ...] = self, freeze(rest), *keywords, *forms
+        if (traced := CACHE.get(key)) is not None and traced.read:
+            traced = CACHE.get((*key, traced.values_read(arrays)))
+        if traced is None:
+
+            def apply(images: Iterator[LazyImage]) -> Any:
+                values = refilled(rest, images)
+                by_name = zip(keywords, values[len(arguments) :], strict=True)
+                return self._function(*values[: len(arguments)], **dict(by_name))
+
+            stand_ins = [
+                Placeholder(tuple(shape), pixel_type(dtype, "image"), each, is_followed)
+                for (shape, dtype, is_followed), each in zip(forms, arrays, strict=True)
+            ]
+            traced = Traced(apply, stand_ins, self.name, self._device)
+            CACHE.add(key, traced, traced.size + size_of(key))
+            if traced.read:
+                CACHE.add((*key, traced.values_read(arrays)), copy.copy(traced), traced.size)
+        traced.is_recent = True
+        images = [each if each.shape else each[None] for each in arrays]
+        return traced.shaped(traced.operator.tracked([*images, *traced.captured]))
+
     def bind(self, arguments: tuple[Any, Any, Any], site: Site) -> Runner:
         traced = self._traced(*arguments, site)
         _check_outs(traced, site, is_tuple=arguments[2][1])
-        asked = self._device or traced.device
+        asked = traced.device
         if (
             traced.captured
             or traced.has_masks
@@ -169,7 +183,7 @@ class _Compiled:
             return _Indirect(traced, site.outs, asked)
         if asked:
             site.move_to(asked)
-        executable = evaluation.executable_for(traced.program, site, ANY_MEMORY)
+        executable = site.executable_for(traced.program, ANY_MEMORY)
         binding = Binding(executable, site, is_tuple=traced.is_tuple)
         (by_place, by_name, _) = arguments
         if (
@@ -182,7 +196,7 @@ class _Compiled:
 
     def _traced(
         self, arguments: Sequence[Any], keywords: dict[str, Any], signature: Any, site: Site
-    ) -> _Traced:
+    ) -> Traced:
         forms = tuple((array.shape, array.dtype) for array in site.arrays[site.outs :])
         key = (signature[0], *signature[2:]), forms
         if (traced := CACHE.get(key)) is None:
@@ -190,28 +204,25 @@ class _Compiled:
             stand_ins = [
                 Placeholder(*form, array) for form, array in zip(forms, given, strict=True)
             ]
-            images = [*map(held, stand_ins)]
-            unused = iter(images)
 
-            def take(array: Any) -> LazyImage:
-                if not is_masked_array(array):
-                    return next(unused)
-                return from_parts(*(next(unused) for _ in parts_of(array)))
+            def apply(images: Iterator[LazyImage]) -> Any:
+                def take(array: Any) -> LazyImage:
+                    if not is_masked_array(array):
+                        return next(images)
+                    return from_parts(*(next(images) for _ in parts_of(array)))
 
-            try:
-                results = self._apply(arguments, keywords, take)
-            finally:
-                for stand_in in stand_ins:
-                    stand_in.array = None
-            traced, before = _Traced(results, images, self.name), len(self.values_read(given))
-            self.read |= {index for index, stand_in in enumerate(stand_ins) if stand_in.is_read}
+                return self._apply(arguments, keywords, take)
+
+            traced = Traced(apply, stand_ins, self.name, self._device)
+            before = len(self.values_read(given))
+            self.read |= traced.read
             key = (*key[0][: len(key[0]) - before], *self.values_read(given)), forms
             CACHE.add(key, traced, traced.size + size_of(key))
         traced.is_recent = True
         return traced
 
 
-def _check_outs(traced: _Traced, site: Site, *, is_tuple: bool) -> None:
+def _check_outs(traced: Traced, site: Site, *, is_tuple: bool) -> None:
     outs, outputs = site.arrays[: site.outs], traced.program.outputs
     if outs and traced.has_masks:
         raise TypeError("out cannot take the mask of a compiled function's result: use the result")
@@ -231,7 +242,7 @@ class _Indirect(Entry):
 
     is_replayed = False
 
-    def __init__(self, traced: _Traced, outs: int, asked: str | None) -> None:
+    def __init__(self, traced: Traced, outs: int, asked: str | None) -> None:
         self._traced, self._outs, self._asked, self.size = traced, outs, asked, traced.size
 
     def run(self, given: Sequence[Any], arrays: Sequence[Any], memories: list[Any]) -> Any:

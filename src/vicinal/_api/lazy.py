@@ -18,13 +18,21 @@ from numpy.typing import DTypeLike, NDArray
 from vicinal import _io
 from vicinal._api import evaluation
 from vicinal._api.checks import pixel_value, truth
-from vicinal._api.evaluation import Placeholder
+from vicinal._api.evaluation import Placeholder, in_torch_graph
 from vicinal._api.explanation import explain
 from vicinal._api.missing import COMPLETE, Validity, is_masked_array, joined, parts_of
 from vicinal._api.operators import Operators, constant, operate
 from vicinal._api.statistics import reduced_axes, statistic
 from vicinal._compiler.ir import Type
-from vicinal._interop.arrays import NUMPY, adapter_of, as_numpy, is_dask, is_plain
+from vicinal._interop.arrays import (
+    NUMPY,
+    adapter_of,
+    as_numpy,
+    is_compiling,
+    is_dask,
+    is_plain,
+    is_tracked,
+)
 from vicinal._interop.devices import DeviceLike, name_of
 from vicinal._io.axes import Axis, Spacing
 from vicinal._io.metadata import Metadata
@@ -483,6 +491,8 @@ def as_lazy(array: Any) -> LazyImage:
             )
         adapter_of(array._meta).open(array._meta, "image")
         return held(array)
+    if is_tracked(array):
+        return held(array)
     opened = adapter_of(array).open(array, "image")  # raises now what computing would
     return held(opened if is_plain(array) else array)
 
@@ -513,6 +523,8 @@ def where(condition: Any, x: Any, y: Any) -> Any:
     array([1., 0., 3.])
     """
     operands = condition, x, y
+    if is_compiling():
+        return in_torch_graph(where, *operands)
     if any(isinstance(operand, Operators) for operand in operands):
         return operate("where", operands)
     return operate("where", (as_lazy(condition), x, y)).compute()
@@ -522,5 +534,5 @@ def on_host(argument: Any, name: str = "an argument") -> Any:
     """Planning reads the values of weights and the like, so an array of those comes to the host."""
     if isinstance(argument, LazyImage):
         pixels = argument._expr.image
-        return pixels.values() if isinstance(pixels, Placeholder) else np.asarray(argument)
+        return pixels.values(name) if isinstance(pixels, Placeholder) else np.asarray(argument)
     return argument if is_plain(argument) else as_numpy(argument, name)

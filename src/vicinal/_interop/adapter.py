@@ -35,6 +35,7 @@ class ArrayAdapter:
     """NumPy arrays, and whatever `numpy.asarray` makes one of."""
 
     title = "a NumPy array"
+    framework = ""  # our module whose `apply` runs an operator on its tracked arrays
 
     def open(self, array: Any, name: str) -> Array:
         """The same pixels, without a copy. On a GPU they bring the queue that orders their use."""
@@ -60,6 +61,14 @@ class ArrayAdapter:
     def locate(self, array: Any, is_out: bool) -> tuple[Hashable, Memory] | None:
         """A key for all but its address, and its memory, if that is quicker than opening it."""
         return None
+
+    def is_tracked(self, array: Any) -> bool:
+        """Whether its library must be told of a filter. It then has a `framework`."""
+        return False
+
+    def detached(self, array: Any) -> Any:
+        """The same pixels, untracked. None if they are not known yet."""
+        return array
 
     def queue_finder(self, device: Device) -> Callable[[], Queue] | None:
         """What gives the queue for a call's work, if that is not always the device's own."""

@@ -45,6 +45,16 @@ def is_plain(value: Any) -> bool:
     return adapter_of_class(value.__class__) is NUMPY
 
 
+def is_tracked(value: Any) -> bool:
+    """Whether PyTorch or JAX follows what is made of it, for a gradient or a transformation."""
+    return adapter_of_class(value.__class__).is_tracked(value)
+
+
+def is_compiling() -> bool:
+    """Whether `torch.compile` is reading this code, rather than Python running it."""
+    return "torch" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling()
+
+
 def is_dask(image: object) -> bool:
     """If one of its arrays arrives, Dask has been imported already."""
     return (module := sys.modules.get("dask.array")) is not None and isinstance(image, module.Array)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Hashable, Sequence
 from typing import Any, Protocol
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from vicinal._devices import DeviceError, Memory
 from vicinal._devices.host import DATA_FIELD, address_of, word_at
-from vicinal._interop.arrays import adapter_of_class
+from vicinal._interop.arrays import adapter_of_class, is_compiling
 from vicinal._interop.binding import OVERLAP
 from vicinal._interop.devices import DEFAULT_DEVICE, environment, name_of
 from vicinal._interop.site import Site, all_opened, opened
@@ -51,6 +52,9 @@ def call(
     overlaps: bool = False,
 ) -> Any:
     """`signature` stands for the function and its arguments. The first `outs` arrays are `out`."""
+    if is_compiling():  # it is to leave the rest alone
+        outside = sys.modules["torch"].compiler.disable(call)
+        return outside(function, arguments, signature, given, outs, asked, overlaps)
     if asked is not None and asked.__class__ is not str:
         asked = name_of(asked)
     key = [signature, asked or environment(DEFAULT_DEVICE), outs, overlaps]

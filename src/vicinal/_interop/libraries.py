@@ -74,7 +74,7 @@ class _StreamAdapter(ArrayAdapter, ABC):
 
 
 class Torch(_StreamAdapter):
-    title = "a PyTorch tensor"
+    title, framework = "a PyTorch tensor", "vicinal._interop.torch_autograd"
 
     def __init__(self, module: Any) -> None:
         super().__init__(module)
@@ -82,6 +82,27 @@ class Torch(_StreamAdapter):
         self._raw_stream = getattr(module._C, "_cuda_getCurrentRawStream", None)
         self._mark_written = module.autograd.graph.increment_version  # for a graph that saved it
         self._dtype_of = functools.cache(lambda dtype: getattr(module, dtype.name))
+        self._is_wrapped = module._C._functorch.is_functorch_wrapped_tensor
+        self._real, self._forward_mode = (
+            (module.Tensor, module.nn.Parameter),
+            module.autograd.forward_ad,
+        )
+
+    def _is_symbolic(self, array: Any) -> bool:
+        """As under `torch.vmap`, or while `torch.compile` or `torch.export` traces."""
+        return self._is_wrapped(array) or (
+            array.__class__ not in self._real
+            and self._module._subclasses.fake_tensor.is_fake(array)
+        )
+
+    def is_tracked(self, array: Any) -> bool:
+        if array.requires_grad or self._is_symbolic(array):
+            return True
+        mode = self._forward_mode
+        return mode._current_level >= 0 and mode.unpack_dual(array).tangent is not None
+
+    def detached(self, array: Any) -> Any:
+        return None if self._is_symbolic(array) else array.detach()
 
     def _stream(self, index: int) -> int:
         if self._raw_stream:
@@ -107,9 +128,11 @@ class Torch(_StreamAdapter):
     def open(self, array: Any, name: str) -> Array:
         if array.requires_grad:
             raise ValueError(
-                f"{name} requires a gradient, which filters do not pass on: "
-                f"give {name}.detach() if the graph may end here"
+                f"{name} requires a gradient, but has none here: "
+                "give its .detach() if the graph may end there"
             )
+        if self.is_tracked(array):
+            raise TypeError(f"{name} is being traced, but its values are needed here")
         array = array.resolve_neg() if array.is_neg() else array
         try:
             return self._open(array, name, counts_bytes=False)
@@ -168,14 +191,20 @@ class CuPy(_StreamAdapter):
 class Jax(ArrayAdapter):
     """JAX lends neither a stream nor an allocator, so the work and the result are ours."""
 
-    title = "a JAX array"
+    title, framework = "a JAX array", "vicinal._interop.jax_rules"
 
     def __init__(self, jax: Any) -> None:
         self._jax = jax
 
+    def is_tracked(self, array: Any) -> bool:
+        return isinstance(array, self._jax.core.Tracer)
+
+    def detached(self, array: Any) -> Any:
+        return array.to_concrete_value() if self.is_tracked(array) else array
+
     def open(self, array: Any, name: str) -> Array:
-        if isinstance(array, self._jax.core.Tracer):
-            raise TypeError(f"{name} is being traced: call filters outside jit, grad and vmap")
+        if self.is_tracked(array):
+            raise TypeError(f"{name} is being traced, but its values are needed here")
         try:
             device, index = array.__dlpack_device__()
         except BufferError as error:

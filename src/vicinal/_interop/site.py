@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -13,6 +14,7 @@ from vicinal._devices import Device, DeviceError
 from vicinal._interop.arrays import NUMPY, adapter_of
 from vicinal._interop.devices import choose_device
 from vicinal._ir.graph import Graph
+from vicinal._ops.graph import Program
 from vicinal._planner.planner import Placement
 from vicinal._planner.views import Layout
 from vicinal._runtime import specialise
@@ -21,6 +23,7 @@ from vicinal._runtime.budget import Budget
 from vicinal._runtime.buffers import Buffer, layout_of
 from vicinal._runtime.cache import Entry
 from vicinal._runtime.executable import Executable
+from vicinal._runtime.signatures import freeze
 from vicinal._runtime.storage import RegionSource
 
 _Result = TypeVar("_Result")
@@ -161,6 +164,18 @@ class Site(Entry):
         if whole.memory > budget.bytes and not device.is_host and device is not self.home:
             return WholeIfRoom(whole, self.blockwise(*build(placement, values[0]), budget))
         return whole
+
+    def executable_for(self, program: Program, budget: Budget, least_tiles: int = 1) -> Executable:
+        """Its images are those of the program's leaves."""
+
+        def build(placement: Placement, values: Sequence[Any]) -> tuple[Graph, Sequence[str]]:
+            graph = program.lower([layout.shape for layout in placement.inputs], values)
+            return replace(graph, least_tiles=least_tiles), ()
+
+        if any(isinstance(image, RegionSource) for image in self.arrays):
+            return self.blockwise(program.lower(), (), budget)
+        values, structure = program.parameters, (program.structure, least_tiles)
+        return self.executable(structure, build, (values, freeze(values)), budget)
 
     def blockwise(self, graph: Graph, notes: Sequence[str], budget: Budget) -> Blockwise:
         is_numpy = self.home is None or self.is_away

@@ -50,6 +50,7 @@ class Graph:
 
     outputs: tuple[Node, ...]
     sources: tuple[Node, ...]
+    least_tiles: int = 1  # of a large result; more leave less memory to the images on the way
 
     @cached_property
     def nodes(self) -> list[Node]:
@@ -66,7 +67,7 @@ class Graph:
         for node in self.nodes:
             inputs = tuple(changed[each] for each in node.inputs)
             changed[node] = change(node if inputs == node.inputs else replace(node, inputs=inputs))
-        return Graph(tuple(changed[node] for node in self.outputs), self.sources)
+        return replace(self, outputs=tuple(changed[node] for node in self.outputs))
 
     def regions_for(self, box: Box) -> dict[Node, Region]:
         """The part of each node that a box of the outputs needs."""

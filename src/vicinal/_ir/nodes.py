@@ -6,7 +6,7 @@ A node says only which pixels it reads. What it makes of them is a function from
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 from numpy.typing import NDArray
@@ -128,10 +128,32 @@ class Stack(Node):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Stencil(Node):
-    """A function of a window of each input, whose type is one that kernels compute in."""
+    """A function of a window of each input, whose type is one that kernels compute in.
+
+    Its last few inputs may be *tables*, such as weights that lie on the device. Those are read
+    whole along the window's axes. Along the others they have the image's length, or else 1.
+    """
 
     window: Window
     fill: float  # past a constant border
+    table_count: int = field(default=0, kw_only=True)
+
+    @property
+    def tables(self) -> tuple[Node, ...]:
+        return self.inputs[len(self.inputs) - self.table_count :]
+
+    def varies(self, table: Node, axis: int) -> bool:
+        """Whether each image along an axis has a table of its own."""
+        return axis not in self.window.axes and table.shape[axis] != 1
+
+    def table_needs(self, region: Region) -> list[Region]:
+        return [
+            tuple(
+                region[axis] if self.varies(table, axis) else (span,)
+                for axis, span in enumerate(whole(table.shape))
+            )
+            for table in self.tables
+        ]
 
     @property
     def serial_axes(self) -> tuple[int, ...]:
@@ -148,7 +170,7 @@ class Stencil(Node):
             length = self.inputs[0].shape[axis]
             parts = (self.window.needs(axis, span, length) for span in region[axis])
             needed[axis] = merge(span for part in parts for span in part)
-        return [tuple(needed)] * len(self.inputs)
+        return [tuple(needed)] * (len(self.inputs) - self.table_count) + self.table_needs(region)
 
     def overlaps(self) -> dict[int, int | None]:
         return {axis: sum(halo) for axis, halo in self.window.halo.items()}

@@ -94,7 +94,7 @@ def union(a: Region, b: Region) -> Region:
     return tuple(merge(spans + others) for spans, others in zip(a, b, strict=True))
 
 
-def _extend(border: Border, indices: NDArray[np.int64], length: int) -> NDArray[np.int64]:
+def extend(border: Border, indices: NDArray[np.int64], length: int) -> NDArray[np.int64]:
     """The pixel that stands at each index, however far outside. `constant` gives the nearest."""
     if border == "wrap":
         return indices % length
@@ -164,5 +164,5 @@ class Window:
 
 @functools.lru_cache(maxsize=256)
 def _stand_ins(border: Border, start: int, stop: int, length: int) -> tuple[int, NDArray[np.int64]]:
-    pixels = _extend(border, np.arange(start, stop) + length * (start >= 0), length)
+    pixels = extend(border, np.arange(start, stop) + length * (start >= 0), length)
     return int(pixels.min()), pixels - pixels.min()

@@ -50,9 +50,16 @@ def _row(name: str, type: Type, plane: Value, y: Value, *, writable: bool = Fals
     return buffer(name, type, writable=writable) + _start(name, plane, y)
 
 
-def record(table: str, index: Index, count: int, type: Type = I32) -> Iterator[Value]:
+def table(index: int, type: Type, plane: Value) -> Pointer:
+    """A plane's own part of one of the job's tables."""
+    name = f"table{index}"
+    start = parameter(f"{name}_offset", I64) + plane.cast(I64) * parameter(f"{name}_stride", I64)
+    return buffer(name, type) + start
+
+
+def record(name: str, index: Index, count: int, type: Type = I32) -> Iterator[Value]:
     """The fields in one row of a table that the planner has made."""
-    row = buffer(table, type) + index * count
+    row = buffer(name, type) + index * count
     return (row[i] for i in range(count))
 
 

@@ -189,6 +189,7 @@ class Job:
     weighted: tuple[int, ...] = (0,)  # whose weights the elements of a row take, in turn
     inputs: tuple[Planes, ...] = ()
     other_fills: tuple[int | float, ...] = ()
+    tables: tuple[Planes, ...] = ()  # each plane's is dense, in C order
 
     @property
     def halo_y(self) -> int:
@@ -238,6 +239,8 @@ class Job:
         }
         for index, planes in enumerate(self.inputs):
             arguments |= planes.arguments(f"input{index}")
+        for index, planes in enumerate(self.tables):
+            arguments |= planes.arguments(f"table{index}")
         for index, operand in enumerate(self.operands):
             name = f"operand{index}"
             arguments |= operand.arguments(name) if isinstance(operand, Planes) else {name: operand}

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import ClassVar, Protocol, Self
 
 from vicinal._devices import Limits
-from vicinal._ir.nodes import Node, Stencil
+from vicinal._ir.nodes import Node, Pick, Slice, Stencil
 from vicinal._ir.regions import Window
 from vicinal._kernels.job import Job, Launch
 from vicinal._kernels.tuning import Tuning
@@ -31,8 +31,8 @@ class Legalizer(Protocol):
 class KernelStencil(Stencil):
     """A stencil with the methods that compute it. Each family has a subclass.
 
-    Its window slides over as many inputs as it has `fills`. Any other is read at the output's own
-    place.
+    Its window slides over as many inputs as it has `fills`. Any other but a table is read at the
+    output's own place.
     """
 
     most_channels: ClassVar[int] = SHORTEST_ROW - 1  # that its rows may interleave
@@ -99,6 +99,14 @@ class KernelStencil(Stencil):
         A split goes along the last axis first, as one pass does, so float sums keep their bits.
         """
         return self
+
+
+def as_tables(images: Iterable[Node]) -> tuple[Node, ...]:
+    """Each as a view of its own, which can be laid out apart from the image's other uses."""
+    return tuple(
+        Slice(each.shape, each.dtype, (each,), (*map(Pick, range(len(each.shape))),))
+        for each in images
+    )
 
 
 def by(sides: Sequence[int]) -> str:

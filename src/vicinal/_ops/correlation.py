@@ -33,9 +33,13 @@ from vicinal._ops.sums import as_numbers
 from vicinal._ops.valid_cells import ValidCellsOp, Weighting
 
 LEAST_SIGMA = 1e-15  # SciPy skips an axis with no more
+NEAR = 1e-3  # weights that add up to within this of 1, or of 0, were meant to
+NO_MEAN = (
+    'mode "ignore" has no meaning for negative weights or a derivative: '
+    'use "constant" to weigh zeros'
+)
 
 _LARGEST_UNSPLIT_GAIN = 2.0**40
-_NEAR = 1e-3  # weights that add up to within this of 1, or of 0, were meant to
 
 
 @dataclass(frozen=True)
@@ -54,14 +58,17 @@ class Correlation(WindowOp, ValidCellsOp):
         """The array of weights, or the lines."""
         return parameters
 
-    def quantity(self, parameters: Sequence[Any]) -> Quantity:
+    def totals(self, parameters: Sequence[Any]) -> NDArray[np.float64]:
+        """The sum of the weights, for each channel that has its own."""
         factors = self.factors(parameters)
         period = 1 if self.channel_axis is None else factors[0].shape[-1]
         with np.errstate(all="ignore"):
-            totals = np.prod([factor.reshape(-1, period).sum(0, F64) for factor in factors], axis=0)
-        if np.allclose(totals, 1, rtol=0, atol=_NEAR):
+            return np.asarray(np.prod([f.reshape(-1, period).sum(0, F64) for f in factors], axis=0))
+
+    def quantity(self, parameters: Sequence[Any]) -> Quantity:
+        if np.allclose(totals := self.totals(parameters), 1, rtol=0, atol=NEAR):
             return Quantity.LEVEL
-        return Quantity.DIFFERENCE if np.allclose(totals, 0, atol=_NEAR) else Quantity.OTHER
+        return Quantity.DIFFERENCE if np.allclose(totals, 0, atol=NEAR) else Quantity.OTHER
 
     def masked(self, *inputs: Masked, parameters: Sequence[Any], fill: bool) -> Masked:
         (image,), factors = inputs, self.factors(parameters)
@@ -117,10 +124,7 @@ class Correlation(WindowOp, ValidCellsOp):
         if self.cval is not None:
             return self._plain(image, self.cval.value, self.factors(parameters))
         if decide(_has_negative, self.factors(parameters)):
-            raise ValueError(
-                'mode "ignore" has no meaning for negative weights or a derivative: '
-                'use "constant" to weigh zeros'
-            )
+            raise ValueError(NO_MEAN)
         return self.lower_valid(image, Weighting.of_inside(image), *parameters)
 
     def lower_valid(self, image: Node, valid: Weighting, *parameters: Any) -> Node:

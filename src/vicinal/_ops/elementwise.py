@@ -13,7 +13,7 @@ from vicinal._compiler.ir import BOOL, Type
 from vicinal._ir.nodes import Node, Pointwise
 from vicinal._kernels.pointwise.functions import Convert, Difference, Sharpen
 from vicinal._kernels.pointwise.ufuncs import Ufunc, Where
-from vicinal._kernels.pointwise.validity import IsValid, Pixel, Substitute
+from vicinal._kernels.pointwise.validity import Indicator, IsValid, Pixel, Substitute
 from vicinal._ops.graph import Expr, Masked, Op, Quantity
 
 
@@ -89,6 +89,16 @@ def substituted(image: Expr, valid: Expr | None, value: float) -> Expr:
     return (
         image if valid is None else mapped(Substitute(Pixel.of(value, image.dtype)), image, valid)
     )
+
+
+def indicator(mask: Expr, dtype: Type) -> Expr:
+    """1 where it holds, and else 0."""
+    return mapped(Indicator(dtype), mask)
+
+
+def everywhere(image: Expr) -> Expr:
+    """A mask of its shape that holds at every pixel."""
+    return mapped(IsValid(None), image)
 
 
 def negated(mask: Expr) -> Expr:

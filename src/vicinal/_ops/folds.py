@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,11 +13,13 @@ from numpy.typing import NDArray
 from vicinal._compiler.ir import BOOL, U8, U16, Type
 from vicinal._ir.nodes import Node, Pick, Slice, Stack
 from vicinal._ir.tracing import apply
-from vicinal._kernels.fold.bilateral import WORD_BYTES, BilateralSum, Channel
+from vicinal._kernels.fold.arithmetic import Arithmetic
+from vicinal._kernels.fold.bilateral import WORD_BYTES, BilateralSum, Channel, Likeness
 from vicinal._kernels.fold.majority import Commonest
 from vicinal._kernels.fold.node import Fold
 from vicinal._kernels.numbers import float_accumulator
 from vicinal._kernels.pointwise.functions import convert
+from vicinal._kernels.stencil import as_tables
 from vicinal._ops.elementwise import both
 from vicinal._ops.graph import Masked
 from vicinal._ops.indexing import Index
@@ -64,7 +66,10 @@ class Majority(_FoldOp):
 
 @dataclass(frozen=True)
 class Bilateral(_FoldOp):
-    """Its parameters are the sigma of the values, and then that of each axis, in pixels."""
+    """Its parameters are the sigma of the values, and then that of each axis, in pixels.
+
+    In their place it may have further inputs: tables of `SHARPNESS` over each sigma.
+    """
 
     channel_axis: int | None  # over which the distance between two pixels is taken
     is_taxicab: bool = False
@@ -76,58 +81,75 @@ class Bilateral(_FoldOp):
 
     def masked(self, *inputs: Masked, parameters: Sequence[Any], fill: bool) -> Masked:
         """A colour that lacks a channel is missing as a whole."""
-        ((pixels, valid, *_),) = inputs
+        (pixels, valid, *_), *tables = inputs
         assert valid is not None
         if self.channel_axis is not None:
             channels, ndim = range(valid.shape[self.channel_axis]), len(valid.shape)
             valid = both(*(Index(BOOL, valid.shape, self._picks(ndim, i))(valid) for i in channels))
-        return super().masked(Masked(pixels, valid), parameters=parameters, fill=fill)
+        return super().masked(Masked(pixels, valid), *tables, parameters=parameters, fill=fill)
+
+    def planes(self, image: Node) -> list[Node]:
+        """Its channels, each with all its axes."""
+        if (axis := self.channel_axis) is None:
+            return [image]
+        shape = *image.shape[:axis], 1, *image.shape[axis + 1 :]
+        picks = (self._picks(len(shape), channel) for channel in range(image.shape[axis]))
+        return [Slice(shape, image.dtype, (image,), each) for each in picks]
+
+    def joined(self, planes: Sequence[Node], shape: tuple[int, ...]) -> Node:
+        """The reverse of `planes`. A single one serves all channels."""
+        if (axis := self.channel_axis) is None:
+            return planes[0]
+        type, picks = planes[0].dtype, self._picks(len(shape), 0)
+        if len(planes) == 1:
+            return Slice(shape, type, (planes[0],), picks)
+        stack = Stack((len(planes), *planes[0].shape), type, tuple(planes))
+        return Slice(shape, type, (stack,), (Pick(axis), *picks))
 
     def lower_valid(self, image: Node, valid: Weighting | None, *parameters: Any) -> Node:
-        if (axis := self.channel_axis) is None:
-            return self._sums([image], valid, parameters)[0]
-        ndim, shape = len(image.shape), (*image.shape[:axis], 1, *image.shape[axis + 1 :])
+        likeness, fold = self.folds(image, valid, parameters)
+        sums, most = list[Node](), WORD_BYTES // self.dtype.itemsize
+        for first in range(0, likeness.channels, most):
+            wanted = range(likeness.channels)[first : first + most]
+            words = fold(BilateralSum(likeness, wanted, self.dtype))
+            sums += (words.map(Channel(self.dtype, index)) for index in range(len(wanted)))
+        return self.joined(sums, image.shape)
 
-        def plane(node: Node, channel: int) -> Node:
-            return Slice(shape, node.dtype, (node,), self._picks(ndim, channel))
-
-        planes = [plane(image, channel) for channel in range(image.shape[axis])]
-        sums = self._sums(planes, valid and Weighting(plane(valid.node, 0)), parameters)
-        stack = Stack((len(sums), *shape), self.dtype, tuple(sums))
-        return Slice(image.shape, self.dtype, (stack,), (Pick(axis), *self._picks(ndim, 0)))
-
-    def _sums(
-        self, planes: Sequence[Node], valid: Weighting | None, sigmas: Sequence[Any]
-    ) -> list[Node]:
-        """One for each channel."""
-        (window, footprint, _), type = self.element, float_accumulator(planes[0].dtype, self.dtype)
+    def folds(
+        self, image: Node, valid: Weighting | None, sigmas: Sequence[Any], *others: Node
+    ) -> tuple[Likeness, Callable[[Arithmetic], Fold]]:
+        """How its cells weigh, and what makes a fold over them, which may read other images too."""
+        (window, footprint, _), type = self.element, float_accumulator(image.dtype, self.dtype)
+        planes, valid = self.planes(image), valid and Weighting(self.planes(valid.node)[0])
         numbers = (convert(valid.substituted(each, 0) if valid else each, type) for each in planes)
         inputs, (fill, *fills) = self._inputs([*numbers], valid)
+        more = [plane for each in others for plane in self.planes(each)]
         steps = np.argwhere(footprint.cells) + window.offsets
         order = np.argsort(steps.any(axis=1), kind="stable")  # the centre comes first
-        arguments = {
-            "scale": apply(_scale, sigmas[0], type),
-            "exponents": apply(_exponents, steps[order], sigmas[1:], type),
-        }
-        own = "bilateral sum", np.flatnonzero(footprint.cells)[order], arguments, tuple(fills)
-        sums, most = list[Node](), WORD_BYTES // self.dtype.itemsize
-        for first in range(0, len(planes), most):
-            wanted = range(len(planes))[first : first + most]
-            sum = BilateralSum(type, len(planes), wanted, self.dtype, bool(valid), self.is_taxicab)
-            words = Fold(
-                planes[0].shape, sum.result, inputs, window, fill, sum, *own, _BILATERAL_STEPS
-            )
-            sums += (words.map(Channel(self.dtype, index)) for index in range(len(wanted)))
-        return sums
+        if tables := as_tables(convert(each, type) for each in sigmas if isinstance(each, Node)):
+            arguments = {"steps": steps[order].astype(type)}
+        else:
+            arguments = {
+                "scale": apply(_scale, sigmas[0], type),
+                "exponents": apply(_exponents, steps[order], sigmas[1:], type),
+            }
+
+        def fold(sum: Arithmetic) -> Fold:
+            common = planes[0].shape, sum.result, (*inputs, *more, *tables), window, fill
+            own = sum, "bilateral sum", np.flatnonzero(footprint.cells)[order], arguments
+            outside = *fills, *(0 for _ in more)
+            return Fold(*common, *own, outside, _BILATERAL_STEPS, table_count=len(tables))
+
+        return Likeness(type, len(planes), bool(valid), self.is_taxicab, len(tables)), fold
 
 
-_SHARPNESS = math.sqrt(math.log2(math.e) / 2)  # a Gaussian is 2 to the power of −(this·x/sigma)²
+SHARPNESS = math.sqrt(math.log2(math.e) / 2)  # a Gaussian is 2 to the power of −(this·x/sigma)²
 
 
 def _scale(sigma: float, type: Type) -> NDArray[Any]:
-    return np.array(min(_SHARPNESS / sigma, float(np.finfo(type).max)), type)
+    return np.array(min(SHARPNESS / sigma, float(np.finfo(type).max)), type)
 
 
 def _exponents(steps: NDArray[Any], sigmas: Sequence[float], type: Type) -> NDArray[Any]:
     with np.errstate(over="ignore"):
-        return np.asarray(-np.sum((steps / sigmas * _SHARPNESS) ** 2, axis=1), type)
+        return np.asarray(-np.sum((steps / sigmas * SHARPNESS) ** 2, axis=1), type)

@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal._ir.graph import in_order
 from vicinal._ir.nodes import Node
 from vicinal._ir.tracing import apply
 from vicinal._kernels.formula.node import Evaluate
-from vicinal._kernels.formula.steps import Formula, Inlined
+from vicinal._kernels.formula.steps import Cell, Formula, Inlined, Number, Step
+from vicinal._kernels.job import FusedCall
 from vicinal._kernels.numbers import storage
+from vicinal._kernels.pointwise.functions import instructions
+from vicinal._kernels.pointwise.validity import Pixel
 from vicinal._kernels.reduction.recipes import Footprint
-from vicinal._ops.elementwise import both, converted
+from vicinal._ops.elementwise import Elementwise, both, converted
 from vicinal._ops.graph import Expr, Masked, WindowOp
 from vicinal._ops.morphology import Element
 from vicinal._ops.numbers import Cval
@@ -69,3 +73,45 @@ class Evaluation(WindowOp):
 
 def _item(array: NDArray[Any], index: int) -> NDArray[Any]:
     return array[index, ...]
+
+
+class Read(NamedTuple):
+    """What a leaf holds that stands for a pixel. An image of no axes has no offsets."""
+
+    image: int
+    offsets: tuple[int, ...]
+
+
+class Written(NamedTuple):
+    """A formula, which has no arrays of numbers yet, and what it reads."""
+
+    formula: Formula
+    images: Sequence[int]  # as its reads name them
+    shape: tuple[int, ...]  # of its window
+    offsets: tuple[int, ...]
+
+
+def written(
+    output: Expr, reads: Mapping[Expr, Read], constant_of: Callable[[Expr], Number | Pixel]
+) -> Written:
+    """The formula of an expression of single pixels. Equal steps are taken only once."""
+    places = np.array([read.offsets for read in reads.values()])
+    corner, shape = places.min(0), tuple((np.ptp(places, axis=0) + 1).tolist())
+    types = {read.image: expr.dtype for expr, read in reads.items()}
+    images, steps, index, length = sorted(types), dict[Step, int](), dict[Expr, int](), 0
+
+    def step_of(expr: Expr) -> Step:
+        if read := reads.get(expr):
+            place = np.ravel_multi_index(tuple(read.offsets - corner), shape)
+            return Cell(images.index(read.image), int(place))
+        if isinstance(expr.op, Elementwise):
+            return FusedCall(expr.op.function, tuple(index[each] for each in expr.inputs))
+        return Pixel(expr.dtype, expr.parameters[0].tobytes()) if expr.op else constant_of(expr)
+
+    for expr in in_order([output]):
+        if isinstance(step := step_of(expr), FusedCall) and step not in steps:
+            length += instructions(step.function, tuple(i.dtype for i in expr.inputs)) - 1
+        index[expr] = steps.setdefault(step, len(steps))
+    own = tuple(types[image] for image in images), (), tuple(steps), output.dtype
+    formula = Formula(*own, max(length, len(steps) // 2, 1))
+    return Written(formula, images, shape, tuple(corner.tolist()))

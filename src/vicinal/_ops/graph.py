@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
@@ -13,6 +13,7 @@ from vicinal._compiler.ir import Type
 from vicinal._ir.graph import Graph, in_order
 from vicinal._ir.nodes import Node, Source
 from vicinal._ir.regions import Window
+from vicinal._ir.tracing import static
 
 
 class Quantity(IntEnum):
@@ -94,6 +95,10 @@ class Expr:
         self.step = ""  # the name of the call whose result it is, in a lazy chain
 
 
+def leaf_like(image: Expr | Node) -> Expr:
+    return Expr(static(image.shape), image.dtype)
+
+
 @dataclass(frozen=True, eq=False)
 class Program:
     """Any number of outputs, as a function of leaves in a fixed order. It pickles, however deep."""
@@ -131,27 +136,36 @@ class Program:
     ) -> Graph:
         """The intermediate form: as it is, or for other shapes of the leaves and other values."""
         shapes = shapes or [leaf.shape for leaf in self.leaves]
-        nodes: dict[Expr, Node] = {
-            leaf: Source(shape, leaf.dtype, ())
-            for leaf, shape in zip(self.leaves, shapes, strict=True)
-        }
-        sources, values = tuple(nodes.values()), iter(parameters or self.parameters)
+        pairs = zip(self.leaves, shapes, strict=True)
+        sources = tuple(Source(shape, leaf.dtype, ()) for leaf, shape in pairs)
+        return Graph(self.lower_over(sources, parameters), sources)
+
+    def lower_over(
+        self, images: Sequence[Node], parameters: Sequence[Any] | None = None
+    ) -> tuple[Node, ...]:
+        """The outputs' nodes, with these in place of the leaves."""
+        nodes = dict(zip(self.leaves, images, strict=True))
+        values = iter(parameters or self.parameters)
         for expr in self.exprs:
             if expr.op is not None:
                 own = [next(values) for _ in expr.parameters]
                 nodes[expr] = expr.op.lower(*(nodes[each] for each in expr.inputs), *own)
                 assert nodes[expr].dtype == expr.dtype
-        return Graph(tuple(nodes[expr] for expr in self.outputs), sources)
+        return tuple(nodes[expr] for expr in self.outputs)
 
     def over(self, images: Sequence[Expr]) -> list[Expr]:
         """The outputs, as functions of other expressions in place of the leaves."""
-        new = dict(zip(self.leaves, images, strict=True))
+        return self.replaced(dict(zip(self.leaves, images, strict=True)))
+
+    def replaced(self, changes: Mapping[Expr, Expr]) -> list[Expr]:
+        """The outputs, with other expressions in place of some of its own."""
+        new = {**changes}
         for e in self.exprs:
-            if e.op is not None:
-                new[e] = Expr(
-                    e.shape, e.dtype, e.op, tuple([new[i] for i in e.inputs]), e.parameters
-                )
-        return [new[expr] for expr in self.outputs]
+            if e.op is not None and e not in new:
+                inputs = tuple([new.get(each, each) for each in e.inputs])
+                new[e] = Expr(e.shape, e.dtype, e.op, inputs, e.parameters)
+                new[e].step = e.step
+        return [new.get(expr, expr) for expr in self.outputs]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _revive, (self.exprs, self.outputs, self.first_leaves)  # inputs are then in the memo

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -72,6 +73,23 @@ class Stacking(Op):
 def cropped(image: Expr, box: Box) -> Expr:
     picks = tuple(Pick(axis, span.start) for axis, span in enumerate(box))
     return image if box == whole(image.shape) else Index(image.dtype, sides(box), picks)(image)
+
+
+def flipped(image: Expr, axes: Sequence[int]) -> Expr:
+    picks = (Pick(a, n - 1, -1) if a in axes else Pick(a) for a, n in enumerate(image.shape))
+    return Index(image.dtype, image.shape, tuple(picks))(image)
+
+
+def placed(image: Expr, axes: Sequence[int], ndim: int) -> Expr:
+    """With its axes as these of `ndim`. The others have a length of 1."""
+    lengths = dict(zip(axes, image.shape, strict=True))
+    shape = tuple(lengths.get(axis, 1) for axis in range(ndim))
+    return Index(image.dtype, shape, tuple(map(Pick, axes)))(image)
+
+
+def first_along(image: Expr, axes: Sequence[int]) -> Expr:
+    """Cut to a length of 1 along some axes."""
+    return cropped(image, whole([1 if a in axes else n for a, n in enumerate(image.shape)]))
 
 
 def broadcasts(shape: tuple[int, ...], to: tuple[int, ...]) -> bool:

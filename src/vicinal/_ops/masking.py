@@ -14,16 +14,16 @@ from vicinal._ops.indexing import Index
 
 
 def masked(program: Program, image: Masked, *, fill: bool) -> Masked:
-    """The result of a program of one image, by each operation's own rule.
+    """The result of a program, by each operation's own rule. Its first leaf is the image.
 
     Only the last windows fill, so that filling never changes the result at a valid pixel.
     """
-    (leaf,), (output,) = program.leaves, program.outputs
+    (first, *others), (output,) = program.leaves, program.outputs
     under_window = set[Expr]()
     for expr in reversed(program.exprs):
         if expr in under_window or (expr.op and expr.op.halo):
             under_window.update(expr.inputs)
-    results = {leaf: image}
+    results = {first: image} | {leaf: Masked(leaf) for leaf in others}
     for expr in program.exprs:
         if (op := expr.op) is None:
             continue

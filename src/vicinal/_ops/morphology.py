@@ -17,9 +17,11 @@ from vicinal._kernels.correlation.node import Correlate
 from vicinal._kernels.correlation.taps import Weights
 from vicinal._kernels.numbers import bounds, float_accumulator, is_float
 from vicinal._kernels.pointwise.functions import FromKey, Operation, Replace, ToKey, Wrap, convert
+from vicinal._kernels.pointwise.ufuncs import Ufunc
 from vicinal._kernels.pointwise.wide import Half, JoinHalves
 from vicinal._kernels.reduction.node import Reduce
 from vicinal._kernels.reduction.recipes import Footprint
+from vicinal._kernels.stencil import as_tables
 from vicinal._ops.graph import Expr, Masked, Quantity
 from vicinal._ops.numbers import Cval, are_whole, rounded
 from vicinal._ops.valid_cells import ValidCellsOp, Weighting
@@ -86,18 +88,25 @@ class Extremum(ElementOp):
         """No value crosses a missing pixel on its way, so the times cannot be merged."""
         if self.times == 1:
             return super().masked(*inputs, parameters=parameters, fill=fill)
-        (image,), once = inputs, replace(self, times=1)
+        (image, *heights), once = inputs, replace(self, times=1)
         earlier = replace(once, dtype=image.pixels.dtype)
         for _ in range(self.times - 1):
-            image = earlier.masked(image, parameters=parameters, fill=False)
-        return once.masked(image, parameters=parameters, fill=fill)
+            image = earlier.masked(image, *heights, parameters=parameters, fill=False)
+        return once.masked(image, *heights, parameters=parameters, fill=fill)
+
+    def merged(self, shape: tuple[int, ...]) -> tuple[Element, int]:
+        """An element and a number of times that do the same to an image of this shape."""
+        window, footprint, cval = self.element
+        if footprint.mask is not None or not _grows_by_repeating(window):
+            return self.element, self.times
+        window = _repeated(window, self.times, shape)
+        return Element(window, Footprint(window.shape), cval), 1
 
     def lower(self, *operands: Any) -> Node:
         return self.lower_valid(operands[0], None, *operands[1:])
 
     def lower_valid(self, image: Node, valid: Weighting | None, *parameters: Any) -> Node:
-        window, footprint, cval = self.element
-        type, operation, times = image.dtype, self.operation, self.times
+        type, operation, cval = image.dtype, self.operation, self.element.cval
         is_min = operation == "min"
         if is_float(type):
             key = ToKey(type, operation)
@@ -109,9 +118,7 @@ class Extremum(ElementOp):
         pixels = valid.substituted(pixels, losing) if valid else pixels
         if type == BOOL:
             operation = "all" if is_min else "any"
-        if footprint.mask is None and _grows_by_repeating(window):
-            window, times = _repeated(window, times, image.shape), 1
-            footprint = Footprint(window.shape)
+        (window, footprint, _), times = self.merged(image.shape)
         for _ in range(times):
             pixels = Reduce.of(operation, pixels, window, fill, pixels.dtype, footprint)
         found = pixels.map(FromKey(type)) if is_float(type) else convert(pixels, type)
@@ -136,7 +143,10 @@ def _repeated(window: Window, times: int, lengths: tuple[int, ...]) -> Window:
 
 
 class NonFlatExtremum(Extremum):
-    """The "min" of x − height, or the "max" of x + height. The heights are its parameter."""
+    """The "min" of x − height, or the "max" of x + height.
+
+    The heights are its parameter, or else its second input, which is a table.
+    """
 
     def lower_valid(self, image: Node, valid: Weighting | None, *parameters: Any) -> Node:
         (heights,) = parameters
@@ -145,9 +155,12 @@ class NonFlatExtremum(Extremum):
         return self._once(image, valid, heights, self.dtype)
 
     def _once(
-        self, image: Node, valid: Weighting | None, heights: NDArray[Any], dtype: Type
+        self, image: Node, valid: Weighting | None, heights: NDArray[Any] | Node, dtype: Type
     ) -> Node:
         source = image.dtype
+        if isinstance(heights, Node):
+            table = convert(heights, float_accumulator(source, dtype))
+            return convert(self._probe(image, valid, table), dtype)
         if is_float(source) or not decide(are_whole, heights):
             terms = apply(rounded, heights, float_accumulator(source, dtype), "heights")
             return convert(self._probe(image, valid, terms), dtype)
@@ -158,8 +171,21 @@ class NonFlatExtremum(Extremum):
         lower, upper = (self._probe(image, valid, terms, Half(source, h)) for h in (False, True))
         return lower.map(JoinHalves(source, dtype), upper)
 
+    def terms(self, heights: NDArray[Any] | Node) -> NDArray[Any] | Node:
+        """What is added to the pixels."""
+        if self.operation == "max":
+            return heights
+        if isinstance(heights, Node):
+            return heights.map(Ufunc("negative", heights.dtype, heights.dtype))
+        negated: NDArray[Any] = apply(np.negative, heights)
+        return negated
+
     def _probe(
-        self, image: Node, valid: Weighting | None, heights: NDArray[Any], half: Half | None = None
+        self,
+        image: Node,
+        valid: Weighting | None,
+        heights: NDArray[Any] | Node,
+        half: Half | None = None,
     ) -> Node:
         """In the type of `heights`. Pixels that are left out are too far off to win."""
         type, is_min, cval = heights.dtype, self.operation == "min", self.element.cval
@@ -172,8 +198,7 @@ class NonFlatExtremum(Extremum):
         pixels = image.map(half) if half else convert(image, type)
         pixels = valid.substituted(pixels, sign * far) if valid else pixels
         fill = sign * far if cval is None else encoded(cval.value)
-        terms = apply(np.negative, heights) if is_min else heights
-        result = _of_sums(pixels, self.element, self.operation, terms, fill)
+        result = _of_sums(pixels, self.element, self.operation, self.terms(heights), fill)
         if cval is not None or is_float(image.dtype):
             return result
         return result.map(Replace(type, sign * near, encoded(bounds(image.dtype)[is_min])))
@@ -198,7 +223,12 @@ class ExtremumOfSums(Extremum):
 
 
 def _of_sums(
-    image: Node, element: Element, operation: Operation, terms: NDArray[Any], fill: float
+    image: Node, element: Element, operation: Operation, terms: NDArray[Any] | Node, fill: float
 ) -> Node:
-    weights = Weights(terms, element.footprint.cells, operation)
-    return Correlate(image.shape, image.dtype, (image,), element.window, fill, weights)
+    cells, tables = element.footprint.cells, as_tables([terms] if isinstance(terms, Node) else [])
+    if isinstance(terms, Node):
+        weights = Weights.in_table(0, terms.dtype, cells, operation)
+    else:
+        weights = Weights(terms, cells, operation)
+    common = image.shape, image.dtype, (image, *tables), element.window, fill
+    return Correlate(*common, weights, table_count=len(tables))

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Literal
+from dataclasses import dataclass
+from typing import Any, Literal
 
 import numpy as np
 
 from vicinal._compiler.ir import BOOL, F64, I64, U64, Type
-from vicinal._ir.nodes import Pick
+from vicinal._ir.nodes import Node, Pick
 from vicinal._kernels.keys import OfKey
 from vicinal._kernels.numbers import is_float
 from vicinal._kernels.pointwise.moments import SquareDigit, Statistic, WideMoments
@@ -27,7 +28,7 @@ from vicinal._kernels.statistics.totals import (
 from vicinal._ops.arithmetic import applied, cast, operation
 from vicinal._ops.elementwise import converted, mapped
 from vicinal._ops.global_op import Axes, over_images
-from vicinal._ops.graph import Expr, Masked
+from vicinal._ops.graph import Expr, Masked, Op
 from vicinal._ops.indexing import Index, broadcast
 
 Counted = Literal["all", "numbers", "finite numbers"]
@@ -141,6 +142,21 @@ def percentiles(image: Masked, axes: Axes, percents: Sequence[float]) -> Expr:
     return converted(between, result_type("percentile", type))
 
 
+@dataclass(frozen=True)
+class Reduction(Op):
+    """Its first input, which is a statistic of the image and the validity that follow.
+
+    It only says what that is, for the sake of its gradient.
+    """
+
+    name: str
+    axes: Axes
+
+    def lower(self, *operands: Any) -> Node:
+        result: Node = operands[0]
+        return result
+
+
 def statistic(name: str, image: Masked, axes: Axes, percents: Sequence[float] = ()) -> Masked:
     """It is missing where no pixel is valid."""
     if name == "percentile":
@@ -149,6 +165,8 @@ def statistic(name: str, image: Masked, axes: Axes, percents: Sequence[float] = 
         result = extreme(image, axes, name)
     else:
         result = {"sum": total, "mean": mean, "std": deviation}[name](image, axes)
+    if is_float(image.pixels.dtype):
+        result = Reduction(result.dtype, name, axes)(result, *filter(None, image[:2]))
     valid = image.valid and broadcast(
         converted(extreme(Masked(image.valid), axes, "max"), BOOL), result.shape
     )

@@ -70,18 +70,19 @@ class ValidCellsOp(Op):
         """Whether the window holds the output's own place."""
 
     def masked(self, *inputs: Masked, parameters: Sequence[Any], fill: bool) -> Masked:
-        ((image, valid, weight, full_weight),) = inputs
+        (image, valid, weight, full_weight), *tables = inputs
         assert valid is not None
         counted = weight if weight and self.is_mean else valid
-        pixels = _OverValid(self.dtype, self, full_weight)(image, counted, parameters=parameters)
+        own = image, counted, *(each.pixels for each in tables)
+        pixels = OverValid(self.dtype, self, full_weight)(*own, parameters=parameters)
         if not fill and self.reads_own_pixel(parameters):
             return Masked(pixels, valid)
         return Masked(pixels, both(self.any_valid(valid, parameters), None if fill else valid))
 
 
 @dataclass(frozen=True)
-class _OverValid(Op):
-    """An operation, of an image and its validity."""
+class OverValid(Op):
+    """An operation, of an image, its validity, and then any other inputs of its own."""
 
     op: ValidCellsOp
     full_weight: float

@@ -61,13 +61,21 @@ class Pass:
         return tuple(s.fill for s in self.stencils) if self.is_paired else self.stencil.fills
 
     @property
-    def reads(self) -> list[Node]:
+    def images(self) -> list[Node]:
+        """What it reads, but for tables."""
         return [*self.loads, *(node for node in self.operands if not isinstance(node, Constant))]
+
+    @property
+    def reads(self) -> list[Node]:
+        return [*self.images, *self.stencil.tables]
 
     def needs(self, region: Region) -> list[Region]:
         """The part of each image that it reads, for a part of its output."""
-        count = len(self.loads)
-        return self.stencil.needs(region)[:1] * count + [region] * (len(self.reads) - count)
+        loads, others = (
+            self.stencil.needs(region)[:1] * len(self.loads),
+            self.images[len(self.loads) :],
+        )
+        return [*loads, *(region for _ in others), *self.stencil.table_needs(region)]
 
     @property
     def title(self) -> str:
@@ -178,7 +186,7 @@ class _Fuser:
             chosen = []
         maps = _serving(maps, stencils, chosen, outputs)
 
-        inputs = [*(i for stencil in chosen for i in stencil.inputs[len(stencil.fills) :])]
+        inputs = [i for s in chosen for i in s.inputs[len(s.fills) :] if i not in s.tables]
         inputs += (i for node in maps for i in node.inputs if i not in (*maps, *chosen))
         read, results = dict.fromkeys(inputs), list[Node](chosen)
         if chosen:

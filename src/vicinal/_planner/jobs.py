@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from vicinal._compiler.language import WIDEST_PACK
 from vicinal._devices import Limits
-from vicinal._ir.nodes import Constant, Node
+from vicinal._ir.nodes import Constant, Node, Pick
 from vicinal._ir.regions import Box, place, region_of, sides
 from vicinal._ir.tracing import apply, extent, static
 from vicinal._kernels.gpu.tile import PACK
@@ -39,7 +39,7 @@ class Frame:
 
     @classmethod
     def choose(cls, step: Pass, box: Box, views: Mapping[Node, View], order: Order) -> Frame:
-        stencil, images = step.stencil, (*step.reads, *step.outputs)
+        stencil, images = step.stencil, (*step.images, *step.outputs)
         *down, axis = stencil.window.axes
         inner = inside(order, axis)
         channels = math.prod(extent(box[a]) for a in inner)
@@ -136,7 +136,8 @@ def _jobs(
     operands = {node: _operand(node, box, frame, views, order) for node in step.operands}
     for node, number in step.siblings.items():
         operands[node] = Operand(storage(node.dtype), "by pixel", number), views[node]
-    stores = [views[step.output], *(view for _, view in operands.values() if view)]
+    tables = [_table(stencil, node, views[node], box) for node in stencil.tables]
+    stores = [views[step.output], *(view for _, view in operands.values() if view), *tables]
     width = math.prod(extent(computed[axis]) for axis in frame.run)
     channels = 1 if frame.across is None else int(math.prod(extent(box[a]) for a in frame.run[1:]))
     row, column = (
@@ -160,7 +161,8 @@ def _jobs(
     batches = _merged([batch(a) for a in unfiltered if a not in frame.run and extent(box[a]) > 1])
     single = _Batch(1, (0,) * len(corners))
     shared = [b for b in batches if not b.strides[-1]] + [single, single]
-    rows = shared.pop(0) if frame.down is None else batch(frame.down)
+    alike = next(i for i, b in enumerate(shared) if not any(b.strides[-1 - len(tables) :]))
+    rows = shared.pop(alike) if frame.down is None else batch(frame.down)
     planes = max(shared, key=lambda b: b.length) if frame.through is None else batch(frame.through)
     looped = [b for b in batches if b is not rows and b is not planes]
     # Filter axes have been cut to the grid already, where that is allowed.
@@ -217,7 +219,14 @@ def _jobs(
             weighted=frame.weighted(stencil, box, offsets[-1]),
             inputs=tuple(inputs),
             other_fills=step.fills[1:],
+            tables=tuple(map(stacks.__getitem__, tables)),
         )
+
+
+def _table(stencil: KernelStencil, table: Node, view: View, box: Box) -> View:
+    """Where the table of each pixel in a box starts."""
+    picks = [Pick(axis if stencil.varies(table, axis) else None) for axis in range(len(box))]
+    return view.picked(picks, box)
 
 
 def _common_pack(source: Planes, other: Planes) -> int:

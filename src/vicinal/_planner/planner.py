@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -26,7 +26,7 @@ from vicinal._ir.regions import (
 from vicinal._ir.tracing import extent, interval, static
 from vicinal._kernels import gather
 from vicinal._kernels.global_node import KernelGlobal
-from vicinal._kernels.job import Check, Launch, Repeat, Workspace, launches_in
+from vicinal._kernels.job import Check, Launch, Repeat, Workspace, ceil_div, launches_in
 from vicinal._kernels.parallel import Dense
 from vicinal._kernels.pointwise.functions import Convert
 from vicinal._kernels.stencil import KernelStencil
@@ -35,7 +35,15 @@ from vicinal._planner import jobs
 from vicinal._planner.fuse import Pass, Unfused, fuse
 from vicinal._planner.plan import Numbered, Plan, Stage
 from vicinal._planner.tiles import tile_bytes, tiles
-from vicinal._planner.views import Layout, Orders, View, dense_layout, dense_strides, memory_order
+from vicinal._planner.views import (
+    Layout,
+    Order,
+    Orders,
+    View,
+    dense_layout,
+    dense_strides,
+    memory_order,
+)
 
 
 class Placement(NamedTuple):
@@ -106,17 +114,19 @@ def _with_own_outputs(graph: Graph) -> Graph:
 
 
 def _orders(graph: Graph, inputs: Sequence[Layout]) -> Orders:
-    """Follow the first input that is like the first result."""
-    count = len(graph.shape)
-    stencils = (n for n in graph.nodes if isinstance(n, Stencil) and len(n.shape) == count)
-    filter_axes = {axis for stencil in stencils for axis in stencil.window.axes}
-    wholes = (n for n in graph.nodes if isinstance(n, Global) and len(n.shape) == count)
-    filter_axes.update(*(node.axes for node in wholes))
-    read = (
-        layout for node, layout in zip(graph.sources, inputs, strict=True) if node in graph.nodes
-    )
-    alike = (layout for layout in read if len(layout.shape) == count)
-    return Orders(next((memory_order(layout, filter_axes) for layout in alike), (*range(count),)))
+    """Images follow the first input that has as many axes, unless that is broadcast."""
+    pairs = zip(graph.sources, inputs, strict=True)
+    read = [layout for node, layout in pairs if node in graph.nodes and not layout.is_broadcast]
+
+    def order(count: int) -> Order:
+        nodes = [node for node in graph.nodes if len(node.shape) == count]
+        axes = {axis for node in nodes if isinstance(node, Stencil) for axis in node.window.axes}
+        axes.update(*(node.axes for node in nodes if isinstance(node, Global)))
+        alike = (memory_order(layout, axes) for layout in read if len(layout.shape) == count)
+        return next(alike, (*range(count),))
+
+    others = {len(layout.shape) for layout in read} - {len(graph.shape)}
+    return Orders(order(len(graph.shape)), tuple(map(order, others)))
 
 
 @dataclass(frozen=True)
@@ -185,6 +195,9 @@ class _Planner:
             return [wanted]
         travels = any(array.layout.is_numpy for array in self._arrays.values())
         budget = tile_bytes(self._plan.device, self._tuning, size * volume(box), travels=travels)
+        if graph.least_tiles > 1:
+            share = ceil_div(size * volume(box), graph.least_tiles)
+            budget = min(budget, max(share, self._tuning.least_share))
         pieces = tiles(box, graph, self._orders, self._tuning, budget // size)
         return [wanted] if len(pieces) == 1 else [dict.fromkeys(wanted, piece) for piece in pieces]
 
@@ -202,7 +215,7 @@ class _Planner:
         )
 
     def _suits(self, node: Node, view: View, step: Pass, box: Box) -> bool:
-        order = self._orders.of(step.output.shape)
+        order = self._orders.of_stencil(step.stencil)
         return jobs.has_rows(step, node, view, box, jobs.dense_axes(step.stencil, box, order))
 
     def _regions(self, wanted: Mapping[Node, Box]) -> dict[Node, Region]:
@@ -238,10 +251,10 @@ class _Planner:
         readings = sum(step.reads.count(node) for step in self._steps)
         return is_made and readings == 1 and node not in self._arrays
 
-    def _dense(self, node: Node, region: Region) -> View:
+    def _dense(self, node: Node, region: Region, order: Order | None = None) -> View:
         shape = shape_of(region)
         slot = Workspace("tile", math.prod(shape) * node.dtype.itemsize)
-        return View(slot, region, dense_strides(shape, self._orders.of(shape)))
+        return View(slot, region, dense_strides(shape, order or self._orders.of(shape)))
 
     def _run(
         self, regions: Mapping[Node, Region], views: Mapping[Node, View], kept: set[int]
@@ -284,24 +297,36 @@ class _Planner:
 
         So do several images under a window that wraps, which must lie alike to share their margins.
         """
-        own, staged = region_of(box), dict[Node, View]()
+        own, order = region_of(box), self._orders.of_stencil(step.stencil)
+        staged = dict(self._staged_tables(step.stencil, own, views))
         needs = [*zip(step.reads, step.needs(own), strict=True)] if len(step.loads) > 1 else []
         must_agree = bool(needs) and any(len(spans) > 1 for spans in union(needs[0][1], own))
-        for node in (*step.reads, *step.outputs):
+        for node in (*step.images, *step.outputs):
             is_moved = must_agree and node in step.loads
             if node not in staged and (is_moved or not self._suits(node, views[node], step, box)):
                 needs = needs or [*zip(step.reads, step.needs(own), strict=True)]
                 parts = [region for image, region in needs if image is node] or [own]
-                staged[node] = dense = self._dense(node, union(parts[0], parts[-1]))
+                staged[node] = dense = self._dense(node, union(parts[0], parts[-1]), order)
                 for part in boxes(dense.region) if node not in step.outputs else ():
                     self._copy(views[node], dense, part, node)
-        order, suited = self._orders.of(step.output.shape), {**views, **staged} if staged else views
+        suited = {**views, **staged} if staged else views
         for launch in jobs.launches(step, box, suited, order, self._limits, self._tuning):
             self._launch(launch)
         for node in filter(staged.__contains__, step.outputs):
             self._copy(staged[node], views[node], box, node)
         for view in staged.values():
             self._plan.release(view.slot)
+
+    def _staged_tables(
+        self, stencil: Stencil, region: Region, views: Mapping[Node, View]
+    ) -> Iterator[tuple[Node, View]]:
+        """Copies of those whose cells do not follow each other in C order."""
+        axes = stencil.window.axes
+        for table, needed in zip(stencil.tables, stencil.table_needs(region), strict=True):
+            if not views[table].is_dense(part := next(boxes(needed)), axes):
+                order = *(axis for axis in range(len(part)) if axis not in axes), *axes
+                self._copy(views[table], dense := self._dense(table, needed, order), part, table)
+                yield table, dense
 
     def _run_global(self, node: KernelGlobal, box: Box, views: Mapping[Node, View]) -> None:
         """Its kernels take dense batches. An image that lies otherwise goes through a copy."""

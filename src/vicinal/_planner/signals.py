@@ -57,6 +57,7 @@ def in_rows(job: Job, rows: int) -> Job:
         width=width,
         source=planes(job.source),
         inputs=tuple(map(planes, job.inputs)),
+        tables=tuple(map(planes, job.tables)),
         layers=Positions.plain(job.height),
         rows=Positions.plain(rows),
         columns=Positions.plain(width + job.halo_x),

@@ -46,6 +46,10 @@ class Layout(NamedTuple):
                 stop += (length - 1) * stride
         return first, stop + self.dtype.itemsize
 
+    @property
+    def is_broadcast(self) -> bool:
+        return any(n > 1 and step == 0 for n, step in zip(self.shape, self.strides, strict=True))
+
     def dense(self) -> Layout:
         """That of a new array with this shape and type, whose axes nest alike."""
         order = memory_order(self, ())
@@ -66,21 +70,29 @@ def memory_order(layout: Layout, filter_axes: Iterable[int]) -> Order:
     nested = iter(sorted(long, key=lambda axis: -abs(layout.strides[axis])))
     order = tuple(next(nested) if axis in long else axis for axis in plain)
     places = [order.index(axis) for axis in sorted(filter_axes)]
-    is_broadcast = any(layout.strides[axis] == 0 for axis in long)
-    return plain if is_broadcast or places != sorted(places) else order
+    return plain if layout.is_broadcast or places != sorted(places) else order
 
 
 class Orders(NamedTuple):
-    """The order of every image in a plan: the result's, if it has as many axes."""
+    """The order of every image in a plan, which follows from its number of axes."""
 
     result: Order
+    others: tuple[Order, ...] = ()
 
     def of(self, shape: Sequence[int]) -> Order:
-        return self.result if len(shape) == len(self.result) else tuple(range(len(shape)))
+        known = (order for order in (self.result, *self.others) if len(order) == len(shape))
+        return next(known, tuple(range(len(shape))))
+
+    def of_stencil(self, node: Stencil) -> Order:
+        """A row has one table, so an axis along which tables vary cannot lie inside it."""
+        order = self.of(node.shape)
+        inner = inside(order, node.window.axes[-1])
+        moved = [axis for axis in inner if any(node.varies(each, axis) for each in node.tables)]
+        return *moved, *(axis for axis in order if axis not in moved)
 
     def channels(self, node: Stencil) -> int:
         """How many elements are interleaved with each pixel along a stencil's last axis."""
-        return math.prod(node.shape[a] for a in inside(self.of(node.shape), node.window.axes[-1]))
+        return math.prod(node.shape[a] for a in inside(self.of_stencil(node), node.window.axes[-1]))
 
 
 def inside(order: Order, axis: int) -> Order:

@@ -9,8 +9,9 @@ from typing import Any
 
 from vicinal._api.composite import Composite, CompositeCall
 from vicinal._api.filters.smoothing import gaussian
-from vicinal._api.keywords import PlainBorderKeywords
+from vicinal._api.keywords import PerAxis, PlainBorderKeywords
 from vicinal._api.lazy import LazyImage, described, extended
+from vicinal._api.variables import holds_variable
 from vicinal._compiler.ir import Type
 from vicinal._ir.nodes import Pick
 from vicinal._kernels.numbers import float_accumulator
@@ -25,6 +26,7 @@ class FeatureKeywords(PlainBorderKeywords, total=False):
     """The keywords of a filter whose window follows from a sigma."""
 
     spacing: float | Sequence[float | None] | None
+    radius: PerAxis | None
 
 
 class FeatureCall(CompositeCall):
@@ -34,9 +36,8 @@ class FeatureCall(CompositeCall):
 
     def gaussian(self, image: LazyImage, sigma: Any, order: Any = 0, **own: Any) -> LazyImage:
         """Along the call's axes, under its keywords, and in the type that it accumulates in."""
-        shared = {
-            k: self.keywords[k] for k in self.keywords.keys() & {"mode", "cval", "fill", "spacing"}
-        }
+        names = self.keywords.keys() & {"mode", "cval", "fill", "spacing", "radius"}
+        shared = {name: self.keywords[name] for name in names}
         shared |= {
             "axes": self.listed_axes,
             "dtype": float_accumulator(self.image.dtype, self.dtype),
@@ -46,7 +47,7 @@ class FeatureCall(CompositeCall):
 
     def derivative(self, sigma: Any, *axes: int, name: str = "sigma") -> LazyImage:
         """Once along each of some axes, in the unit of the spacing."""
-        if min(self.call.lengths(sigma, name)[1]) <= LEAST_SIGMA:
+        if not holds_variable(sigma) and min(self.call.lengths(sigma, name)[1]) <= LEAST_SIGMA:
             raise ValueError(
                 f"{name} must be above 0: to leave an axis out, name the others in axes="
             )

@@ -9,12 +9,13 @@ from typing import Any, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vicinal._api.composite import plain
+from vicinal._api.arguments import plain
 from vicinal._api.features.call import Feature, FeatureCall, FeatureKeywords
 from vicinal._api.features.eigenvalues import eigenvalues
 from vicinal._api.keywords import RealPerAxis
 from vicinal._api.lazy import LazyImage
 from vicinal._api.stencils.function import stencil
+from vicinal._api.variables import holds_variable
 from vicinal._ops.graph import Quantity
 
 
@@ -24,7 +25,7 @@ def gradient_magnitude(
     """The length of the gradient, from `gaussian`'s first derivatives. Integers give a float.
 
     Takes the shared keywords; `mode` is "reflect" unless given, and cannot be "ignore". With
-    `spacing`, both `sigma` and the derivatives are in its unit.
+    `spacing`, both `sigma` and the derivatives are in its unit. `radius` is as for `gaussian`.
 
     >>> vc.gradient_magnitude(np.uint8([[0, 0, 90, 90]]), 0.7).round()
     array([[ 4., 41., 41.,  4.]], dtype=float32)
@@ -96,7 +97,8 @@ def _hessian(call: FeatureCall, sigma: Any) -> LazyImage:
 
 
 def _structure(call: FeatureCall, inner: Any, outer: Any) -> LazyImage:
-    call.call.lengths(outer, "outer")
+    if not holds_variable(outer):
+        call.call.lengths(outer, "outer")
     pairs = itertools.combinations_with_replacement(call.gradient(inner, "inner"), 2)
     entries = [call.gaussian(a * b, outer, cval=0, fill=False) for a, b in pairs]
     return call.stacked(_eigenvalues(*entries, axes=call.axes[-1]))

@@ -9,8 +9,8 @@ from typing import Any, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
+from vicinal._api.arguments import plain
 from vicinal._api.checks import real_number
-from vicinal._api.composite import plain
 from vicinal._api.features.call import Feature, FeatureCall, FeatureKeywords
 from vicinal._api.features.eigenvalues import Pixel
 from vicinal._api.filters.smoothing import gaussian

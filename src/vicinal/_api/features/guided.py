@@ -11,8 +11,9 @@ from typing import Any, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
+from vicinal._api.arguments import as_image, plain
 from vicinal._api.checks import positive_number, whole_number
-from vicinal._api.composite import Composite, CompositeCall, as_image, plain
+from vicinal._api.composite import Composite, CompositeCall
 from vicinal._api.filters.boxes import box_mean
 from vicinal._api.keywords import PerAxis, PlainBorderKeywords
 from vicinal._api.lazy import LazyImage, as_lazy, where
@@ -46,7 +47,7 @@ def guided(
     array([ 11,  13,  11, 200, 202, 201], dtype=uint8)
     """
     guide, own = as_image(guide, "guide"), None
-    if len(guide.shape) > np.ndim(image):
+    if len(guide.shape) > len(image.shape if hasattr(image, "shape") else np.shape(image)):
         axis = keywords.pop("channel_axis", None)
         own = -1 if axis is None else whole_number(axis, "channel_axis")
     return _GUIDED(image, (guide, own, plain(size), positive_number(eps, "eps")), keywords)

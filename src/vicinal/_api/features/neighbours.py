@@ -12,9 +12,19 @@ from vicinal._api.filter import Filter, takes_footprint
 from vicinal._api.filters.elements import element_of
 from vicinal._api.footprints import ellipsoid, whole_if_nearly
 from vicinal._api.keywords import Call, LengthKeywords, RealPerAxis, WindowKeywords, ascending
+from vicinal._api.variables import (
+    Variables,
+    by_sample,
+    holds_variable,
+    known_sigmas,
+    lengths_by_sample,
+)
+from vicinal._compiler.ir import F64
 from vicinal._ir.tracing import apply, decide
 from vicinal._kernels.numbers import is_float
-from vicinal._ops.folds import Bilateral, Majority
+from vicinal._ops.arithmetic import divide
+from vicinal._ops.elementwise import converted
+from vicinal._ops.folds import SHARPNESS, Bilateral, Majority
 from vicinal._ops.graph import Expr
 from vicinal._ops.numbers import smooth_type
 
@@ -24,8 +34,8 @@ MOST_VOTES = 4096  # cells, every pair of which is compared
 
 def bilateral(
     image: ArrayLike,
-    sigma_spatial: RealPerAxis,
-    sigma_range: float,
+    sigma_spatial: RealPerAxis | ArrayLike,
+    sigma_range: float | ArrayLike,
     *,
     radius: RealPerAxis | None = None,
     **keywords: Unpack[LengthKeywords],
@@ -60,7 +70,8 @@ def _default_radius(sigma: float) -> int:
 
 
 def _bilateral(call: Call, spatial: Any, of_range: Any, radius: Any, is_taxicab: bool) -> Expr:
-    axes, sigmas = call.lengths(spatial, "sigma_spatial")
+    known = known_sigmas(spatial, "sigma_spatial", has_radius=radius is not None)
+    axes, sigmas = call.lengths(known, "sigma_spatial")
     sigmas = tuple(apply(positive_number, sigma, "sigma_spatial") for sigma in sigmas)
     if radius is None:
         cells = ellipsoid([decide(_default_radius, sigma) for sigma in sigmas], "sigma_spatial")
@@ -74,11 +85,23 @@ def _bilateral(call: Call, spatial: Any, of_range: Any, radius: Any, is_taxicab:
         )
     colours = colours if colours is not None and call.image.shape[colours] > 1 else None
     dtype = call.dtype(smooth_type(call.image.dtype))
-    parameters = [
-        apply(positive_number, of_range, "sigma_range"),
-        *(sigmas[i] for i in ascending(axes)),
+    op, order = Bilateral(dtype, element, colours, is_taxicab), ascending(axes)
+    if not isinstance(of_range, Expr):
+        of_range = apply(positive_number, of_range, "sigma_range")
+    if not (holds_variable(spatial) or isinstance(of_range, Expr)):
+        return op(call.image, parameters=[of_range, *(sigmas[i] for i in order)])
+    whole = (*axes, *([] if colours is None else [colours]))
+    each = (
+        lengths_by_sample(call, spatial, "sigma_spatial", whole)
+        if holds_variable(spatial)
+        else sigmas
+    )
+    like = next(sigma for sigma in (of_range, *each) if isinstance(sigma, Expr))
+    tables = [
+        by_sample(call, of_range, "sigma_range", whole, like),
+        *(by_sample(call, each[i], "sigma_spatial", whole, like) for i in order),
     ]
-    return Bilateral(dtype, element, colours, is_taxicab)(call.image, parameters=parameters)
+    return op(call.image, *(divide(SHARPNESS, converted(table, F64)) for table in tables))
 
 
 def _majority(call: Call, footprint: Any) -> Expr:
@@ -91,5 +114,12 @@ def _majority(call: Call, footprint: Any) -> Expr:
     return Majority(call.dtype(call.image.dtype), element)(call.image)
 
 
-BILATERAL = Filter("bilateral", "sigma_spatial", _bilateral, LengthKeywords, parameters=2)
+BILATERAL = Filter(
+    "bilateral",
+    "sigma_spatial",
+    _bilateral,
+    LengthKeywords,
+    parameters=2,
+    variables=Variables([0, 1], radius=2),
+)
 _MAJORITY = Filter("majority", "footprint", _majority)

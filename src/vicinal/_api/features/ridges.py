@@ -9,19 +9,21 @@ from typing import Any, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
+from vicinal._api.arguments import plain
 from vicinal._api.checks import positive_number, truth
 from vicinal._api.features.call import Feature, FeatureCall, FeatureKeywords
 from vicinal._api.features.eigenvalues import Pixel, eigenvalues, squared_norm
 from vicinal._api.filter import typed_as
 from vicinal._api.lazy import LazyImage, where
 from vicinal._api.stencils.function import stencil
+from vicinal._interop.arrays import is_compiling, is_tracked
 
 MOST_SCALES = 64
 
 
 def frangi(
     image: ArrayLike,
-    sigmas: float | Sequence[float],
+    sigmas: float | Sequence[float] | ArrayLike,
     *,
     black_ridges: bool = True,
     alpha: float = 0.5,
@@ -40,7 +42,9 @@ def frangi(
     >>> vc.frangi(line, [1, 2])[2].round(2)
     array([0.  , 0.  , 0.15, 0.86, 0.15, 0.  , 0.  ], dtype=float32)
     """
-    scales = tuple(positive_number(each, "sigmas") for each in np.atleast_1d(sigmas).tolist())
+    given = plain(sigmas)
+    is_many = isinstance(given, Sequence) or bool(getattr(given, "shape", ()))
+    scales = tuple(_positive(each, "sigmas") for each in (given if is_many else [given]))
     if not 1 <= len(scales) <= MOST_SCALES:
         raise ValueError(f"sigmas must have from 1 to {MOST_SCALES} scales, not {len(scales)}")
     sign = 1 if truth(black_ridges, "black_ridges") else -1
@@ -49,8 +53,16 @@ def frangi(
         shared = {name: value for name, value in keywords.items() if name not in ("out", "roi")}
         contrast = _CONTRAST(image, (scales,), shared | typed_as(keywords.get("out"), keywords))
     else:
-        contrast = positive_number(gamma, "gamma")
+        contrast = _positive(gamma, "gamma")
     return _FRANGI(image, (scales, sign, *strictness, contrast), keywords)
+
+
+def _positive(value: Any, name: str) -> Any:
+    """A number above 0, or an array whose gradient may be wanted."""
+    if isinstance(value, int | float | np.number):
+        return positive_number(value, name)
+    is_variable = is_compiling() or isinstance(value, LazyImage) or is_tracked(value)
+    return value if is_variable else positive_number(value, name)
 
 
 def _by_magnitude(values: Sequence[Pixel]) -> list[Pixel]:

@@ -10,12 +10,13 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from vicinal._api.checks import truth
+from vicinal._api.evaluation import in_torch_graph
 from vicinal._api.filter import CONVERT, Filter
 from vicinal._api.keywords import Call, Keywords, PerAxis
 from vicinal._api.lazy import LazyImage, as_lazy, is_deferred, is_traced, on_host, unmasked
 from vicinal._api.points import pixels_at
 from vicinal._compiler.ir import BOOL, F32, F64
-from vicinal._interop.arrays import as_numpy
+from vicinal._interop.arrays import as_numpy, is_compiling
 from vicinal._interop.devices import DeviceLike, choose_device
 from vicinal._ir.tracing import apply
 from vicinal._kernels.numbers import is_float, is_half
@@ -71,6 +72,15 @@ def rect_sums(
     >>> vc.rect_sums(table, [[0, 0], [1, 0]], [[2, 1], [2, 2]])
     array([4, 7], dtype=uint32)
     """
+    if is_compiling():
+        own = {
+            "axes": axes,
+            "channel_axis": channel_axis,
+            "dtype": dtype,
+            "out": out,
+            "device": device,
+        }
+        return in_torch_graph(rect_sums, table, start, stop, **own)
     table = _whole(table)
     starts, stops = _corners(start, "start"), _corners(stop, "stop")
     if starts.shape != stops.shape:

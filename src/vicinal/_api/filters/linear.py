@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import operator
 from collections.abc import Sequence
 from typing import Any, Unpack
@@ -13,14 +14,17 @@ from numpy.typing import ArrayLike, NDArray
 from vicinal._api.checks import finite_numbers
 from vicinal._api.filter import Filter
 from vicinal._api.keywords import Call, WindowKeywords, ascending
-from vicinal._api.lazy import on_host
+from vicinal._api.variables import Variables, as_table, check_batch, constant_like, holds_variable
 from vicinal._compiler.ir import Type
 from vicinal._interop.arrays import as_numpy
+from vicinal._ir.nodes import Pick
 from vicinal._ir.tracing import apply, decide
 from vicinal._ops.correlation import Correlation
 from vicinal._ops.graph import Expr
+from vicinal._ops.indexing import Index, flipped, placed
 from vicinal._ops.limits import check_cells, check_window
 from vicinal._ops.numbers import smooth_type
+from vicinal._ops.varying import VaryingCorrelation
 
 
 def correlate(image: ArrayLike, weights: ArrayLike, **keywords: Unpack[WindowKeywords]) -> Any:
@@ -29,6 +33,9 @@ def correlate(image: ArrayLike, weights: ArrayLike, **keywords: Unpack[WindowKey
     `weights` has an axis for each filter axis. With `channel_axis` it may have one more, last: a
     weight for each channel. Whole weights on an integer image are exact. Takes the shared
     keywords; `mode` is "reflect" unless given, and can be "ignore" only if no weight is negative.
+
+    Each sample of a batch may have its own weights: an array with all the image's axes, and with
+    the window along the filter axes.
 
     The cost grows with the number of weights: above about 21×21, an FFT can be faster on a CPU.
 
@@ -59,9 +66,7 @@ def separable(
     array([[1, 2, 3],
            [1, 2, 3]], dtype=uint8)
     """
-    if isinstance(weights, list | tuple):  # its lines may be arrays of a GPU
-        weights = [*map(on_host, weights)]
-    return _SEPARABLE(image, (weights,), keywords)
+    return _SEPARABLE(image, ([*weights] if isinstance(weights, tuple) else weights,), keywords)
 
 
 def dense(
@@ -86,7 +91,44 @@ def in_lines(call: Call, axes: Sequence[int], lines: Sequence[NDArray[Any]], dty
     )
 
 
+def _varying(
+    call: Call, axes: Sequence[int], tables: Sequence[Expr], *, reflected: bool = False
+) -> Expr:
+    """With one table of weights, or with a line for each of these axes."""
+    sides = [table.shape[axis] for axis, table in zip(axes, itertools.cycle(tables))]
+    check_window(sides, "weights")
+    window, cval = call.weighted_window(axes, sides)
+    if len(tables) > 1:
+        tables = [tables[i] for i in ascending(axes)]
+    else:
+        check_cells(sides, "weights")
+    if reflected:
+        window, tables = window.reflected(), [flipped(table, axes) for table in tables]
+    dtype = call.dtype(smooth_type(call.image.dtype))
+    return VaryingCorrelation(dtype, window, cval)(call.image, *tables)
+
+
+def _most_axes(call: Call) -> int:
+    return call.axis_count + (call.channel_axis is not None)
+
+
+def _table(call: Call, weights: Expr) -> tuple[Sequence[int], Expr]:
+    """The filter axes, and weights that are a variable with all the image's."""
+    ndim, channel = len(weights.shape), call.channel_axis
+    if channel is not None and ndim == call.axis_count + 1:
+        axes = call.axes(ndim - 1, "weights")
+        weights = placed(weights, (*axes, channel), len(call.image.shape))
+    else:
+        axes = call.axes(
+            None if ndim == len(call.image.shape) > call.axis_count else ndim, "weights"
+        )
+    return axes, as_table(call, weights, "weights", axes)
+
+
 def _linear(call: Call, given: Any, *, reflected: bool) -> Expr:
+    if isinstance(given, Expr):
+        axes, table = _table(call, given)
+        return _varying(call, axes, [table], reflected=reflected)
     weights, channel_axis = apply(as_numpy, given, "weights"), call.channel_axis
     by_channel = channel_axis is not None and weights.ndim == call.axis_count + 1
     if by_channel and weights.shape[-1] not in (1, channels := call.image.shape[channel_axis or 0]):
@@ -121,7 +163,27 @@ def _lines(given: Any) -> tuple[bool, list[NDArray[Any]]]:
     return depths == {1}, [finite_numbers(line, "weights") for line in lines]
 
 
+def _varying_lines(call: Call, given: Any) -> Expr:
+    if isinstance(given, Expr) and len(given.shape) == 2:
+        rows, shape = range(given.shape[0]), given.shape[1:]
+        given = [Index(given.dtype, shape, (Pick(None, i), Pick(0)))(given) for i in rows]
+    axes = call.axes(None if isinstance(given, Expr) else len(given), "weights")
+    lines = [given] * len(axes) if isinstance(given, Expr) else given
+    like, ndim = next(each for each in lines if isinstance(each, Expr)), len(call.image.shape)
+
+    def table(axis: int, line: Any) -> Expr:
+        if not isinstance(line, Expr):
+            line = constant_like(like, _lines([line])[1][0])
+        whole: Expr = placed(line, [axis], ndim) if len(line.shape) == 1 else line
+        check_batch(call, whole, "weights", dict.fromkeys(axes, 1) | {axis: None})
+        return whole
+
+    return _varying(call, axes, [*map(table, axes, lines)])
+
+
 def _separable(call: Call, given: Any) -> Expr:
+    if holds_variable(given):
+        return _varying_lines(call, given)
     checked = apply(_lines, given)
     count = decide(lambda each: len(each[1]) if each[0] else None, checked)
     axes = call.axes(count, "weights")
@@ -134,7 +196,19 @@ def _line(checked: tuple[bool, list[NDArray[Any]]], index: int) -> NDArray[Any]:
 
 
 _CORRELATE, _CONVOLVE = (
-    Filter(name, "weights", functools.partial(_linear, reflected=name == "convolve"), parameters=1)
+    Filter(
+        name,
+        "weights",
+        functools.partial(_linear, reflected=name == "convolve"),
+        parameters=1,
+        variables=Variables([0], _most_axes),
+    )
     for name in ("correlate", "convolve")
 )
-_SEPARABLE = Filter("separable", "weights", _separable, parameters=1)
+_SEPARABLE = Filter(
+    "separable",
+    "weights",
+    _separable,
+    parameters=1,
+    variables=Variables([0], lambda call: len(call.image.shape)),
+)

@@ -14,12 +14,12 @@ from vicinal._api.checks import whole_number
 from vicinal._api.filter import Filter, takes_footprint
 from vicinal._api.filters.elements import element_of
 from vicinal._api.keywords import Call, WindowKeywords
-from vicinal._api.lazy import on_host
+from vicinal._api.variables import Variables
 from vicinal._compiler.ir import BOOL, Type
-from vicinal._interop.arrays import as_numpy
 from vicinal._kernels.pointwise.functions import Difference, Operation
 from vicinal._ops.elementwise import Detail, converted, mapped
 from vicinal._ops.graph import Expr
+from vicinal._ops.indexing import flipped
 from vicinal._ops.limits import MOST_ITERATIONS
 from vicinal._ops.morphology import Element, Extremum, NonFlatExtremum
 
@@ -47,7 +47,6 @@ def erode(
     >>> vc.erode(np.uint8([5, 3, 8, 9, 7]), 3, heights=[0, 4, 0])
     array([1, 0, 3, 5, 3], dtype=uint8)
     """
-    heights = None if heights is None else as_numpy(on_host(heights), "heights")
     return _ERODE(image, (footprint, iterations, heights), keywords)
 
 
@@ -68,7 +67,6 @@ def dilate(
     >>> vc.dilate(np.uint8([0, 0, 9, 0, 0]), np.array([0, 1, 1]))
     array([0, 0, 9, 9, 0], dtype=uint8)
     """
-    heights = None if heights is None else as_numpy(on_host(heights), "heights")
     return _DILATE(image, (footprint, iterations, heights), keywords)
 
 
@@ -160,7 +158,7 @@ class _Repeated:
 
     element: Element
     times: int
-    heights: NDArray[Any] | None  # None is flat
+    heights: NDArray[Any] | Expr | None  # None is flat
 
     @classmethod
     def of(cls, call: Call, footprint: Any, iterations: Any, heights: Any = None) -> _Repeated:
@@ -168,7 +166,8 @@ class _Repeated:
         if not 1 <= times <= MOST_ITERATIONS:
             raise ValueError(f"iterations must be from 1 to {MOST_ITERATIONS:,}, not {times}")
         element, heights = element_of(call, footprint, "ignore", heights)
-        return cls(element, times, heights if heights is not None and heights.any() else None)
+        is_flat = isinstance(heights, np.ndarray) and not heights.any()
+        return cls(element, times, None if is_flat else heights)
 
     def apply(self, image: Expr, operation: Operation, dtype: Type) -> Expr:
         element = self.element if operation == "min" else self.element.reflected()
@@ -176,8 +175,12 @@ class _Repeated:
             return Extremum(dtype, element, operation, self.times)(image)
         if image.dtype == BOOL:
             raise TypeError("heights have no meaning on a bool image: convert it to integers")
-        heights = self.heights if operation == "min" else np.flip(self.heights)
-        return NonFlatExtremum(dtype, element, operation, self.times)(image, parameters=[heights])
+        op, heights = NonFlatExtremum(dtype, element, operation, self.times), self.heights
+        if isinstance(heights, Expr):
+            return op(
+                image, heights if operation == "min" else flipped(heights, element.window.axes)
+            )
+        return op(image, parameters=[heights if operation == "min" else np.flip(heights)])
 
     def erode(self, image: Expr) -> Expr:
         return self.apply(image, "min", image.dtype)
@@ -218,8 +221,13 @@ def _itself(element: _Repeated, image: Expr) -> Expr:
     return image
 
 
-_ERODE = Filter("erode", "footprint", functools.partial(_extreme, operation="min"))
-_DILATE = Filter("dilate", "footprint", functools.partial(_extreme, operation="max"))
+_HEIGHTS = Variables([2], lambda call: call.axis_count)
+_ERODE = Filter(
+    "erode", "footprint", functools.partial(_extreme, operation="min"), variables=_HEIGHTS
+)
+_DILATE = Filter(
+    "dilate", "footprint", functools.partial(_extreme, operation="max"), variables=_HEIGHTS
+)
 _OPENING = _filter("opening", _Repeated.open)
 _CLOSING = _filter("closing", _Repeated.close)
 _WHITE_TOPHAT = _filter("white_tophat", _itself, _Repeated.open)

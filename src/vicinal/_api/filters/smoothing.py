@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any, Unpack
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -10,6 +11,13 @@ from numpy.typing import ArrayLike, NDArray
 from vicinal._api.checks import for_each, real_number, whole_numbers
 from vicinal._api.filter import Filter
 from vicinal._api.keywords import Call, LengthKeywords, PerAxis, RealPerAxis, ascending
+from vicinal._api.variables import (
+    Variables,
+    by_sample,
+    holds_variable,
+    known_sigmas,
+    lengths_by_sample,
+)
 from vicinal._compiler.ir import Type
 from vicinal._ir.tracing import apply, decide
 from vicinal._kernels.numbers import float_accumulator
@@ -17,39 +25,46 @@ from vicinal._kernels.pointwise.functions import Difference, Sharpen
 from vicinal._ops.correlation import LEAST_SIGMA, Gaussian
 from vicinal._ops.elementwise import Detail, converted, filled, mapped
 from vicinal._ops.graph import Expr
+from vicinal._ops.indexing import broadcast
 from vicinal._ops.limits import LONGEST_SIDE
 from vicinal._ops.numbers import fractional_type, rounded, smooth_type
+from vicinal._ops.varying import varying_gaussian
 
 _HIGHEST_ORDER = 16
 
 
 def gaussian(
     image: ArrayLike,
-    sigma: RealPerAxis,
+    sigma: RealPerAxis | ArrayLike,
     *,
     order: PerAxis = 0,
     truncate: float = 4.0,
+    radius: PerAxis | None = None,
     **keywords: Unpack[LengthKeywords],
 ) -> Any:
     """A Gaussian blur, or its derivative of some `order`, with SciPy's taps.
 
     `sigma` and `order` are one number, or one for each filter axis. A sigma of 0 skips its axis.
-    The window ends at `truncate` sigmas. With `spacing`, sigmas are in its unit, but a derivative
-    is still per pixel. That of integers is a float. Takes the shared keywords; `mode` is "reflect"
-    unless given, and for a derivative cannot be "ignore".
+    The window ends at `truncate` sigmas, or else at `radius` pixels. With `spacing`, sigmas are in
+    its unit, but a derivative is still per pixel. That of integers is a float. Takes the shared
+    keywords; `mode` is "reflect" unless given, and for a derivative cannot be "ignore".
+
+    Each sample of a batch may have its own sigma: an array with the image's axes, of length 1 along
+    the filter axes. That needs a `radius`.
 
     >>> vc.gaussian(np.uint8([0, 0, 200, 0, 0]), 0.7)
     array([  2,  41, 114,  41,   2], dtype=uint8)
     """
-    return _GAUSSIAN(image, (sigma, order, truncate), keywords)
+    return _GAUSSIAN(image, (sigma, order, truncate, radius), keywords)
 
 
 def unsharp(
     image: ArrayLike,
-    sigma: RealPerAxis,
+    sigma: RealPerAxis | ArrayLike,
     amount: float,
     *,
     truncate: float = 4.0,
+    radius: PerAxis | None = None,
     **keywords: Unpack[LengthKeywords],
 ) -> Any:
     """x + amount·(x − gaussian): sharpens details of about `sigma`. It rounds once.
@@ -57,15 +72,16 @@ def unsharp(
     >>> vc.unsharp(np.uint8([50, 50, 100, 100]), 0.7, 1)
     array([ 50,  39, 111, 100], dtype=uint8)
     """
-    return _UNSHARP(image, (sigma, amount, truncate), keywords)
+    return _UNSHARP(image, (sigma, amount, truncate, radius), keywords)
 
 
 def difference_of_gaussians(
     image: ArrayLike,
-    low: RealPerAxis,
-    high: RealPerAxis,
+    low: RealPerAxis | ArrayLike,
+    high: RealPerAxis | ArrayLike,
     *,
     truncate: float = 4.0,
+    radius: PerAxis | None = None,
     **keywords: Unpack[LengthKeywords],
 ) -> Any:
     """The `gaussian` of sigma `low` less that of `high`: a band pass. Integers give a float.
@@ -73,46 +89,70 @@ def difference_of_gaussians(
     >>> vc.difference_of_gaussians(np.uint8([0, 0, 200, 0, 0]), 0, 0.7).round()
     array([ -2., -41.,  86., -41.,  -2.], dtype=float32)
     """
-    return _DIFFERENCE(image, (low, high, truncate), keywords)
+    return _DIFFERENCE(image, (low, high, truncate, radius), keywords)
 
 
-def _radius(sigma: float, truncate: float, name: str) -> int:
-    if (radius := truncate * sigma + 0.5) >= (LONGEST_SIDE + 1) / 2:
+def _radius(sigma: float, truncate: float, given: int | None, name: str) -> int:
+    if given is None and (radius := truncate * sigma + 0.5) >= (LONGEST_SIDE + 1) / 2:
         raise ValueError(
             f"{name} {sigma:g} at truncate={truncate:g} spans over {LONGEST_SIDE:,} pixels"
         )
-    return int(radius) if sigma > LEAST_SIGMA else 0
+    return 0 if sigma <= LEAST_SIGMA else int(radius) if given is None else given
+
+
+class _Extent(NamedTuple):
+    """The arguments that say how far a window reaches."""
+
+    truncate: Any
+    radius: Any
+
+    def radii(self, count: int) -> Sequence[int | None]:
+        if self.radius is None:
+            return [None] * count
+        radii = for_each(whole_numbers(self.radius, "radius"), count, "radius")
+        if not 0 <= min(radii) <= max(radii) <= LONGEST_SIDE // 2:
+            raise ValueError(f"radius must be from 0 to {LONGEST_SIDE // 2:,}, not {self.radius}")
+        return radii
+
+    def sides(self, sigmas: Sequence[float], name: str) -> list[int]:
+        if (truncate := real_number(self.truncate, "truncate")) < 0:
+            raise ValueError(f"truncate must not be negative, but is {truncate}")
+        pairs = zip(sigmas, self.radii(len(sigmas)), strict=True)
+        return [2 * decide(_radius, sigma, truncate, own, name) + 1 for sigma, own in pairs]
 
 
 def _blur(
     call: Call,
     given: Any,
     name: str,
-    truncate: Any,
+    extent: _Extent,
     dtype: Type,
     order: Any = 0,
     *,
     is_last: bool = False,
 ) -> Expr:
     """Of the type `dtype` if it `is_last`, and else of the accumulator for such a result."""
-    axes, sigmas = call.lengths(given, name)
+    axes, sigmas = call.lengths(
+        known_sigmas(given, name, has_radius=extent.radius is not None), name
+    )
     orders = for_each(whole_numbers(order, "order"), len(axes), "order")
     if not all(0 <= each <= _HIGHEST_ORDER for each in orders):
         raise ValueError(f"order must be from 0 to {_HIGHEST_ORDER}, not {order}")
-    if (truncate := real_number(truncate, "truncate")) < 0:
-        raise ValueError(f"truncate must not be negative, but is {truncate}")
-    sides = [2 * decide(_radius, sigma, truncate, name) + 1 for sigma in sigmas]
-    window, cval = call.weighted_window(axes, sides)
+    window, cval = call.weighted_window(axes, extent.sides(sigmas, name))
     dtype = dtype if is_last else float_accumulator(call.image.dtype, dtype)
     turned = ascending(axes)
-    blur = Gaussian(dtype, window, cval, None, is_last, tuple(orders[i] for i in turned))
+    orders = tuple(orders[i] for i in turned)
+    if holds_variable(given):
+        each = lengths_by_sample(call, given, name)
+        return varying_gaussian(call.image, dtype, window, cval, [each[i] for i in turned], orders)
+    blur = Gaussian(dtype, window, cval, None, is_last, orders)
     return blur(call.image, parameters=[sigmas[i] for i in turned])
 
 
-def _gaussian(call: Call, sigma: Any, order: Any, truncate: Any) -> Expr:
+def _gaussian(call: Call, sigma: Any, order: Any, *extent: Any) -> Expr:
     natural = fractional_type if np.any(whole_numbers(order, "order")) else smooth_type
     dtype = call.dtype(natural(call.image.dtype))
-    blurred = _blur(call, sigma, "sigma", truncate, dtype, order, is_last=True)
+    blurred = _blur(call, sigma, "sigma", _Extent(*extent), dtype, order, is_last=True)
     if np.ndim(order):  # it tells how many axes there are
         call.warnings.clear()
     return blurred
@@ -122,27 +162,37 @@ def _gain(amount: Any, type: Type) -> NDArray[Any]:
     return rounded(np.array(real_number(amount, "amount")), type, "amount")
 
 
-def _unsharp(call: Call, sigma: Any, amount: Any, truncate: Any) -> Expr:
+def _unsharp(call: Call, sigma: Any, amount: Any, *extent: Any) -> Expr:
     image, dtype = call.image, call.dtype(smooth_type(call.image.dtype))
-    blurred = _blur(call, sigma, "sigma", truncate, dtype)
-    gain = filled(image, apply(_gain, amount, blurred.dtype))
+    blurred = _blur(call, sigma, "sigma", _Extent(*extent), dtype)
+    if isinstance(amount, Expr):
+        gain = by_sample(call, amount, "amount", (), amount)
+        gain = broadcast(converted(gain, blurred.dtype), image.shape)
+    else:
+        gain = filled(image, apply(_gain, amount, blurred.dtype))
     sharpen = Detail(blurred.dtype, Sharpen(image.dtype, blurred.dtype), smoothed=0)
     return converted(sharpen(blurred, image, gain), dtype)
 
 
 def _either_is_a_sequence(low: Any, high: Any) -> bool:
-    return any(not isinstance(each, float) and np.ndim(each) for each in (low, high))
+    return any(not isinstance(each, float | Expr) and np.ndim(each) for each in (low, high))
 
 
-def _difference(call: Call, low: Any, high: Any, truncate: Any) -> Expr:
+def _difference(call: Call, low: Any, high: Any, *extent: Any) -> Expr:
     dtype = call.dtype(fractional_type(call.image.dtype))
-    narrow = _blur(call, low, "low", truncate, dtype)
-    wide = _blur(call, high, "high", truncate, dtype)
+    narrow = _blur(call, low, "low", _Extent(*extent), dtype)
+    wide = _blur(call, high, "high", _Extent(*extent), dtype)
     if decide(_either_is_a_sequence, low, high):  # it counts the axes
         call.warnings.clear()
     return mapped(Difference(narrow.dtype, dtype), narrow, wide)
 
 
-_GAUSSIAN = Filter("gaussian", "sigma", _gaussian, LengthKeywords, parameters=1)
-_UNSHARP = Filter("unsharp", "sigma", _unsharp, LengthKeywords, parameters=2)
-_DIFFERENCE = Filter("difference_of_gaussians", "low", _difference, LengthKeywords, parameters=2)
+def _filter(name: str, argument: str, build: Callable[..., Expr], count: int) -> Filter:
+    """Its first few arguments may vary, and its fourth is the radius."""
+    variables = Variables(range(count), radius=3)
+    return Filter(name, argument, build, LengthKeywords, count, variables=variables)
+
+
+_GAUSSIAN = _filter("gaussian", "sigma", _gaussian, 1)
+_UNSHARP = _filter("unsharp", "sigma", _unsharp, 2)
+_DIFFERENCE = _filter("difference_of_gaussians", "low", _difference, 2)

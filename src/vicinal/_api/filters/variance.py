@@ -11,7 +11,6 @@ from vicinal._api.checks import real_number
 from vicinal._api.filter import Filter
 from vicinal._api.filters.boxes import box_of
 from vicinal._api.keywords import Call, Mode, PerAxis, WindowKeywords
-from vicinal._api.lazy import on_host
 from vicinal._compiler.ir import Type
 from vicinal._ir.tracing import apply
 from vicinal._kernels.numbers import bounds
@@ -59,7 +58,7 @@ def sauvola(
     >>> page < vc.sauvola(page, 3)
     array([False, False,  True, False, False])
     """
-    return _SAUVOLA(image, (k, r, on_host(size)), keywords)
+    return _SAUVOLA(image, (k, r, size), keywords)
 
 
 def _statistic(

@@ -9,8 +9,8 @@ from typing import Any, TypeAlias, Unpack, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
+from vicinal._api.arguments import plain
 from vicinal._api.checks import real_number, truth
-from vicinal._api.composite import plain
 from vicinal._api.keywords import ImageKeywords
 from vicinal._api.lazy import LazyImage, where
 from vicinal._api.objects.call import ObjectCall, ObjectFunction

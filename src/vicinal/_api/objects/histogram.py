@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from vicinal._api import evaluation
-from vicinal._api.composite import as_image
+from vicinal._api.arguments import as_image
 from vicinal._api.keywords import Call, InputKeywords
 from vicinal._api.lazy import LazyImage, as_lazy, extended, program_of, stored
 from vicinal._compiler.ir import BOOL, F32, I32, I64, U8

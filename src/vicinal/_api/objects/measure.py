@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from vicinal._api import evaluation
-from vicinal._api.composite import as_image
+from vicinal._api.arguments import as_image
 from vicinal._api.keywords import InputKeywords
 from vicinal._api.lazy import as_lazy, held, program_of, stored
 from vicinal._api.objects.call import ObjectCall

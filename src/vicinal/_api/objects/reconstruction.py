@@ -8,8 +8,8 @@ from typing import Any, Literal, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
+from vicinal._api.arguments import as_image
 from vicinal._api.checks import real_number
-from vicinal._api.composite import as_image
 from vicinal._api.keywords import ImageKeywords
 from vicinal._api.lazy import LazyImage
 from vicinal._api.missing import joined

@@ -7,7 +7,7 @@ from typing import Any, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vicinal._api.composite import as_image, plain
+from vicinal._api.arguments import as_image, plain
 from vicinal._api.keywords import ImageKeywords, OutputKeywords
 from vicinal._api.lazy import LazyImage
 from vicinal._api.objects.call import ObjectCall, ObjectFunction

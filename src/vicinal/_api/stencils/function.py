@@ -10,12 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from vicinal._api.composite import as_image, prepare
+from vicinal._api.arguments import as_image, prepare
+from vicinal._api.evaluation import in_torch_graph
 from vicinal._api.filter import typed_as
 from vicinal._api.jit import jit
 from vicinal._api.lazy import LazyImage
 from vicinal._api.stencils.call import StencilCall
 from vicinal._api.stencils.trace import Trace, is_number, kind_of
+from vicinal._interop.arrays import is_compiling
 from vicinal._runtime.cache import CACHE
 from vicinal._runtime.signatures import size_of
 
@@ -47,6 +49,7 @@ class _Stencil:
         functools.update_wrapper(self, function, updated=())
         self._signature = inspect.signature(function)
         self._compiled = jit(functools.wraps(function)(functools.partial(_Stencil._apply, self)))
+        self._function = lambda *arguments, **keywords: self(*arguments, **keywords)
 
     def __repr__(self) -> str:
         return f"<stencil {self.__name__}{self._signature}>"
@@ -57,6 +60,8 @@ class _Stencil:
         return stencil, (self.__wrapped__,)
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        if is_compiling():
+            return in_torch_graph(self._function, *arguments, **keywords)
         own = {name: keywords.pop(name) for name in keywords.keys() & self._signature.parameters}
         bound = self._signature.bind(*arguments, **own)
         bound.apply_defaults()

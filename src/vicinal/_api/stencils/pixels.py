@@ -7,7 +7,7 @@ import itertools
 import math
 import operator
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
@@ -19,6 +19,7 @@ from vicinal._compiler.ir import F32, F64, Type
 from vicinal._ir.types import pixel_type
 from vicinal._kernels.numbers import bounds, integer, is_float, is_half, sum_type
 from vicinal._ops import arithmetic
+from vicinal._ops.formulas import Read
 from vicinal._ops.graph import Expr
 
 FARTHEST_OFFSET = 255
@@ -27,13 +28,6 @@ _ONE = (1,)  # the shape of every expression
 _METHODS = {np.sum: "sum", np.mean: "mean", np.min: "min", np.max: "max"}
 _METHODS |= {np.amin: "min", np.amax: "max", np.astype: "astype"}
 _REARRANGEMENTS = np.ravel, np.reshape, np.transpose, np.flip
-
-
-class Read(NamedTuple):
-    """What a leaf holds that stands for a pixel. An image of no axes has no offsets."""
-
-    image: int
-    offsets: tuple[int, ...]
 
 
 def _unsupported(what: str) -> TypeError:

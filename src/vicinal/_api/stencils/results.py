@@ -4,21 +4,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._api.stencils import numbers
-from vicinal._api.stencils.pixels import Read
 from vicinal._compiler.ir import Type
 from vicinal._ir.graph import in_order
-from vicinal._kernels.formula.steps import Cell, Formula, Number, Step
-from vicinal._kernels.job import FusedCall
-from vicinal._kernels.pointwise.functions import Convert, Wrap, instructions
-from vicinal._kernels.pointwise.validity import Pixel
+from vicinal._kernels.formula.steps import Formula, Number
+from vicinal._kernels.pointwise.functions import Convert, Wrap
 from vicinal._ops.elementwise import Elementwise
+from vicinal._ops.formulas import Read, written
 from vicinal._ops.graph import Expr
 
 LARGEST_WINDOW = 2**18  # cells of the box around all offsets
@@ -36,7 +34,7 @@ class Result:
 
     @classmethod
     def of(cls, output: Expr, order: Sequence[int]) -> Result:
-        """`order` has the place in an index of each axis. Equal steps are taken only once."""
+        """`order` has the place in an index of each axis."""
         exprs = in_order([output])
         reads = {
             expr: Read(read.image, tuple(read.offsets[i] if read.offsets else 0 for i in order))
@@ -45,36 +43,17 @@ class Result:
         }
         if not reads:
             raise TypeError("every result of a stencil must depend on a pixel")
-        places = np.array([read.offsets for read in reads.values()])
-        corner, shape = places.min(0), tuple((np.ptp(places, axis=0) + 1).tolist())
+        arrays = dict[Type, dict[int, numbers.Number]]()
+
+        def number_of(leaf: Expr) -> Number:
+            (array := arrays.setdefault(leaf.dtype, {}))[leaf.image.index] = leaf.image
+            return Number([*arrays].index(leaf.dtype), [*array].index(leaf.image.index))
+
+        formula, images, shape, offsets = written(output, reads | _widened(exprs, reads), number_of)
         if math.prod(shape) > LARGEST_WINDOW:
             raise ValueError(f"a stencil's offsets may span {LARGEST_WINDOW:,} cells, not {shape}")
-        reads |= _widened(exprs, reads)
-        types = {read.image: expr.dtype for expr, read in reads.items()}
-        images, arrays = sorted(types), dict[Type, dict[int, numbers.Number]]()
-        steps, index, length = dict[Step, int](), dict[Expr, int](), 0
-
-        def step_of(expr: Expr) -> Step:
-            if read := reads.get(expr):
-                place = np.ravel_multi_index(tuple(read.offsets - corner), shape)
-                return Cell(images.index(read.image), int(place))
-            if isinstance(expr.op, Elementwise):
-                return FusedCall(expr.op.function, tuple(index[each] for each in expr.inputs))
-            if expr.op:
-                return Pixel(expr.dtype, expr.parameters[0].tobytes())
-            (array := arrays.setdefault(expr.dtype, {}))[expr.image.index] = expr.image
-            return Number([*arrays].index(expr.dtype), [*array].index(expr.image.index))
-
-        for expr in exprs:
-            if isinstance(step := step_of(expr), FusedCall) and step not in steps:
-                length += instructions(step.function, tuple(i.dtype for i in expr.inputs)) - 1
-            index[expr] = steps.setdefault(step, len(steps))
-        sizes = tuple((type, len(array)) for type, array in arrays.items())
-        own = tuple(types[image] for image in images), sizes, tuple(steps)
-        formula = Formula(*own, output.dtype, max(length, len(steps) // 2, 1))
-        return cls(
-            formula, images, shape, tuple(corner.tolist()), [[*a.values()] for a in arrays.values()]
-        )
+        formula = replace(formula, arrays=tuple((type, len(own)) for type, own in arrays.items()))
+        return cls(formula, images, shape, offsets, [[*own.values()] for own in arrays.values()])
 
     def arrays(self, values: Sequence[Any]) -> list[NDArray[Any]]:
         """The formula's parameters, from the value of each number at one call."""

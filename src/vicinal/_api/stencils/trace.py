@@ -14,9 +14,10 @@ from vicinal._api.keywords import ascending
 from vicinal._api.lazy import LazyImage
 from vicinal._api.operators import TruthError
 from vicinal._api.stencils.numbers import Tape
-from vicinal._api.stencils.pixels import Image, Pixels, Read
+from vicinal._api.stencils.pixels import Image, Pixels
 from vicinal._api.stencils.results import Result
 from vicinal._ir.graph import in_order
+from vicinal._ops.formulas import Read
 from vicinal._ops.graph import Expr
 from vicinal._runtime.cache import Entry
 from vicinal._runtime.signatures import freeze

@@ -75,38 +75,39 @@ class CorrelateKernel:
                 for x in loop(end, end + _ROW_VECTORS * lanes, lanes):
                     line[x] = constant(0, type, lanes)
                 if self.row_pass:
-                    self._correlate_row(self.row_pass, line, into + shift, strip.width)
+                    self._correlate_row(self.row_pass, strip, line, into + shift)
 
         for top in loop(0, strip.height, self.rows, name="top"):
             ring.advance(top, stage)
             targets = [strip.target(top + i, type) for i in range(self.rows)]
             for x, stop in strip.blocks(top, targets, self.vectors * lanes):
-                blocks = [self._correlate(ring, x + shift, strip.left + x) for shift in shifts]
+                blocks = [self._correlate(strip, ring, x, shift) for shift in shifts]
                 for i, vectors in enumerate(together(block.rows() for block in blocks)):
                     with when(top + i < strip.height):
                         strip.emit(targets[i], x, vectors, stop)
         strip.finish()
 
-    def _correlate(self, ring: Ring, x: Value, place: Value) -> RegisterBlock:
+    def _correlate(self, strip: Strip, ring: Ring, x: Value, shift: Index) -> RegisterBlock:
         def read(start: Segment, i: int) -> list[Value]:
-            column = x + start.column * parameter("channels", I64)
+            column = x + shift + start.column * parameter("channels", I64)
             return load_block(
                 ring.row(start.layer, start.top, i) + column, self.vectors, self.lanes
             )
 
+        place = strip.left + x
         columns = [place + v * (0 if self.in_step else self.lanes) for v in range(self.vectors)]
-        totals = RegisterBlock(self.taps, self.rows, columns, self.lanes)
+        totals = RegisterBlock(self.taps, strip.plane, self.rows, columns, self.lanes)
         totals.add(read)
         return totals
 
-    def _correlate_row(self, taps: Taps, line: Pointer, into: Pointer, width: Value) -> None:
-        for x in loop(0, width, _ROW_VECTORS * self.lanes, name="x"):
+    def _correlate_row(self, taps: Taps, strip: Strip, line: Pointer, into: Pointer) -> None:
+        for x in loop(0, strip.width, _ROW_VECTORS * self.lanes, name="x"):
 
             def read(start: Segment, i: int, x: Value = x) -> list[Value]:
                 pixels = line + x + (start.top + i) * parameter("channels", I64)
                 return load_block(pixels, _ROW_VECTORS, self.lanes)
 
-            totals = RegisterBlock(taps, 1, [x] * _ROW_VECTORS, self.lanes)
+            totals = RegisterBlock(taps, strip.plane, 1, [x] * _ROW_VECTORS, self.lanes)
             totals.add(read)
             for v, vector in enumerate(next(totals.rows())):
                 into[x + v * self.lanes] = vector

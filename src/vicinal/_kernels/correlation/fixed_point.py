@@ -44,7 +44,7 @@ def narrowed(sweeps: Sweeps, job: Job) -> tuple[Sweeps, Job] | None:
     fusion, result = job.fusion, _rounded_to(job.fusion)
     last = [call.function for call in fusion.prologue[-1:]]
     is_bytes = last == [Convert(U8, F32)] and job.fill in range(256) and not fusion.is_paired
-    if result is None or not is_bytes or sweeps.weights.operation != "sum":
+    if result is None or not is_bytes or sweeps.weights.operation != "sum" or job.tables:
         return None
     sets = [each for each in sweeps if each]
     if any(decide(_has_more_places, one.values, _MOST_PLACES) for one in sets):

@@ -14,10 +14,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._compiler.ir import I32
-from vicinal._compiler.language import Value, barrier, loop, named, parameter, parameters, select
+from vicinal._compiler.language import (
+    Value,
+    barrier,
+    group_id,
+    loop,
+    named,
+    parameter,
+    parameters,
+    select,
+)
 from vicinal._devices import Limits
 from vicinal._ir.tracing import apply
-from vicinal._kernels.access import record, together
+from vicinal._kernels.access import record, table, together
 from vicinal._kernels.correlation import gpu_separable
 from vicinal._kernels.correlation.taps import (
     Arithmetic,
@@ -48,25 +57,33 @@ class _Unrolled:
 
     arithmetic: Arithmetic
     passes: tuple[tuple[tuple[int, ...], ...], ...]  # layers, columns and rows
-    spare: tuple[int, ...]  # taps at each end of each set
+    spare: tuple[int, ...]  # taps at each end of each set whose weights may be zero
     name: str  # of its weights
+    tables: tuple[tuple[int, tuple[int, ...]], ...]  # if each set is in one: that, and its sides
 
     @classmethod
     def of(cls, passes: Sequence[Weights], name: str) -> tuple[_Unrolled, dict[str, Any]]:
         cells = (np.argwhere(weights.used.transpose(0, 2, 1)).tolist() for weights in passes)
         arguments = {f"{name}{stage}": weights.in_order() for stage, weights in enumerate(passes)}
-        spare = tuple(_SPARE_TAPS * _is_padded(weights) for weights in passes)
+        spare = tuple(w.used.size if w.masked else _SPARE_TAPS * _is_padded(w) for w in passes)
+        tables = tuple((w.table, w.used.shape) for w in passes if w.table is not None)
         taps = tuple(tuple(map(tuple, each)) for each in cells)
-        return cls(passes[0].arithmetic, taps, spare, name), arguments
+        return cls(passes[0].arithmetic, taps, spare, name, tables), arguments
 
     def __call__(self, layers: Sequence[Image], channels: int) -> Image:
         for stage in range(len(self.passes)):
             layers = [self._correlated(stage, layers, channels)]
         return layers[0]
 
+    def _weights(self, stage: int) -> list[Value]:
+        taps, type = self.passes[stage], self.arithmetic.type
+        if not self.tables:
+            return parameters(f"{self.name}{stage}", type, len(taps))
+        index, (_, height, width) = self.tables[stage]
+        return [table(index, type, group_id(2))[(z * height + y) * width + x] for z, x, y in taps]
+
     def _correlated(self, stage: int, layers: Sequence[Image], channels: int) -> Image:
-        taps = self.passes[stage]
-        weights = parameters(f"{self.name}{stage}", self.arithmetic.type, len(taps))
+        taps, weights = self.passes[stage], self._weights(stage)
 
         def total(y: int, x: int) -> Value:
             result = self.arithmetic.start()
@@ -103,7 +120,7 @@ class CorrelateKernel:
         tiling, channels = self.tiling, parameter("channels", I32)
         step = 0 if self.in_step else tiling.across
         columns = [tile.left + tile.x + i * step for i in range(tiling.columns)]
-        totals = RegisterBlock(self.taps, tiling.rows, columns, lanes=1)
+        totals = RegisterBlock(self.taps, tile.plane, tiling.rows, columns, lanes=1)
         corner = named("corner", tile.cells + (tile.y * tiling.rows * tiling.pitch + tile.x))
 
         def read(start: Segment, i: int) -> list[Value]:
@@ -161,7 +178,7 @@ def _by_rows(each: Sequence[Sweeps], job: Job, limits: Limits) -> list[Launch] |
 
 
 def _is_padded(weights: Weights) -> bool:
-    is_line = weights.used.size in weights.used.shape[1:]
+    is_line = weights.used.size in weights.used.shape[1:] and weights.table is None
     return is_line and weights.operation == "sum" and weights.used.size > _LONGEST_REGISTER_ONLY
 
 

@@ -67,7 +67,9 @@ class SeparableKernel:
         if not self.taps:
             results = (read(None, i) for i in range(tiling.rows))
             return [*results] if self.fusion.is_paired else results  # before the tile is reused
-        totals = RegisterBlock(self.taps, tiling.rows, [tile.x] * tiling.columns, lanes=1)
+        totals = RegisterBlock(
+            self.taps, tile.plane, tiling.rows, [tile.x] * tiling.columns, lanes=1
+        )
         totals.add(read)
         return totals.rows()
 
@@ -84,7 +86,7 @@ class SeparableKernel:
             y = first + thread_id() % together
             is_busy = (y < rows) & (x < tiling.width)
             line = named("line", tile.cells + (y * tiling.pitch + x))
-            totals = RegisterBlock(self.row_pass, span, [x], lanes=1)
+            totals = RegisterBlock(self.row_pass, tile.plane, span, [x], lanes=1)
             with when(is_busy):
                 totals.add(functools.partial(read, line))
             barrier()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -42,7 +41,8 @@ class _Weighted(KernelStencil):
 
     def can_share_pass(self, channels: int, limits: Limits) -> bool:
         # A CPU's second pass finds the pixels in its cache anyway.
-        if not limits.group_threads or len(self.window.axes) != 2 or self.weighted_axis is not None:
+        is_plain = self.weighted_axis is None and not self.tables
+        if not (limits.group_threads and len(self.window.axes) == 2 and is_plain):
             return False
         return gpu.can_share_pass(self.sweeps((1, *self.window.shape)), channels, limits)
 
@@ -85,7 +85,7 @@ class Correlate(_Weighted):
 class Separable(_Weighted):
     """A correlation along each axis, the last axis first."""
 
-    lines: tuple[NDArray[Any], ...]
+    lines: tuple[NDArray[Any], ...]  # or none, if it has a table for each axis
 
     @property
     def title(self) -> str:
@@ -96,8 +96,13 @@ class Separable(_Weighted):
         return sum(self.window.shape)
 
     def sweeps(self, window: tuple[int, ...], channels: Sequence[int] = (0,)) -> Sweeps:
-        down, across = (Weights.of(line, (1, math.prod(line.shape), 1)) for line in self.lines)
+        down, across = (self._weights(i, (1, self.window.shape[i], 1), i) for i in range(2))
         return Sweeps(across, down)
+
+    def _weights(self, index: int, shape: tuple[int, ...], table: int) -> Weights:
+        if self.tables:
+            return Weights.in_table(table, self.dtype, np.ones(shape, bool))
+        return Weights.of(self.lines[index], shape)
 
     def total_weight(self) -> NDArray[Any]:
         return apply(np.array, apply(_product, self.lines), self.dtype)
@@ -106,22 +111,27 @@ class Separable(_Weighted):
         return self.lines[self.window.axes.index(axis)]
 
     def over(self, window: Window) -> Self:
-        return replace(self, window=window, lines=tuple(map(self._line, window.axes)))
+        if not self.tables:
+            return replace(self, window=window, lines=tuple(map(self._line, window.axes)))
+        tables = [self.tables[self.window.axes.index(axis)] for axis in window.axes]
+        return replace(
+            self, inputs=(self.inputs[0], *tables), window=window, table_count=len(tables)
+        )
 
     def is_idle(self, axis: int) -> bool:
-        return super().is_idle(axis) and decide(_is_one, self._line(axis))
+        return super().is_idle(axis) and not self.tables and decide(_is_one, self._line(axis))
 
     def split(self, planner: Legalizer) -> Node:
         if self._fits_one_pass(planner):
             return self
-        (image,), (first, *others), (line, *rest) = self.inputs, self.window.axes, self.lines
+        image, (first, *others), tables = self.inputs[0], self.window.axes, self.tables[:1]
         fill, window = self.fill, self.window.along([first])
         if others:
             image = self.over(self.window.along(others)).legalized(planner)
-            for earlier in reversed(rest):
+            for earlier in reversed(self.lines[1:]):
                 fill = decide(borders.correlated, fill, earlier) if fill else 0
-        weights = Weights.of(line, window.shape)
-        return Correlate(self.shape, self.dtype, (image,), window, fill, weights)
+        common = self.shape, self.dtype, (image, *tables), window, fill
+        return Correlate(*common, self._weights(0, window.shape, 0), table_count=len(tables))
 
     def _fits_one_pass(self, planner: Legalizer) -> bool:
         axes, shape, limits = self.window.axes, self.window.shape, planner.limits

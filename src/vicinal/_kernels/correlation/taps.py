@@ -29,7 +29,7 @@ from vicinal._compiler.language import (
     when,
 )
 from vicinal._ir.tracing import apply, decide
-from vicinal._kernels.access import record
+from vicinal._kernels.access import record, table
 from vicinal._kernels.numbers import integer
 from vicinal._kernels.pointwise.functions import Operation, combine, flip_negatives, identity
 from vicinal._kernels.reduction.recipes import Mask
@@ -47,7 +47,12 @@ class Weights:
     used: Mask  # it has the window's axes
     operation: Operation = "sum"  # of w·x; or else "min" or "max" of x + w
     period: int = 1  # channels with weights of their own
-    masked: bool = False  # some weight is zero in only some channels
+    masked: bool = False  # a weight that counts may be zero, as in only some of the channels
+    table: int | None = None  # the job's that holds them, and then `values` only has their type
+
+    @classmethod
+    def in_table(cls, table: int, type: Type, used: Mask, operation: Operation = "sum") -> Weights:
+        return cls(np.empty(0, type), used, operation, masked=operation == "sum", table=table)
 
     @classmethod
     def of(cls, values: NDArray[Any], shape: tuple[int, ...]) -> Weights:
@@ -70,6 +75,8 @@ class Weights:
 
     def in_order(self, count: int = 1) -> NDArray[Any]:
         """The weights that count, in the order of the taps, each for `count` channels in turn."""
+        if self.table is not None:
+            return self.values
         cells = np.arange(self.used.size).reshape(self.used.shape).transpose(0, 2, 1)
         places = cells[self.used.transpose(0, 2, 1)][:, None] * self.period
         places = (places + np.arange(count) % self.period).ravel()
@@ -144,7 +151,8 @@ class Taps:
     arithmetic: Arithmetic
     lengths: tuple[int, ...]  # of the segments that columns are cut into
     per_channel: bool = False
-    masked: bool = False  # some weight is zero in only some channels
+    masked: bool = False
+    table: int | None = None
     prefix: str = ""  # of its arguments
 
     @classmethod
@@ -154,12 +162,12 @@ class Taps:
         longest = _LONGEST_SEGMENT if width > 1 else _SHORT_LINE
         whole_columns = height <= longest and not np.diff(weights.used, axis=1).any()
         lengths = (height,) if whole_columns else _ANY_LENGTH
-        return cls(weights.arithmetic, lengths, weights.period > 1, weights.masked)
+        return cls(weights.arithmetic, lengths, weights.period > 1, weights.masked, weights.table)
 
     @classmethod
     def of_row_pass(cls, weights: Weights) -> Taps:
         """The first pass of a separable filter, whose weights are given as a column."""
-        return cls(weights.arithmetic, _ANY_LENGTH, prefix="across_")
+        return cls(weights.arithmetic, _ANY_LENGTH, False, weights.masked, weights.table, "across_")
 
     @property
     def type(self) -> Type:
@@ -167,7 +175,10 @@ class Taps:
 
     def segments(self, weights: Weights) -> NDArray[np.int32]:
         """A row for each segment, in order: its layer, top, column, length and first weight."""
-        return _segments(weights.used, self.lengths)
+        segments = _segments(weights.used, self.lengths)
+        if self.table is not None:
+            segments[:, 4] = np.ravel_multi_index(tuple(segments.T[:3]), weights.used.shape)
+        return segments
 
     def arguments(
         self, weights: Weights, segments: NDArray[np.int32] | None = None, lanes: int = 1
@@ -179,7 +190,7 @@ class Taps:
             "weights": weights.in_order(pitch),
             "segments": segments,
             "segment_count": len(segments),
-            "weight_pitch": pitch,
+            "weight_pitch": pitch if self.table is None else weights.used.shape[2],
             "period": weights.period,
         }
         return {self.prefix + name: value for name, value in arguments.items()}
@@ -204,10 +215,15 @@ def _segments(used: Mask, lengths: tuple[int, ...]) -> NDArray[np.int32]:
 class RegisterBlock:
     """The totals of `rows` outputs in each of several columns, which are scalars or vectors."""
 
-    def __init__(self, taps: Taps, rows: int, columns: Sequence[Value], lanes: int) -> None:
+    def __init__(
+        self, taps: Taps, plane: Value, rows: int, columns: Sequence[Value], lanes: int
+    ) -> None:
         """`columns` are positions in the row. Repeat one where the channels are in step."""
         self._taps, self._lanes = taps, lanes
-        weights = buffer(f"{taps.prefix}weights", taps.type)
+        if taps.table is None:
+            weights = buffer(f"{taps.prefix}weights", taps.type)
+        else:
+            weights = table(taps.table, taps.type, plane)
         self._weights = [
             weights + x % parameter("period", x.type) if taps.per_channel else weights
             for x in columns
@@ -227,8 +243,9 @@ class RegisterBlock:
         for index in loop(first, stop, name="segment"):
             fields = record(f"{taps.prefix}segments", index, 5)
             *start, length, tap = (field.cast(self._index) for field in fields)
-            pitch = parameter("weight_pitch", self._index) if taps.per_channel else 1
-            weights = [pointer + tap * pitch for pointer in self._weights]
+            has_pitch = taps.per_channel or taps.table is not None
+            pitch = parameter(f"{taps.prefix}weight_pitch", self._index) if has_pitch else 1
+            weights = [each + (tap * pitch if taps.per_channel else tap) for each in self._weights]
             if len(taps.lengths) == 1:
                 self._segment(taps.lengths[0], weights, pitch, Segment(*start), read)
                 continue

@@ -16,7 +16,12 @@ class Cells(NamedTuple):
     """The listed cells of the windows of a few outputs, inside a kernel."""
 
     read: Callable[[int, Value], list[Value]]  # of an image and a cell, a value for each output
-    counter: Type  # of a loop over the cells
+    plane: Value  # whose tables apply
+
+    @property
+    def counter(self) -> Type:
+        """That of a loop over the cells."""
+        return self.plane.type
 
     @property
     def size(self) -> Value:

@@ -11,6 +11,7 @@ import functools
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from vicinal._compiler.ir import U8, Type
 from vicinal._compiler.language import (
@@ -24,6 +25,7 @@ from vicinal._compiler.language import (
     parameter,
     select,
 )
+from vicinal._kernels.access import table
 from vicinal._kernels.fold.arithmetic import Cells
 from vicinal._kernels.numbers import encode, integer, storage
 from vicinal._kernels.pointwise.elementary import decay
@@ -31,24 +33,78 @@ from vicinal._kernels.pointwise.elementary import decay
 WORD_BYTES = 8
 
 
-@dataclass(frozen=True)
-class BilateralSum:
-    """Its images are the channels, and then any validity. The first cell is the centre.
+Colour: TypeAlias = Sequence[Value]  # a pixel's channels, and then its validity if it has one
 
-    A missing pixel holds 0, and is equally like all its neighbours.
+
+@dataclass(frozen=True)
+class Likeness:
+    """The weight of a cell, in a fold whose first images are the channels and any validity.
+
+    The first cell is the centre. A missing pixel holds 0, and is equally like all its neighbours.
     """
 
     type: Type  # that it computes in
     channels: int
-    wanted: range  # the channels that it gives
-    dtype: Type  # of each of those
     has_validity: bool
     is_taxicab: bool  # as OpenCV's distance between colours is
-    name = "bilateral"
+    table_count: int  # if tables have the scales: that of the values, and then one for each axis
 
     @property
     def types(self) -> tuple[Type, ...]:
         return (self.type,) * self.channels + (U8,) * self.has_validity
+
+    def colours(self, cells: Cells, cell: Value) -> list[Colour]:
+        """One for each output."""
+        return [*zip(*(cells.read(i, cell) for i in range(len(self.types))), strict=True)]
+
+    def scale(self, cells: Cells) -> Value:
+        """What the differences of values are multiplied by."""
+        if self.table_count:
+            return table(0, self.type, cells.plane)[0]
+        return parameter("scale", self.type)
+
+    def offset(self, cell: Value, axis: int) -> Value:
+        """From the centre, if the scales are in tables."""
+        return buffer("steps", self.type)[cell * (self.table_count - 1) + axis]
+
+    def spatial(self, cells: Cells, cell: Value) -> Value:
+        """The part of the exponent that a cell's distance makes."""
+        if not self.table_count:
+            return buffer("exponents", self.type)[cell]
+        exponent = constant(0, self.type)
+        for axis in range(self.table_count - 1):
+            step = self.offset(cell, axis) * table(1 + axis, self.type, cells.plane)[0]
+            exponent = fma(step, -step, exponent)
+        return exponent
+
+    def steps(self, colour: Colour, centre: Colour) -> list[Value]:
+        return [colour[n] - centre[n] for n in range(self.channels)]
+
+    def sides(self, steps: Sequence[Value]) -> Sequence[Value]:
+        """What has squares that add up to that of the distance between two colours."""
+        return [functools.reduce(operator.add, map(fabs, steps))] if self.is_taxicab else steps
+
+    def weight(self, steps: Sequence[Value], scale: Value, exponent: Value) -> Value:
+        for step in self.sides(steps):
+            exponent = fma(step * scale, -(step * scale), exponent)
+        return decay(exponent)
+
+    def if_valid(self, colour: Colour, value: Value) -> Value:
+        return select(colour[-1].differs(0), value, 0.0) if self.has_validity else value
+
+
+@dataclass(frozen=True)
+class BilateralSum:
+    """The means of some channels."""
+
+    likeness: Likeness
+    wanted: range  # the channels that it gives
+    dtype: Type  # of each of those
+    name = "bilateral"
+
+    @property
+    def types(self) -> tuple[Type, ...]:
+        return self.likeness.types
 
     @property
     def result(self) -> Type:
@@ -59,18 +115,16 @@ class BilateralSum:
         return 1 + len(self.wanted) + len(self.types)
 
     def __call__(self, cells: Cells, count: int, lanes: int) -> list[Value]:
-        def read(cell: Value) -> list[tuple[Value, ...]]:
-            return [*zip(*(cells.read(i, cell) for i in range(len(self.types))), strict=True)]
-
-        centres, zero = read(constant(0, cells.counter)), constant(0, self.type, lanes)
-        scales = [self._if_valid(own, parameter("scale", self.type)) for own in centres]
+        like, zero = self.likeness, constant(0, self.likeness.type, lanes)
+        centres = like.colours(cells, constant(0, cells.counter))
+        scales = [like.if_valid(own, like.scale(cells)) for own in centres]
         totals = [{n: Variable("total", zero) for n in self.wanted} for _ in centres]
-        weights = [Variable("weight", self._if_valid(own, zero + 1.0)) for own in centres]
+        weights = [Variable("weight", like.if_valid(own, zero + 1.0)) for own in centres]
         for cell in loop(1, cells.size, name="cell"):
-            spatial = buffer("exponents", self.type)[cell]
-            for i, pixel in enumerate(read(cell)):
-                steps = [pixel[n] - centres[i][n] for n in range(self.channels)]
-                weight = self._if_valid(pixel, decay(self._exponent(steps, scales[i], spatial)))
+            spatial = like.spatial(cells, cell)
+            for i, colour in enumerate(like.colours(cells, cell)):
+                steps = like.steps(colour, centres[i])
+                weight = like.if_valid(colour, like.weight(steps, scales[i], spatial))
                 weights[i].value += weight
                 for n, total in totals[i].items():
                     total.value = fma(weight, steps[n], total.value)
@@ -84,16 +138,6 @@ class BilateralSum:
         parts = (encode(mean, self.dtype).bitcast(integer("u", size)) for mean in means)
         shifted = (part.cast(self.result) << 8 * size * i for i, part in enumerate(parts))
         return functools.reduce(operator.or_, shifted)
-
-    def _if_valid(self, pixel: Sequence[Value], value: Value) -> Value:
-        return select(pixel[-1].differs(0), value, 0.0) if self.has_validity else value
-
-    def _exponent(self, steps: Sequence[Value], scale: Value, exponent: Value) -> Value:
-        if self.is_taxicab:
-            steps = [functools.reduce(operator.add, map(fabs, steps))]
-        for step in steps:
-            exponent = fma(step * scale, -(step * scale), exponent)
-        return exponent
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,9 @@ class FoldKernel:
                     start = staging.rings[image].start + places[cell] + x
                     return load_block(start, self.vectors, self.lanes)
 
-                strip.emit(target, x, self.arithmetic(Cells(read, I64), self.vectors, self.lanes))
+                strip.emit(
+                    target, x, self.arithmetic(Cells(read, strip.plane), self.vectors, self.lanes)
+                )
 
 
 def _in_vectors(work: Folding, job: Job, limits: Limits) -> list[Launch]:

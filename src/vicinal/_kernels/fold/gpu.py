@@ -71,9 +71,9 @@ class DirectKernel:
         halo_y, halo_x = parameter("halo_y", I32), parameter("halo_x", I32)
         has_layers = sources[0].layers.holds(plane, parameter("layers", I32))
         with when(has_layers & sources[0].holds(y, x, halo_y + _ROWS, halo_x + 1)):
-            self._emit(y, x, self.arithmetic(Cells(inside, I32), _ROWS, 1))
+            self._emit(y, x, self.arithmetic(Cells(inside, plane), _ROWS, 1))
         with otherwise():
-            self._emit(y, x, self.arithmetic(Cells(anywhere, I32), _ROWS, 1))
+            self._emit(y, x, self.arithmetic(Cells(anywhere, plane), _ROWS, 1))
 
     def _emit(self, y: Value, x: Value, results: list[Value]) -> None:
         for i, result in enumerate(results):
@@ -123,7 +123,7 @@ class TileKernel:
             pixels = corners[image] + buffer("offsets", I32)[cell]
             return [pixels[i * tiling.pitch] for i in range(tiling.rows)]
 
-        results = self.arithmetic(Cells(read, I32), tiling.rows, 1)
+        results = self.arithmetic(Cells(read, tile.plane), tiling.rows, 1)
         tile.emit(([result] for result in results), self.arithmetic.result)
 
 
