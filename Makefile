@@ -4,13 +4,17 @@ EXTRAS ?= dev
 SCALE ?= 200
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-slow test-small test-install test-scipy test-release fuzz lint docs bench
+.PHONY: demo test test-slow test-small test-frameworks test-install test-scipy test-release fuzz lint docs bench
 
 demo: $(VENV)/installed
 	$(BIN)/python examples/demo.py build/demo.png
 
 test: $(VENV)/installed
 	$(BIN)/python -m pytest -n auto $(ARGS)
+
+test-frameworks: $(VENV)/installed
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[cuda,torch,jax]" $(PINS)
+	VICINAL_TEST_REQUIRE=cuda.core,torch,jax $(BIN)/python -m pytest -n auto -k 'cuda or torch or jax or training' $(ARGS)
 
 test-slow: $(VENV)/installed
 	$(BIN)/python -m pytest -n auto -m slow

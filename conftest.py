@@ -25,8 +25,8 @@ from vicinal._runtime.specialise import tuned
 
 ACCELERATORS = ["opencl", "cuda"]
 
-# Their examples need PyTorch.
-collect_ignore = [] if find_spec("torch") else ["src/vicinal/torch.py", "docs/gradients.md"]
+_NEEDS = {"src/vicinal/torch.py": ["torch"], "docs/training.md": ["torch", "jax"]}
+collect_ignore = [path for path, names in _NEEDS.items() if not all(map(find_spec, names))]
 
 # The tests and their processes share compiled kernels, and leave the user's cache alone.
 os.environ["VICINAL_CACHE_DIR"] = str(Path(__file__).parent / "build" / "test-kernels")

@@ -16,3 +16,4 @@ smartquotes = False
 default_role = "literal"
 autodoc_typehints = "none"
 autodoc_member_order = "bysource"
+autodoc_mock_imports = ["torch"]

@@ -142,7 +142,7 @@ def test_a_tensor_of_torch_gives_tensors(image):
         (lambda x: x if x[0, 0] > 0 else -x, TypeError, "vicinal.where"),
         (lambda x: x * np.asarray(x).max(), TypeError, "vicinal.where"),
         (lambda x: x.compute(), TypeError, "no pixels while"),
-        (lambda x: vc.correlate(x, x[:3, :3]), TypeError, "no pixels while"),
+        (lambda x: vc.erode(x, x[:3, :3]), TypeError, "no pixels while"),
         (lambda x: 3, TypeError, "must return an image"),
         (lambda x: (), TypeError, "must return an image"),
         (lambda x: vc.jit(lambda y: x + y)(np.ones(48)), TypeError, "pass it in"),

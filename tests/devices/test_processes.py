@@ -115,10 +115,10 @@ def test_with_a_broken_driver_the_cpu_works_and_the_command_says_why(opencl, bro
 def test_nothing_of_ours_assumes_linux(system):
     """The libraries below are loaded first, since they would look for that system's own."""
     printed = python(f"""
-        import os, pkgutil, sys
+        import os, pkgutil, re, sys
         def import_ours():
             for module in pkgutil.walk_packages(sys.modules["vicinal"].__path__, "vicinal."):
-                if not any(part in module.name for part in ("__main__", "cuda", "nvrtc")):
+                if not re.search("__main__|cuda|nvrtc|torch|jax", module.name):
                     __import__(module.name)
         import_ours()
         for name in [name for name in sys.modules if name.startswith("vicinal")]:
