@@ -21,12 +21,20 @@ _ARGUMENTS = {
     "footprint": ("disk(4)", vc.disk(4)),
     "weights": ("np.eye(15) / 15", np.eye(15) / 15),
     "separable weights": ("[[1], [0.05] * 20]", [[1], [0.05] * 20]),
+    "psf": ("disk(2)", vc.disk(2)),
     "guide": ("x", _PHOTO),
     "sigmas": ("[1, 2]", [1, 2]),
 }
 _NUMBERS = {"size": 9, "sigma": 3, "low": 1, "high": 4, "amount": 2, "axis": 1, "radius": 30}
 _NUMBERS |= {"rank": 5, "q": 80, "sigma_spatial": 3, "sigma_range": 30, "eps": 400}
-_NUMBERS |= {"inner": 1, "outer": 2, "canny sigma": 2, "canny low": 10, "canny high": 40}
+_NUMBERS |= {
+    "iterations": 20,
+    "inner": 1,
+    "outer": 2,
+    "canny sigma": 2,
+    "canny low": 10,
+    "canny high": 40,
+}
 _ARGUMENTS |= {name: (str(n), n) for name, n in _NUMBERS.items()}
 
 

@@ -8,6 +8,7 @@ import cases
 import chains
 import draws
 import feature_draws
+import fourier_draws
 import gradient_draws
 import holes
 import numpy as np
@@ -67,6 +68,11 @@ def check_stencil(seed, device):
 def check_feature(seed, device):
     with surroundings.drawn(np.random.default_rng([seed, 1])):
         feature_draws.check(seed, device)
+
+
+def check_fourier(seed, device):
+    with surroundings.drawn(np.random.default_rng([seed, 1])):
+        fourier_draws.check(seed, device)
 
 
 def check_gradient(seed, device):
@@ -220,6 +226,16 @@ def test_gradients_on_the_cpu(seeds):
 @_runs(1_600_000, 2, 2 * len(gradient_draws.FILTERS))
 def test_gradients_on_a_gpu(accelerator, seeds):
     _check_all(check_gradient, seeds, accelerator)
+
+
+@_runs(1_700_000, 24, 364)
+def test_ffts_on_the_cpu(seeds):
+    _check_all(check_fourier, seeds, "cpu")
+
+
+@_runs(1_800_000, 2, 40)
+def test_ffts_on_a_gpu(accelerator, seeds):
+    _check_all(check_fourier, seeds, accelerator)
 
 
 @_runs(300_000, 25, 80)

@@ -24,6 +24,7 @@ A lazy image, from `lazy` or `open`, gives a lazy image, and a Dask array gives 
 """
 
 from vicinal._api.device_array import DeviceArray, to_device
+from vicinal._api.features.deconvolution import richardson_lucy
 from vicinal._api.features.derivatives import (
     gradient_magnitude,
     hessian_eigenvalues,
@@ -135,6 +136,7 @@ __all__ = [
     "rect_sums",
     "remove_small_holes",
     "remove_small_objects",
+    "richardson_lucy",
     "rolling_ball",
     "sauvola",
     "scharr",

@@ -9,6 +9,8 @@ from vicinal._compiler.build import source_of
 from vicinal._interop import cluster
 from vicinal._interop.arrays import is_dask
 from vicinal._interop.site import Site
+from vicinal._kernels.correlation.node import Correlate
+from vicinal._kernels.fourier.node import would_pay
 from vicinal._kernels.stencil import by
 from vicinal._ops.graph import Expr, Program
 from vicinal._ops.indexing import Index, Stacking
@@ -39,6 +41,9 @@ def explain(program: Program, asked: object, budget: Budget, *, source: bool) ->
     executable, cutting = find(program, asked, budget)
     device = executable.summary.device
     lines += [f"device   {device} ({device.description})", *cutting, *_passes(executable)]
+    sums = (node for node in program.lower().nodes if isinstance(node, Correlate))
+    if any(would_pay(node, device.limits) for node in sums):
+        lines.append('advice   method="fft" would be faster for so many weights, with other bits')
     if source:
         kernels = (kernel for stage in executable.summary.stages for kernel in stage.kernels)
         lines += [f"\n{source_of(kernel, device)}" for kernel in dict.fromkeys(kernels)]

@@ -55,7 +55,7 @@ class Variables(NamedTuple):
         found, rest, shape = list[Any](), [*own], getattr(image, "shape", ())
 
         def varies(value: Any) -> bool:
-            if _is_followed(value):
+            if is_followed(value):
                 return True
             if not len(getattr(value, "shape", ())) == len(shape) > 1:
                 return False
@@ -80,7 +80,7 @@ class Variables(NamedTuple):
 NO_VARIABLES = Variables()
 
 
-def _is_followed(value: Any) -> bool:
+def is_followed(value: Any) -> bool:
     """Whether a framework tracks it, or `jit` could not give its values."""
     if not isinstance(value, LazyImage):
         return is_tracked(value)

@@ -83,8 +83,7 @@ def _threshold(image: Any, level: Any, **keywords: Any) -> Any:
 # By a parameter's name, and then by the type of its default. Any other is numbers.
 _READERS: Mapping[object, Reader] = {
     "footprint": _size_or_grid,
-    "weights": _grid,
-    "heights": _grid,
+    **dict.fromkeys(("weights", "heights", "psf"), _grid),
     "axis": str.lower,
     "level": _level,
     **dict.fromkeys(("limit", "markers", "guide"), vicinal.open),
@@ -155,7 +154,7 @@ HELP = "\n".join(
 SIZE, SIGMA and their like are one number, or one for each axis: 15x3 is rows by columns.
 A sigma or a radius may have a unit, as in gaussian:0.5um, if the file knows its pixel size.
 FOOTPRINT is a size, a file, disk=7, ball=3, diamond=2 or line=15,angle=45.
-WEIGHTS and HEIGHTS are a .csv, .txt or .npy file. AXIS is a letter, such as x.
+WEIGHTS, HEIGHTS and PSF are a .csv, .txt or .npy file. AXIS is a letter, such as x.
 threshold gives x > LEVEL, which is written as 0 and 255 to PNG and JPEG. LEVEL is a number,
   or otsu, li, yen or triangle. LIMIT, MARKERS and GUIDE are image files.
 SIGMAS are joined by plus signs, as in frangi:1+2+4.

@@ -252,7 +252,7 @@ class Launch(NamedTuple):
     grid: tuple[int, int, int]
     arguments: dict[str, Any]  # numbers, slots, and arrays to copy to the device
     scratch: int = 0  # bytes for each CPU thread
-    spent: Slot | NDArray[Any] | None = None  # no later launch needs it
+    spent: Sequence[Slot | NDArray[Any]] = ()  # no later launch needs these
     method: str = ""
 
 

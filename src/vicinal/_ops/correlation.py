@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from vicinal._ir.tracing import apply, decide, static
 from vicinal._kernels.correlation.node import Correlate, Separable
 from vicinal._kernels.correlation.taps import Weights
 from vicinal._kernels.fold.ordered_sum import Order, ordered_sum
+from vicinal._kernels.fourier.node import FourierCorrelate
 from vicinal._kernels.numbers import bounds, float_accumulator, is_float
 from vicinal._kernels.pointwise.functions import Operation, convert
 from vicinal._kernels.pointwise.means import exact_float
@@ -52,6 +53,7 @@ class Correlation(WindowOp, ValidCellsOp):
     cval: Cval | None  # None leaves the pixels outside out
     channel_axis: int | None = None  # if the array has a last axis for channels
     may_be_exact: bool = True  # or else even whole weights on integers are summed as floats
+    by_fft: bool = field(default=False, kw_only=True)
     is_mean = True
 
     def factors(self, parameters: Sequence[Any]) -> Sequence[NDArray[Any]]:
@@ -138,7 +140,8 @@ class Correlation(WindowOp, ValidCellsOp):
             return total, weight, total.constant(total.total_weight())
 
         def renormalised(type: Type, *operands: Node, is_exact: bool = False) -> Node:
-            scaled = operands[0].map(OfPair(Renormalise(type, is_exact)), *operands[1:])
+            function = Renormalise(type, is_exact)
+            scaled = operands[0].map(function if self.by_fft else OfPair(function), *operands[1:])
             return convert(scaled, self.dtype)
 
         if not (valid.is_bool and self._is_exact(image, factors)):
@@ -157,7 +160,7 @@ class Correlation(WindowOp, ValidCellsOp):
         return is_full.map(Where(self.dtype), exact, result)
 
     def _is_exact(self, image: Node, factors: Sequence[NDArray[Any]]) -> bool:
-        may_be = self.may_be_exact and not is_float(image.dtype)
+        may_be = self.may_be_exact and not (self.by_fft or is_float(image.dtype))
         return may_be and all(decide(are_whole, factor) for factor in factors)
 
     def _gain(self, factors: Sequence[NDArray[Any]]) -> float:
@@ -167,12 +170,21 @@ class Correlation(WindowOp, ValidCellsOp):
         if not self._is_exact(image, factors):
             accumulator = float_accumulator(image.dtype, self.dtype)
             factors = [self._rounded(factor, accumulator) for factor in factors]
-            return convert(self._sum(image, cval, factors), self.dtype)
+            return convert(self._float_sum(image, cval, factors), self.dtype)
         gain, largest = self._gain(factors), max(map(abs, bounds(image.dtype)))
         if name := decide(_exact_accumulator, gain, largest):
             factors = [apply(np.ndarray.astype, factor, name) for factor in factors]
             return convert(self._sum(image, cval, factors), self.dtype)
         return self._in_digits(image, int(cval), static(factors), static(gain))
+
+    def _float_sum(self, image: Node, cval: float, factors: Sequence[NDArray[Any]]) -> Node:
+        """A weight that outweighs all others would take an FFT past its bound, so it goes apart."""
+        axes = tuple(range(len(self.window.axes)))
+        if not (self.by_fft and (apart := decide(_outweighs, factors[0], axes)).any()):
+            return self._sum(image, cval, factors)
+        one, rest = (apply(np.multiply, factors[0], share) for share in (apart, ~apart))
+        parts = self._sum(image, cval, [rest]), replace(self, by_fft=False)._sum(image, cval, [one])
+        return parts[0].map(Ufunc("add", one.dtype, one.dtype), parts[1])
 
     def _rounded(self, factor: NDArray[Any], accumulator: Type) -> NDArray[Any]:
         return apply(rounded, factor, accumulator, "weights")
@@ -183,7 +195,8 @@ class Correlation(WindowOp, ValidCellsOp):
         type = factors[0].dtype
         common = pixels.shape, type, (convert(pixels, type),), self.window, fill
         if len(factors) == 1:
-            return Correlate(*common, Weights.of(factors[0], self.window.shape), self.channel_axis)
+            node = FourierCorrelate if self.by_fft else Correlate
+            return node(*common, Weights.of(factors[0], self.window.shape), self.channel_axis)
         return Separable(*common, tuple(factors))
 
     def _in_digits(
@@ -221,6 +234,10 @@ def _gain(factors: Sequence[NDArray[Any]], period: int) -> float:
     with np.errstate(over="ignore"):
         sums = [np.abs(f.astype(F64)).reshape(-1, period).sum(0) for f in factors]
     return math.prod(max(float(each.max()), 1.0) for each in sums)
+
+
+def _outweighs(weights: NDArray[Any], axes: tuple[int, ...]) -> Mask:
+    return np.asarray(np.abs(weights) > np.abs(weights).sum(axes, F64, keepdims=True) / 2)
 
 
 def _has_negative(factors: Sequence[NDArray[Any]]) -> bool:

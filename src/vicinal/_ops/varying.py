@@ -18,6 +18,7 @@ from vicinal._ir.nodes import Node
 from vicinal._ir.regions import Window
 from vicinal._kernels.correlation.node import Correlate, Separable
 from vicinal._kernels.correlation.taps import Weights
+from vicinal._kernels.fourier.node import FourierCorrelate
 from vicinal._kernels.numbers import float_accumulator
 from vicinal._kernels.pointwise.derivatives import Moment
 from vicinal._kernels.pointwise.functions import convert
@@ -45,6 +46,7 @@ class VaryingCorrelation(WindowOp):
 
     cval: Cval | None  # None leaves the pixels outside out
     is_blur: bool = False  # its weights are symmetric along each axis, and never negative
+    by_fft: bool = False
 
     def is_direct(self, count: int) -> bool:
         """Whether a kernel does it, with so many tables. Lines can only have zeros outside."""
@@ -61,7 +63,8 @@ class VaryingCorrelation(WindowOp):
         if len(weights) > 1:
             return convert(Separable(*common, (), table_count=len(weights)), self.dtype)
         cells = Weights.in_table(0, type, np.ones(self.window.shape, bool))
-        return convert(Correlate(*common, cells, table_count=1), self.dtype)
+        node = FourierCorrelate if self.by_fft else Correlate
+        return convert(node(*common, cells, table_count=1), self.dtype)
 
     def expanded(self, image: Expr, *tables: Expr) -> Expr:
         """The same, from direct ones. Negative weights make NaN of a mean of valid cells."""
@@ -86,9 +89,11 @@ class VaryingCorrelation(WindowOp):
             pixels = mapped(Premultiply(type), converted(image, type), weight)
         total, weight = sums.of(pixels, cval * border), sums.of(weight, border)
         result, exists = sums.renormalised(total, weight), applied("not_equal", weight, 0)
+        counts = sums.over(lambda table: applied("not_equal", table, 0))
+        if self.by_fft:  # whose sums are never quite 0
+            exists = applied("greater", counts.of(indicator(valid, type), bool(border)), 0.5)
         if not self.is_blur and alpha is None:
-            holes = sums.over(lambda table: applied("not_equal", table, 0))
-            is_whole = applied("equal", holes.of(indicator(negated(valid), type)), 0)
+            is_whole = applied("less", counts.of(indicator(negated(valid), type)), 0.5)
             result = where(sums.are_signed, total if self.cval else np.nan, result)
             exists = where(sums.are_signed, is_whole, exists)
         elif not self.is_blur:  # a derivative has no weight to divide by
@@ -119,7 +124,7 @@ class _Sums:
         """The sum over one pixel that repeats has the bits of any full window's."""
         corners = [first_along(table, self._op.window.axes) for table in tables]
         pixel = broadcast(corners[0], np.broadcast_shapes(*(each.shape for each in corners)))
-        op = replace(self._op, window=replace(window, border="nearest"), cval=Cval(0))
+        op = replace(self._op, window=replace(window, border="nearest"), cval=Cval(0), by_fft=False)
         return broadcast(op(indicator(everywhere(pixel), self.type), *tables), self._image.shape)
 
     @functools.cached_property

@@ -103,7 +103,8 @@ def dense_axes(stencil: KernelStencil, box: Box, order: Order) -> Order:
     """The axes that have to make one run of elements in every image of a pass."""
     *down, axis = stencil.window.axes
     run = (axis, *inside(order, axis))
-    while not down and math.prod(extent(box[a]) for a in run[1:]) >= SHORTEST_ROW:
+    most = max(stencil.most_channels, SHORTEST_ROW - 1)
+    while not down and math.prod(extent(box[a]) for a in run[1:]) > most:
         run = run[1:]
     return run
 

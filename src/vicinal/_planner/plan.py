@@ -81,7 +81,8 @@ class Plan:
         if launch.scratch:
             threads = min(math.prod(launch.grid), self.device.limits.cores)
             self.scratch = max(self.scratch, threads * launch.scratch)
-        self.release(launch.spent)
+        for slot in launch.spent:
+            self.release(slot)
         return launch._replace(arguments=arguments)
 
     def copy(

@@ -6,7 +6,7 @@ import functools
 import itertools
 import operator
 from collections.abc import Sequence
-from typing import Any, Unpack
+from typing import Any, Literal, TypeAlias, Unpack, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -26,8 +26,16 @@ from vicinal._ops.limits import check_cells, check_window
 from vicinal._ops.numbers import smooth_type
 from vicinal._ops.varying import VaryingCorrelation
 
+Method: TypeAlias = Literal["direct", "fft"]
 
-def correlate(image: ArrayLike, weights: ArrayLike, **keywords: Unpack[WindowKeywords]) -> Any:
+
+def correlate(
+    image: ArrayLike,
+    weights: ArrayLike,
+    *,
+    method: Method = "direct",
+    **keywords: Unpack[WindowKeywords],
+) -> Any:
     """The weighted sum Σ w[i]·x[p + i − anchor] at each pixel p.
 
     `weights` has an axis for each filter axis. With `channel_axis` it may have one more, last: a
@@ -37,21 +45,29 @@ def correlate(image: ArrayLike, weights: ArrayLike, **keywords: Unpack[WindowKey
     Each sample of a batch may have its own weights: an array with all the image's axes, and with
     the window along the filter axes.
 
-    The cost grows with the number of weights: above about 21×21, an FFT can be faster on a CPU.
+    The direct sum costs more for every weight. `method="fft"` hardly does, and is faster from about
+    15×15 on a CPU and 35×35 on a GPU. Its rounding follows the largest pixel nearby, and may differ
+    between devices.
 
     >>> vc.correlate(np.uint8([10, 20, 40]), [-1, 0, 1], dtype=np.int16)
     array([10, 30, 20], dtype=int16)
     """
-    return _CORRELATE(image, (weights,), keywords)
+    return _CORRELATE(image, (weights, method), keywords)
 
 
-def convolve(image: ArrayLike, weights: ArrayLike, **keywords: Unpack[WindowKeywords]) -> Any:
+def convolve(
+    image: ArrayLike,
+    weights: ArrayLike,
+    *,
+    method: Method = "direct",
+    **keywords: Unpack[WindowKeywords],
+) -> Any:
     """The weighted sum Σ w[i]·x[p − i + anchor] at each pixel p: `correlate`, reflected.
 
     >>> vc.convolve(np.uint8([0, 1, 0]), [1, 2, 3], mode="constant")
     array([1, 2, 3], dtype=uint8)
     """
-    return _CONVOLVE(image, (weights,), keywords)
+    return _CONVOLVE(image, (weights, method), keywords)
 
 
 def separable(
@@ -70,7 +86,13 @@ def separable(
 
 
 def dense(
-    call: Call, axes: Sequence[int], weights: NDArray[Any], dtype: Type, *, reflected: bool = False
+    call: Call,
+    axes: Sequence[int],
+    weights: NDArray[Any],
+    dtype: Type,
+    *,
+    reflected: bool = False,
+    by_fft: bool = False,
 ) -> Expr:
     """A correlation with weights that have these axes, and perhaps a last one for channels."""
     window, cval = call.weighted_window(axes, weights.shape[: len(axes)])
@@ -80,7 +102,9 @@ def dense(
         turned = (slice(None, None, -1),) * len(axes)
         window, weights = window.reflected(), apply(operator.getitem, weights, turned)
     channel_axis = call.channel_axis if weights.ndim > len(axes) else None
-    return Correlation(dtype, window, cval, channel_axis)(call.image, parameters=[weights])
+    return Correlation(dtype, window, cval, channel_axis, by_fft=by_fft)(
+        call.image, parameters=[weights]
+    )
 
 
 def in_lines(call: Call, axes: Sequence[int], lines: Sequence[NDArray[Any]], dtype: Type) -> Expr:
@@ -92,7 +116,12 @@ def in_lines(call: Call, axes: Sequence[int], lines: Sequence[NDArray[Any]], dty
 
 
 def _varying(
-    call: Call, axes: Sequence[int], tables: Sequence[Expr], *, reflected: bool = False
+    call: Call,
+    axes: Sequence[int],
+    tables: Sequence[Expr],
+    *,
+    reflected: bool = False,
+    by_fft: bool = False,
 ) -> Expr:
     """With one table of weights, or with a line for each of these axes."""
     sides = [table.shape[axis] for axis, table in zip(axes, itertools.cycle(tables))]
@@ -105,7 +134,7 @@ def _varying(
     if reflected:
         window, tables = window.reflected(), [flipped(table, axes) for table in tables]
     dtype = call.dtype(smooth_type(call.image.dtype))
-    return VaryingCorrelation(dtype, window, cval)(call.image, *tables)
+    return VaryingCorrelation(dtype, window, cval, by_fft=by_fft)(call.image, *tables)
 
 
 def _most_axes(call: Call) -> int:
@@ -125,10 +154,13 @@ def _table(call: Call, weights: Expr) -> tuple[Sequence[int], Expr]:
     return axes, as_table(call, weights, "weights", axes)
 
 
-def _linear(call: Call, given: Any, *, reflected: bool) -> Expr:
+def _linear(call: Call, given: Any, method: Any, *, reflected: bool) -> Expr:
+    if not isinstance(method, str) or method not in get_args(Method):
+        raise ValueError(f'method must be "direct" or "fft", not {method!r}')
+    manner = {"reflected": reflected, "by_fft": method == "fft"}
     if isinstance(given, Expr):
         axes, table = _table(call, given)
-        return _varying(call, axes, [table], reflected=reflected)
+        return _varying(call, axes, [table], **manner)
     weights, channel_axis = apply(as_numpy, given, "weights"), call.channel_axis
     by_channel = channel_axis is not None and weights.ndim == call.axis_count + 1
     if by_channel and weights.shape[-1] not in (1, channels := call.image.shape[channel_axis or 0]):
@@ -141,7 +173,7 @@ def _linear(call: Call, given: Any, *, reflected: bool) -> Expr:
     if by_channel:
         weights = apply(_without_equal_channels, weights)
     dtype = call.dtype(smooth_type(call.image.dtype))
-    return dense(call, axes, weights, dtype, reflected=reflected)
+    return dense(call, axes, weights, dtype, **manner)
 
 
 def _without_equal_channels(weights: NDArray[Any]) -> NDArray[Any]:

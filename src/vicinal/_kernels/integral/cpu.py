@@ -169,4 +169,4 @@ def integral(type: Type, job: Job, limits: Limits) -> list[Launch]:
         width = round_up(ceil_div(job.width, ceil_div(limits.cores, above)), 4 * lanes)
         parts = Strips(replace(job, height=above * whole.height), width, whole.height)
         launches[:0] = in_turns(BandTotalsKernel(job.fusion, type, lanes), parts)
-    return [*launches, last._replace(spent=band_totals)]
+    return [*launches, last._replace(spent=[band_totals])]

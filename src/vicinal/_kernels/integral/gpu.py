@@ -236,7 +236,7 @@ def integral(type: Type, job: Job, limits: Limits) -> list[Launch]:
         "first_column": (job.skipped[1] or 0) * job.channels,
     }
     table = IntegralKernel(job.fusion, type, threads, rows, down, job.channels * across)
-    last = Launch(table, (bands, 1, job.planes), arguments, spent=band_totals)
+    last = Launch(table, (bands, 1, job.planes), arguments, spent=[band_totals])
     if not down:
         return [last]
     totals = BandTotalsKernel(job.fusion, type, threads, rows)

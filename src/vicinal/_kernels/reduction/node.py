@@ -157,8 +157,8 @@ def _as_bits(reduction: Reduction, job: Job, limits: Limits) -> list[Launch]:
     (middle,) = _reduce(reduction._replace(loaded=word, result=word), packed, limits)
     return [
         schedule.pack(packing, first, limits),
-        middle._replace(spent=packed.source.slot),
-        schedule.unpack(packing, last, limits)._replace(spent=packed.target.slot),
+        middle._replace(spent=[packed.source.slot]),
+        schedule.unpack(packing, last, limits)._replace(spent=[packed.target.slot]),
     ]
 
 

@@ -33,21 +33,20 @@ from vicinal._ops.varying import VaryingCorrelation
 def of_correlation(step: Step[Correlation]) -> Gradients:
     if (op := step.op).cval is None:
         return means.of_inside(step)
-    return [_convolved(step.gradient, op.window, op.factors(step.parameters), op.channel_axis)]
+    own = Correlation(step.gradient.dtype, op.window, Cval(0), op.channel_axis, by_fft=op.by_fft)
+    return [_convolved(own, step.gradient, op.factors(step.parameters))]
 
 
 def of_ordered_correlation(step: Step[OrderedCorrelation]) -> Gradients:
-    return [_convolved(step.gradient, step.op.window, step.parameters, None)]
+    own = Correlation(step.gradient.dtype, step.op.window, Cval(0))
+    return [_convolved(own, step.gradient, step.parameters)]
 
 
-def _convolved(
-    g: Expr, window: Window, factors: Sequence[NDArray[Any]], channel_axis: int | None
-) -> Expr:
-    axes = tuple(range(len(window.axes) if len(factors) == 1 else 1))
+def _convolved(op: Correlation, g: Expr, factors: Sequence[NDArray[Any]]) -> Expr:
+    window, axes = op.window, tuple(range(len(op.window.axes) if len(factors) == 1 else 1))
 
     def gather(reflected: Window, g: Expr) -> Expr:
-        turned = [np.flip(each, axes) for each in factors]
-        return Correlation(g.dtype, reflected, Cval(0), channel_axis)(g, parameters=turned)
+        return replace(op, window=reflected)(g, parameters=[np.flip(f, axes) for f in factors])
 
     are_even = all(np.array_equal(each, np.flip(each, a)) for each in factors for a in axes)
     return adjoint(gather, window, [g], is_symmetric=are_even and is_centred(window))
