@@ -18,6 +18,8 @@ _SMALL, _BINOMIAL = np.random.default_rng(0).normal(size=(3, 3)), np.full((3, 3)
         ("network", "median", np.uint8, (3, 3)),
         ("bisection", "median", np.uint8, (3, 3)),
         ("histogram", "median", np.uint8, (3, 3)),
+        ("histogram", "median", np.float64, (3, 3)),
+        ("columns", "median", np.uint8, (3, 3)),
         ("packed bits", "erode", bool, (2, 2)),
     ],
 )
@@ -38,6 +40,7 @@ def test_on_the_cpu(tune, launches, rng, method, name, dtype, window):
         ("lines", "erode", (1, 17)),
         ("bisection", "median", (3, 3)),
         ("histogram", "median", (3, 3)),
+        ("sorted tile", "median", (3, 3)),
     ],
 )
 def test_on_a_gpu(accelerator, tune, launches, rng, method, name, window):
@@ -63,7 +66,7 @@ def test_a_frame_of_floats_skips_the_tile(accelerator, launches, rng, steps):
 
 
 def test_a_method_that_does_not_apply_is_passed_over(tune, launches, rng):
-    tune(methods={"histogram"})
+    tune(methods={"columns"})
     check_call("cpu", "median", pixels(rng, (20, 48), np.float32), (3, 3))
     assert launches[0].method == "network"
 
@@ -71,7 +74,7 @@ def test_a_method_that_does_not_apply_is_passed_over(tune, launches, rng):
 def test_the_cheapest_is_taken(launches):
     for side, dtype in ((5, np.uint8), (41, np.uint8), (41, np.float32)):
         vc.median(vc.lazy(np.zeros((60, 60), dtype)), side).explain("cpu")
-    assert [launch.method for launch in launches] == ["network", "histogram", "bisection"]
+    assert [launch.method for launch in launches] == ["network", "columns", "histogram"]
 
 
 @pytest.mark.parametrize("method", ["tiles", "direct"])

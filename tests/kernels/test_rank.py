@@ -7,22 +7,46 @@ from checks import assert_same_bits
 
 import vicinal as vc
 
+_LARGE = [
+    (np.uint8, (70, 140), np.ones((45, 45)), "constant"),
+    (np.int8, (150, 9, 3), np.ones((401, 1)), "wrap"),
+    (np.uint16, (30, 90, 2), vc.disk(18), "mirror"),
+    (np.int16, (300, 20), np.ones((121, 5)), "nearest"),
+    (np.float16, (5, 700), np.ones((1, 301)), "reflect"),
+    (np.uint16, (5, 6, 30), np.ones((3, 5, 81)), "constant"),
+    (np.float32, (50, 90), np.ones((9, 14)), "reflect"),
+    (np.int64, (40, 50), vc.disk(6), "wrap"),
+]
 
-@pytest.mark.parametrize(
-    ("dtype", "shape", "footprint", "mode"),
-    [
-        (np.uint8, (70, 140), np.ones((45, 45)), "constant"),
-        (np.int8, (150, 9, 3), np.ones((401, 1)), "wrap"),
-        (np.uint16, (30, 90, 2), vc.disk(28), "mirror"),
-        (np.int16, (300, 20), np.ones((121, 5)), "nearest"),
-        (np.float16, (5, 700), np.ones((1, 301)), "reflect"),
-        (np.uint16, (5, 6, 30), np.ones((3, 5, 81)), "constant"),
-    ],
-)
-def test_a_large_rank_slides_a_histogram(device, launches, rng, dtype, shape, footprint, mode):
+
+@pytest.mark.parametrize(("dtype", "shape", "footprint", "mode"), _LARGE)
+def test_a_histogram_slides(device, tune, launches, rng, dtype, shape, footprint, mode):
+    tune(methods={"histogram"})
     image = pixels(rng, shape, dtype, specials=True)
     check_call(device, "percentile", image, footprint, 40, mode=mode, cval=7)
     assert launches[0].method == "histogram"
+
+
+@pytest.mark.parametrize(("dtype", "shape", "footprint", "mode"), [_LARGE[i] for i in (1, 2, 6, 7)])
+def test_a_tile_is_sorted(accelerator, tune, launches, rng, dtype, shape, footprint, mode):
+    tune(methods={"sorted tile"})
+    image = pixels(rng, shape, dtype, specials=True)
+    check_call(accelerator, "percentile", image, footprint, 40, mode=mode, cval=7)
+    assert launches[0].method == "sorted tile"
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shape", "size"),
+    [
+        (np.uint8, (70, 300), (45, 45)),
+        (np.int8, (20, 30, 3), (270, 9)),
+        (np.uint8, (4, 9, 40), (3, 9, 21)),
+    ],
+)
+def test_columns_keep_histograms(tune, launches, rng, dtype, shape, size):
+    tune(methods={"columns"})
+    check_call("cpu", "percentile", pixels(rng, shape, dtype), np.ones(size), 70, mode="mirror")
+    assert launches[0].method == "columns"
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.int64])

@@ -55,12 +55,20 @@ SAMPLE = {
     "bisection": _case("median", (9, 20), np.int8, (8, 7)),
     "histogram": _case("median", (100, 6), np.uint8, (17, 3)),
     "histogram by bytes": _case("median", (5, 140), np.float16, (1, 51), "wrap"),
+    "sorted tile": _case("median", (9, 40), np.float32, (5, 6), "constant"),
     "packed mask": _case("dilate", (520, 280), bool, vc.disk(3), "ignore"),
     "strided copy": _case("erode", (9, 11), np.int16, (2, 2), "mirror", "strided"),
 }
 
 
-METHODS = {"large disk": {"disks"}, "packs of floats": {"direct"}}  # so small an image needs asking
+METHODS = {  # so small an image needs asking
+    "large disk": {"disks"},
+    "packs of floats": {"direct"},
+    "bisection": {"bisection"},
+    "histogram": {"histogram"},
+    "histogram by bytes": {"histogram"},
+    "sorted tile": {"sorted tile"},
+}
 
 
 class _Chain:

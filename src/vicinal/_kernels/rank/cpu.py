@@ -1,4 +1,4 @@
-"""Rank filters on the CPU: vectors over a ring of rows, or a histogram over a staged block."""
+"""Rank filters on the CPU: a network or a bisection, in vectors over a ring of rows."""
 
 from __future__ import annotations
 
@@ -12,12 +12,10 @@ from vicinal._compiler.ir import I64, U8, Type
 from vicinal._compiler.language import (
     Pointer,
     Value,
-    buffer,
     constant,
     loop,
     parameter,
     scratch,
-    select,
     when,
 )
 from vicinal._devices import Limits
@@ -27,15 +25,12 @@ from vicinal._kernels.cpu.strip import SPILL_BYTES, Strip, Strips, load_block, r
 from vicinal._kernels.job import Fusion, Job, Launch, round_up
 from vicinal._kernels.method import Method
 from vicinal._kernels.numbers import integer
+from vicinal._kernels.rank import cpu_columns, cpu_histogram
 from vicinal._kernels.rank.networks import LARGEST_SHARED, Network, of_rank
 from vicinal._kernels.rank.selection import (
-    Bins,
-    Histogram,
     Ranking,
     by_bits,
     count_type,
-    from_unsigned,
-    to_unsigned,
 )
 
 _LARGEST_NETWORK = 81, 128  # cells: of bytes, and of wider pixels
@@ -127,65 +122,6 @@ def _rows(strip: Strip, type: Type, step: int = 1) -> Iterator[tuple[Value, Ring
         yield row, ring
 
 
-@dataclass(frozen=True)
-class HistogramKernel:
-    fusion: Fusion
-    type: Type
-    bins: Bins
-    varies: bool
-    lanes: int
-    threads = 1
-
-    @property
-    def name(self) -> str:
-        return f"rank_by_histogram_{self.fusion.label}"
-
-    def write(self) -> None:
-        strip, pitch = Strip(self.fusion, self.type, self.lanes), parameter("pitch", I64)
-        counters = scratch(self.bins.count, SPILL_BYTES)
-        found, cells = (scratch(self.type, parameter(at, I64)) for at in ("found_at", "cells_at"))
-        for i in loop(0, self.bins.size, 16):
-            counters[i] = constant(0, self.bins.count, 16)
-        for layer in loop(0, parameter("layers", I64), name="layer"):
-            for y in loop(0, strip.height + parameter("halo_y", I64), name="row"):
-                into = cells + (layer * parameter("depth", I64) + y) * pitch
-                strip.stage(y, into, strip.width + parameter("halo_x", I64), layer)
-
-        is_down, channels = parameter("is_down", I64).differs(0), parameter("channels", I64)
-        step = select(is_down, pitch, channels)
-        end = select(is_down, strip.height * pitch, strip.width)
-
-        def rank_at(y: Value, place: Value) -> Value | None:
-            if not self.varies:
-                return None
-            row = strip.target(y + place // pitch, self.type).first_operand
-            return row[strip.left + place % pitch]
-
-        for y in loop(0, select(is_down, 1, strip.height), name="y"):
-            for x in loop(0, select(is_down, strip.width, channels), name="x"):
-                with when(x < strip.width):
-                    for place, histogram in self._slide(counters, cells + y * pitch, x, end, step):
-                        key = histogram.search(rank_at(y, place))
-                        (found + y * pitch)[place] = from_unsigned(key, self.type)
-
-        for y in loop(0, strip.height, name="y"):
-            target = strip.target(y, self.type)
-            for x in loop(0, strip.width, self.lanes, name="x"):
-                strip.emit(target, x, [(found + (y * pitch + x)).load(self.lanes)])
-
-    def _slide(
-        self, counters: Pointer, cells: Pointer, first: Value, end: Value, step: Value
-    ) -> Iterator[tuple[Value, Histogram]]:
-        def read(place: Value, taps: Sequence[Value]) -> list[Value]:
-            return [to_unsigned((cells + place)[buffer("cells", I64)[i]]) for i in taps]
-
-        nothing = constant(0, self.bins.key)
-        histogram = Histogram(self.bins, counters.__add__, read, nothing, nothing)
-        for place in histogram.slide(first, end, step):
-            yield place, histogram
-        histogram.empty(end - 1 - (end - 1 - first) % step)
-
-
 def _by_network(ranking: Ranking, job: Job, limits: Limits) -> list[Launch] | None:
     footprint, slide, selection = ranking
     if slide.size > _LARGEST_NETWORK[selection.type.itemsize > 1]:
@@ -233,45 +169,6 @@ def _over_ring(
     return Launch(kernel, strips.grid, arguments, ring_at + layers * depth * pitch * type.itemsize)
 
 
-def _by_histogram(ranking: Ranking, job: Job, limits: Limits) -> list[Launch] | None:
-    footprint, slide, selection = ranking
-    type, layers = selection.type, footprint.shape[0]
-    if type.itemsize > 2:
-        return None
-    lanes, digit = limits.vector_bytes // type.itemsize, 8 * type.itemsize
-    key, count = integer("u", type.itemsize), count_type(slide.size)
-    bins = Bins(key, digit, 0 if digit == 8 else 5, count, selection.has_nan)
-    # Filling and emptying the histogram costs as much as sliding it by one run's length.
-    length = 8 * slide.size // slide.runs + 256
-    width, height = (_LINES, length) if slide.is_down else (length * job.channels, _LINES)
-    strips = Strips.of_about(job, width, height)
-
-    pitch = row_pitch(strips.width + job.halo_x + lanes, type)
-    depth = int(strips.height) + job.halo_y
-    found_at = round_up(SPILL_BYTES + bins.size * count.itemsize, CACHE_LINE)
-    cells_at = found_at + strips.height * pitch * type.itemsize
-    arguments = strips.arguments() | slide.arguments()
-    arguments |= {
-        "cells": slide.cells @ np.array([depth * pitch, pitch, job.channels], np.int64),
-        "rank": selection.rank,
-        "is_down": slide.is_down,
-        "layers": layers,
-        "pitch": pitch,
-        "depth": depth,
-        "found_at": found_at,
-        "cells_at": cells_at,
-    }
-    size = cells_at + layers * depth * pitch * type.itemsize
-    return [
-        Launch(
-            HistogramKernel(job.fusion, type, bins, selection.varies, lanes),
-            strips.grid,
-            arguments,
-            size,
-        )
-    ]
-
-
 # Each cost is roughly the cycles for a pixel.
 
 
@@ -284,12 +181,9 @@ def _bisection_cost(ranking: Ranking, job: Job, limits: Limits) -> float:
     return bits * ranking.slide.size * _counter(ranking).itemsize / limits.vector_bytes
 
 
-def _histogram_cost(ranking: Ranking, job: Job, limits: Limits) -> float:
-    return ranking.selection.type.itemsize * (2 * ranking.slide.runs + 12)
-
-
 METHODS = [
     Method("network", _by_network, _network_cost),
     Method("bisection", _by_bisection, _bisection_cost),
-    Method("histogram", _by_histogram, _histogram_cost),
+    Method("histogram", cpu_histogram.launches, cpu_histogram.cost),
+    Method("columns", cpu_columns.launches, cpu_columns.cost),
 ]

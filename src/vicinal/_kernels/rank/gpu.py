@@ -1,4 +1,4 @@
-"""Rank filters on the GPU: a network or a bisection over a tile, or else sliding histograms."""
+"""Rank filters on the GPU: a network or a bisection over a tile, and the choice of a method."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from vicinal._kernels.gpu.tiling import WARP, Tiling, coarse, group_size, local_
 from vicinal._kernels.job import Fusion, Job, Launch
 from vicinal._kernels.method import Method
 from vicinal._kernels.numbers import register_type
-from vicinal._kernels.rank import gpu_histogram
+from vicinal._kernels.rank import gpu_histogram, gpu_sorted
 from vicinal._kernels.rank.networks import Network, of_rank
 from vicinal._kernels.rank.selection import Ranking, Selection, by_bits
 
@@ -123,5 +123,6 @@ METHODS = [
     *unrolled.methods(_network, lambda ranking: ranking.slide.size / 8),
     Method("sorting", _by_sorting, lambda ranking, *_: ranking.slide.size / 4),
     Method("bisection", _from_tile, lambda ranking, *_: ranking.slide.size),
+    Method("sorted tile", gpu_sorted.launches, gpu_sorted.cost),
     Method("histogram", gpu_histogram.launches, _histogram_cost),
 ]

@@ -17,6 +17,8 @@ from vicinal._kernels.rank.selection import Ranking, Selection, Slide
 from vicinal._kernels.reduction.recipes import Footprint
 from vicinal._kernels.stencil import KernelStencil, described
 
+_HISTOGRAMS = 1000  # the least cost of any
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Select(KernelStencil):
@@ -34,9 +36,11 @@ class Select(KernelStencil):
         slide = Slide.of(self.footprint.cells.reshape(1, -1, self.window.shape[-1]))
         if self.footprint.mask is None and slide.size <= LARGEST_SHARED:
             return slide.size
-        size = self.dtype.itemsize
-        cells = slide.size if size > 2 else min(slide.size, 32 * slide.runs // size)
-        return 3 * cells * (size if slide.size > 128 else 1)  # a bisection takes each bit in turn
+        if self.footprint.mask is None and self.dtype.itemsize == 1:
+            return min(
+                3 * slide.size, _HISTOGRAMS * self.window.shape[0] ** (len(self.window.axes) // 3)
+            )
+        return min(3 * slide.size, _HISTOGRAMS + 96 * slide.runs // self.dtype.itemsize)
 
     @property
     def nbytes(self) -> int:

@@ -19,13 +19,16 @@ from vicinal._compiler.language import (
     Pointer,
     Value,
     Variable,
+    bits_of,
     constant,
+    count_ones,
     loop,
     maximum,
     minimum,
     parameter,
     repeating,
     select,
+    shuffle,
     when,
 )
 from vicinal._kernels.numbers import bounds, integer
@@ -129,6 +132,7 @@ class Bins:
     count: Type
     has_nan: bool
     batch: int = 1  # pixels read at once, to overlap their latency
+    is_dense: bool = False  # a CPU's keys, which are numbers from 0 up and only the one digit
 
     @property
     def blocks(self) -> int:
@@ -137,6 +141,18 @@ class Bins:
     @property
     def size(self) -> int:
         return self.blocks + (1 << self.digit if self.block else 0)
+
+    def used(self, keys: Value) -> list[tuple[int, Value]]:
+        """The first counter and their number, of each kind that so many keys have."""
+        blocks = (keys >> self.block) + bool(self.block)
+        return [(0, blocks), (self.blocks, blocks << self.block)][: 1 + bool(self.block)]
+
+
+def _running_sums(vector: Value) -> Value:
+    lanes, zeros = vector.lanes, constant(0, vector.type, vector.lanes)
+    for power in range(lanes.bit_length() - 1):
+        vector += shuffle(zeros, vector, range(lanes - 2**power, 2 * lanes - 2**power))
+    return vector
 
 
 class Histogram:
@@ -149,13 +165,19 @@ class Histogram:
         read: Callable[[Value, Sequence[Value]], list[Value]],
         prefix: Value,
         shift: Value,
+        nan: Value | None = None,
     ) -> None:
-        """The counters start at zero. `read(step, cells)` gives keys, by index into a `Slide`."""
+        """The counters start at zero. `read(step, cells)` gives keys, by index into a `Slide`.
+
+        `nan` is the key that stands for that, if it is not the largest of its type.
+        """
+        self._nan = bounds(bins.key)[1] if nan is None else nan.cast(bins.key)
         self._bins, self._counter, self._read = bins, counter, read
         self._prefix, self._shift = prefix, shift
         self._size, self._runs = parameter("size", I32), parameter("runs", I32)
-        self._block = Variable("block", constant(bins.blocks // 2, I32))  # of the last result
-        self._below = Variable("below", constant(0, I32))  # keys before that block
+        # The block of the last result, and the keys before it.
+        self._block = Variable("block", constant(0 if bins.is_dense else bins.blocks // 2, I32))
+        self._below = Variable("below", constant(0, I32))
         self._nans = Variable("nans", constant(0, I32))
 
     def slide(self, first: Value, stop: Value, stride: Index) -> Iterator[Value]:
@@ -183,9 +205,9 @@ class Histogram:
                 amount = (start + i < stop).cast(I32) * sign if i else constant(sign, I32)
                 self._below.value = self._below.value + (key < threshold).cast(I32) * amount
                 if bins.has_nan:
-                    is_nan = key.equals(bounds(bins.key)[1])
+                    is_nan = key.equals(self._nan)
                     self._nans.value = self._nans.value + is_nan.cast(I32) * amount
-                if bins.digit == 8 * bins.key.itemsize:
+                if bins.is_dense or bins.digit == 8 * bins.key.itemsize:
                     self._add(key.cast(I32), amount)
                 else:
                     digit = (key ^ self._prefix) >> self._shift
@@ -217,6 +239,10 @@ class Histogram:
             below.value, block.value = below.value + held.value, block.value + 1
             held.value = self._held(block.value)
         digit, total = block.value << bins.block, below.value
+        if bins.is_dense:
+            sums = _running_sums(self._counter(digit + bins.blocks).load(2**bins.block))
+            passed = count_ones(bits_of(sums <= (rank - total).cast(bins.count)))
+            return self._key(digit + passed.cast(I32))
         for index in [digit + (bins.blocks + i) for i in range(2**bins.block - 1)]:
             total = total + self._held(index)
             digit = digit + (total <= rank).cast(I32)
