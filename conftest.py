@@ -19,7 +19,9 @@ import vicinal as vc
 from vicinal._devices import find
 from vicinal._interop import devices
 from vicinal._kernels.job import launches_in
+from vicinal._kernels.tuning import Tuning
 from vicinal._planner.plan import Plan
+from vicinal._runtime import specialise
 from vicinal._runtime.cache import CACHE
 from vicinal._runtime.specialise import tuned
 
@@ -35,6 +37,8 @@ IS_SMALL = bool(os.environ.get("VICINAL_TEST_SMALL"))
 
 
 def pytest_configure():
+    # The tests are one long sweep, and are to try the kernels that a repeated call would get.
+    specialise.tuning = Tuning(least_sweep=10**9)
     if IS_SMALL:
         surroundings.make_small(find("opencl"))
 

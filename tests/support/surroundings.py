@@ -23,6 +23,7 @@ FINEST = {
     "signal_row": 4,
     "halos_per_row": 1,
     "enough_rows": 4,
+    "least_thin_length": 2,
     "least_band": 8,
     "largest_band": 40,
 }
@@ -40,6 +41,7 @@ def draw_tuning(rng):
     share = rng.choice([0, 0, 0.5, 0.9])
     chosen = (name for name in FINEST if rng.random() < share)
     sizes = {name: FINEST[name] * int(rng.choice([1, 2, 3, 7, 16])) for name in chosen}
+    sizes["is_general"] = bool(rng.random() < share / 3)
     return sizes | {"methods": frozenset(name for name in METHODS if rng.random() < share / 2)}
 
 

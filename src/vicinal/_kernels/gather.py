@@ -33,6 +33,7 @@ from vicinal._kernels.job import Launch, Slot, ceil_div
 from vicinal._kernels.numbers import decode, encode, integer, is_float, storage
 
 _TASK = 4096  # items
+_BLOCK = 64, 256  # rows and columns of a CPU's task in a transposition
 
 
 def _threads(limits: Limits) -> int:
@@ -119,6 +120,45 @@ def copy(
 ) -> Launch:
     kernel = CopyKernel(integer("u", size), len(shape), _threads(limits))
     return _launch(kernel, shape, source.arguments("source") | target.arguments("target"))
+
+
+@dataclass(frozen=True)
+class TransposeKernel:
+    """A CPU's copy in blocks, whose lines stay in the cache until all their pixels are used."""
+
+    type: Type
+    axes: int
+    threads = 1
+
+    @property
+    def name(self) -> str:
+        return f"transpose_{self.axes}d_{self.type.name}"
+
+    def write(self) -> None:
+        names, last = ("source", "target"), self.axes - 1
+        source, target = buffer("source", self.type), buffer("target", self.type, writable=True)
+        width, across = parameter(f"extent{last}", I64), parameter("across", I64)
+        top, left = task_id() // across * _BLOCK[0], task_id() % across * _BLOCK[1]
+        steps = [parameter(f"{name}_stride{last}", I64) for name in names]
+        for row in loop(top, minimum(top + _BLOCK[0], parameter("count", I64) // width)):
+            read, written = _offsets(row * width + left, self.axes, names)
+            for i in loop(0, minimum(width - left, _BLOCK[1])):
+                target[written + i * steps[1]] = source[read + i * steps[0]]
+
+
+def transpose(
+    source: Strided, target: Strided, shape: Sequence[int], size: int, limits: Limits
+) -> Launch:
+    """A copy between arrays whose axes nest differently."""
+    launch = copy(source, target, shape, size, limits)
+    if limits.group_threads:
+        return launch
+    across = ceil_div(shape[-1], _BLOCK[1])
+    return launch._replace(
+        kernel=TransposeKernel(integer("u", size), len(shape)),
+        grid=(across * ceil_div(math.prod(shape[:-1]), _BLOCK[0]), 1, 1),
+        arguments=launch.arguments | {"across": across},
+    )
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ class Method(Generic[_Work]):
     launches: Callable[[_Work, Job, Limits], list[Launch] | None]  # None if it does not apply
     # Roughly the instructions for each output. Only the order among a family's methods matters.
     cost: Callable[[_Work, Job, Limits], float] = lambda work, job, limits: 0
+    is_general: bool = True  # a few kernels serve every window
 
 
 def cheapest(
@@ -28,8 +29,10 @@ def cheapest(
 ) -> list[Launch]:
     """The launches of the cheapest method that applies, or of one that the tuning asks for."""
 
-    def cost(method: Method[_Work]) -> float:
-        return -math.inf if method.name in job.tuning.methods else method.cost(work, job, limits)
+    def cost(method: Method[_Work]) -> tuple[bool, float]:
+        if method.name in job.tuning.methods:
+            return False, -math.inf
+        return job.tuning.is_general and not method.is_general, method.cost(work, job, limits)
 
     for method in sorted(methods, key=cost):
         if launches := method.launches(work, job, limits):

@@ -63,6 +63,11 @@ class KernelStencil(Stencil):
         """The axis of the channels, if they have weights of their own."""
         return None
 
+    @property
+    def is_separable(self) -> bool:
+        """Whether it can be split into a pass along each axis."""
+        return False
+
     def launches(self, job: Job, limits: Limits, others: Sequence[Self] = ()) -> list[Launch]:
         """Do a job. `others` are stencils for which `can_share_pass` holds as well."""
         raise NotImplementedError

@@ -11,6 +11,11 @@ class Tuning:
 
     methods: frozenset[str] = frozenset()  # to take wherever they apply, whatever they cost
 
+    # General kernels, which take as arguments what others have compiled in.
+    is_general: bool = False  # take those wherever they apply
+    least_sweep: int = 3  # sets of kernels for one kind of graph; from there on, a first call is so
+    most_general_pixels: int = 1 << 19  # for each core; with more, compiling pays at once
+
     # Tiles, which bound memory.
     tile_bytes: int = 4 << 20  # for each CPU thread: the next pass finds it in the last-level cache
     gpu_tile_bytes: int = 256 << 20
@@ -42,3 +47,4 @@ class Tuning:
     signal_row: int = 1024  # pixels, or a multiple of that
     halos_per_row: int = 8
     enough_rows: int = 16
+    least_thin_length: int = 512  # of the longest axis of an image that is transposed

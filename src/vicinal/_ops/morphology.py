@@ -26,6 +26,8 @@ from vicinal._ops.graph import Expr, Masked, Quantity
 from vicinal._ops.numbers import Cval, are_whole, rounded
 from vicinal._ops.valid_cells import ValidCellsOp, Weighting
 
+_MOST_UNMERGED, _WIDEST_MERGED = 64, 192  # iterations, and pixels
+
 
 class Element(NamedTuple):
     """A structuring element: a footprint, where it lies, and what is past the edge."""
@@ -118,8 +120,7 @@ class Extremum(ElementOp):
         pixels = valid.substituted(pixels, losing) if valid else pixels
         if type == BOOL:
             operation = "all" if is_min else "any"
-        (window, footprint, _), times = self.merged(image.shape)
-        for _ in range(times):
+        for window, footprint, _ in _in_fewer_steps(*self.merged(image.shape)):
             pixels = Reduce.of(operation, pixels, window, fill, pixels.dtype, footprint)
         found = pixels.map(FromKey(type)) if is_float(type) else convert(pixels, type)
         return convert(found, self.dtype)
@@ -130,6 +131,37 @@ def _grows_by_repeating(window: Window) -> bool:
     if window.border in ("reflect", "mirror"):
         return all(before == after for before, after in window.halo.values())
     return all(before >= 0 and after >= 0 for before, after in window.halo.values())
+
+
+def _in_fewer_steps(element: Element, times: int) -> list[Element]:
+    """Elements that do as much in a row. Each step has to be planned, and thousands take long."""
+    window, footprint, cval = element
+    together = _WIDEST_MERGED // max(*window.shape, 2)
+    if times <= _MOST_UNMERGED or together < 2 or not _is_like_a_disk(element):
+        return [element] * times
+    cells = footprint.cells
+    for _ in range(together - 1):  # a Minkowski sum
+        grown = np.zeros(np.add(cells.shape, window.shape) - 1, bool)
+        for corner in np.argwhere(footprint.cells):
+            grown[*map(slice, corner, corner + cells.shape)] |= cells
+        cells = grown
+    wide = replace(window, shape=cells.shape, offsets=tuple(-(n // 2) for n in cells.shape))
+    merged = Element(wide, Footprint.of(cells), cval)
+    return [merged] * (times // together) + [element] * (times % together)
+
+
+def _is_like_a_disk(element: Element) -> bool:
+    """Whether it is flat, is symmetric in both axes, and holds every cell nearer to an axis.
+
+    Any path of its steps can then be straightened so as to stay inside the image.
+    """
+    window, cells = element.window, element.footprint.cells
+    return cells.ndim <= 2 and all(
+        before == after
+        and np.array_equal(cells, np.flip(cells, axis))
+        and (np.diff(cells.swapaxes(0, axis)[: int(before) + 1].astype(int), axis=0) >= 0).all()
+        for axis, (before, after) in enumerate(window.halo.values())
+    )
 
 
 def _repeated(window: Window, times: int, lengths: tuple[int, ...]) -> Window:

@@ -57,6 +57,7 @@ class Plan:
     workspaces: list[int] = field(default_factory=list)  # sizes
     scratch: int = 0
     nbytes: int = 0  # roughly, of its commands and tables
+    is_provisional: bool = False  # it has general kernels, and is for one call only
     _tables: set[object] = field(default_factory=set)
     _in_use: dict[Slot, int] = field(default_factory=dict)
     _free: list[int] = field(default_factory=list)

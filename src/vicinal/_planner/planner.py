@@ -31,7 +31,7 @@ from vicinal._kernels.parallel import Dense
 from vicinal._kernels.pointwise.functions import Convert
 from vicinal._kernels.stencil import KernelStencil
 from vicinal._kernels.tuning import Tuning
-from vicinal._planner import jobs
+from vicinal._planner import jobs, thin
 from vicinal._planner.fuse import Pass, Unfused, fuse
 from vicinal._planner.plan import Numbered, Plan, Stage
 from vicinal._planner.tiles import tile_bytes, tiles
@@ -72,6 +72,10 @@ def plan(
     held = zip(placement.inputs, placement.regions or [None] * len(graph.sources), strict=True)
     regions = [*map(region_of, wanted), *(r or region_of(whole(i.shape)) for i, r in held)]
 
+    is_at_hand = all(layout.is_addressable(device) for layout in layouts)
+    if order := thin.order_for(graph, orders.result, tuning) if is_at_hand else None:
+        orders = Orders(order, is_transposed=order != orders.result)
+        tuning = replace(tuning, methods=tuning.methods | {"separate passes"})
     context = _Context(orders, limits, tuning)
     graph = _with_own_outputs(graph.rewritten(context.legalized))
     arrays = {
@@ -362,14 +366,14 @@ class _Planner:
 
     def _fetch(self, array: _Array, dense: View) -> None:
         self._stage = self._plan.stages[0]
-        if array.layout.is_numpy:
+        if array.layout.is_numpy and not self._orders.is_transposed:
             self._transfer(array, dense, is_upload=True)
         else:
             for box in boxes(dense.region):
                 self._copy(array.view, dense, box, array.layout)
 
     def _deliver(self, dense: View, array: _Array, box: Box) -> None:
-        if not array.layout.is_numpy:
+        if not array.layout.is_numpy or self._orders.is_transposed:
             self._copy(dense, array.view, box, array.layout)
         elif dense.region == region_of(box):
             self._transfer(array, dense, is_upload=False)
@@ -395,7 +399,8 @@ class _Planner:
             for view in (source, target)
         )
         shape, size = [extent(box[axis]) for axis in order], like.dtype.itemsize
-        self._launch(gather.copy(first, second, shape, size, self._limits))
+        copy = gather.transpose if self._orders.is_transposed else gather.copy
+        self._launch(copy(first, second, shape, size, self._limits))
 
 
 def _layer(stack: View, index: int, box: Box) -> View:

@@ -78,6 +78,7 @@ class Orders(NamedTuple):
 
     result: Order
     others: tuple[Order, ...] = ()
+    is_transposed: bool = False  # the caller's arrays lie otherwise, and kernels are to copy them
 
     def of(self, shape: Sequence[int]) -> Order:
         known = (order for order in (self.result, *self.others) if len(order) == len(shape))

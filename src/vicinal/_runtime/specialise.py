@@ -2,6 +2,8 @@
 
 A structure's first plan is traced for its values alone. If it is then wanted at another size, it is
 traced for its sizes too, which takes longer but serves most sizes after that.
+
+In a sweep, a first call runs general kernels, and its plan is not kept.
 """
 
 from __future__ import annotations
@@ -24,6 +26,7 @@ from vicinal._planner.choice import best_device
 from vicinal._planner.plan import Plan
 from vicinal._planner.planner import Placement
 from vicinal._planner.views import Layout
+from vicinal._runtime import sweeps
 from vicinal._runtime.cache import CACHE, LARGEST_ENTRY, Entry
 from vicinal._runtime.executable import Executable, load
 
@@ -81,15 +84,17 @@ def for_whole(
     _check_outs(graph, traced.outs)
     if any(node.shape[axis] > tuning.longest_scan for node, axis in _serial_axes(graph)):
         raise TooLargeError
-    plan, executable = _planned(graph, traced, device or choose(graph), warnings, is_bounded=True)
+    plan, executable = _planned(graph, traced, device or choose(graph), warnings, is_whole=True)
+    if plan.is_provisional:
+        return example(executable)
     if general not in CACHE:
         CACHE.add(general, _Variants(), 0)
-    is_general = (
+    serves_other_sizes = (
         not is_same_size
         and len(plan.tiles) < 2
         and sum(map(len, plan.tiles)) <= _MOST_GENERAL_COMMANDS
     )
-    return _remembered(general if is_general else exact, trace, executable, plan)
+    return _remembered(general if serves_other_sizes else exact, trace, executable, plan)
 
 
 def for_block(token: Hashable, graph: Graph, placement: Placement, device: Device) -> Executable:
@@ -151,12 +156,16 @@ def _planned(
     device: Device,
     warnings: Sequence[str] = (),
     *,
-    is_bounded: bool = False,
+    is_whole: bool = False,
 ) -> tuple[Plan, Executable]:
     limits = device.limits
     while True:
         plan = planner.plan(graph, placement, device, limits, tuning)
-        if is_bounded and any(size > limits.largest_buffer for size in plan.workspaces):
+        if is_whole and sweeps.is_new_in_sweep(graph, plan, tuning):
+            special, general = plan, replace(tuning, is_general=True)
+            plan = planner.plan(graph, placement, device, limits, general)
+            plan.is_provisional = sweeps.kernels_of(plan) != sweeps.kernels_of(special)
+        if is_whole and any(size > limits.largest_buffer for size in plan.workspaces):
             raise TooLargeError
         try:
             return plan, load(plan, warnings)

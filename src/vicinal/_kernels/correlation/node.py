@@ -95,6 +95,10 @@ class Separable(_Weighted):
     def cost(self) -> int:
         return sum(self.window.shape)
 
+    @property
+    def is_separable(self) -> bool:
+        return not self.tables
+
     def sweeps(self, window: tuple[int, ...], channels: Sequence[int] = (0,)) -> Sweeps:
         down, across = (self._weights(i, (1, self.window.shape[i], 1), i) for i in range(2))
         return Sweeps(across, down)

@@ -154,7 +154,10 @@ class Unrolled(NamedTuple):
 
 
 def methods(
-    unroll: Callable[[_Work, Job, Limits], Unrolled | None], cost: Callable[[_Work], float]
+    unroll: Callable[[_Work, Job, Limits], Unrolled | None],
+    cost: Callable[[_Work], float],
+    *,
+    is_general: bool = False,
 ) -> list[Method[_Work]]:
     """The two ways to run what `unroll` gives: from global memory, or from a tile."""
 
@@ -171,8 +174,8 @@ def methods(
         return cost(work) + (0 if direct.beats_tile(job) else 2)
 
     return [
-        Method("direct", directly, direct_cost),
-        Method("unrolled", from_tile, lambda work, *_: cost(work) + 1),
+        Method("direct", directly, direct_cost, is_general),
+        Method("unrolled", from_tile, lambda work, *_: cost(work) + 1, is_general),
     ]
 
 

@@ -112,4 +112,7 @@ def _unrolled(type: Type, job: Job, limits: Limits) -> unrolled.Unrolled | None:
 
 
 _CPU = [Method("vectors", _in_vectors)]
-_GPU = [*unrolled.methods(_unrolled, lambda _: 1), Method("single pixels", _by_pixel, lambda *_: 8)]
+_GPU = [
+    *unrolled.methods(_unrolled, lambda _: 1, is_general=True),
+    Method("single pixels", _by_pixel, lambda *_: 8),
+]

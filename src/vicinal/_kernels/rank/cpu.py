@@ -182,7 +182,7 @@ def _bisection_cost(ranking: Ranking, job: Job, limits: Limits) -> float:
 
 
 METHODS = [
-    Method("network", _by_network, _network_cost),
+    Method("network", _by_network, _network_cost, is_general=False),
     Method("bisection", _by_bisection, _bisection_cost),
     Method("histogram", cpu_histogram.launches, cpu_histogram.cost),
     Method("columns", cpu_columns.launches, cpu_columns.cost),

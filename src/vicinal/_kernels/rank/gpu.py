@@ -121,8 +121,8 @@ def _histogram_cost(ranking: Ranking, job: Job, limits: Limits) -> float:
 # A cost of 1 is that of bisecting one cell.
 METHODS = [
     *unrolled.methods(_network, lambda ranking: ranking.slide.size / 8),
-    Method("sorting", _by_sorting, lambda ranking, *_: ranking.slide.size / 4),
-    Method("bisection", _from_tile, lambda ranking, *_: ranking.slide.size),
-    Method("sorted tile", gpu_sorted.launches, gpu_sorted.cost),
+    Method("sorting", _by_sorting, lambda ranking, *_: ranking.slide.size / 4, is_general=False),
+    Method("bisection", _from_tile, lambda ranking, *_: ranking.slide.size, is_general=False),
+    Method("sorted tile", gpu_sorted.launches, gpu_sorted.cost, is_general=False),
     Method("histogram", gpu_histogram.launches, _histogram_cost),
 ]

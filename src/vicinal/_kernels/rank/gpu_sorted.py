@@ -63,8 +63,8 @@ def _spaced(index: Value) -> Value:
 
 
 def _coordinate(place: Value, axis: Value | int) -> Value:
-    shifted: Value = place >> (axis * _FIELD)
-    return shifted & _NOWHERE
+    coordinate: Value = (place >> (axis * _FIELD)) & _NOWHERE
+    return coordinate
 
 
 def _is_within(coordinate: Value, first: Value, count: Value) -> Value:

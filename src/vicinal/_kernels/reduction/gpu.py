@@ -45,6 +45,7 @@ from vicinal._kernels.reduction.recipes import Footprint, Recipe, Reduction
 _LONGEST_UNROLLED_SIDE = 33
 _LARGEST_NARROW_SQUARE = 21  # a second trip through memory costs narrow pixels little
 _LARGEST_SWEPT_MASK = 27
+_GENERAL_SIDE = 65
 _DEAREST_CHORDS = 58  # the cost of a disk of radius 10
 _LARGEST_REGISTER_ONLY = 25  # a larger rectangle's rows are reduced once for the whole tile
 _GROWN = 16  # entries that a thread grows between two barriers
@@ -224,7 +225,10 @@ def _by_tables(reduction: Reduction, job: Job, limits: Limits) -> list[Launch] |
     # The outputs in a thread's registers.
     most = 128 // register_type(result).itemsize // len(job.fusion.parts)
     shapes = _shapes(group_size(limits), most)
-    tiling = fit(shapes, footprint.shape[1:], job.channels, cells, _overhead, (least, least))
+    window = footprint.shape[1:]
+    if job.tuning.is_general:  # one tile then serves all windows up to that size
+        window = tuple(max(side, _GENERAL_SIDE) for side in window)
+    tiling = fit(shapes, window, job.channels, cells, _overhead, (least, least))
     arguments = job.arguments() | _program(operation, footprint, tiling, job.channels)
     kernel = ReductionKernel(job.fusion, operation, result, tiling, is_line=footprint.mask is None)
     return [Launch(kernel, tiling.grid(job), arguments)]
@@ -273,7 +277,12 @@ def _entries(reduction: Reduction) -> float:
 
 METHODS = [
     *unrolled.methods(_unrolled, lambda reduction: _entries(reduction) / 2),
-    Method("lines", gpu_lines.launches, lambda reduction, *_: 0.75 * _entries(reduction)),
-    Method("disks", gpu_disks.launches, gpu_disks.cost),
+    Method(
+        "lines",
+        gpu_lines.launches,
+        lambda reduction, *_: 0.75 * _entries(reduction),
+        is_general=False,
+    ),
+    Method("disks", gpu_disks.launches, gpu_disks.cost, is_general=False),
     Method("tables", _by_tables, lambda reduction, *_: _entries(reduction)),
 ]

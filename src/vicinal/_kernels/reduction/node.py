@@ -63,6 +63,10 @@ class Reduce(KernelStencil):
     def nbytes(self) -> int:
         return self.footprint.nbytes
 
+    @property
+    def is_separable(self) -> bool:
+        return self.footprint.mask is None
+
     def launches(self, job: Job, limits: Limits, others: Sequence[Self] = ()) -> list[Launch]:
         footprint = self.footprint.reshape(job.window)
         reduction = Reduction(self.operation, footprint, self.inputs[0].dtype, self.dtype)
@@ -94,8 +98,10 @@ class Reduce(KernelStencil):
         if len(axes) != 2 or "separate passes" in planner.tuning.methods:
             return False
         channels = planner.channels(self)
-        if limits.group_threads:
-            return gpu.fits_one_pass(shape, channels, self.dtype, limits)
+        if limits.group_threads:  # that pass has its window compiled in
+            return not planner.tuning.is_general and gpu.fits_one_pass(
+                shape, channels, self.dtype, limits
+            )
         return cpu.fits_one_pass(self.operation, shape, self.shape[axes[0]], channels, self.dtype)
 
     def _in_halves(self, planner: Legalizer) -> Node:
