@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from harness import python
+from harness import library, python
 
 import vicinal as vc
 
@@ -31,12 +31,14 @@ def test_threads_do_not_share_arguments(device, rng):
 
 def test_the_thread_count_does_not_change_the_bits():
     script = """
-        import hashlib, threading
+        import hashlib, os
         image = np.random.default_rng(0).random((700, 900), np.float32)
-        print(hashlib.sha256(vc.box_mean(image, 21)).hexdigest(), threading.active_count())
+        count = lambda: len(os.listdir("/proc/self/task")) if os.path.isdir("/proc") else 0
+        before = count()
+        print(hashlib.sha256(vc.box_mean(image, 21, device="cpu")).hexdigest(), count() - before)
     """
     alone, together = (python(script, VICINAL_NUM_THREADS=n).split() for n in "12")
-    assert alone == [together[0], "1"]
+    assert alone == [together[0], "0"]
 
 
 def test_the_environment_names_the_default_device():
@@ -165,3 +167,100 @@ def test_threads_that_race_to_the_first_call():
         print(set().union(*ThreadPoolExecutor(8).map(work, range(8))) == {1})
     """
     assert python(script) == "True\n"
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system has no fork")
+def test_a_fork_during_another_threads_first_calls(tmp_path):
+    script = f"""
+        import os, signal, threading, time, warnings
+        warnings.simplefilter("ignore")
+        image = np.arange(250_000, dtype="f4").reshape(500, 500)
+
+        def first_calls(name):
+            vc.median(vc.erode(image, vc.disk(3), device="cpu"), 3, device="cpu")
+            vc.gaussian(vc.lazy(image), 1).save(path := rf"{tmp_path}/{{name}}.tif", device="cpu")
+            vc.open(path).compute("cpu")
+
+        (thread := threading.Thread(target=first_calls, args=["parent"])).start()
+        children = []
+        while thread.is_alive() and len(children) < 6:
+            if not (child := os.fork()):
+                signal.alarm(60)
+                first_calls(len(children))
+                os._exit(0)
+            children.append(child)
+            time.sleep(0.02)
+        print(len(children) > 1, {{os.waitpid(child, 0)[1] for child in children}})
+    """
+    assert python(script, VICINAL_CACHE_DIR=str(tmp_path)) == "True {0}\n"
+
+
+def test_green_threads(tmp_path):
+    library("gevent")
+    script = f"""
+        import gevent.monkey
+        gevent.monkey.patch_all()
+        import numpy as np, vicinal as vc
+        image = np.ones((2000, 2000), "u1")
+        vc.box_sum(vc.lazy(image), 3).save(path := r"{tmp_path / "a.tif"}", "cpu", "9MB")
+        print(vc.erode(image, 9, device="cpu").min(), vc.open(path).compute().min())
+    """
+    assert python(script, patience=60, preamble="") == "1 9\n"
+
+
+def test_a_thread_that_outlives_the_main_one(tmp_path):
+    script = f"""
+        import threading
+
+        def late():
+            threading.main_thread().join()
+            image = vc.lazy(np.ones((2000, 2000), "u1"))
+            image.save(path := r"{tmp_path / "a.tif"}", compression="deflate")
+            print(vc.label(vc.open(path) > 0).compute("cpu", memory="8MB").max())
+
+        threading.Thread(target=late).start()
+    """
+    assert python(script) == "1\n"
+
+
+def test_numpys_settings_do_not_change_the_bits(device):
+    script = """
+        import hashlib
+        image = np.random.default_rng(0).random((20, 40))
+        {}
+        results = [
+            vc.bilateral(image.astype("f4"), 1, 0.3, device="{}"),
+            vc.gaussian(np.exp(vc.lazy(image)), 0.2, radius=9).compute("{}"),
+        ]
+        print(*(hashlib.sha256(each).hexdigest() for each in results))
+    """
+    settings = 'np.set_printoptions(2, legacy="1.13"); np.seterr(all="raise")'
+    assert python(script.format(settings, device, device)) == python(
+        script.format("", "cpu", "cpu")
+    )
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="LLVM has no such linker there")
+def test_the_linker_for_arm():
+    script = """
+        from vicinal._devices import jit
+        jit._needs_jit_link = lambda: True
+        print(vc.box_sum(np.ones((900, 900), "u1"), 3, device="cpu").min())
+    """
+    assert python(script) == "9\n"
+
+
+def test_without_opencl_and_zarr_the_rest_works(tmp_path):
+    """As on Windows for Arm, where those have no wheels."""
+    printed = python(f"""
+        import os, sys
+        sys.modules.update(pyopencl=None, zarr=None)
+        os.chdir(r"{tmp_path}")
+        vc.box_sum(vc.lazy(np.ones((9, 9), "u1")), 3).save("a.tif")
+        print(vc.open("a.tif").compute().min())
+        try:
+            vc.open("a.tif").save("a.zarr")
+        except ValueError as error:
+            print(error)
+    """)
+    assert printed == "9\nthis format needs a package: pip install zarr\n"

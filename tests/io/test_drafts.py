@@ -91,17 +91,19 @@ def test_a_disk_that_fills(name):
 
 
 @pytest.mark.parametrize(
-    ("name", "cause"), [("a.tif", "SIGKILL"), ("a.zarr", "SIGKILL"), ("a.npy", "SIGTERM")]
+    ("name", "cause"),
+    [("a.tif", "SIGKILL"), ("a.zarr", "SIGKILL"), ("a.npy", "SIGTERM"), ("a.tif", "SIGHUP")],
 )
 @pytest.mark.skipif(os.name != "posix", reason="it needs POSIX's limits and signals")
 def test_a_process_that_is_killed(name, cause):
     vc.lazy(IMAGE).save(name)
     before = _contents()
     kill = (
+        "signal.signal(signal.SIGHUP, signal.SIG_DFL)\n"  # the tests may run under nohup
         "from vicinal._runtime.stream import Stream; run = Stream.run\n"
         f"Stream.run = lambda *a: (run(*a), signal.raise_signal(signal.{cause}))"
     )
-    assert _in_a_process(name, kill).returncode == (130 if cause == "SIGTERM" else -signal.SIGKILL)
+    assert _in_a_process(name, kill).returncode == (-signal.SIGKILL if cause == "SIGKILL" else 130)
     left = {path: content for path, content in _contents().items() if path not in before}
     assert _contents() == before | left
     assert all(path.parts[0].startswith(".vicinal-") for path in left)

@@ -1,6 +1,7 @@
 """`vicinal.opencv` against OpenCV itself."""
 
 import inspect
+import sys
 
 import cv2
 import numpy as np
@@ -131,3 +132,11 @@ def test_a_bad_argument_is_named(call, cause):
 def test_it_needs_no_opencv():
     script = "import sys; from vicinal import opencv; print({'cv2', 'scipy'} & set(sys.modules))"
     assert python(script) == "set()\n"
+
+
+def test_other_names_are_opencvs_own(monkeypatch):
+    assert (cv.imread, cv.__version__) == (cv2.imread, cv2.__version__)
+    assert cv.blur is not cv2.blur
+    monkeypatch.setitem(sys.modules, "cv2", None)
+    with pytest.raises(AttributeError, match="install OpenCV"):
+        cv.imread  # noqa: B018

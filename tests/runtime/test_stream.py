@@ -7,6 +7,7 @@ import draws
 import numpy as np
 import pytest
 import tifffile
+import zarr
 from cases import BORDERS, pixels
 from checks import assert_matches, assert_same_bits
 from harness import peak_bytes, sweep
@@ -17,6 +18,7 @@ from vicinal._devices import find
 from vicinal._io import access, npy
 from vicinal._io.tiff import reading
 from vicinal._runtime import blocks
+from vicinal._runtime.cache import CACHE
 
 
 @pytest.fixture(autouse=True)
@@ -160,3 +162,29 @@ def test_reading_and_writing_overlap(rng, monkeypatch, tiny_blocks):
     monkeypatch.setattr(npy.Writer, "write", held_up)
     (~opened(image)).save("out.npy")
     assert_same_bits(np.load("out.npy"), ~image)
+
+
+@pytest.mark.parametrize(
+    "chain",
+    [
+        lambda x: vc.median(x, 601),
+        lambda x: vc.erode(x, vc.disk(300)),
+        lambda x: vc.correlate(x, np.ones((601, 601), np.float32)),
+    ],
+)
+def test_planning_a_vast_window_counts_against_the_budget(chain):
+    image = chain(vc.lazy(np.zeros((16, 16), np.uint8)))
+    with pytest.raises(ValueError, match="it needs") as refusal:
+        image.compute("cpu", memory="8MB")
+    image.compute("cpu", memory=(needed := refusal.value.needed))
+    CACHE.clear()
+    assert peak_bytes(lambda: image.compute("cpu", memory=needed)) <= needed
+
+
+def test_the_least_budget_holds_large_chunks(rng):
+    zarr.create_array("in.zarr", data=pixels(rng, (3000, 3000), np.uint16), chunks=(1500, 1500))
+    image = vc.gaussian(vc.open("in.zarr"), 1)
+    with pytest.raises(ValueError, match="it needs") as refusal:
+        image.save("out.npy", "cpu", "1MB")
+    needed = refusal.value.needed
+    assert _traced_peak(lambda: image.save("out.npy", "cpu", needed, overwrite=True)) <= needed

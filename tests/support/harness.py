@@ -43,9 +43,9 @@ def library(name):
         return lacking(name, f"{name} is not installed")
 
 
-def python(script, patience=200, **environment):
+def python(script, patience=200, preamble="import numpy as np, vicinal as vc\n", **environment):
     """What a new process prints."""
-    script = "import numpy as np, vicinal as vc\n" + textwrap.dedent(script)
+    script = preamble + textwrap.dedent(script)
     done = subprocess.run(
         [sys.executable, "-c", script],
         env=os.environ | environment,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from vicinal._api.evaluation import Placeholder
 from vicinal._api.lazy import LazyImage, as_lazy, held, is_deferred, named_device, outputs_of
+from vicinal._devices.forks import cached_property
 from vicinal._interop.arrays import adapter_of, as_numpy, is_plain
 from vicinal._interop.operators import Operator
 from vicinal._ops.graph import Program
@@ -56,7 +56,7 @@ class Traced(Entry):
         held = (*self.program.parameters, *self.captured)
         return sum(getattr(value, "nbytes", 0) for value in held) + 512 * len(self.program.exprs)
 
-    @functools.cached_property
+    @cached_property
     def operator(self) -> Operator:
         if self.has_masks:
             raise TypeError("a masked array cannot go with a tracked one: pass its mask as mask=")

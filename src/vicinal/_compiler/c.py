@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections import Counter, defaultdict
 from dataclasses import dataclass
+from typing import Any, cast
 
 import numpy as np
 
@@ -272,7 +273,8 @@ class _Renderer:
             value = self.literal(number.view(bits), bits)
             return _Expression(self.dialect.bitcast.format(type=name, value=value))
         if type.kind == "f":
-            text = str(number) + ("" if type == F64 else "f")
+            shortest = np.format_float_scientific(cast(Any, number))  # `str` obeys print options
+            text = repr(float(shortest)) + ("" if type == F64 else "f")
         elif type.name not in suffixes:
             text = f"({name}){number.item():d}"
         elif type.kind == "i" and number == np.iinfo(type).min:  # C has no literal for it

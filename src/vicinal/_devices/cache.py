@@ -11,6 +11,8 @@ from typing import TypeVar
 
 import platformdirs
 
+from vicinal._devices.forks import without_forks
+
 _T = TypeVar("_T")
 _SUFFIX = ".vicinal-kernel"
 _MOST_BYTES = 256 << 20
@@ -21,6 +23,7 @@ def is_on() -> bool:
     return os.environ.get("VICINAL_CACHE_DIR") != ""
 
 
+@without_forks()
 def compiled(key: str, translate: Callable[[], bytes], load: Callable[[bytes], _T]) -> _T:
     """`key` holds everything that can change the binary."""
     if not is_on():

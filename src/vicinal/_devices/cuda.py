@@ -10,7 +10,6 @@ import ctypes
 import functools
 import sys
 from collections.abc import Callable
-from concurrent import futures
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +28,7 @@ from vicinal._devices.base import (
     argument_packer,
 )
 from vicinal._devices.gpu import Gpu, GpuQueue, Wait
+from vicinal._devices.host import Executor
 
 _ADDERS_PER_UNIT = 128
 _IDLE_SHARE = 1 / 8  # of the device's memory: the most that the pool keeps for later
@@ -60,9 +60,19 @@ def discover() -> tuple[list[Device], list[str]]:
     except RuntimeError:
         return [], [f'CUDA\'s compiler is missing: pip install "cuda-core[cu{major}]"']
     handles = [core.Device(index) for index in range(driver.cuDeviceGetCount()[1])]
-    if not all(handle.properties.memory_pools_supported for handle in handles):
-        return [], ['CUDA offers no memory pools on this GPU or driver: use device="opencl"']
-    return [Cuda(f"cuda:{handle.device_id}", handle) for handle in handles], []
+    lacks = [(handle, _lack(handle)) for handle in handles]
+    return (
+        [Cuda(f"cuda:{handle.device_id}", handle) for handle, lack in lacks if not lack],
+        [f'{handle.name} {lack}: use device="opencl"' for handle, lack in lacks if lack],
+    )
+
+
+def _lack(handle: Any) -> str | None:
+    if int(handle.arch) not in nvrtc.architectures():
+        return f"is an sm_{handle.arch}, which this version of CUDA's compiler does not support"
+    if not handle.properties.memory_pools_supported:
+        return "has no memory pools under this driver"
+    return None
 
 
 def _upload(address: int, content: bytes, stream: Any) -> Any:
@@ -122,7 +132,7 @@ class Cuda(Gpu):
         self._opened: _Context | None = None
         self._slab: tuple[Address | None, int] = None, 0  # and the bytes of it that are in use
         self.graphs = cuda_graphs.Graphs(self.call)
-        self.keeper = futures.ThreadPoolExecutor(1, f"vicinal-{self}-keeper")
+        self.keeper = Executor(1, f"vicinal-{self}-keeper")
 
     @property
     def context(self) -> _Context:

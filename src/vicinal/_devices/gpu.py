@@ -7,7 +7,6 @@ so that one goes up while another is filtered and a third comes down.
 
 from __future__ import annotations
 
-import os
 import threading
 from abc import abstractmethod
 from collections import deque
@@ -20,6 +19,7 @@ from numpy.typing import NDArray
 
 from vicinal._devices import copies, host
 from vicinal._devices.base import Device, DeviceError, Memory, Queue
+from vicinal._devices.forks import in_child
 
 PINNED_BYTES = 8 << 20  # of each buffer
 TRANSFER_QUEUES = 3
@@ -128,8 +128,7 @@ class Gpu(Device):
 
     def __init__(self) -> None:
         self._is_forked = False
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=lambda: setattr(self, "_is_forked", True))
+        in_child(lambda: setattr(self, "_is_forked", True))
         self._lock = threading.RLock()
         self._queue: GpuQueue | None = None
         self._idle_staging: list[_Staging] = []

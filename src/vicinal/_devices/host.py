@@ -7,12 +7,14 @@ import functools
 import os
 import sys
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._devices.base import Address
+from vicinal._devices.cgroups import allowed_cores
 
 CACHE_LINE = 64
 
@@ -32,10 +34,25 @@ def once(make: Callable[[], _Made]) -> Callable[[], _Made]:
 @functools.cache
 def thread_count() -> int:
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    cores = int(min(cores, allowed_cores()))
     cap = os.environ.get("VICINAL_NUM_THREADS", "").strip() or str(cores)
     if not cap.isdecimal() or int(cap) < 1:
         raise ValueError(f"VICINAL_NUM_THREADS must be a whole number from 1 up, not {cap!r}")
     return min(cores, int(cap))
+
+
+class Executor(ThreadPoolExecutor):
+    """Once the main thread has ended, Python's pools refuse work. This then does it at once."""
+
+    def submit(self, work: Callable[..., _Made], /, *given: Any, **named: Any) -> Future[_Made]:
+        try:
+            return super().submit(work, *given, **named)
+        except RuntimeError as error:
+            if "after interpreter shutdown" not in str(error):  # else the work may be queued
+                raise
+        done = Future[_Made]()
+        done.set_result(work(*given, **named))
+        return done
 
 
 def native(dtype: np.dtype[Any]) -> np.dtype[Any]:

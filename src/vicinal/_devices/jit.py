@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 import itertools
-import os
+import platform
+import sys
 import threading
 from dataclasses import dataclass
 from typing import Any
@@ -13,16 +14,12 @@ import llvmlite
 import llvmlite.binding as llvm
 
 from vicinal._devices.base import DeviceError
+from vicinal._devices.forks import without_forks
 
 _OPTIONS = {"opt": 2, "reloc": "pic", "jit": True}
 
 _lock = threading.Lock()  # a target machine serves one compile at a time
 _serials = itertools.count()
-
-if hasattr(os, "register_at_fork"):  # no child may inherit a compile that is half done
-    os.register_at_fork(
-        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-    )
 
 
 @dataclass(frozen=True)
@@ -33,6 +30,7 @@ class Processor:
     features: frozenset[str]
 
     @classmethod
+    @without_forks()  # llvmlite has a lock of its own
     def host(cls) -> Processor:
         try:
             features = llvm.get_host_cpu_features().flatten()
@@ -41,6 +39,7 @@ class Processor:
         return cls(llvm.get_host_cpu_name(), frozenset(filter(None, features.split(","))))
 
     @property
+    @without_forks()
     def toolchain(self) -> str:
         versions = llvmlite.__version__, llvm.llvm_version_info, llvm.get_process_triple()
         return f"{versions} {self.name} {sorted(self.features)} {_OPTIONS}"
@@ -61,11 +60,22 @@ def _backend(processor: Processor) -> tuple[Any, Any]:
     machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
         cpu=processor.name, features=",".join(sorted(processor.features)), **_OPTIONS
     )
-    return machine, llvm.create_lljit_compiler(machine, suppress_errors=True)
+    engine = llvm.create_lljit_compiler(
+        machine, use_jit_link=_needs_jit_link(), suppress_errors=True
+    )
+    return machine, engine
+
+
+def _needs_jit_link() -> bool:
+    """On AArch64 the older linker may put constants out of their code's reach, and then aborts.
+
+    Windows has only that one.
+    """
+    return platform.machine().lower() in ("aarch64", "arm64") and sys.platform != "win32"
 
 
 def translate(source: str, name: str, processor: Processor) -> bytes:
-    with _lock:
+    with without_forks(), _lock:
         try:
             # A context keeps every constant that it has seen, so each module has its own.
             with llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
@@ -77,7 +87,7 @@ def translate(source: str, name: str, processor: Processor) -> bytes:
 
 def link(binary: bytes, names: list[str], processor: Processor) -> Any:
     """The result maps `names` to addresses, which are valid while it lives."""
-    with _lock:
+    with without_forks(), _lock:
         library = llvm.JITLibraryBuilder().add_object_img(binary)
         library.add_current_process()  # libm stands in for instructions the processor lacks
         for name in names:

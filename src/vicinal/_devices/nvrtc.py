@@ -18,6 +18,11 @@ def toolchain() -> str:
     return f"NVRTC {major}.{minor} {_OPTIONS}"
 
 
+def architectures() -> list[int]:
+    """Those that it compiles for, such as 90 for sm_90. Each version drops the oldest."""
+    return list(nvrtc.nvrtcGetSupportedArchs()[1])
+
+
 def translate(source: str, name: str, architecture: str) -> bytes:
     try:
         options = ProgramOptions(name=name, arch=architecture, std="c++17", **_OPTIONS)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import sys
@@ -156,7 +157,8 @@ class OpenCl(Gpu):
     @_driver_call
     def compile(self, source: str, name: str, threads: int) -> object:
         if self.saves_binaries and cache.is_on():
-            return super().compile(source, name, threads)
+            with contextlib.suppress(DeviceError):  # some drivers reject even their own binaries
+                return super().compile(source, name, threads)
         return self._kernel(self._built(source), name, threads)  # a binary costs PoCL seconds
 
     def _kernel(self, program: Any, name: str, threads: int) -> _Kernel:

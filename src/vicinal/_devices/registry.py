@@ -9,6 +9,7 @@ import threading
 
 from vicinal._devices.base import Device, DeviceError
 from vicinal._devices.cpu import Cpu
+from vicinal._devices.forks import without_forks
 
 # Each family of GPUs is a module here with a `discover`. The first that has one is preferred.
 _REMEDIES = {
@@ -32,7 +33,10 @@ def _discover(family: str) -> tuple[list[Device], list[str]]:
 
 
 def _family(family: str) -> tuple[list[Device], list[str]]:
-    with _locks[family]:  # a device is made once: its memory belongs to its context
+    with (
+        without_forks(),
+        _locks[family],
+    ):  # a device is made once: its memory belongs to its context
         return _discover(family)
 
 
@@ -60,7 +64,8 @@ def parse(name: str) -> tuple[str, int]:
 def find(name: str) -> Device:
     family, index = parse(name)
     devices, problems = _family(family)
-    if index >= len(devices):
-        found = [f"found only {', '.join(map(str, devices))}"] if devices else []
-        raise DeviceError(f"device {name!r} is not available: {'; '.join(found + problems)}")
-    return devices[index]
+    for device in devices:  # CUDA's numbers skip any GPU that it cannot use
+        if name == family or device.name == f"{family}:{index}":
+            return device
+    found = [f"found only {', '.join(map(str, devices))}"] if devices else []
+    raise DeviceError(f"device {name!r} is not available: {'; '.join(found + problems)}")

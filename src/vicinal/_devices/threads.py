@@ -3,19 +3,19 @@
 Waking a Python thread costs more than filtering a small image. So helpers live in native code:
 they watch for work for a short spell, and then sleep on a lock. Each thread that finds work
 wakes two more. The caller works too, and tasks go to whoever asks first, so a helper that is
-late costs nothing.
+late costs nothing. Helpers are the system's own threads, which gevent cannot turn into greenlets.
 """
 
 from __future__ import annotations
 
 import ctypes
-import os
 import platform
 import struct
 import threading
 from typing import Any, NamedTuple
 
 from vicinal._devices import cache, jit
+from vicinal._devices.forks import in_child
 from vicinal._devices.host import CACHE_LINE, aligned, once, thread_count
 
 _IDLE_SPINS = 8192  # about a fifth of a millisecond
@@ -138,8 +138,14 @@ done:
   ret void
 }}
 
-define void @help(ptr %board, i64 %thread, i64 %patience) nounwind {{
+%Helper = type {{ptr, i64, i64}}
+
+define void @help(ptr %packed) nounwind {{
 entry:
+  %helper = load %Helper, ptr %packed
+  %board = extractvalue %Helper %helper, 0
+  %thread = extractvalue %Helper %helper, 1
+  %patience = extractvalue %Helper %helper, 2
   br label %poll
 poll:
   %idle = phi i64 [0, %entry], [%next, %poll], [0, %sleep]
@@ -177,6 +183,10 @@ def _python(name: str, *types: Any) -> Any:
 _new_lock = _python("PyThread_allocate_lock", ctypes.c_void_p)
 _take_lock = _python("PyThread_acquire_lock", ctypes.c_int, ctypes.c_void_p, ctypes.c_int)
 _free_lock = _python("PyThread_free_lock", None, ctypes.c_void_p)
+_start_thread = _python(
+    "PyThread_start_new_thread", ctypes.c_ulong, ctypes.c_void_p, ctypes.c_void_p
+)
+_keep_for_good = _python("Py_IncRef", None, ctypes.py_object)
 
 
 def new_taken_lock() -> int:
@@ -196,7 +206,7 @@ def free_if_released(lock: int) -> bool:
 class _Native(NamedTuple):
     code: Any
     lead: Any
-    help: Any
+    help: int
 
 
 def assemble(source: str, names: list[str]) -> Any:
@@ -213,9 +223,8 @@ def assemble(source: str, names: list[str]) -> Any:
 def _native() -> _Native:
     declare_pause, pause = _PAUSE.get(platform.machine().lower(), ("", ""))
     code = assemble(_SOURCE.format(declare_pause=declare_pause, pause=pause), ["lead", "help"])
-    pointer, word = ctypes.c_void_p, ctypes.c_int64
     lead = ctypes.CFUNCTYPE(None)(code["lead"])  # with no types declared, a call is twice as quick
-    return _Native(code, lead, ctypes.CFUNCTYPE(None, pointer, word, word)(code["help"]))
+    return _Native(code, lead, code["help"])
 
 
 def _board(threads: int) -> Any:
@@ -267,10 +276,9 @@ class Pool:
         )
         for index in range(1, self._size):
             board[_FIRST_SEAT + 2 * index + 1] = new_taken_lock()
-            arguments = board, index, _IDLE_SPINS
-            threading.Thread(
-                None, _native().help, f"vicinal-{index}", arguments, daemon=True
-            ).start()
+            helper = (ctypes.c_void_p * 3)(ctypes.addressof(board), index, _IDLE_SPINS)
+            _keep_for_good((helper, board, _native()))  # the thread outlives the interpreter
+            _start_thread(_native().help, helper)  # if that fails, the others do its share
 
 
 pool = Pool()
@@ -281,5 +289,4 @@ def _forget_pool() -> None:
     pool = Pool()
 
 
-if hasattr(os, "register_at_fork"):  # a forked child has no threads
-    os.register_at_fork(after_in_child=_forget_pool)
+in_child(_forget_pool)  # which has no threads

@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 import numpy as np
+import numpy.ma  # now, since NumPy would import it on first use, which a fork could interrupt
 
 from vicinal._devices import Device, Memory, Queue
 from vicinal._devices.host import address_of

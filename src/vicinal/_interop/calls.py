@@ -82,7 +82,7 @@ def call(
                 if not function.needs_arrays and CACHE.has_seen(layouts):
                     CACHE.add(layouts, site.without_arrays(), size_of(layouts))
             site.is_recent = True
-            with site.planning():
+            with site.planning(), np.errstate(under="ignore"):  # as in `Program.lower_over`
                 runner = function.bind(arguments, site)
                 if not runner.is_replayed or CACHE.has_seen(whole):
                     CACHE.add(whole, runner, runner.size + size_of(signature))

@@ -7,6 +7,7 @@ import importlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+from vicinal._devices.forks import without_forks
 from vicinal._interop.arrays import adapter_of, as_numpy, is_plain, is_tracked
 from vicinal._interop.binding import Binding
 from vicinal._interop.calls import call
@@ -119,4 +120,4 @@ class Operator(Entry):
 _NO_SECOND_DERIVATIVE = (
     "a minimum, a maximum, a rank and the bilateral filter have no second derivative"
 )
-_module = functools.cache(importlib.import_module)
+_module = functools.cache(without_forks()(importlib.import_module))

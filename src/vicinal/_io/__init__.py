@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from vicinal._compiler.ir import Type
+from vicinal._devices.forks import without_forks
 from vicinal._io.access import LARGEST_CHUNK, Contents, NoSuchImageError, Pixels, Selection, Shape
 from vicinal._io.drafts import check_absent
 from vicinal._io.gdal import NEEDS_GDAL
@@ -64,6 +65,14 @@ _FORMATS = {
 }
 
 
+@without_forks()
+def _loaded(name: str) -> Any:
+    try:
+        return pkgutil.resolve_name(f"{__name__}.{name}")
+    except ModuleNotFoundError as error:  # Windows on Arm goes without Zarr
+        raise ValueError(f"this format needs a package: pip install {error.name}") from error
+
+
 def path_of(given: str | os.PathLike[str]) -> Path:
     """`Path.expanduser` would refuse a name such as ~scan.tif."""
     return Path(os.path.expanduser(given))
@@ -109,8 +118,8 @@ class File(Pixels):
 
     def __init__(self, path: Path, format: _Format, selection: Selection) -> None:
         self.name, self._path, self.format = str(path), path.resolve(), format
-        self._stamp, read = self._stamp_now(), pkgutil.resolve_name(f"{__name__}.{format.reader}")
-        with self._blamed():
+        self._stamp, read = self._stamp_now(), _loaded(format.reader)
+        with without_forks(), self._blamed():
             contents: Contents = read(self._path, selection)
         self.metadata = contents.metadata
         self.mask: File | None = None
@@ -192,7 +201,7 @@ def writer_for(
     path: Path, shape: Shape, dtype: Type, metadata: Metadata, options: Options
 ) -> Writer:
     """It warns of what is true of the image, but cannot be kept."""
-    make = pkgutil.resolve_name(f"{__name__}.{_format_of(path).writer}")
+    make = _loaded(_format_of(path).writer)
     writer: Writer = make(path, shape, dtype, metadata, options)
     lost = [fact for fact in metadata.facts(dtype) if fact not in writer.keeps]
     if metadata.nodata != metadata.nodata and "missing pixels" in lost:  # NaN speaks for itself

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
@@ -12,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._compiler.ir import BOOL, Type
-from vicinal._devices.host import thread_count
+from vicinal._devices.host import Executor, thread_count
 from vicinal._io.metadata import Metadata
 from vicinal._ir.regions import Box, cut_at, region_of, slices
 from vicinal._runtime.storage import RegionSource
@@ -141,5 +140,5 @@ def in_parcels(
     """Share a box out between threads, each part with its pixels. Codecs release the GIL."""
     parts = cut_at(box, dict(enumerate(_parcel(shape, chunk_shape, pixels.dtype))))
     region = region_of(box)
-    with ThreadPoolExecutor(min(thread_count(), _MOST_THREADS)) as pool:
+    with Executor(min(thread_count(), _MOST_THREADS)) as pool:
         list(pool.map(lambda part: work(part, pixels[slices(part, region)]), parts))

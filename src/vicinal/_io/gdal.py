@@ -16,6 +16,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from vicinal._devices.forks import without_forks
 from vicinal._devices.host import thread_count
 from vicinal._io.metadata import Band, Metadata, Place
 
@@ -25,7 +26,8 @@ _UNTRUE_TAGS = "STATISTICS_", "TIFFTAG_", "OVR_", "NODATA_VALUES"  # once the im
 
 def is_installed() -> bool:
     try:
-        importlib.import_module("rasterio")
+        with without_forks():
+            importlib.import_module("rasterio.shutil")
     except ImportError:
         return False
     return True

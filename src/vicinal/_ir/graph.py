@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
+from vicinal._devices.forks import cached_property
 from vicinal._ir.nodes import Global, Node
 from vicinal._ir.regions import Box, Region, region_of, union
 

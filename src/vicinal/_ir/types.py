@@ -5,13 +5,15 @@ from __future__ import annotations
 import numpy as np
 
 from vicinal._compiler.ir import Type
+from vicinal._devices.forks import without_forks
 from vicinal._devices.host import native
 
 TYPES = "bool, 8- to 64-bit integers, float16, float32, float64 and bfloat16"
 
 
 def bfloat16() -> Type:
-    import ml_dtypes  # NumPy has no such type, and few programs need it
+    with without_forks():
+        import ml_dtypes  # NumPy has no such type, and few programs need it
 
     dtype: Type = np.dtype(ml_dtypes.bfloat16)
     return dtype

@@ -59,6 +59,11 @@ class KernelStencil(Stencil):
         return 0
 
     @property
+    def listed_cells(self) -> int:
+        """Those of its window, if planning it takes a list of them."""
+        return 0
+
+    @property
     def weighted_axis(self) -> int | None:
         """The axis of the channels, if they have weights of their own."""
         return None

@@ -6,10 +6,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import cached_property
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from vicinal._compiler.ir import Type
+from vicinal._devices.forks import cached_property
 from vicinal._ir.graph import Graph, in_order
 from vicinal._ir.nodes import Node, Source
 from vicinal._ir.regions import Window
@@ -140,6 +142,7 @@ class Program:
         sources = tuple(Source(shape, leaf.dtype, ()) for leaf, shape in pairs)
         return Graph(self.lower_over(sources, parameters), sources)
 
+    @np.errstate(under="ignore")  # whatever the user has set, tiny weights become 0
     def lower_over(
         self, images: Sequence[Node], parameters: Sequence[Any] | None = None
     ) -> tuple[Node, ...]:

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from vicinal._compiler.ir import F64, Type
+from vicinal._devices.forks import cached_property
 from vicinal._ir.nodes import Node
 from vicinal._ir.regions import Window
 from vicinal._kernels.correlation.node import Correlate, Separable
@@ -127,12 +128,12 @@ class _Sums:
         op = replace(self._op, window=replace(window, border="nearest"), cval=Cval(0), by_fft=False)
         return broadcast(op(indicator(everywhere(pixel), self.type), *tables), self._image.shape)
 
-    @functools.cached_property
+    @cached_property
     def whole(self) -> Expr:
         """The sum of all the weights."""
         return self._total(self._op.window, self._tables)
 
-    @functools.cached_property
+    @cached_property
     def are_signed(self) -> Expr:
         """Where a weight is negative."""
         window, tables = self._op.window, self._tables

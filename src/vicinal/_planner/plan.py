@@ -16,6 +16,7 @@ from vicinal._ir.tracing import Param, example
 from vicinal._kernels.job import Check, Launch, Repeat, Slot, Workspace
 from vicinal._planner.views import Layout, Order
 
+_CELL_BYTES = 72  # of the lists that a window is planned with
 _COMMAND_BYTES = 1024  # roughly, once it is loaded
 
 
@@ -57,6 +58,7 @@ class Plan:
     workspaces: list[int] = field(default_factory=list)  # sizes
     scratch: int = 0
     nbytes: int = 0  # roughly, of its commands and tables
+    listed_cells: int = 0  # the most that were at hand at once, while it was made
     is_provisional: bool = False  # it has general kernels, and is for one call only
     _tables: set[object] = field(default_factory=set)
     _in_use: dict[Slot, int] = field(default_factory=dict)
@@ -67,7 +69,8 @@ class Plan:
         """The most bytes of the device that a run takes, besides the caller's arrays."""
         travels = self.results[0].is_numpy and not self.device.is_host
         queues = min(len(self.tiles), TRANSFER_QUEUES) if travels else 1
-        return queues * sum(self.workspaces) + self.scratch + self.nbytes
+        running = queues * sum(self.workspaces) + self.scratch
+        return running + self.nbytes + _CELL_BYTES * self.listed_cells
 
     def add(self, command: Launch | Repeat | Check) -> None:
         if isinstance(command, Launch):

@@ -89,7 +89,9 @@ def plan(
     }
     if parts:
         graph = replace(graph, outputs=tuple(parts))
-        made.nbytes = sum(node.nbytes for node in graph.nodes if isinstance(node, KernelStencil))
+        stencils = [node for node in graph.nodes if isinstance(node, KernelStencil)]
+        made.nbytes = sum(node.nbytes for node in stencils)
+        made.listed_cells = max((node.listed_cells for node in stencils), default=0)
         _Planner(made, fuse(graph, orders, limits), arrays, context).record(graph, parts)
     return made
 

@@ -16,6 +16,7 @@ from dataclasses import replace
 from typing import Any, TypeAlias
 
 from vicinal._devices import Device, GroupTooLargeError
+from vicinal._devices.forks import without_forks
 from vicinal._ir.graph import Graph
 from vicinal._ir.nodes import Stencil
 from vicinal._ir.regions import Box, sides, volume
@@ -76,6 +77,19 @@ def for_whole(
     forms = [(len(a.shape), a.dtype, a.is_numpy, a.is_aligned) for a in arrays]
     if found := _replayed(general := (structure, device, *forms), placement, values):
         return found
+    with without_forks():
+        return _traced(build, values, placement, device, exact, general)
+
+
+def _traced(
+    build: Builder,
+    values: Values,
+    placement: Placement,
+    device: Device | None,
+    exact: Hashable,
+    general: Hashable,
+) -> Executable:
+    """The keys are those of its plans for one size, and for any."""
     trace, is_same_size = Trace(), general not in CACHE or exact in CACHE
     traced = placement if is_same_size else _with_dense_strides(trace.sizes("sizes", placement))
     graph, warnings = build(
@@ -119,7 +133,8 @@ def for_block(token: Hashable, graph: Graph, placement: Placement, device: Devic
         [a._replace(offset=next(offsets)) for a in each or ()] for each in (inputs, outs)
     )
     traced = Placement(inputs, outs, moved(box), [r and tuple(map(moved, r)) for r in regions])
-    plan, executable = _planned(graph, traced, device)
+    with without_forks():
+        plan, executable = _planned(graph, traced, device)
     return _remembered(key, trace, executable, plan)
 
 

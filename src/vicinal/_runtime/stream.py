@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import Any
 
 import numpy as np
 
 from vicinal._devices import Device
+from vicinal._devices.host import Executor
 from vicinal._ir.graph import Graph
 from vicinal._ir.regions import Box, slices
 from vicinal._planner.planner import Placement
@@ -55,7 +56,7 @@ class Stream:
                 for source, image, feed in zip(graph.sources, self.images, feeds, strict=True)
             ]
 
-        with ThreadPoolExecutor(1) as reader, ThreadPoolExecutor(1) as writer:
+        with Executor(1) as reader, Executor(1) as writer:
             reads = (reader.submit(fetch, box) for box in self.blocks)
             reading, writing = next(reads, None), list[Future[None]]()
             for box in self.blocks:

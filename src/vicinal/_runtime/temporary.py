@@ -11,7 +11,7 @@ import pickle
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -19,7 +19,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._compiler.ir import BOOL, Type
-from vicinal._devices.host import thread_count
+from vicinal._devices.forks import without_forks
+from vicinal._devices.host import Executor, thread_count
 from vicinal._ir.regions import Box, cut_at, region_of, slices
 from vicinal._kernels.job import ceil_div
 from vicinal._runtime.budget import Budget
@@ -39,7 +40,7 @@ class Storage:
         self._budget, self._files = budget, list[_Records]()
         self.chunk_pixels = min(max(budget.bytes // _CHUNK_SHARE, _LEAST_CHUNK), _LARGEST_CHUNK)
         self.threads = min(thread_count(), _MOST_THREADS)
-        self._pool = ThreadPoolExecutor(self.threads)
+        self._pool = Executor(self.threads)
 
     def records(self, shape: Shape) -> _Records:
         self._files.append(records := _Records(shape, self._budget))
@@ -48,7 +49,7 @@ class Storage:
     def share_out(self, work: Callable[[Box], None], boxes: Sequence[Box]) -> None:
         """The caller's thread works too."""
         waiting = iter(boxes)
-        helpers = [
+        helpers: list[Future[Any]] = [
             self._pool.submit(list, map(work, waiting))
             for _ in range(min(self.threads, len(boxes)) - 1)
         ]
@@ -67,7 +68,8 @@ class _Records:
     """Compressed strings of bytes in one file, each under an index into a shape."""
 
     def __init__(self, shape: Shape, budget: Budget) -> None:
-        import imagecodecs  # it is slow to load, and most programs never come here
+        with without_forks():
+            import imagecodecs  # it is slow to load, and most programs never come here
 
         self._encode, self._decode = imagecodecs.lz4_encode, imagecodecs.lz4_decode
         self._folder, self._lock, self._end = budget.folder, threading.Lock(), 0

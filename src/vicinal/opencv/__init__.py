@@ -5,6 +5,10 @@
 array([[  0, -36,   0]], dtype=int16)
 """
 
+import contextlib
+import importlib
+from typing import Any
+
 from vicinal.opencv._calls import error
 from vicinal.opencv._constants import (
     ALGO_HINT_ACCURATE,
@@ -152,3 +156,13 @@ __all__ = [
     "sqrBoxFilter",
     "threshold",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """The rest of OpenCV, such as `imread`, where that is installed."""
+    if not name.startswith("_") or name == "__version__":
+        with contextlib.suppress(ImportError):
+            return getattr(importlib.import_module("cv2"), name)
+    raise AttributeError(
+        f"vicinal.opencv has no {name!r}: install OpenCV for the rest of its names"
+    )

@@ -5,13 +5,13 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._compiler.ir import F64, I64, U64, Type
+from vicinal._devices.forks import cached_property
 from vicinal._kernels.keys import key_type
 from vicinal._kernels.measurement.moments import Layout
 from vicinal._kernels.numbers import bounds

@@ -144,7 +144,7 @@ def _parts(file: tifffile.TiffFile, selection: Selection) -> Sequence[Any]:
 
 def _load_reshaped(path: Path, selection: Selection) -> NDArray[Any]:
     with tifffile.TiffFile(path) as file:
-        return np.stack([part.asarray() for part in _parts(file, selection)])
+        return np.stack([part.asarray(maxworkers=1) for part in _parts(file, selection)])
 
 
 def _page_axes(shape: Shape, page: Shape) -> dict[int, int] | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -57,6 +58,6 @@ def arguments(
         "shape": shape,
         "dtype": dtype,
         "tile": (TILE, TILE),
-        "maxworkers": thread_count(),
+        "maxworkers": thread_count() if threading.main_thread().is_alive() else 1,  # see `Executor`
         "buffersize": min(memory // _SHARE, _LONGEST_RUN),
     }

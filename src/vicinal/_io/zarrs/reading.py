@@ -7,11 +7,12 @@ import re
 import struct
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import zarr
 from numpy.typing import NDArray
+from zarr.buffer.cpu import NDBuffer
 
 from vicinal._devices.host import native
 from vicinal._io import cf
@@ -173,4 +174,5 @@ class _Chunks(Pixels):
         in_parcels(self._read, box, into, self.shape, self.chunk_shape)
 
     def _read(self, box: Box, into: NDArray[Any]) -> None:
-        into[...] = self._array[slices(box)]
+        out = NDBuffer(cast(Any, into))  # which spares a copy
+        self._array.get_basic_selection(slices(box), out=out)

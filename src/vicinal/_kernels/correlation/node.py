@@ -67,6 +67,10 @@ class Correlate(_Weighted):
         return self.weights.values.nbytes
 
     @property
+    def listed_cells(self) -> int:
+        return self.weights.used.size
+
+    @property
     def weighted_axis(self) -> int | None:
         return self.channel_axis
 

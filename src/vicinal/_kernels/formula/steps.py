@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from vicinal._compiler.ir import Type
 from vicinal._compiler.language import Value, buffer, opaque, parameters
+from vicinal._devices.forks import cached_property
 from vicinal._ir.regions import Window
 from vicinal._kernels.job import FusedCall
 from vicinal._kernels.numbers import storage
@@ -98,7 +99,7 @@ class Formula:
         is_hidden = pixel.type.kind in "iu" and (is_negative or index in self._more_than_divisors)
         return opaque(pixel.stored()) if is_hidden else pixel.stored()
 
-    @functools.cached_property
+    @cached_property
     def _more_than_divisors(self) -> set[int]:
         found = set[int]()
         for function, arguments in (step for step in self.steps if isinstance(step, FusedCall)):

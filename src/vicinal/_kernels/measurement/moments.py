@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import itertools
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -25,6 +24,7 @@ from vicinal._compiler.language import (
     select,
     when,
 )
+from vicinal._devices.forks import cached_property
 from vicinal._ir.tracing import apply
 from vicinal._kernels.global_node import Algorithm, Batch, Command, named
 from vicinal._kernels.keys import is_number, key_type, to_key

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 from vicinal._compiler.ir import BOOL, Type
@@ -19,6 +18,7 @@ from vicinal._compiler.language import (
     select,
     when,
 )
+from vicinal._devices.forks import cached_property
 from vicinal._kernels.global_node import Batch, Offset, neighbours
 from vicinal._kernels.job import Launch, Slot, Workspace, ceil_div, round_up
 from vicinal._kernels.parallel import Dense, Kernel, Workers, divide, fill, vectors, workspace

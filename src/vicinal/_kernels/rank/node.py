@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import functools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 from vicinal._devices import Limits
+from vicinal._devices.forks import cached_property
 from vicinal._ir.regions import Region, Window
 from vicinal._kernels.job import Job, Launch
 from vicinal._kernels.method import cheapest
@@ -31,7 +32,7 @@ class Select(KernelStencil):
     def title(self) -> str:
         return described("rank in a window", self.window)
 
-    @functools.cached_property
+    @cached_property
     def cost(self) -> int:
         slide = Slide.of(self.footprint.cells.reshape(1, -1, self.window.shape[-1]))
         if self.footprint.mask is None and slide.size <= LARGEST_SHARED:
@@ -41,6 +42,10 @@ class Select(KernelStencil):
                 3 * slide.size, _HISTOGRAMS * self.window.shape[0] ** (len(self.window.axes) // 3)
             )
         return min(3 * slide.size, _HISTOGRAMS + 96 * slide.runs // self.dtype.itemsize)
+
+    @property
+    def listed_cells(self) -> int:
+        return math.prod(self.window.shape)
 
     @property
     def nbytes(self) -> int:

@@ -64,6 +64,10 @@ class Reduce(KernelStencil):
         return self.footprint.nbytes
 
     @property
+    def listed_cells(self) -> int:
+        return 0 if self.footprint.mask is None else self.footprint.mask.size
+
+    @property
     def is_separable(self) -> bool:
         return self.footprint.mask is None
 

@@ -20,6 +20,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._compiler.ir import Type
+from vicinal._devices.forks import cached_property
 from vicinal._kernels.pointwise.functions import Operation
 
 Offset: TypeAlias = tuple[int, int]  # rows, columns
@@ -49,7 +50,7 @@ class Footprint:
     shape: tuple[int, ...]
     mask: Mask | None = None
 
-    @functools.cached_property
+    @cached_property
     def _key(self) -> tuple[Any, ...]:
         return self.shape, None if self.mask is None else self.mask.tobytes()
 
@@ -83,7 +84,7 @@ class Footprint:
             indices.setdefault(self.mask[index].tobytes(), []).append(index)
         return [(same, Footprint.of(self.mask[same[0]])) for same in indices.values()]
 
-    @functools.cached_property
+    @cached_property
     def cost(self) -> int:
         """Roughly how many table entries an output reads."""
         if self.mask is None:

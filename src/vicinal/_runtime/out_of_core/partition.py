@@ -8,11 +8,11 @@ import itertools
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
 
+from vicinal._devices.forks import cached_property
 from vicinal._ir.regions import Box
 from vicinal._kernels.global_node import neighbours
 from vicinal._runtime.storage import Shape
