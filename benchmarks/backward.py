@@ -113,6 +113,21 @@ def _step(function, x, seed, *others):
     return (result := function(x, *others)), *torch.autograd.grad(result, x, seed)
 
 
+def _in_a_graph(function, x, *others):
+    """The time of a step that is replayed from a CUDA graph, with no Python in it."""
+    stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream):
+        _step(function, own := x.detach().requires_grad_(), *others)
+    with torch.cuda.graph(graph, stream=stream):
+        _step(function, own, *others)
+    return milliseconds(_Clock("cuda"), graph.replay)
+
+
+class _Nothing(torch.autograd.Function):
+    forward = backward = staticmethod(lambda context, x: torch.empty_like(x))
+
+
 def _check(row, peer, found, expected):
     """Away from the border, where the two compute the same thing."""
     if row == "bilateral" or (row == "erosion" and isinstance(peer, PyTorch)):
@@ -130,7 +145,7 @@ def main(options):
     libraries = [Vicinal(), Kornia(), PyTorch()] if options.peers else [Vicinal()]
     heading(
         ["Milliseconds / peak in inputs"],
-        [*(type(each).__name__ for each in libraries), "Speed-up"],
+        [*(type(each).__name__ for each in libraries), "Speed-up", "Vicinal in a CUDA graph"],
     )
     for row in (name for name in vars(Vicinal) if name[0] != "_" and re.search(options.rows, name)):
         cells, expected = [], None
@@ -146,9 +161,13 @@ def main(options):
             if is_gpu:  # the result's gradient counts too
                 cells[-1].append(_peak(step) / x.nbytes + (row != "sigmas"))
         best = min((cell[0] for cell in cells[1:]), default=0)
-        line(
-            row, *(cell if cell[0] < np.inf else None for cell in cells), best / cells[0][0] or None
-        )
+        replayed = is_gpu and _in_a_graph(getattr(libraries[0], row), x, seed, other, sigmas)
+        times = (cell if cell[0] < np.inf else None for cell in cells)
+        line(row, *times, best / cells[0][0] or None, replayed)
+    floor = milliseconds(
+        _Clock(options.device), lambda: torch.autograd.grad(_Nothing.apply(x), x, seed)
+    )
+    print(f"\nAn autograd function that does nothing takes {floor:.3f} ms.")
 
 
 if __name__ == "__main__":

@@ -20,9 +20,9 @@ def _as_for_users(tune):
 @pytest.mark.parametrize(
     ("limits", "filter", "windows", "most"),
     [
-        (GPU, vc.box_mean, range(2, 42), 7),
-        (GPU, vc.erode, range(2, 42), 7),
-        (GPU, vc.erode, [*map(vc.disk, range(1, 31))], 8),
+        (GPU, vc.box_mean, range(2, 42), 4),
+        (GPU, vc.erode, range(2, 42), 5),
+        (GPU, vc.erode, [*map(vc.disk, range(1, 31))], 3),
         (GPU, vc.median, _LINES, 3),
         (None, vc.median, _LINES, 3),
     ],

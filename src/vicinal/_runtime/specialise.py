@@ -98,7 +98,7 @@ def _traced(
     _check_outs(graph, traced.outs)
     if any(node.shape[axis] > tuning.longest_scan for node, axis in _serial_axes(graph)):
         raise TooLargeError
-    plan, executable = _planned(graph, traced, device or choose(graph), warnings, is_whole=True)
+    plan, executable = _planned(graph, traced, device or choose(graph), warnings, general)
     if plan.is_provisional:
         return example(executable)
     if general not in CACHE:
@@ -170,17 +170,16 @@ def _planned(
     placement: Placement,
     device: Device,
     warnings: Sequence[str] = (),
-    *,
-    is_whole: bool = False,
+    structure: Hashable = None,  # if the images are whole
 ) -> tuple[Plan, Executable]:
     limits = device.limits
     while True:
         plan = planner.plan(graph, placement, device, limits, tuning)
-        if is_whole and sweeps.is_new_in_sweep(graph, plan, tuning):
+        if structure and sweeps.is_new_in_sweep(structure, graph, plan, tuning):
             special, general = plan, replace(tuning, is_general=True)
             plan = planner.plan(graph, placement, device, limits, general)
             plan.is_provisional = sweeps.kernels_of(plan) != sweeps.kernels_of(special)
-        if is_whole and any(size > limits.largest_buffer for size in plan.workspaces):
+        if structure and any(size > limits.largest_buffer for size in plan.workspaces):
             raise TooLargeError
         try:
             return plan, load(plan, warnings)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Hashable
 
 from vicinal._ir.graph import Graph
 from vicinal._ir.tracing import example
@@ -14,27 +15,29 @@ _MOST_REMEMBERED = 512
 
 
 class _Wanted(Entry):
-    """The sets of kernels that plans for one kind of graph have asked for, by their hashes."""
+    """What plans for one kind of graph have asked for, by hashes."""
 
     def __init__(self) -> None:
-        self.kernels = set[int]()
+        self.compiled = set[int]()  # sets of kernels
+        self.once = set[int]()  # others, each with the structure that asked
 
 
 def kernels_of(plan: Plan) -> frozenset[object]:
     return frozenset(kernel for stage in plan.stages for kernel in stage.kernels)
 
 
-def is_new_in_sweep(graph: Graph, plan: Plan, tuning: Tuning) -> bool:
-    """Whether graphs like this one have had several other sets of kernels, and never this one."""
+def is_new_in_sweep(structure: Hashable, graph: Graph, plan: Plan, tuning: Tuning) -> bool:
+    """Whether graphs like this have had several other sets of kernels, and this call is a first."""
     pixels = math.prod(example(graph.shape))
     if pixels > tuning.most_general_pixels * plan.device.limits.cores:
         return False
     kind = _Wanted, plan.device, *((type(node), node.dtype) for node in graph.nodes)
-    wanted, mark = CACHE.get(kind) or _Wanted(), hash(kernels_of(plan))
-    if mark in wanted.kernels:
-        return False
-    if len(wanted.kernels) == _MOST_REMEMBERED:
-        wanted.kernels.clear()
-    wanted.kernels.add(mark)
-    CACHE.add(kind, wanted, 64 * len(wanted.kernels))
-    return len(wanted.kernels) >= tuning.least_sweep
+    wanted, kernels = CACHE.get(kind) or _Wanted(), hash(kernels_of(plan))
+    is_sweep = len(wanted.compiled) + 1 >= tuning.least_sweep and kernels not in wanted.compiled
+    is_new = is_sweep and (call := hash((structure, kernels))) not in wanted.once
+    marks = wanted.once if is_new else wanted.compiled
+    if len(marks) == _MOST_REMEMBERED:
+        marks.clear()
+    marks.add(call if is_new else kernels)
+    CACHE.add(kind, wanted, 64 * (len(wanted.once) + len(wanted.compiled)))
+    return is_new

@@ -5,6 +5,7 @@ The second serves volumes, and windows whose halos leave no room for a tile.
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -29,7 +30,7 @@ from vicinal._kernels.access import Layer, Target, record
 from vicinal._kernels.fold.arithmetic import Arithmetic, Cells, Folding
 from vicinal._kernels.gpu.tile import Piece, Tile
 from vicinal._kernels.gpu.tiling import WARP, Tiling, coarse, group_size, local_cells
-from vicinal._kernels.job import Fusion, Job, Launch
+from vicinal._kernels.job import Fusion, Job, Launch, round_up
 from vicinal._kernels.method import Method
 
 _ROWS = 4  # outputs of each thread, without a tile
@@ -130,9 +131,10 @@ class TileKernel:
 def _from_tiles(work: Folding, job: Job, limits: Limits) -> list[Launch] | None:
     across, arithmetic = min(WARP, threads := group_size(limits)), work.arithmetic
     size = sum(type.itemsize for type in arithmetic.types)
-    for rows in (8, 4, 2)[arithmetic.registers > _FEW_REGISTERS :] if job.window[0] == 1 else ():
+    counts = (8, 4, 2)[arithmetic.registers > _FEW_REGISTERS :] if job.window[0] == 1 else ()
+    for rounded, rows in itertools.product((coarse, lambda halo: round_up(halo, 4)), counts):
         shape = Tiling(across, threads // across, 1, rows)
-        pitch, depth = (shape.width + coarse(job.halo_x)) | 1, shape.height + coarse(job.halo_y)
+        pitch, depth = (shape.width + rounded(job.halo_x)) | 1, shape.height + rounded(job.halo_y)
         if pitch * depth * size <= local_cells(limits, U8):
             tiling = replace(shape, pitch=pitch, depth=depth)
             offsets = (work.cells @ (0, pitch, 1)).astype(I32)

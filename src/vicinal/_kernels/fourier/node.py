@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from vicinal._compiler.ir import F32, U32
+from vicinal._compiler.ir import U32
 from vicinal._devices import Limits
 from vicinal._ir.tracing import apply, static
 from vicinal._kernels.correlation.node import Correlate
@@ -21,6 +21,7 @@ from vicinal._kernels.parallel import Kernel, Workers, fill, workspace
 from vicinal._kernels.stencil import described
 
 _COST = 150  # of an output, in the multiply-adds of a direct sum
+_LARGEST_RADIX = 16, 16  # on a CPU, and on a GPU: as registers allow
 _PAYS_FROM = 250, 1200  # weights: on a CPU, and on a GPU
 
 
@@ -71,7 +72,7 @@ class _Transforms:
             outputs,
             job.window,
             1 if self._varies else self._images,
-            32 if limits.group_threads and self._type == F32 else 16,  # as registers allow
+            _LARGEST_RADIX[bool(limits.group_threads)],
             chunk_lanes(Workers.of(limits, tuning, 0), self._type),
             room,
         )

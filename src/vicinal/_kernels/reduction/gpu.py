@@ -227,8 +227,9 @@ def _by_tables(reduction: Reduction, job: Job, limits: Limits) -> list[Launch] |
     shapes = _shapes(group_size(limits), most)
     window = footprint.shape[1:]
     if job.tuning.is_general:  # one tile then serves all windows up to that size
-        window = tuple(max(side, _GENERAL_SIDE) for side in window)
-    tiling = fit(shapes, window, job.channels, cells, _overhead, (least, least))
+        window = tuple(max(side, _GENERAL_SIDE) if side > 1 else 1 for side in window)
+    pieces = min(least, footprint.shape[1]), min(least, footprint.shape[2])
+    tiling = fit(shapes, window, job.channels, cells, _overhead, pieces)
     arguments = job.arguments() | _program(operation, footprint, tiling, job.channels)
     kernel = ReductionKernel(job.fusion, operation, result, tiling, is_line=footprint.mask is None)
     return [Launch(kernel, tiling.grid(job), arguments)]
