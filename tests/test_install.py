@@ -55,7 +55,12 @@ def installed(tmp_path):
 
     def install(*arguments):
         programs = tmp_path / "env" / ("Scripts" if os.name == "nt" else "bin")
-        _uv("venv", "--python", sys.executable, programs.parent)
+        _uv(
+            "venv",
+            "--python",
+            os.environ.get("VICINAL_TEST_PYTHON", sys.executable),
+            programs.parent,
+        )
         _uv("pip", "install", "--python", programs / "python", *arguments)
         return lambda name, *rest, **how: _run(programs / name, *rest, cwd=tmp_path, **how)
 

@@ -44,7 +44,8 @@ def nvrtc():
     "case", [*gpu_sample.SAMPLE.values(), *map(draws.draw, range(600_000, 600_012))]
 )
 def test_it_compiles(install, nvrtc, tune, case):
-    tune(methods={"disks"} if case is gpu_sample.SAMPLE["large disk"] else ())
+    asked = (own for title, own in gpu_sample.METHODS.items() if gpu_sample.SAMPLE[title] is case)
+    tune(methods=next(asked, ()))
     device = _Compiler(nvrtc)
     getattr(vc, case.name)(case.image, *case.arguments, **case.keywords, device=install(device))
     assert device.launched

@@ -5,8 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 import scenes
+from autodiff import Differentiated
 from cases import Case, pixels
 from checks import assert_same_bits
+from families import family
 from holes import Holes
 
 import vicinal as vc
@@ -219,6 +221,34 @@ def _folds(x):
     return colours, vc.majority(x >> 7, (2, 3), axes=(0, 1))
 
 
+class _ByFft:
+    """Its bits may differ between devices."""
+
+    def check(self, device):
+        image, weights = _rng.random((21, 40), np.float32), _rng.random((5, 9), np.float32)
+        image[3, 4] = np.nan
+        found = vc.correlate(image, weights, method="fft", device=device)
+        np.testing.assert_allclose(found, vc.correlate(image, weights, device="cpu"), rtol=1e-5)
+
+
+class _Gradient:
+    def __init__(self, name):
+        self.function, self.arrays = family(name, "nearest")
+
+    def check(self, device):
+        seed = self.function(*self.arrays)
+        found, expected = (
+            Differentiated(self.function, self.arrays, each).gradients(seed, *self.arrays)
+            for each in (device, "cpu")
+        )
+        for ours, theirs in zip(found, expected, strict=True):
+            np.testing.assert_allclose(ours, theirs, rtol=1e-9)
+
+
+GRADIENTS = {
+    f"gradient of {name}": _Gradient(name)
+    for name in ("weights by sample", "heights", "median", "bilateral sigmas")
+}
 FEATURES = {
     "stencils": _Objects((19, 70), _stencils),
     "stencils of a volume": _Objects((3, 11, 9), _stencils),
@@ -231,7 +261,8 @@ CHECKS = (
     | HOLES
     | OBJECTS
     | FEATURES
-    | {"chain": _Chain(), "results": _Results(), "sums in order": _InOrder()}
+    | GRADIENTS
+    | {"fft": _ByFft(), "chain": _Chain(), "results": _Results(), "sums in order": _InOrder()}
 )
 
 if __name__ == "__main__":

@@ -16,11 +16,11 @@ from vicinal._api.filters.linear import convolve, correlate
 from vicinal._api.keywords import PlainBorderKeywords
 from vicinal._api.lazy import LazyImage, as_lazy, on_host, where
 from vicinal._api.variables import is_followed
-from vicinal._interop.arrays import is_compiling
+from vicinal._interop.arrays import as_numpy, is_compiling
 from vicinal._kernels.numbers import float_accumulator
 from vicinal._ops.elementwise import converted
 from vicinal._ops.graph import Quantity
-from vicinal._ops.limits import MOST_ITERATIONS
+from vicinal._ops.limits import MOST_ITERATIONS, check_cells
 from vicinal._ops.numbers import fractional_type
 
 
@@ -42,7 +42,8 @@ def richardson_lucy(
     if not 1 <= (count := whole_number(iterations, "iterations")) <= MOST_ITERATIONS:
         raise ValueError(f"iterations must be from 1 to {MOST_ITERATIONS:,}, not {count}")
     if not is_followed(psf):
-        weights = finite_numbers(on_host(psf, "psf"), "psf")
+        check_cells((given := as_numpy(on_host(psf, "psf"), "psf")).shape, "psf")
+        weights = finite_numbers(given, "psf")
         if not weights.any() or weights.min() < 0:
             raise ValueError("psf must have a weight above 0, and none below")
         psf = (weights / weights.sum(),)  # so `jit` sees no image

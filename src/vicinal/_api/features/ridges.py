@@ -44,9 +44,9 @@ def frangi(
     """
     given = plain(sigmas)
     is_many = isinstance(given, Sequence) or bool(getattr(given, "shape", ()))
-    scales = tuple(_positive(each, "sigmas") for each in (given if is_many else [given]))
-    if not 1 <= len(scales) <= MOST_SCALES:
-        raise ValueError(f"sigmas must have from 1 to {MOST_SCALES} scales, not {len(scales)}")
+    if not 1 <= len(listed := given if is_many else [given]) <= MOST_SCALES:
+        raise ValueError(f"sigmas must have from 1 to {MOST_SCALES} scales, not {len(listed)}")
+    scales = tuple(_positive(each, "sigmas") for each in listed)
     sign = 1 if truth(black_ridges, "black_ridges") else -1
     strictness = positive_number(alpha, "alpha"), positive_number(beta, "beta")
     if gamma is None:  # in one program with the rest, it would keep every derivative whole
