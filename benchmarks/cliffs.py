@@ -37,6 +37,10 @@ class Peers(NamedTuple):
             names = "cupy", "cupyx.scipy.ndimage", "", "cucim.skimage.feature"
         return cls(*map(_module, names))
 
+    def wait(self):
+        if self.xp is not np:
+            self.xp.cuda.Device().synchronize()
+
 
 def _module(name):
     with contextlib.suppress(ImportError, ValueError):
@@ -170,7 +174,8 @@ def _shape(rng, pixels):
     return tuple(max(round(pixels**share), 1) for share in shares)
 
 
-def _seconds(call, wait):
+def seconds(call, wait):
+    """The least of a few runs."""
     best, deadline = math.inf, None
     for turn in range(200):
         start = time.perf_counter()
@@ -191,17 +196,16 @@ def _case(seed, device, peers):
     layout, content = rng.choice([*_LAYOUTS], p=[0.7, 0.1, 0.1, 0.1]), rng.choice([*_CONTENTS])
     x = _LAYOUTS[layout](peers.xp.asarray((255 * _CONTENTS[content](rng, shape)).astype(dtype)))
     window, ours, theirs = draw(rng, x, peers)
-    wait = (lambda: None) if device == "cpu" else peers.xp.cuda.Device().synchronize
     times = []
     for name, call in theirs.items():
         if (module := getattr(peers, name)) and (name == "ndimage" or x.ndim == 2):
             with contextlib.suppress(Exception):
-                times.append((_seconds(call, wait), module.__name__))
+                times.append((seconds(call, peers.wait), module.__name__))
     if not times:
         return None
     title = f"{seed}: {draw.__name__[1:]} {window} of {shape} {dtype}, {layout}, {content}"
     keywords = {"device": device} | ({"axes": (0, 1, 2)} if x.ndim == 3 else {})
-    return title, _seconds(lambda: ours(**keywords), wait), *min(times)
+    return title, seconds(lambda: ours(**keywords), peers.wait), *min(times)
 
 
 if __name__ == "__main__":

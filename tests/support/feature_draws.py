@@ -170,6 +170,17 @@ def _guided(draw, device):
     )
 
 
+def _richardson_lucy(draw, device):
+    """An FFT's bits depend on its blocks, so this compares only with the reference."""
+    image, times = draw.image(), draw.choose([1, 2, 3])
+    psf = draw.rng.uniform(0.1, 1, [draw.choose([1, 3, 5]) for _ in draw.axes])
+    mode = draw.choose(["reflect", "mirror", "nearest", "wrap"])
+    print("richardson_lucy", draw.shape, draw.axes, image.dtype, psf.shape, times, mode)
+    keywords = {"mode": mode, "axes": draw.axes, "dtype": float, "device": device}
+    found = vc.richardson_lucy(image := image + image.dtype.type(1), psf, times, **keywords)
+    assert_allclose(found, reference.richardson_lucy(image, psf, times, mode, draw.axes), 1e-8)
+
+
 CHECKS = {
     **{
         name: _derivative(name)
@@ -185,6 +196,7 @@ CHECKS = {
     "bilateral": _bilateral,
     "majority": _majority,
     "guided": _guided,
+    "richardson_lucy": _richardson_lucy,
 }
 
 

@@ -27,7 +27,7 @@ _UNTRUE_TAGS = "STATISTICS_", "TIFFTAG_", "OVR_", "NODATA_VALUES"  # once the im
 def is_installed() -> bool:
     try:
         with without_forks():
-            importlib.import_module("rasterio.shutil")
+            importlib.import_module("rasterio")
     except ImportError:
         return False
     return True
@@ -35,7 +35,8 @@ def is_installed() -> bool:
 
 @contextmanager
 def _session(**settings: Any) -> Iterator[Any]:
-    import rasterio.shutil
+    with without_forks():
+        import rasterio.shutil
 
     quiet = warnings.catch_warnings(
         action="ignore", category=rasterio.errors.NotGeoreferencedWarning

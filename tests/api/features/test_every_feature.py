@@ -24,6 +24,7 @@ _CALLS = {
     "hessian_eigenvalues": ((1,), "1"),
     "laplacian_of_gaussian": ((1,), "1"),
     "majority": ((3,), "3"),
+    "richardson_lucy": ((np.ones((3, 3)), 2), "psf.npy,iterations=2"),
     "structure_tensor_eigenvalues": ((1, 1), "1,outer=1"),
 }
 every_feature = pytest.mark.parametrize("name", FEATURES)
@@ -37,6 +38,13 @@ def _call(name, image, **keywords):
     return FEATURES[name](image, *_arguments(name, image), **keywords)
 
 
+def _assert_same(name, found, expected):
+    if name == "richardson_lucy":  # an FFT rounds by its blocks
+        assert_allclose(found, expected, atol=1e-3, strict=True)
+    else:
+        assert_same_bits(found, expected)
+
+
 def test_every_feature_is_fuzzed():
     assert feature_draws.CHECKS.keys() == FEATURES.keys()
 
@@ -46,7 +54,7 @@ def test_a_region_and_a_given_output(name):
     expected = _call(name, IMAGE, dtype=np.float32)[..., 5:30, 61:]
     out = np.zeros_like(expected)
     assert _call(name, IMAGE, roi=np.s_[5:30, 61:], out=out) is out
-    assert_same_bits(out, expected)
+    _assert_same(name, out, expected)
     assert _call(name, IMAGE[:0]).shape[-2:] == (0, 70)
 
 
@@ -63,6 +71,7 @@ def test_other_libraries(module):
 def test_it_is_a_step_and_a_method(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     vc.lazy(IMAGE, axes="yx", spacing=0.5, units="um").save("in.zarr")
+    np.save("psf.npy", np.ones((3, 3)))
     assert main(["apply", "in.zarr", "out.tif", f"{name}:{_CALLS[name][1]}"]) == 0
     result, expected = vc.open("out.tif"), _call(name, IMAGE)
     assert_array_equal(result, expected)
@@ -72,7 +81,7 @@ def test_it_is_a_step_and_a_method(name, tmp_path, monkeypatch):
     array = vc.open("in.zarr").to_xarray()
     part = getattr(array.vicinal, name)(*_arguments(name, array), roi=np.s_[:9])
     assert part.dims == ("eigenvalue", "y", "x")[-expected.ndim :]
-    assert_same_bits(part, expected[..., :9, :])
+    _assert_same(name, part, expected[..., :9, :])
 
 
 def test_a_step_after_eigenvalues_keeps_its_axes(tmp_path, monkeypatch):
@@ -105,7 +114,8 @@ def test_flat_ground_is_finite_and_a_nan_stays_near(name):
         image[0, 0] = np.nan
         result = _call(name, image)
         assert np.isnan(result[..., 0, 0]).all()
-        assert_allclose(result[..., 20:, :], level * (name in ("bilateral", "guided")), atol=1e-2)
+        keeps_level = name in ("bilateral", "guided", "richardson_lucy")
+        assert_allclose(result[..., 20:, :], level * keeps_level, atol=1e-2)
 
 
 @pytest.mark.parametrize(

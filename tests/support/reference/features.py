@@ -163,3 +163,19 @@ def guided(image, valid, guide, size, eps, *, mode, cval, dtype):
     return (np.sum(np.stack(means[:-1], -1) * guide.astype(float), -1) + means[-1]).astype(
         dtype
     ), valid
+
+
+def richardson_lucy(image, psf, iterations, mode, axes):
+    """For a `psf` whose sides are odd."""
+    mode = {"reflect": "symmetric", "mirror": "reflect", "nearest": "edge", "wrap": "wrap"}[mode]
+    halves = dict(zip(axes, np.array(psf.shape) // 2, strict=True))
+
+    def correlated(x, weights):
+        padded = np.pad(x, [(halves.get(axis, 0),) * 2 for axis in range(x.ndim)], mode)
+        windows = np.lib.stride_tricks.sliding_window_view(padded, weights.shape, axes)
+        return np.tensordot(windows, weights / weights.sum(), weights.ndim)
+
+    estimate = np.ones(image.shape)
+    for _ in range(iterations):
+        estimate *= correlated(image.astype(float) / correlated(estimate, np.flip(psf)), psf)
+    return estimate
