@@ -41,6 +41,7 @@ def test_a_tile_is_sorted(accelerator, tune, launches, rng, dtype, shape, footpr
         (np.uint8, (70, 300), (45, 45)),
         (np.int8, (20, 30, 3), (270, 9)),
         (np.uint8, (4, 9, 40), (3, 9, 21)),
+        (np.uint8, (30, 70), (15, 17)),
     ],
 )
 def test_columns_keep_histograms(tune, launches, rng, dtype, shape, size):

@@ -108,8 +108,11 @@ class ColumnsKernel:
 
 def _counts(job: Job) -> tuple[Type, Type]:
     """The types of a column's and of a window's."""
-    column = math.prod(job.window[:2])
-    return U8 if column < 256 else count_type(column), count_type(math.prod(job.window))
+    column, window = (
+        U8 if cells < 256 else count_type(cells)
+        for cells in (math.prod(job.window[:2]), math.prod(job.window))
+    )
+    return column, window
 
 
 def launches(ranking: Ranking, job: Job, limits: Limits) -> list[Launch] | None:
