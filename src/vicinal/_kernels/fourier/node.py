@@ -21,7 +21,7 @@ from vicinal._kernels.parallel import Kernel, Workers, fill, workspace
 from vicinal._kernels.stencil import described
 
 _COST = 150  # of an output, in the multiply-adds of a direct sum
-_LARGEST_RADIX = 16, 16  # on a CPU, and on a GPU: as registers allow
+_LARGEST_RADIX = 16, 32  # on a CPU, and on a GPU: as registers allow
 _PAYS_FROM = 250, 1200  # weights: on a CPU, and on a GPU
 
 
@@ -72,7 +72,7 @@ class _Transforms:
             outputs,
             job.window,
             1 if self._varies else self._images,
-            _LARGEST_RADIX[bool(limits.group_threads)],
+            min(_LARGEST_RADIX[bool(limits.group_threads)], 128 // self._type.itemsize),
             chunk_lanes(Workers.of(limits, tuning, 0), self._type),
             room,
         )
