@@ -8,6 +8,7 @@ from harness import library, python
 import vicinal as vc
 
 PLANE = {"axes": (-2, -1)}
+_imports_inductor = pytest.mark.filterwarnings("ignore:.*is deprecated")  # which warns of itself
 
 
 @pytest.fixture
@@ -73,6 +74,7 @@ def test_opcheck(torch, put, monkeypatch, name, mode):
     assert {*report.values()} == {"SUCCESS"}
 
 
+@_imports_inductor  # where there is a GPU
 @in_every_mode
 def test_compile_gives_the_eager_bits(torch, put, name, mode):
     torch.compiler.reset()
@@ -82,7 +84,7 @@ def test_compile_gives_the_eager_bits(torch, put, name, mode):
     torch.testing.assert_close(found, expected, rtol=0, atol=0)
 
 
-@pytest.mark.filterwarnings("ignore:.*is deprecated")  # in PyTorch's own imports
+@_imports_inductor
 def test_inductor_with_new_shapes_and_values(torch, put):
     disk, mask = vc.disk(1), np.random.default_rng(0).random((4, 5)) < 0.9
 
