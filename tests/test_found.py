@@ -108,3 +108,12 @@ def test_a_footprint_with_an_empty_layer_between_full_ones(each_device, rng):
     footprint = np.ones((3, 3, 3), bool)
     footprint[1] = False
     check_call(each_device, "erode", pixels(rng, (5, 6, 9), np.uint8), footprint)
+
+
+@pytest.mark.parametrize("shape", [(1, 7, 3), (6, 1, 3)])
+def test_a_line_of_weights_for_each_channel(accelerator, rng, shape):
+    image, weights = pixels(rng, (20, 30, 3), np.float32), rng.random(shape)
+    found, expected = (
+        vc.correlate(image, weights, channel_axis=2, device=each) for each in (accelerator, "cpu")
+    )
+    assert_same_bits(found, expected)

@@ -178,8 +178,9 @@ def _by_rows(each: Sequence[Sweeps], job: Job, limits: Limits) -> list[Launch] |
 
 
 def _is_padded(weights: Weights) -> bool:
-    is_line = weights.used.size in weights.used.shape[1:] and weights.table is None
-    return is_line and weights.operation == "sum" and weights.used.size > _LONGEST_REGISTER_ONLY
+    is_line = weights.used.size in weights.used.shape[1:]
+    is_plain = weights.operation == "sum" and weights.table is None and weights.period == 1
+    return is_line and is_plain and weights.used.size > _LONGEST_REGISTER_ONLY
 
 
 def _spare_taps(weights: Weights) -> list[tuple[int, int]]:

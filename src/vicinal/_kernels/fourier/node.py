@@ -21,7 +21,7 @@ from vicinal._kernels.parallel import Kernel, Workers, fill, workspace
 from vicinal._kernels.stencil import described
 
 _COST = 150  # of an output, in the multiply-adds of a direct sum
-_LARGEST_RADIX = 16, 32  # on a CPU, and on a GPU: as registers allow
+_RADIX, _GPU_RADIX = 16, 12  # the largest; past 12, a GPU gains only on a volume
 _PAYS_FROM = 250, 1200  # weights: on a CPU, and on a GPU
 
 
@@ -72,7 +72,7 @@ class _Transforms:
             outputs,
             job.window,
             1 if self._varies else self._images,
-            min(_LARGEST_RADIX[bool(limits.group_threads)], 128 // self._type.itemsize),
+            _GPU_RADIX if limits.group_threads and ndim < 3 else _RADIX,
             chunk_lanes(Workers.of(limits, tuning, 0), self._type),
             room,
         )
