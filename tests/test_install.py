@@ -93,13 +93,17 @@ def test_the_oldest_versions(installed, wheel):
     project = tomllib.loads((_ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
     extras = (project["optional-dependencies"][extra] for extra in _EXTRAS)
     needs = [need for group in (project["dependencies"], *extras) for need in group]
-    run = installed("--resolution", "lowest-direct", wheel, *needs, "pytest>=8")
+    run = installed(
+        "--resolution", "lowest-direct", wheel, *needs, "pytest>=8", "scikit-image>=0.26"
+    )
     _check(run, _EXTRAS)
     modules = ("fuzz", "faults", "formats", "command", "cluster", "ndimage", "cuda_source")
     tests = [path for module in modules for path in _ROOT.glob(f"tests/**/test_{module}.py")]
     assert len(tests) == len(modules)
     # These two need codecs that came later: for 12-bit samples, and for faxes.
     chosen = "not (image4-options4 or other_writers) and (not opencl or mean)"
+    # NumPy 2.1 fails in these references: it crashes on `bytes > -3`, and cannot count uint64.
+    chosen += " and not (stencils_on or 700076)"
     run("python", "-m", "pytest", "-p", "no:cacheprovider", "-Wignore", "-k", chosen, *tests)
 
 
