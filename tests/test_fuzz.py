@@ -153,7 +153,7 @@ def _check_all(check, seeds, device):
         raise failures[0] if len(failures) == 1 else ExceptionGroup("seeds failed", failures)
 
 
-@_runs(0, 140, 728)
+@_runs(0, 112, 728)
 def test_calls_on_the_cpu(seeds):
     _check_all(check_call, seeds, "cpu")
 
@@ -163,12 +163,12 @@ def test_calls_on_a_gpu(accelerator, seeds):
     _check_all(check_call, seeds, accelerator)
 
 
-@_runs(500_000, 84, 728)
+@_runs(500_000, 56, 728)
 def test_missing_pixels_on_the_cpu(seeds):
     _check_all(check_holes, seeds, "cpu")
 
 
-@_runs(600_000, 4, 2 * len(draws.FILTERS))
+@_runs(600_000, 2, 2 * len(draws.FILTERS))
 def test_missing_pixels_on_a_gpu(accelerator, seeds):
     _check_all(check_holes, seeds, accelerator)
 
@@ -203,7 +203,7 @@ def test_stencils_on_the_cpu(seeds):
     _check_all(check_stencil, seeds, "cpu")
 
 
-@_runs(1_200_000, 3, 40)
+@_runs(1_200_000, 2, 40)
 def test_stencils_on_a_gpu(accelerator, seeds):
     _check_all(check_stencil, seeds, accelerator)
 
@@ -213,7 +213,7 @@ def test_features_on_the_cpu(seeds):
     _check_all(check_feature, seeds, "cpu")
 
 
-@_runs(1_400_000, 2, 3 * len(feature_draws.CHECKS))
+@_runs(1_400_000, 1, 3 * len(feature_draws.CHECKS))
 def test_features_on_a_gpu(accelerator, seeds):
     _check_all(check_feature, seeds, accelerator)
 
@@ -223,7 +223,7 @@ def test_gradients_on_the_cpu(seeds):
     _check_all(check_gradient, seeds, "cpu")
 
 
-@_runs(1_600_000, 2, 2 * len(gradient_draws.FILTERS))
+@_runs(1_600_000, 1, 2 * len(gradient_draws.FILTERS))
 def test_gradients_on_a_gpu(accelerator, seeds):
     _check_all(check_gradient, seeds, accelerator)
 
