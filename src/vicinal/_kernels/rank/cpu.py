@@ -36,7 +36,6 @@ from vicinal._kernels.rank.selection import (
 _LARGEST_NETWORK = 81, 128  # cells: of bytes, and of wider pixels
 _NETWORK_ROWS = 4
 _VECTORS = 4  # bisected together
-_LINES = 32  # in a block, beside each other
 
 
 @dataclass(frozen=True)
