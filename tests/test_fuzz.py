@@ -16,6 +16,7 @@ import object_draws
 import pytest
 import stencil_draws
 import surroundings
+import variations
 from checks import assert_same_bits
 from harness import library, scaled
 from recorder import GPU, Recorder
@@ -37,6 +38,9 @@ def check_call(seed, device):
 def check_holes(seed, device):
     with surroundings.drawn(np.random.default_rng([seed, 1])):
         holes.draw(seed).check(device)
+
+
+check_variations = variations.check
 
 
 def check_objects(seed, device):
@@ -171,6 +175,16 @@ def test_missing_pixels_on_the_cpu(seeds):
 @_runs(600_000, 2, 2 * len(draws.FILTERS))
 def test_missing_pixels_on_a_gpu(accelerator, seeds):
     _check_all(check_holes, seeds, accelerator)
+
+
+@_runs(1_900_000, 2, 50)
+def test_variations_on_the_cpu(seeds):
+    _check_all(check_variations, seeds, "cpu")
+
+
+@_runs(2_000_000, 0, 2)
+def test_variations_on_a_gpu(accelerator, seeds):
+    _check_all(check_variations, seeds, accelerator)
 
 
 @_runs(700_000, 5 * len(object_draws.CHECKS), 728)

@@ -216,15 +216,33 @@ def draw(seed):
     keywords |= {"axes": axes, "channel_axis": channel_axis}
     if rng.random() < 0.35:
         keywords["dtype"] = _pick(rng, TYPES)
-    case = Case(name, image, arguments, keywords, on_device=rng.random() < 0.3)
+    return placed(rng, Case(name, image, arguments, keywords))
+
+
+def placed(rng, case):
+    """The same call, on a random region, and with its arrays laid out at random."""
+    case = Case(case.name, case.image, case.arguments, case.keywords, on_device=rng.random() < 0.3)
     if rng.random() < 0.35:
-        cuts = (sorted(rng.choice(n + 1, 2, replace=False).tolist()) for n in shape)
+        cuts = (sorted(rng.choice(n + 1, 2, replace=False).tolist()) for n in case.image.shape)
         case.roi = tuple(slice(*cut) if rng.random() < 0.7 else slice(None) for cut in cuts)
     if rng.random() < 0.5:
         case.layout = _pick(rng, LAYOUTS)
     if rng.random() < 0.4:
         case.out_layout = _pick(rng, LAYOUTS)
     return case
+
+
+def on_another_image(rng, case):
+    """The same filter, on other pixels of another shape, and with another border."""
+    keywords = dict(case.keywords)
+    sides = enumerate(case.image.shape)
+    shape = [
+        n if axis == keywords["channel_axis"] else rng.integers(n + 3) + 1 for axis, n in sides
+    ]
+    if keywords.get("mode") in BORDERS:
+        keywords["mode"] = _pick(rng, BORDERS)
+    image = pixels(rng, shape, case.image.dtype, specials=rng.random() < 0.4)
+    return Case(case.name, image, case.arguments, keywords)
 
 
 def _nudged(rng, name, argument):

@@ -92,26 +92,35 @@ class Holes:
         result = call(vc.lazy(image, mask=mask))
         return map(np.asarray, vc.compute(result, result.valid, memory="4MB" if seed % 2 else None))
 
-    def check(self, device):
-        """Against the reference, and bit for bit against the CPU with other garbage."""
-        print(self)
-        expected, valid = self.expected()
+    def compare(self, device, expected, valid):
+        """The result, having checked it and its validity against the reference's."""
         ends = expected if isinstance(expected, Interval) else [expected]
         ends = [np.where(valid, end, np.array(self.blank(end.dtype), end.dtype)) for end in ends]
         result, found = self.run(device, 1, ends[0])
         assert_matches(result, Interval(*ends) if len(ends) > 1 else ends[0])
         if found is not None:
             assert_same_bits(found, valid)
+        return result
+
+    def check(self, device):
+        """Against the reference, and bit for bit against the CPU with other garbage."""
+        print(self)
+        result = self.compare(device, *self.expected())
         case = replace(self.case, layout="plain", out_layout=None, on_device=False)
         if case.name == "integral" and is_float(case.image.dtype):
             return
-        assert_same_bits(result, next(iter(replace(self, case=case).run("cpu", 2, ends[0]))))
+        assert_same_bits(result, next(iter(replace(self, case=case).run("cpu", 2, result))))
         if case.keywords.get("mode") != "ignore":  # a full window has the plain filter's bits
             whole = replace(self, case=case, mask=np.ones(case.image.shape, bool), way="mask")
             has_value = whole.expected()[1] if case.name in _WEIGHTED else ...
-            assert_same_bits(
-                whole.run("cpu", 2, ends[0])[0][has_value], case.call("cpu")[has_value]
-            )
+            assert_same_bits(whole.run("cpu", 2, result)[0][has_value], case.call("cpu")[has_value])
+
+
+def draw_mask(rng, image):
+    shape = [n if rng.random() < 0.85 else 1 for n in image.shape]
+    mask = rng.random(shape) < rng.choice([0.9, 0.9, 0.5, 0.05])
+    mask[tuple(slice(rng.integers(n + 1)) for n in shape)] &= rng.random() < 0.7  # a coast
+    return mask
 
 
 def draw(seed):
@@ -126,9 +135,7 @@ def draw(seed):
         keywords["mode"] = "ignore"
         if rng.random() < 0.4:
             return Holes(case, None)
-    shape = [n if rng.random() < 0.85 else 1 for n in image.shape]
-    mask = rng.random(shape) < rng.choice([0.9, 0.9, 0.5, 0.05])
-    mask[tuple(slice(rng.integers(n + 1)) for n in shape)] &= rng.random() < 0.7  # a coast
+    mask = draw_mask(rng, image)
     options = (
         [np.nan, -9999.0, 0.0, -np.inf] if is_float(image.dtype) else [0, *limits(image.dtype)]
     )
