@@ -21,6 +21,12 @@ _SMALL, _BINOMIAL = np.random.default_rng(0).normal(size=(3, 3)), np.full((3, 3)
         ("histogram", "median", np.float64, (3, 3)),
         ("columns", "median", np.uint8, (3, 3)),
         ("packed bits", "erode", bool, (2, 2)),
+        ("unrolled", "erode", np.uint8, (9, 21)),
+        ("unrolled", "box_sum", np.uint8, (9, 21)),
+        ("unrolled", "box_sum", np.float32, (21, 37)),
+        ("unrolled", "dilate", np.int16, np.eye(5, dtype=bool)),
+        ("disks", "erode", np.float32, vc.disk(5)),
+        ("disks", "dilate", np.uint8, np.pad(vc.diamond(2), ((0, 6), (1, 0)))),
     ],
 )
 def test_on_the_cpu(tune, launches, rng, method, name, dtype, window):

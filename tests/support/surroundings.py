@@ -25,6 +25,7 @@ FINEST = {
     "enough_rows": 4,
     "least_thin_length": 2,
     "least_band": 8,
+    "least_unrolled": 0,
     "largest_band": 40,
 }
 # Likewise for global operations, which then also take the ways that hard images need.

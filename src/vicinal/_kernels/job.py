@@ -201,6 +201,11 @@ class Job:
         """The halo along a row, in elements."""
         return int(self.columns.length - self.width)
 
+    @property
+    def is_worth_unrolling(self) -> bool:
+        """Whether a CPU's kernel for just this window would soon repay its compilation."""
+        return self.planes * self.height * self.width >= self.tuning.least_unrolled
+
     def widened(self, rows: tuple[int, int], columns: tuple[int, int]) -> Job:
         """For a window with so many idle cells before and after its own."""
         left, right = (count * self.channels for count in columns)

@@ -15,6 +15,7 @@ class Tuning:
     is_general: bool = False  # take those wherever they apply
     least_sweep: int = 3  # sets of kernels for one kind of graph; from there on, a first call is so
     most_general_pixels: int = 1 << 19  # for each core; with more, compiling pays at once
+    least_unrolled: int = 1 << 18  # elements that repay a CPU for compiling their window in
 
     # Tiles, which bound memory.
     tile_bytes: int = 4 << 20  # for each CPU thread: the next pass finds it in the last-level cache

@@ -5,6 +5,7 @@ A separable filter filters each row as it enters the ring.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from vicinal._compiler.ir import I64
@@ -19,6 +20,7 @@ from vicinal._compiler.language import (
     when,
 )
 from vicinal._devices import Limits
+from vicinal._devices.host import CACHE_LINE
 from vicinal._kernels.access import together
 from vicinal._kernels.correlation import fixed_point
 from vicinal._kernels.correlation.taps import RegisterBlock, Segment, Sweeps, Taps
@@ -31,11 +33,12 @@ from vicinal._kernels.cpu.strip import (
     load_block,
     row_pitch,
 )
+from vicinal._kernels.cpu.vectors import is_one_step, shifted
 from vicinal._kernels.job import Fusion, Job, Launch
 from vicinal._kernels.method import Method
 
 _ROW_VECTORS = 8  # enough totals to hide the latency of a multiply-add
-_MOST_STREAMED_TAPS = 9  # with more, sharing loads between rows gains more than streaming does
+_MOST_STREAMED_TAPS = 9  # with so few, a stream gains nothing from sharing loads between rows
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,7 @@ class CorrelateKernel:
     vectors: int
     in_step: bool  # every vector starts on the same channel
     streaming: bool
+    shift: int  # the lanes between two taps of the row pass, if a shuffle can move that far
     threads = 1
 
     @property
@@ -80,11 +84,11 @@ class CorrelateKernel:
         for top in loop(0, strip.height, self.rows, name="top"):
             ring.advance(top, stage)
             targets = [strip.target(top + i, type) for i in range(self.rows)]
-            for x, stop in strip.blocks(top, targets, self.vectors * lanes):
+            for x in strip.blocks(top, targets, self.vectors * lanes):
                 blocks = [self._correlate(strip, ring, x, shift) for shift in shifts]
                 for i, vectors in enumerate(together(block.rows() for block in blocks)):
                     with when(top + i < strip.height):
-                        strip.emit(targets[i], x, vectors, stop)
+                        strip.emit(targets[i], x, vectors)
         strip.finish()
 
     def _correlate(self, strip: Strip, ring: Ring, x: Value, shift: Index) -> RegisterBlock:
@@ -94,7 +98,7 @@ class CorrelateKernel:
                 ring.row(start.layer, start.top, i) + column, self.vectors, self.lanes
             )
 
-        place = strip.left + x
+        place = strip.left + x + CACHE_LINE * parameter("period", I64)  # x may be negative
         columns = [place + v * (0 if self.in_step else self.lanes) for v in range(self.vectors)]
         totals = RegisterBlock(self.taps, strip.plane, self.rows, columns, self.lanes)
         totals.add(read)
@@ -102,15 +106,23 @@ class CorrelateKernel:
 
     def _correlate_row(self, taps: Taps, strip: Strip, line: Pointer, into: Pointer) -> None:
         for x in loop(0, strip.width, _ROW_VECTORS * self.lanes, name="x"):
-
-            def read(start: Segment, i: int, x: Value = x) -> list[Value]:
-                pixels = line + x + (start.top + i) * parameter("channels", I64)
-                return load_block(pixels, _ROW_VECTORS, self.lanes)
-
             totals = RegisterBlock(taps, strip.plane, 1, [x] * _ROW_VECTORS, self.lanes)
-            totals.add(read)
+            totals.add(self._row_reader(line + x))
             for v, vector in enumerate(next(totals.rows())):
                 into[x + v * self.lanes] = vector
+
+    def _row_reader(self, line: Pointer) -> Callable[[Segment, int], list[Value]]:
+        """Loads and shuffles are done by different units, so the taps take turns at them."""
+        channels, loaded = parameter("channels", I64), list[Value]()
+
+        def read(start: Segment, i: int) -> list[Value]:
+            if self.shift and i % 2:
+                return [shifted(loaded, v * self.lanes + self.shift) for v in range(_ROW_VECTORS)]
+            first = line + start.top * channels + i * (self.shift or channels)
+            loaded[:] = load_block(first, _ROW_VECTORS + 1, self.lanes)
+            return loaded[:-1]
+
+        return read
 
 
 def _block_shape(limits: Limits, in_step: bool) -> tuple[int, int]:
@@ -131,12 +143,15 @@ def _in_register_blocks(sweeps: Sweeps, job: Job, limits: Limits) -> list[Launch
     type = taps.type
     lanes = limits.vector_bytes // type.itemsize
     in_step = lanes % weights.period == 0
-    streaming = (
-        is_streamed(job, limits, lanes, layers * height)
-        and weights.used.size <= _MOST_STREAMED_TAPS
-    )
-    rows, vectors = (1, _ROW_VECTORS) if streaming else _block_shape(limits, in_step)
-    kernel = CorrelateKernel(job.fusion, row_pass, taps, lanes, rows, vectors, in_step, streaming)
+    rows, vectors = _block_shape(limits, in_step)
+    if weights.used.size <= _MOST_STREAMED_TAPS and is_streamed(
+        job, limits, lanes, layers * height
+    ):
+        rows, vectors = 1, _ROW_VECTORS
+    streaming = is_streamed(job, limits, lanes, layers * height, rows)
+    can_shift = across and job.channels <= 4 and is_one_step(job.channels, lanes, type.itemsize)
+    shape = lanes, rows, vectors, in_step, streaming, job.channels if can_shift else 0
+    kernel = CorrelateKernel(job.fusion, row_pass, taps, *shape)
 
     block, depth, parts = vectors * lanes, height + rows - 1, len(job.fusion.parts)
     strips = Strips.choose(
@@ -149,8 +164,8 @@ def _in_register_blocks(sweeps: Sweeps, job: Job, limits: Limits) -> list[Launch
         halos=0 if across else 4,
         streaming=streaming,
     )
-    line = row_pitch(strips.width + job.halo_x + (_ROW_VECTORS + 1) * lanes, type)
-    pitch = row_pitch(strips.width + _ROW_VECTORS * lanes, type) if across else line
+    line = row_pitch(strips.room + job.halo_x + (_ROW_VECTORS + 2) * lanes, type)
+    pitch = row_pitch(strips.room + _ROW_VECTORS * lanes, type) if across else line
     ring_at = SPILL_BYTES + line * type.itemsize
     arguments = strips.arguments() | taps.arguments(weights, lanes=lanes)
     arguments |= ring_arguments(layers, depth, pitch)

@@ -41,7 +41,7 @@ def staging_arguments(
 ) -> tuple[dict[str, Any], int]:
     """For rings of `depth` rows, from a byte of scratch memory on; and the byte where they end."""
     job, narrowest = strips.job, min(types, key=lambda type: type.itemsize)
-    layers, pitch = job.window[0], row_pitch(strips.width + job.halo_x + block, narrowest)
+    layers, pitch = job.window[0], row_pitch(strips.room + job.halo_x + block, narrowest)
     arguments, end = strips.arguments() | ring_arguments(layers, depth, pitch), start
     for image, type in enumerate(types):
         arguments[f"ring{image}_at"] = start = round_up(end, CACHE_LINE)

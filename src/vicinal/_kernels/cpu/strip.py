@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -38,20 +39,28 @@ _RING_BYTES = 384 << 10  # leaves room in the smallest L2 caches in use
 _ROWS_IN_L1 = 8  # of the widest
 _TASKS_PER_THREAD = 4  # evens out threads that start late or run slowly
 _WORTH_EVENING = 0.85
-_TALLEST_STREAM = 32  # rows of a ring, which has to be that wide
-_ROWS_AHEAD = 3
+_TALLEST_STREAM = 32  # rows of a ring, which has to be wide if its strip has ragged ends
+_ROWS_AHEAD = 2
 
 
-def is_streamed(job: Job, limits: Limits, lanes: int, rows: int) -> bool:
-    """Whether the result is to bypass the cache, which then need not read each line first."""
+def is_streamed(job: Job, limits: Limits, lanes: int, rows: int, together: int = 1) -> bool:
+    """Whether the result is to bypass the cache, which then need not read each line first.
+
+    The kernel keeps so many `rows`, and writes so many `together`.
+    """
     size = job.fusion.target.itemsize
     return (
         job.planes * job.height * job.width * size > job.tuning.cached_bytes * limits.cores
         and not isinstance(job.target.slot, Workspace)
         and job.width * size >= job.tuning.shortest_stream
-        and rows <= _TALLEST_STREAM
         and lanes * size >= 16  # no shorter store can
+        and ((together == 1 and rows <= _TALLEST_STREAM) or _has_whole_lines(job))
     )
+
+
+def _has_whole_lines(job: Job) -> bool:
+    """Whether rows are whole cache lines apart, so that strips can meet between two of those."""
+    return job.target.pitch * job.fusion.target.itemsize % CACHE_LINE == 0
 
 
 def row_pitch(elements: int, type: Type) -> int:
@@ -70,6 +79,12 @@ class Strips:
     job: Job
     width: int
     height: int
+    overhang: int = 0  # elements by which a stream may move the ends of a strip
+
+    @property
+    def room(self) -> int:
+        """The most outputs in a row of a task."""
+        return self.width + self.overhang
 
     @classmethod
     def choose(
@@ -88,16 +103,19 @@ class Strips:
 
         A strip is at least so many `halos` wide, since their work is done twice. A window that does
         none there asks for 0: under a tall one the strip is then narrow, and more of its rows stay
-        in L1. A stream's is the widest, to have fewer ends.
+        in L1. A stream with ragged ends has the widest, to have fewer of them.
         """
         is_narrow, widest_row = not halos and rows > _ROWS_IN_L1, job.tuning.widest_row_bytes
-        row_bytes = 3 * widest_row if streaming else widest_row // (1 + is_narrow)
+        row_bytes = widest_row // (1 + is_narrow)
+        if streaming:
+            row_bytes = widest_row if _has_whole_lines(job) else 3 * widest_row
         widest = max(
             min(row_bytes, _RING_BYTES // rows) // cell.itemsize, halos * job.halo_x, block
         )
         wanted = ceil_div(job.planes * job.height * job.width * cost, job.tuning.least_task)
         sizes = job.planes, job.height, job.width, job.halo_y
-        return cls(job, *derive(_share_out, *sizes, widest, block, wanted, limits.cores))
+        width, height = derive(_share_out, *sizes, widest, block, wanted, limits.cores)
+        return cls(job, width, height, streaming * CACHE_LINE // job.fusion.target.itemsize)
 
     @classmethod
     def of_about(cls, job: Job, width: int, height: int, block: int = 1) -> Strips:
@@ -167,8 +185,19 @@ class Strip:
         self.band, self.plane = task // strips % bands, task // strips // bands
         self.left = task % strips * parameter("strip", I64)
         self.top = self.band * parameter("band", I64)
-        self.width = minimum(parameter("strip", I64), parameter("width", I64) - self.left)
+        right, width = self.left + parameter("strip", I64), parameter("width", I64)
+        if streaming:  # strips meet between two cache lines, at least in their first row
+            skew = self._skew(self.target(constant(0, I64), cell), constant(0, I64))
+            self.left, right = (
+                maximum(self.left - skew, 0),
+                select(right < width, right - skew, width),
+            )
+        self.width = minimum(right, width) - self.left
         self.height = minimum(parameter("band", I64), parameter("height", I64) - self.top)
+
+    @staticmethod
+    def _skew(target: Target, x: Value) -> Value:
+        return target.misalignment(x, CACHE_LINE // target.row.type.itemsize)
 
     def first(self, count: Value) -> Value:
         """A mask of the first `count` lanes."""
@@ -223,44 +252,49 @@ class Strip:
         return vector.value
 
     def blocks(
-        self, top: Value, targets: Sequence[Target], size: int
-    ) -> Iterator[tuple[Value, Value]]:
-        """Where each block of some output rows starts and stops.
+        self, top: Value, targets: Sequence[Target], size: int, run_up: int = 0
+    ) -> Iterator[Value]:
+        """Where each block of some output rows starts, from `run_up` elements before them on.
 
         The rows to be staged next are fetched meanwhile, so that memory and arithmetic overlap.
-        A stream has one row at a time, whose first block is cut short to align the others.
+        A stream's blocks are aligned, so its first may start before the strip too.
         """
-        source, below = Source(self._fusion, self.plane, self._cell), top + parameter("halo_y", I64)
-        ahead = [source.row(self.top + below + _ROWS_AHEAD + i) for i in range(len(targets))]
-        skew: Index = 0
+        source = Source(self._fusion, self.plane, self._cell)
+        below = self.top + top + parameter("halo_y", I64) + max(_ROWS_AHEAD, len(targets))
+        ahead = [source.row(below + i) + self.left for i in range(len(targets))]
+        start, line = constant(-run_up, I64), CACHE_LINE // self._fusion.source.itemsize
         if self._streaming:
-            (target,) = targets
-            skew = target.misalignment(self.left, CACHE_LINE // target.row.type.itemsize)
-            for end in (self.left, self.left + self.width - size):  # these go through the cache
-                target.prefetch(end, size + CACHE_LINE // target.row.type.itemsize)
-        for x in loop(-skew, self.width, size, name="x"):
-            for row in ahead:
-                for i in range(0, size, CACHE_LINE // self._fusion.source.itemsize):
-                    (row + self.left + x + i).prefetch()
-            if self._streaming:
-                yield maximum(x, 0), minimum(x + size, self.width)
-            else:
-                yield x, self.width
+            skew = self._skew(targets[0], self.left)
+            start -= skew
+            for end, is_ragged in ((0, skew), (self.width - size, (self.width + skew) % size)):
+                with when(is_ragged > 0):  # then that block goes through the cache
+                    for target in targets:
+                        target.prefetch(
+                            self.left + end, size + CACHE_LINE // target.row.type.itemsize
+                        )
+        for x in loop(start, self.width, size, name="x"):
+            for row, i in itertools.product(ahead, range(0, size, line)):
+                (row + x + (run_up + i)).prefetch()
+            yield x
 
     def emit(
-        self, target: Target, x: Value, vectors: Sequence[Results], stop: Value | None = None
+        self, target: Target, x: Value, vectors: Sequence[Results], *, may_precede: bool = False
     ) -> None:
-        """Store neighbouring vectors of an output row, as far as `stop` or the strip's end."""
-        lanes, place, stop = self._lanes, self.left + x, self.width if stop is None else stop
+        """Store neighbouring vectors of an output row, as far as they lie within the strip.
+
+        They start in it, unless they are a stream's or `may_precede` it.
+        """
+        lanes, place, size = self._lanes, self.left + x, len(vectors) * self._lanes
+        may_precede |= self._streaming
         if not self._streaming:
-            target.prefetch(place, len(vectors) * lanes)
-        parts = [*zip(*map(each_of, vectors), strict=True)]
-        with when(x + len(vectors) * lanes <= stop):
+            target.prefetch(place, size)
+        parts, is_inside = [*zip(*map(each_of, vectors), strict=True)], x + size <= self.width
+        with when(is_inside & (x >= 0) if may_precede else is_inside):
             joined = (_joined(part, target.row.type) for part in parts)
             for i, results in enumerate(zip(*joined, strict=True)):
                 count = results[0].lanes
-                size = min(count * target.row.type.itemsize, CACHE_LINE)
-                target.store(place + i * count, results, streaming=size * self._streaming)
+                aligned = min(count * target.row.type.itemsize, CACHE_LINE)
+                target.store(place + i * count, results, streaming=aligned * self._streaming)
         with otherwise():
             spills = [scratch(parts[0][0].type, i * SPILL_BYTES // 2) for i in range(len(parts))]
             for spill, part in zip(spills, parts, strict=True):
@@ -270,11 +304,13 @@ class Strip:
             def spilt(at: Value) -> Results:
                 return tuple((spill + at).load(lanes) for spill in spills)
 
-            whole = (stop - x) // lanes * lanes  # before AVX-512, masked bytes go one by one
-            for done in loop(0, whole, lanes) if len(vectors) > 1 else ():
+            start = clamp(-x, 0, size) if may_precede else constant(0, I64)
+            stop = minimum(self.width - x, size)
+            whole = stop - (stop - start) % lanes  # before AVX-512, masked bytes go one by one
+            for done in loop(start, whole, lanes) if len(vectors) > 1 else ():
                 target.store(place + done, spilt(done))
-            with when(x + whole < stop):
-                target.store(place + whole, spilt(whole), self.first(stop - x - whole))
+            with when(whole < stop):
+                target.store(place + whole, spilt(whole), self.first(stop - whole))
 
     def finish(self) -> None:
         if self._streaming:

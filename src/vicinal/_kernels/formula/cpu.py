@@ -53,7 +53,7 @@ class FormulaKernel:
             targets = [
                 strip.target(top + i, storage(self.formula.result)) for i in range(self.rows)
             ]
-            for x, stop in strip.blocks(top, targets, block):
+            for x in strip.blocks(top, targets, block):
 
                 def load(place: Place, x: Value = x) -> list[Value]:
                     start = starts[place[:3]] + x + place.column * self.channels  # noqa: B023
@@ -62,7 +62,7 @@ class FormulaKernel:
                 results = self.formula.evaluate(load, self.window, self.rows, self.vectors)
                 for i, vectors in enumerate(self._settled(results)):
                     with when(top + i < strip.height):
-                        strip.emit(targets[i], x, vectors, stop)
+                        strip.emit(targets[i], x, vectors)
         strip.finish()
 
     def _settled(self, results: list[list[Value]]) -> Iterator[list[Value]]:
@@ -89,7 +89,7 @@ def _block_shape(formula: Formula, job: Job, limits: Limits) -> tuple[int, int]:
 def launch(formula: Formula, job: Job, limits: Limits) -> Launch:
     types, lanes = [*map(storage, formula.images)], limits.vector_bytes // formula.itemsize
     (layers, height, _), (rows, vectors) = job.window, _block_shape(formula, job, limits)
-    streaming = rows == 1 and is_streamed(job, limits, lanes, layers * height)
+    streaming = is_streamed(job, limits, lanes, layers * height, rows)
     shape = job.window, job.channels, lanes, rows, vectors
     kernel = FormulaKernel(job.fusion, formula, *shape, streaming)
     block, depth = vectors * lanes, height + rows - 1

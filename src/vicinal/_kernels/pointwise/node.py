@@ -58,8 +58,8 @@ class VectorKernel:
         for row in loop(0, strip.height, name="row"):
             strip.stage(row, line, strip.width)
             target = strip.target(row, type)
-            for x, stop in strip.blocks(row, [target], self.vectors * self.lanes):
-                strip.emit(target, x, load_block(line + x, self.vectors, self.lanes), stop)
+            for x in strip.blocks(row, [target], self.vectors * self.lanes):
+                strip.emit(target, x, load_block(line + x, self.vectors, self.lanes))
         strip.finish()
 
 
@@ -68,7 +68,7 @@ def _in_vectors(type: Type, job: Job, limits: Limits) -> list[Launch]:
     vectors = _LONG_VECTORS if job.fusion.is_long else vectors
     streaming = is_streamed(job, limits, lanes, 1)
     strips = Strips.choose(job, limits, type, vectors * lanes, 1, _COST, streaming=streaming)
-    size = SPILL_BYTES + row_pitch(strips.width + vectors * lanes, type) * type.itemsize
+    size = SPILL_BYTES + row_pitch(strips.room + vectors * lanes, type) * type.itemsize
     kernel = VectorKernel(job.fusion, lanes, vectors, streaming)
     return [Launch(kernel, strips.grid, strips.arguments(), size)]
 

@@ -21,7 +21,14 @@ from vicinal._compiler.language import (
 from vicinal._devices import Limits
 from vicinal._devices.host import CACHE_LINE
 from vicinal._kernels.cpu.ring import Ring, ring_arguments
-from vicinal._kernels.cpu.strip import SPILL_BYTES, Strip, Strips, load_block, row_pitch
+from vicinal._kernels.cpu.strip import (
+    SPILL_BYTES,
+    Strip,
+    Strips,
+    is_streamed,
+    load_block,
+    row_pitch,
+)
 from vicinal._kernels.job import Fusion, Job, Launch, round_up
 from vicinal._kernels.method import Method
 from vicinal._kernels.numbers import integer
@@ -46,6 +53,7 @@ class NetworkKernel:
     channels: int
     rows: int  # outputs above each other
     lanes: int
+    streaming: bool
     threads = 1
 
     @property
@@ -55,14 +63,14 @@ class NetworkKernel:
     def write(self) -> None:
         selection, zero = self.network.selection, constant(0, I64)
         type = selection.type
-        strip = Strip(self.fusion, type, self.lanes)
+        strip = Strip(self.fusion, type, self.lanes, streaming=self.streaming)
         for top, ring in _rows(strip, type, self.rows):
             targets = [strip.target(top + y, type) for y in range(self.rows)]
             layers = [
                 [ring.row(zero + z, zero, y) for y in range(self.window[1] + self.rows - 1)]
                 for z in range(self.window[0])
             ]
-            for x in loop(0, strip.width, self.lanes, name="x"):
+            for x in strip.blocks(top, targets, self.lanes):
                 readers = [self._reader(rows, x) for rows in layers]
                 image = self.network(readers, self.channels)
                 for y, target in enumerate(targets):
@@ -73,6 +81,7 @@ class NetworkKernel:
                         found = image(y, 0)
                     with when(top + y < strip.height):
                         strip.emit(target, x, [found])
+        strip.finish()
 
     def _reader(self, rows: Sequence[Pointer], left: Value) -> Callable[[int, int], Value]:
         return functools.cache(lambda y, x: (rows[y] + left + x).load(self.lanes))
@@ -129,8 +138,11 @@ def _by_network(ranking: Ranking, job: Job, limits: Limits) -> list[Launch] | No
     rows = _NETWORK_ROWS if shares_rows and slide.size <= LARGEST_SHARED else 1
     network = Network.of(footprint, selection)
     lanes = limits.vector_bytes // selection.type.itemsize
-    kernel = NetworkKernel(job.fusion, network, footprint.shape, job.channels, rows, lanes)
-    return [_over_ring(kernel, ranking, job, limits, rows)]
+    held = footprint.shape[0] * footprint.shape[1]
+    streaming = not selection.varies and is_streamed(job, limits, lanes, held, rows)
+    shape = footprint.shape, job.channels, rows, lanes, streaming
+    kernel = NetworkKernel(job.fusion, network, *shape)
+    return [_over_ring(kernel, ranking, job, limits, rows, streaming)]
 
 
 def _counter(ranking: Ranking) -> Type:
@@ -152,12 +164,15 @@ def _over_ring(
     job: Job,
     limits: Limits,
     rows: int = 1,
+    streaming: bool = False,
 ) -> Launch:
     footprint, slide, selection = ranking
     type, lanes, (layers, height, _) = selection.type, kernel.lanes, footprint.shape
     block, depth = _VECTORS * lanes, height + rows - 1
-    strips = Strips.choose(job, limits, type, block, layers * depth, 4 * slide.size)
-    pitch = row_pitch(strips.width + job.halo_x + block, type)
+    strips = Strips.choose(
+        job, limits, type, block, layers * depth, 4 * slide.size, streaming=streaming
+    )
+    pitch = row_pitch(strips.room + job.halo_x + block, type)
     ring_at = round_up(SPILL_BYTES + 8 * slide.size, CACHE_LINE)
     arguments = strips.arguments() | ring_arguments(layers, depth, pitch) | slide.arguments()
     arguments |= {

@@ -130,6 +130,18 @@ def line(operation: Operation, length: int) -> Recipe:
         run, start = run * RADIX, start + taken * run
 
 
+def doubling(operation: Operation, length: int) -> Recipe:
+    """The recipe for a row that takes the fewest steps. A float sum would round otherwise."""
+    if operation == "sum":
+        runs = [2**power for power in range(length.bit_length())]
+        gathers = [[(0, length % run)] if length & run else [] for run in runs]
+    else:
+        runs = [2**power for power in range((length - 1).bit_length())]
+        gathers = [_cover(0, 0, length, run) if run == runs[-1] else [] for run in runs]
+    grows = [(), *(((0, 0), (0, run)) for run in runs[:-1])]
+    return tuple(map(Level, grows, map(tuple, gathers)))
+
+
 def rows(mask: Mask) -> Iterator[tuple[int, Recipe]]:
     """Each row of a mask that has cells, and its recipe. All of them have the same tables."""
     recipe = _horizontal_chords(mask)

@@ -1,0 +1,49 @@
+"""Vectors at any place in a row, from others that are already in registers.
+
+A load of 64 bytes that crosses a cache line takes twice as long as one that does not.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+
+from vicinal._compiler.language import Pointer, Value, shuffle
+
+_GROUP_BYTES = 16  # x86 shuffles bytes within such groups, and else only whole groups
+
+
+def is_one_step(shift: int, lanes: int, itemsize: int) -> bool:
+    """Whether a shift by so many lanes takes at most one instruction."""
+    return not shift * itemsize % (4 if lanes * itemsize == 64 else _GROUP_BYTES)
+
+
+def shifted(vectors: Sequence[Value], start: int) -> Value:
+    """The vector that starts so many lanes into several."""
+    lanes, size = vectors[0].lanes, vectors[0].type.itemsize
+    index, shift = divmod(start, lanes)
+    if not shift:
+        return vectors[index]
+    a, b = vectors[index : index + 2]
+    group = _GROUP_BYTES // size
+    if is_one_step(shift, lanes, size):
+        return shuffle(a, b, range(shift, shift + lanes))
+    low, high = (shifted([a, b], shift // group * group + more) for more in (0, group))
+    moved = ((i // group * group, i % group + shift % group) for i in range(lanes))
+    return shuffle(low, high, [at + i if i < group else at + lanes + i - group for at, i in moved])
+
+
+def reader(row: Pointer, lanes: int) -> Callable[[int], Value]:
+    """For many vectors at offsets from an aligned place. It may read a vector past each."""
+
+    @functools.cache
+    def load(offset: int) -> Value:
+        return (row + offset).load(lanes)
+
+    def read(offset: int) -> Value:
+        shift = offset % lanes
+        if not is_one_step(shift, lanes, row.type.itemsize):
+            return load(offset)
+        return shifted([load(offset - shift), load(offset - shift + lanes)], shift)
+
+    return read
