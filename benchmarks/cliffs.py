@@ -19,6 +19,7 @@ import vicinal as vc
 
 _BEHIND = 1.25
 _PATIENCE = 0.02  # seconds for which a call is repeated
+_SLOW = 3  # seconds, which no compilation explains
 
 
 class Peers(NamedTuple):
@@ -175,15 +176,15 @@ def _shape(rng, pixels):
 
 
 def seconds(call, wait):
-    """The least of a few runs."""
-    best, deadline = math.inf, None
+    """The least of a few runs. The first two may compile, and so do not use up its patience."""
+    best, deadline = math.inf, math.inf
     for turn in range(200):
         start = time.perf_counter()
         call()
         wait()
         best = min(best, (now := time.perf_counter()) - start)
-        deadline = deadline or now + _PATIENCE
-        if now > deadline and (turn >= 2 or best > 20 * _PATIENCE > now - deadline > 0):
+        deadline = now + _PATIENCE if turn == 1 else deadline
+        if now > deadline or (turn == 1 and best > _SLOW):
             break
     return best
 

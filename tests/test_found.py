@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import tifffile
 import zarr
+from autodiff import Differentiated
 from cases import Case, check_call, pixels
 from checks import assert_same_bits
 from scipy import ndimage
@@ -117,3 +118,18 @@ def test_a_line_of_weights_for_each_channel(accelerator, rng, shape):
         vc.correlate(image, weights, channel_axis=2, device=each) for each in (accelerator, "cpu")
     )
     assert_same_bits(found, expected)
+
+
+def test_a_window_beside_its_pixel_wraps_two_images_that_are_stored_unalike(rng):
+    image, mask = pixels(rng, (18, 3), np.uint8), rng.random((18, 3)) < 0.8
+    cells, roi = np.pad(np.ones((2, 1), bool), ((0, 1), (0, 3))), np.s_[4:11, 1:3]
+    keywords = {"iterations": 2, "mode": "wrap", "anchor": (1, 2), "mask": mask}
+    whole = vc.erode(image, cells, **keywords)
+    assert_same_bits(vc.erode(image, cells, **keywords, roi=roi), whole[roi])
+
+
+def test_one_negative_weight_counts_for_all_channels_where_the_weights_are_learnt(rng):
+    image, weights = rng.random((9, 2)), np.array([[0.5, -1], [0.5, 2]])
+    keywords = {"axes": 0, "channel_axis": 1, "mask": np.arange(9)[:, None] != 4}
+    learnt = Differentiated(lambda x, w: vc.correlate(x, w, **keywords), [image, weights])
+    np.testing.assert_allclose(learnt(image, weights), vc.correlate(image, weights, **keywords))

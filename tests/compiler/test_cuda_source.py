@@ -20,7 +20,9 @@ class _Compiler(Cpu):
 
     def __init__(self, nvrtc):
         super().__init__()
-        self.limits = Limits(132, 1 << 34, group_threads=1024, local_bytes=48 << 10)
+        self.limits = Limits(
+            132, 1 << 34, group_threads=1024, local_bytes=48 << 10, multiplies_apart=True
+        )
         self.translate = lambda source, name: nvrtc.translate(source, name, "sm_90")
         self.launched = {}
 

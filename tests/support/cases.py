@@ -131,9 +131,9 @@ class Case:
 
 
 def check_call(device, name, image, window, *arguments, mode="reflect", cval=0, **keywords):
-    """A filter along the first axes, with a centred window."""
+    """A filter along the first axes unless others are given, with a centred window."""
     size = np.shape(window) if isinstance(window, np.ndarray) else window
-    keywords |= {"axes": tuple(range(len(size))), "mode": mode, "cval": cval}
+    keywords = {"axes": tuple(range(len(size))), "mode": mode, "cval": cval} | keywords
     if name != "gaussian":
         keywords["anchor"] = tuple(side // 2 for side in size)
     Case(name, image, [window, *arguments], keywords).check(device)

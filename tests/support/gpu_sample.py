@@ -57,6 +57,8 @@ SAMPLE = {
     "bisection": _case("median", (9, 20), np.int8, (8, 7)),
     "histogram": _case("median", (100, 6), np.uint8, (17, 3)),
     "histogram by bytes": _case("median", (5, 140), np.float16, (1, 51), "wrap"),
+    "halves in packs": _case("median", (21, 48), np.int8, (3, 3), "constant"),
+    "halves in a tile": _case("box_mean", (41, 50), np.uint8, (5, 7), "ignore"),
     "sorted tile": _case("median", (9, 40), np.float32, (5, 6), "constant"),
     "packed mask": _case("dilate", (520, 280), bool, vc.disk(3), "ignore"),
     "strided copy": _case("erode", (9, 11), np.int16, (2, 2), "mirror", "strided"),
@@ -70,6 +72,8 @@ METHODS = {  # so small an image needs asking
     "histogram": {"histogram"},
     "histogram by bytes": {"histogram"},
     "sorted tile": {"sorted tile"},
+    "halves in packs": {"halves"},
+    "halves in a tile": {"halves"},
 }
 
 

@@ -9,43 +9,44 @@ import draws
 import holes
 import numpy as np
 import surroundings
+from cases import pixels
 from checks import assert_matches
 
-IMAGES, CALLS = 5, 20  # for each seed, and for each image
+# For each seed; for each of those; and the regions and layouts that each image is taken in.
+SHAPES, IMAGES, PLACINGS = 2, 5, 40
 
 
-def _plain(rng, first, device):
-    whole = draws.on_another_image(rng, first)
+def _plain(rng, first, whole, device):
     expected = whole.expected()
 
-    def call():
-        print(case := draws.placed(rng, whole))
-        part = expected[case.roi]
-        edge = rng.choice(["start", "end"])
+    def check(case):
+        part, edge = expected[case.roi], rng.choice(["start", "end"])
         assert_matches(case.run(device, getattr(part, "low", part), edge), part)
 
-    return call
+    return check
 
 
-def _with_holes(rng, first, device):
-    whole = draws.on_another_image(rng, first.case)
+def _with_holes(rng, first, whole, device):
     mask = None if first.mask is None else holes.draw_mask(rng, whole.image)
     expected, valid = replace(first, case=whole, mask=mask).expected()
 
-    def call():
-        print(holed := replace(first, case=draws.placed(rng, whole), mask=mask))
-        holed.compare(device, expected[holed.case.roi], valid[holed.case.roi])
+    def check(case):
+        replace(first, case=case, mask=mask).compare(device, expected[case.roi], valid[case.roi])
 
-    return call
+    return check
 
 
 def check(seed, device):
     rng = np.random.default_rng([seed, 3])
     draw, prepare = (holes.draw, _with_holes) if rng.random() < 0.3 else (draws.draw, _plain)
-    first, tuning = draw(seed), surroundings.draw_tuning(rng)
-    kernels = {name: tuning[name] for name in ("methods", "is_general")}
-    for _ in range(IMAGES):
-        call = prepare(rng, first, device)
-        for _ in range(CALLS):
-            with surroundings.drawn(rng, **kernels):
-                call()
+    print(first := draw(seed))
+    for _ in range(SHAPES):
+        whole = draws.on_another_image(rng, getattr(first, "case", first))
+        shape, dtype = whole.image.shape, whole.image.dtype
+        images = [pixels(rng, shape, dtype, specials=rng.random() < 0.4) for _ in range(IMAGES)]
+        checks = [prepare(rng, first, replace(whole, image=each), device) for each in images]
+        with surroundings.drawn(rng):
+            for _ in range(PLACINGS):
+                print(case := draws.placed(rng, whole))
+                for image, check_on in zip(images, checks, strict=True):
+                    check_on(replace(case, image=image))

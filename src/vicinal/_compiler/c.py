@@ -249,8 +249,8 @@ class _Renderer:
                 return f"{a} {2 * _OPERATORS[it.op]} {b}", True
             case "count_ones", [value]:
                 return f"({type}){self.dialect.functions[it.op][it.type.name]}({value.text})", False
-            case "trailing_zeros", [value]:
-                return self.dialect.functions[it.op][it.type.name].format(value), False
+            case "trailing_zeros" | "pair_min" | "pair_max", _:
+                return self.dialect.functions[it.op][it.type.name].format(*operands), False
             case "math", _:
                 return f"{it.detail}({', '.join(operand.text for operand in operands)})", False
             case op, [a, b] if op in _OPERATORS:

@@ -25,7 +25,7 @@ class Dialect:
     group: tuple[str, str, str]
     thread: str
     barrier: str
-    functions: dict[str, dict[str, str]]  # atomics and bit counts, by their operands' type
+    functions: dict[str, dict[str, str]]  # atomics and the like, by their operands' type
 
 
 def _by_width(narrow: str, wide: str = "") -> dict[str, str]:
@@ -80,6 +80,8 @@ double add_float(volatile __global ulong *bits, double term) {
         "min": _by_width("atomic_min", "atom_min"),
         "max": _by_width("atomic_max", "atom_max"),
         "exchange": _by_width("atomic_cmpxchg", "atom_cmpxchg"),
+        "pair_min": _by_width("as_uint(min(as_ushort2({}), as_ushort2({})))"),
+        "pair_max": _by_width("as_uint(max(as_ushort2({}), as_ushort2({})))"),
         "count_ones": _by_width("popcount"),
         "trailing_zeros": _by_width("popcount(~{0} & ({0} - 1))"),
     },
@@ -124,6 +126,8 @@ __device__ double add_float(ullong *bits, double term) {
         "min": _by_width("atomicMin"),
         "max": _by_width("atomicMax"),
         "exchange": _by_width("atomicCAS"),
+        "pair_min": _by_width("__vminu2({}, {})"),
+        "pair_max": _by_width("__vmaxu2({}, {})"),
         "count_ones": _by_width("__popc", "__popcll"),
         "trailing_zeros": _by_width("(uint)__clz(__brev({0}))", "(ullong)__clzll(__brevll({0}))"),
     },

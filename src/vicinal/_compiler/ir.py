@@ -21,6 +21,8 @@ I64: Type = np.dtype(np.int64)
 F32: Type = np.dtype(np.float32)
 F64: Type = np.dtype(np.float64)
 
+ZERO = "zero"  # the parameter that no launch sets
+
 
 class Space(Enum):
     """The memory that a pointer points into."""
@@ -83,6 +85,7 @@ class Kernel:
     name: str
     threads: int = 1
     groups: int = 4  # that a compute unit should have registers for
+    multiplies_for_maxima: bool = False
     body: Block = field(default_factory=list)
     buffers: dict[str, Instruction] = field(default_factory=dict)
     parameters: dict[str, Instruction] = field(default_factory=dict)

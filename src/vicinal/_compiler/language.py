@@ -25,11 +25,10 @@ from typing import Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
 
-from vicinal._compiler import ir
-from vicinal._compiler.ir import BOOL, I32, I64, U32, U64, Instruction, Space, Type
+from vicinal._compiler import comparators, ir
+from vicinal._compiler.ir import BOOL, I32, I64, U32, U64, ZERO, Instruction, Space, Type
 
 WIDEST_PACK = 16  # bytes that a GPU thread moves at once
-ZERO = "zero"  # the parameter that no launch sets
 _LANES = 4  # of a vector on a GPU
 
 
@@ -52,6 +51,8 @@ def trace(write: Callable[[], None], name: str, threads: int, has_float64: bool)
     finally:
         _tracer.reset(token)
     ir.prune(kernel.body, set())
+    if kernel.multiplies_for_maxima:
+        comparators.rebalance(kernel)
     return kernel
 
 
@@ -63,6 +64,11 @@ def has_float64() -> bool:
 def share_registers(groups: int) -> None:
     """Ask a GPU's compiler to leave room for so many work-groups at once: fewer spill less."""
     _tracer.get().kernel.groups = groups
+
+
+def multiply_for_maxima() -> None:
+    """Ask for some comparators to be done by a GPU's multipliers. See `comparators`."""
+    _tracer.get().kernel.multiplies_for_maxima = True
 
 
 def _emit(instruction: Instruction) -> Instruction:
@@ -203,6 +209,15 @@ def minimum(a: Operand, b: Operand) -> Value:
 
 def maximum(a: Operand, b: Operand) -> Value:
     return _arithmetic("max", a, b)
+
+
+def pair_minimum(a: Value, b: Value) -> Value:
+    """On a GPU, of each 16-bit half of two uint32."""
+    return _arithmetic("pair_min", a, b)
+
+
+def pair_maximum(a: Value, b: Value) -> Value:
+    return _arithmetic("pair_max", a, b)
 
 
 def clamp(value: Value, low: Operand, high: Operand) -> Value:

@@ -127,6 +127,8 @@ class Cuda(Gpu):
             largest_buffer=driver.cuDeviceTotalMem(self.index)[1] // 4,
             group_threads=properties.max_threads_per_block,
             local_bytes=properties.max_shared_memory_per_block,
+            compares_pairs=int(handle.arch) >= 90,
+            multiplies_apart=int(handle.arch) == 90,
         )
         self.multiply_adds = 1e3 * properties.clock_rate * self.limits.cores * _ADDERS_PER_UNIT
         self._opened: _Context | None = None

@@ -63,10 +63,10 @@ def record(name: str, index: Index, count: int, type: Type = I32) -> Iterator[Va
     return (row[i] for i in range(count))
 
 
-def _evaluate(
+def evaluate(
     calls: Sequence[FusedCall], arguments: Sequence[Value], others: Iterable[int] = ()
 ) -> list[Value]:
-    """The result, and then some other values by their numbers."""
+    """A prologue's or an epilogue's result, and then some other values by their numbers."""
     values = [*arguments]
     for function, indices in calls:
         values.append(function(*(values[index] for index in indices)))
@@ -123,11 +123,21 @@ class Axis:
         place = Variable(self._name, position.cast(I64))
         with when((position < self.start) | (position >= self.stop)):
             index = select(position < self.start, position, position - (self.stop - self.start))
-            entry = buffer(f"{self._name}_margins", I64)[index]
-            place.value = entry if self._is_absolute else place.value + entry
-        outside = place.value.equals(OUTSIDE) if self._is_absolute else place.value < OUTSIDE // 2
-        outside = named("outside", outside)
-        return select(outside, self.start.cast(I64), place.value), outside
+            place.value = self._entry(index, place.value)
+        return self._checked(place.value)
+
+    def locate_in_margin(self, position: Value, *, is_after: bool) -> tuple[Value, Value]:
+        """`locate` in fewer steps, for a position that is known to lie in that margin."""
+        index = position - (self.stop - self.start) if is_after else position
+        return self._checked(self._entry(index, position))
+
+    def _entry(self, index: Value, position: Value) -> Value:
+        entry = buffer(f"{self._name}_margins", I64)[index]
+        return entry if self._is_absolute else position + entry
+
+    def _checked(self, place: Value) -> tuple[Value, Value]:
+        outside = place.equals(OUTSIDE) if self._is_absolute else place < OUTSIDE // 2
+        return select(named("outside", outside), self.start.cast(I64), place), outside
 
 
 class Source:
@@ -155,7 +165,7 @@ class Source:
 
     def finish(self, stored: Stored) -> Value:
         """The prologue."""
-        return _evaluate(self._fusion.prologue, stored)[0].cast(self._cell)
+        return evaluate(self._fusion.prologue, stored)[0].cast(self._cell)
 
 
 class Layer(Source):
@@ -226,7 +236,7 @@ class Target:
                 values.append(parameter(name, type))
             else:
                 values.append(read(row) if varies == "by pixel" else row[0])
-        return _evaluate(self._fusion.epilogue, values, others)
+        return evaluate(self._fusion.epilogue, values, others)
 
     @property
     def _outputs(self) -> list[Pointer]:

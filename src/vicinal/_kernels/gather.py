@@ -32,6 +32,7 @@ from vicinal._kernels.gpu.tiling import group_size
 from vicinal._kernels.job import Launch, Slot, ceil_div
 from vicinal._kernels.numbers import decode, encode, integer, is_float, storage
 
+SHORT_RUN = 8  # elements; a CPU copies shorter ones along another axis
 _TASK = 4096  # items
 _BLOCK = 64, 256  # rows and columns of a CPU's task in a transposition
 
@@ -150,9 +151,15 @@ def transpose(
     source: Strided, target: Strided, shape: Sequence[int], size: int, limits: Limits
 ) -> Launch:
     """A copy between arrays whose axes nest differently."""
-    launch = copy(source, target, shape, size, limits)
     if limits.group_threads:
-        return launch
+        return copy(source, target, shape, size, limits)
+    if shape[-1] < SHORT_RUN:
+        order = sorted(range(len(shape)), key=shape.__getitem__)
+        source, target = (
+            replace(a, strides=[a.strides[i] for i in order]) for a in (source, target)
+        )
+        shape = [shape[i] for i in order]
+    launch = copy(source, target, shape, size, limits)
     across = ceil_div(shape[-1], _BLOCK[1])
     return launch._replace(
         kernel=TransposeKernel(integer("u", size), len(shape)),

@@ -27,6 +27,9 @@ class Legalizer(Protocol):
     def channels(self, node: Stencil) -> int:
         """How many elements are interleaved with each pixel along a stencil's last axis."""
 
+    def order(self, node: Stencil) -> tuple[int, ...]:
+        """How the axes of a stencil's images nest in memory, outermost first."""
+
 
 class KernelStencil(Stencil):
     """A stencil with the methods that compute it. Each family has a subclass.

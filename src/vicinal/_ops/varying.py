@@ -48,6 +48,7 @@ class VaryingCorrelation(WindowOp):
     cval: Cval | None  # None leaves the pixels outside out
     is_blur: bool = False  # its weights are symmetric along each axis, and never negative
     by_fft: bool = False
+    channel_axis: int | None = None  # if each channel has its own part of one set of weights
 
     def is_direct(self, count: int) -> bool:
         """Whether a kernel does it, with so many tables. Lines can only have zeros outside."""
@@ -123,24 +124,27 @@ class _Sums:
 
     def _total(self, window: Window, tables: Sequence[Expr]) -> Expr:
         """The sum over one pixel that repeats has the bits of any full window's."""
-        corners = [first_along(table, self._op.window.axes) for table in tables]
+        corners = [first_along(table, window.axes) for table in tables]
         pixel = broadcast(corners[0], np.broadcast_shapes(*(each.shape for each in corners)))
         op = replace(self._op, window=replace(window, border="nearest"), cval=Cval(0), by_fft=False)
-        return broadcast(op(indicator(everywhere(pixel), self.type), *tables), self._image.shape)
+        return op(indicator(everywhere(pixel), self.type), *tables)
 
     @cached_property
     def whole(self) -> Expr:
         """The sum of all the weights."""
-        return self._total(self._op.window, self._tables)
+        return broadcast(self._total(self._op.window, self._tables), self._image.shape)
 
     @cached_property
     def are_signed(self) -> Expr:
-        """Where a weight is negative."""
+        """Where a weight is negative, in any channel."""
         window, tables = self._op.window, self._tables
         windows = [window] if len(tables) == 1 else [window.along([axis]) for axis in window.axes]
         pairs = zip(windows, tables, strict=True)
         counts = (self._total(own, [applied("less", table, 0)]) for own, table in pairs)
-        return applied("greater", functools.reduce(add, counts), 0)
+        count = functools.reduce(add, counts)
+        if (axis := self._op.channel_axis) is not None:
+            count = self._total(Window((axis,), (count.shape[axis],), (0,), "nearest"), [count])
+        return applied("greater", broadcast(count, self._image.shape), 0)
 
     def renormalised(self, total: Expr, weight: Expr) -> Expr:
         return mapped(Renormalise(self.type), total, weight, self.whole)

@@ -144,6 +144,9 @@ class _Context:
     def channels(self, node: Stencil) -> int:
         return int(self.orders.channels(node))
 
+    def order(self, node: Stencil) -> Order:
+        return self.orders.of_stencil(node)
+
     def legalized(self, node: Node) -> Node:
         return node.legalized(self) if isinstance(node, KernelStencil) else node
 
@@ -306,14 +309,17 @@ class _Planner:
         own, order = region_of(box), self._orders.of_stencil(step.stencil)
         staged = dict(self._staged_tables(step.stencil, own, views))
         needs = [*zip(step.reads, step.needs(own), strict=True)] if len(step.loads) > 1 else []
-        must_agree = bool(needs) and any(len(spans) > 1 for spans in union(needs[0][1], own))
+        must_agree = bool(needs) and any(len(spans) > 1 for spans in needs[0][1])
         for node in (*step.images, *step.outputs):
             is_moved = must_agree and node in step.loads
             if node not in staged and (is_moved or not self._suits(node, views[node], step, box)):
                 needs = needs or [*zip(step.reads, step.needs(own), strict=True)]
                 parts = [region for image, region in needs if image is node] or [own]
-                staged[node] = dense = self._dense(node, union(parts[0], parts[-1]), order)
-                for part in boxes(dense.region) if node not in step.outputs else ():
+                read = union(parts[0], parts[-1])  # as a load, and as an operand
+                staged[node] = dense = self._dense(
+                    node, union(read, own) if is_moved else read, order
+                )
+                for part in boxes(read) if node not in step.outputs else ():
                     self._copy(views[node], dense, part, node)
         suited = {**views, **staged} if staged else views
         for launch in jobs.launches(step, box, suited, order, self._limits, self._tuning):
@@ -401,7 +407,8 @@ class _Planner:
             for view in (source, target)
         )
         shape, size = [extent(box[axis]) for axis in order], like.dtype.itemsize
-        copy = gather.transpose if self._orders.is_transposed else gather.copy
+        is_thin = shape[-1] < gather.SHORT_RUN and max(shape) >= self._tuning.least_thin_length
+        copy = gather.transpose if self._orders.is_transposed or is_thin else gather.copy
         self._launch(copy(first, second, shape, size, self._limits))
 
 

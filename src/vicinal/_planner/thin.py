@@ -1,7 +1,8 @@
 """Finds images whose rows are too short, or too few, for kernels that work along rows.
 
 Filters that go one axis at a time can take their axes in any order in memory. Such an image is
-therefore transposed, so that its longest axis makes the rows.
+therefore transposed, so that its longest axis makes the rows. Other minima, maxima and ranks
+transpose themselves: see `_kernels/transposition.py`.
 """
 
 from __future__ import annotations

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vicinal._compiler.build import Compiled, build
-from vicinal._compiler.language import ZERO
+from vicinal._compiler.ir import ZERO
 from vicinal._devices import Device, Launcher, Memory, Queue
 from vicinal._devices.host import address_of
 from vicinal._ir.tracing import Param, Size, apply

@@ -57,6 +57,8 @@ def _convert(number, dtype, truncate):
         if is_float(dtype):
             return float(number)
         return 0 if number != number else limits(dtype)[int(number > 0)]
+    if number == 0 and is_float(dtype):
+        return float(number)  # with its sign, which a fraction has not
     number = Fraction(*number.as_integer_ratio())
     if is_float(dtype):
         return _to_float(number, dtype)

@@ -122,6 +122,7 @@ def _varying(
     *,
     reflected: bool = False,
     by_fft: bool = False,
+    channel_axis: int | None = None,
 ) -> Expr:
     """With one table of weights, or with a line for each of these axes."""
     sides = [table.shape[axis] for axis, table in zip(axes, itertools.cycle(tables))]
@@ -134,7 +135,7 @@ def _varying(
     if reflected:
         window, tables = window.reflected(), [flipped(table, axes) for table in tables]
     dtype = call.dtype(smooth_type(call.image.dtype))
-    return VaryingCorrelation(dtype, window, cval, by_fft=by_fft)(call.image, *tables)
+    return VaryingCorrelation(dtype, window, cval, False, by_fft, channel_axis)(call.image, *tables)
 
 
 def _most_axes(call: Call) -> int:
@@ -160,7 +161,8 @@ def _linear(call: Call, given: Any, method: Any, *, reflected: bool) -> Expr:
     manner = {"reflected": reflected, "by_fft": method == "fft"}
     if isinstance(given, Expr):
         axes, table = _table(call, given)
-        return _varying(call, axes, [table], **manner)
+        own = call.channel_axis if len(given.shape) == call.axis_count + 1 else None
+        return _varying(call, axes, [table], channel_axis=own, **manner)
     weights, channel_axis = apply(as_numpy, given, "weights"), call.channel_axis
     by_channel = channel_axis is not None and weights.ndim == call.axis_count + 1
     if by_channel and weights.shape[-1] not in (1, channels := call.image.shape[channel_axis or 0]):

@@ -39,12 +39,21 @@ from vicinal._kernels.correlation.taps import (
 from vicinal._kernels.gpu import unrolled
 from vicinal._kernels.gpu.direct import Image
 from vicinal._kernels.gpu.tile import Piece, Tile
-from vicinal._kernels.gpu.tiling import WARP, Tiling, fit, group_size, local_cells
+from vicinal._kernels.gpu.tiling import (
+    WARP,
+    Tiling,
+    fit,
+    group_size,
+    is_flat,
+    is_small,
+    local_cells,
+)
 from vicinal._kernels.job import Fusion, Job, Launch
 from vicinal._kernels.method import Method
 
 _LARGEST_UNROLLED = 49
 _LONGEST_UNROLLED_LINE = 33  # longer ones share one kernel for every length
+_GENERAL_LINE = 129
 _TOTAL_BYTES = 128  # in a thread's registers
 _MOST_SHARED_BYTES = 200  # of each of the sets of weights in one pass
 _SPARE_TAPS = 4  # at each end of a line, which are skipped if their weights are zero
@@ -172,9 +181,18 @@ def _by_rows(each: Sequence[Sweeps], job: Job, limits: Limits) -> list[Launch] |
     is_row = weights.used.size == window[2] and weights.period == 1 and job.height > 1
     if len(each) > 1 or not (across or is_row):
         return None
-    tiling = gpu_separable.tiling_for(window[1:], job.channels, weights.values.dtype, limits)
+    tiling = gpu_separable.tiling_for(
+        _served(window[1:], job), job.channels, weights.values.dtype, limits
+    )
     lines = (across, weights) if across else (weights.reshape((1, window[2], 1)), None)
     return [gpu_separable.launch(job, tiling, *lines)] if tiling else None
+
+
+def _served(window: tuple[int, ...], job: Job) -> tuple[int, ...]:
+    """The window that a tile is to have room for. In a sweep, one serves all long lines."""
+    if job.tuning.is_general and min(window) == 1:
+        return tuple(max(side, _GENERAL_LINE) if side > 1 else 1 for side in window)
+    return window
 
 
 def _is_padded(weights: Weights) -> bool:
@@ -244,20 +262,22 @@ def _in_pieces(each: Sequence[Sweeps], job: Job, limits: Limits) -> list[Launch]
         return int(height * width) * (1 / tiling.rows + 1 / (tiling.rows * tiling.columns)) / 4
 
     taps, threads = Taps.of(weights), group_size(limits)
-    across, cells = min(WARP, threads), local_cells(limits, taps.type)
-    most = _TOTAL_BYTES // taps.type.itemsize // len(job.fusion.parts)
+    cells, most = local_cells(limits, taps.type), _TOTAL_BYTES // taps.type.itemsize
+    size = {"is_flat": is_flat(job), "is_small": is_small(job, limits)}
     shapes = [
         Tiling(across, threads // across, columns, rows)
+        for across in (min(WARP, threads), *[threads] * size["is_flat"])
         for columns in (1, 2, 4)
         for rows in (1, 2, 4, 8, 16)
-        if columns * rows <= most and (rows <= 8 or width > 1)
+        if columns * rows * len(job.fusion.parts) <= most and (rows <= 8 or width > 1)
     ]
-    tiling = fit(shapes, (height, width), job.channels, cells, overhead, (max(taps.lengths), 1))
+    window, least = _served((height, width), job), (max(taps.lengths), 1)
+    tiling = fit(shapes, window, job.channels, cells, overhead, least, **size)
     segments = taps.segments(weights)
     pieces = _cut(segments, tiling, job.channels)
     arguments = job.arguments() | taps.arguments(weights, segments)
     arguments |= {"pieces": pieces, "piece_count": len(pieces)}
-    kernel = CorrelateKernel(job.fusion, taps, tiling, in_step=across % weights.period == 0)
+    kernel = CorrelateKernel(job.fusion, taps, tiling, in_step=tiling.across % weights.period == 0)
     return [Launch(kernel, tiling.grid(job), arguments)]
 
 
@@ -279,8 +299,13 @@ def _cut(segments: NDArray[np.int32], tiling: Tiling, channels: int) -> NDArray[
     return np.array(pieces, np.int32)
 
 
+def _cost_by_rows(each: Sequence[Sweeps], job: Job, limits: Limits) -> float:
+    """Its tiles are large, and a single row of weights has another method."""
+    return (2 if is_small(job, limits) else 1.25) * each[0].cost + 2
+
+
 METHODS: list[Method[Sequence[Sweeps]]] = [
     *unrolled.methods(_unrolled, lambda each: each[0].cost),
-    Method("rows in a tile", _by_rows, lambda each, *_: 1.25 * each[0].cost + 2),
+    Method("rows in a tile", _by_rows, _cost_by_rows),
     Method("register blocks", _in_pieces, lambda each, *_: 1.5 * each[0].cost + 2),
 ]

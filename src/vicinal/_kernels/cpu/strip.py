@@ -208,7 +208,7 @@ class Strip:
     def stage(
         self, row: Value, into: Pointer, count: Value, layer: Index = 0, part: int = 0
     ) -> None:
-        """Load `count` positions of an input row. It may write up to a vector past them."""
+        """Load up to `count` positions of an input row. It may write a vector past them."""
         source = Layer(self._fusion.parts[part], self.plane + layer, self._cell)
         lanes = self._lanes
         y, outside = source.locate_row(self.top + row)
@@ -233,9 +233,12 @@ class Strip:
             with when(whole < stop):
                 rest = (line + self.left + whole).load(lanes, self.first(stop - whole))
                 into[whole] = source.finish(rest)
-            for margin in ((0, start), (stop, count)):
+            end = minimum(count, source.columns.last + 1 - self.left)
+            for is_after, margin in ((False, (0, start)), (True, (stop, end))):
                 for x in loop(*margin):
-                    place, outside = source.columns.locate(self.left + x)
+                    place, outside = source.columns.locate_in_margin(
+                        self.left + x, is_after=is_after
+                    )
                     into[x] = select(outside, source.fill, source.finish(line[place]))
 
     def target(self, row: Value, result: Type) -> Target:

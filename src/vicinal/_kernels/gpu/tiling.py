@@ -12,6 +12,8 @@ from vicinal._kernels.job import Job, ceil_div, round_up
 
 WARP = 32
 _GROUP = 256
+_FEW_ROWS = 7
+_OUTPUTS_PER_UNIT = 2048
 _RESERVED_BYTES = 256  # drivers keep a little local memory for themselves
 
 
@@ -52,6 +54,16 @@ def local_cells(limits: Limits, cell: Type) -> int:
     return (limits.local_bytes - _RESERVED_BYTES) // cell.itemsize
 
 
+def is_small(job: Job, limits: Limits) -> bool:
+    """Whether the usual tiles would be too few to keep a GPU busy."""
+    return job.planes * job.height * job.width < limits.cores * _OUTPUTS_PER_UNIT
+
+
+def is_flat(job: Job) -> bool:
+    """Whether most rows of the usual tiles would lie past its edge."""
+    return job.height <= _FEW_ROWS
+
+
 def coarse(halo: int) -> int:
     """Round up to one of a few sizes in each octave, so that similar windows share a kernel."""
     return round_up(halo, max(16, 1 << max(halo.bit_length() - 2, 0)))
@@ -75,10 +87,14 @@ def fit(
     cells: int,
     overhead: Callable[[Tiling], float],
     least: tuple[int, int],
+    *,
+    is_flat: bool = False,
+    is_small: bool = False,
 ) -> Tiling:
     """The shape with the least staging and `overhead` for each output, in `cells` of memory.
 
-    A window that no halo serves whole is done in pieces, each at least `least` in shape.
+    A window that no halo serves whole is done in pieces, each at least `least` in shape. If the
+    job `is_flat` or `is_small`, so is the tile, where such a one has room.
     """
     height, width = window
 
@@ -87,6 +103,10 @@ def fit(
         staged = (tiling.height + min(rows, height) - 1) * tiling.pitch
         pieces = ceil_div(height, rows) * ceil_div(width, columns)
         return pieces * staged / (tiling.height * tiling.width) + overhead(tiling)
+
+    def rank(tiling: Tiling) -> tuple[bool, bool, float]:
+        is_large = tiling.rows * tiling.columns > 2
+        return is_flat and tiling.height > 2, is_small and is_large, cost(tiling)
 
     usable = [
         tiling
@@ -97,4 +117,4 @@ def fit(
         raise DeviceError(
             'the device has too little local memory for this window: use device="cpu"'
         )
-    return min(usable, key=cost)
+    return min(usable, key=rank)

@@ -24,7 +24,7 @@ from vicinal._kernels.access import together
 from vicinal._kernels.gpu import direct
 from vicinal._kernels.gpu.direct import Image, Stencil
 from vicinal._kernels.gpu.tile import PACK, Piece, Tile, has_packed_stores
-from vicinal._kernels.gpu.tiling import WARP, Tiling, group_size, local_cells
+from vicinal._kernels.gpu.tiling import WARP, Tiling, group_size, is_flat, local_cells
 from vicinal._kernels.job import Fusion, Job, Launch, round_up
 from vicinal._kernels.method import Method
 from vicinal._kernels.numbers import register_type
@@ -173,9 +173,12 @@ def methods(
     def direct_cost(work: _Work, job: Job, limits: Limits) -> float:
         return cost(work) + (0 if direct.beats_tile(job) else 2)
 
+    def tile_cost(work: _Work, job: Job, limits: Limits) -> float:
+        return (cost(work) + 1) * (4 if is_flat(job) else 1)
+
     return [
         Method("direct", directly, direct_cost, is_general),
-        Method("unrolled", from_tile, lambda work, *_: cost(work) + 1, is_general),
+        Method("unrolled", from_tile, tile_cost, is_general),
     ]
 
 

@@ -19,6 +19,8 @@ from vicinal._compiler.language import (
     fma,
     maximum,
     minimum,
+    pair_maximum,
+    pair_minimum,
     parameter,
     select,
     trace,
@@ -65,7 +67,8 @@ def convert(image: Node, dtype: Type, *, truncate: bool = False) -> Node:
     return image if dtype == image.dtype else image.map(Convert(image.dtype, dtype, truncate))
 
 
-Operation: TypeAlias = Literal["sum", "min", "max", "all", "any"]  # the last two bit by bit
+# "all" and "any" go bit by bit, and the last two by the halves of a word.
+Operation: TypeAlias = Literal["sum", "min", "max", "all", "any", "pair_min", "pair_max"]
 
 _COMBINE: dict[Operation, Callable[[Value, Value], Value]] = {
     "sum": operator.add,
@@ -73,6 +76,8 @@ _COMBINE: dict[Operation, Callable[[Value, Value], Value]] = {
     "max": maximum,
     "all": operator.and_,
     "any": operator.or_,
+    "pair_min": pair_minimum,
+    "pair_max": pair_maximum,
 }
 
 
@@ -87,7 +92,7 @@ def combine(operation: Operation, a: Value, b: Value) -> Value:
 def identity(operation: Operation, type: Type) -> int | float:
     if operation == "sum":
         return -0.0 if type.kind == "f" else 0  # +0 would turn a sum of −0 into +0
-    return bounds(type)[operation in ("min", "all")]
+    return bounds(type)[operation in ("min", "all", "pair_min")]
 
 
 def accumulators(name: str, count: int, operation: Operation, type: Type) -> list[Variable]:

@@ -152,7 +152,7 @@ def _counter(ranking: Ranking) -> Type:
 
 
 def _by_bisection(ranking: Ranking, job: Job, limits: Limits) -> list[Launch]:
-    _, type, has_nan, varies = ranking.selection
+    _, type, has_nan, varies, _ = ranking.selection
     lanes = limits.vector_bytes // type.itemsize
     kernel = BisectionKernel(job.fusion, type, has_nan, varies, _counter(ranking), lanes)
     return [_over_ring(kernel, ranking, job, limits)]

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from vicinal._compiler.ir import I32
+from vicinal._compiler.ir import I32, U32, Type
 from vicinal._compiler.language import Value, barrier, buffer, loop, minimum, named, parameter
 from vicinal._devices import Limits
 from vicinal._kernels.access import Target
-from vicinal._kernels.gpu import unrolled
+from vicinal._kernels.gpu import halves, unrolled
 from vicinal._kernels.gpu.tile import Piece, Tile, has_packed_stores
-from vicinal._kernels.gpu.tiling import WARP, Tiling, coarse, group_size, local_cells
+from vicinal._kernels.gpu.tiling import WARP, Tiling, coarse, group_size, is_small, local_cells
 from vicinal._kernels.job import Fusion, Job, Launch
 from vicinal._kernels.method import Method
 from vicinal._kernels.numbers import register_type
@@ -45,7 +45,7 @@ class TileKernel:
 
     def write(self) -> None:
         tiling, area = self.tiling, self.tiling.pitch * self.tiling.depth
-        _, type, has_nan, varies = self.selection
+        _, type, has_nan, varies, _ = self.selection
         tile = Tile(self.fusion, tiling, type, slack=(self.layers - 1) * area)
         rows = tiling.height + parameter("halo_y", I32)
         columns = tiling.width + parameter("halo_x", I32)
@@ -110,17 +110,30 @@ def _network(ranking: Ranking, job: Job, limits: Limits) -> unrolled.Unrolled | 
         return None
     is_upright = job.channels == 1 and has_packed_stores(job)  # a thread has outputs side by side
     network = Network.of(footprint, selection, is_upright=is_upright)
+    network = replace(network, multiplies=limits.multiplies_apart and slide.size > 9)
     common = "rank", job, tiling, job.window, selection.type
     return unrolled.Unrolled(*common, (network,), is_long=slide.size > 9)
 
 
 def _histogram_cost(ranking: Ranking, job: Job, limits: Limits) -> float:
-    return _RUN_COST[ranking.selection.type.itemsize] * ranking.slide.runs
+    """Each thread slides a long way, so a small job has few of them."""
+    cost = _RUN_COST[ranking.selection.type.itemsize] * ranking.slide.runs
+    return 16 * cost if is_small(job, limits) else cost
+
+
+def _in_pairs(ranking: Ranking, job: Job, limits: Limits) -> tuple[Ranking, Type] | None:
+    footprint, _, selection = ranking
+    if selection.type.itemsize > 2 or selection.has_nan or not footprint.is_symmetric:
+        return None
+    paired = ranking._replace(selection=selection._replace(type=U32, in_pairs=True))
+    return (paired, selection.type) if _network(paired, job, limits) else None
 
 
 # A cost of 1 is that of bisecting one cell.
+_NETWORKS = unrolled.methods(_network, lambda ranking: ranking.slide.size / 8)
 METHODS = [
-    *unrolled.methods(_network, lambda ranking: ranking.slide.size / 8),
+    *_NETWORKS,
+    halves.method(_NETWORKS, _in_pairs, lambda _, limits: limits.compares_pairs),
     Method("sorting", _by_sorting, lambda ranking, *_: ranking.slide.size / 4, is_general=False),
     Method("bisection", _from_tile, lambda ranking, *_: ranking.slide.size, is_general=False),
     Method("sorted tile", gpu_sorted.launches, gpu_sorted.cost, is_general=False),

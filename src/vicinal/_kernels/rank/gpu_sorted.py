@@ -272,7 +272,7 @@ def _best_tile(window: tuple[int, ...], room: int, most: int) -> _Tile | None:
 def launches(ranking: Ranking, job: Job, limits: Limits) -> list[Launch] | None:
     if not (tile := _tile(ranking, job, limits)):
         return None
-    (footprint, _, (rank, type, has_nan, varies)), (layers, height, width) = ranking, job.window
+    (footprint, _, (rank, type, has_nan, varies, _)), (layers, height, width) = ranking, job.window
     is_box, threads = footprint.mask is None, group_size(limits)
     kernel = SortedKernel(job.fusion, type, has_nan, varies, is_box, tile.size, threads)
     arguments = job.arguments() | {"rank": rank, "side_y": height, "side_x": width}

@@ -14,7 +14,15 @@ from typing import TypeAlias, TypeVar
 
 import numpy as np
 
-from vicinal._compiler.language import Value, maximum, minimum, select
+from vicinal._compiler.language import (
+    Value,
+    maximum,
+    minimum,
+    multiply_for_maxima,
+    pair_maximum,
+    pair_minimum,
+    select,
+)
 from vicinal._kernels.numbers import integer
 from vicinal._kernels.rank.selection import Selection, or_nan
 from vicinal._kernels.reduction.recipes import Footprint
@@ -23,6 +31,7 @@ LARGEST_SHARED = 49  # cells; past that, shared lines save less than a fifth
 
 _Image: TypeAlias = Callable[[int, int], Value]
 _Wire = TypeVar("_Wire")
+_Exchange: TypeAlias = Callable[[Value, Value], tuple[Value, Value]]
 
 
 def _merge_exchange(count: int) -> Iterator[tuple[int, int]]:
@@ -51,6 +60,20 @@ def _exchange(a: Value, b: Value) -> tuple[Value, Value]:
     return least, a ^ b ^ least if a.lanes * a.type.itemsize == 64 else maximum(a, b)
 
 
+def _exchange_pairs(a: Value, b: Value) -> tuple[Value, Value]:
+    return pair_minimum(a, b), pair_maximum(a, b)
+
+
+def _sorted_line(values: Sequence[Value], exchange: _Exchange) -> list[Value]:
+    """Recent GPUs take a minimum, a maximum or an exclusive or of three numbers in one step."""
+    if len(values) != 3 or values[0].lanes > 1:
+        return _sorted(values, exchange)
+    a, b, c = values
+    low, high = exchange(a, b)
+    least, most = exchange(low, c)[0], exchange(high, c)[1]
+    return [least, a ^ b ^ c ^ least ^ most, most]
+
+
 @functools.lru_cache(maxsize=16)
 def _truths(height: int, width: int, rank: int) -> tuple[int, dict[tuple[int, int], int]]:
     """What the result is, and each cell that could have the rank, as a bit for each trial.
@@ -71,13 +94,13 @@ def _truths(height: int, width: int, rank: int) -> tuple[int, dict[tuple[int, in
     }
 
 
-def _select(columns: Sequence[Sequence[Value]], rank: int) -> Value:
+def _select(columns: Sequence[Sequence[Value]], rank: int, compare: _Exchange) -> Value:
     """From a rectangle that is sorted both ways. Wires that agree in every trial are one wire."""
     result, cells = _truths(len(columns[0]), len(columns), rank)
     wires = {truth: columns[x][y] for (y, x), truth in cells.items()}
 
     def exchange(a: int, b: int) -> tuple[int, int]:
-        for truth, value in zip((a & b, a | b), _exchange(wires[a], wires[b]), strict=True):
+        for truth, value in zip((a & b, a | b), compare(wires[a], wires[b]), strict=True):
             wires.setdefault(truth, value)
         return a & b, a | b
 
@@ -104,6 +127,7 @@ class Network:
 
     lines: tuple[tuple[tuple[int, ...], ...], ...]  # of cells: a layer, a row and a column
     selection: Selection
+    multiplies: bool = False  # see `multiply_for_maxima`
 
     @classmethod
     def of(cls, footprint: Footprint, selection: Selection, *, is_upright: bool = False) -> Network:
@@ -115,15 +139,18 @@ class Network:
         return cls(tuple(tuple(map(tuple, line)) for line in lines), selection)
 
     def __call__(self, layers: Sequence[_Image], channels: int) -> _Image:
-        rank, type, has_nan, _ = self.selection
+        rank, type, has_nan, _, in_pairs = self.selection
+        exchange = _exchange_pairs if in_pairs else _exchange
+        if self.multiplies:
+            multiply_for_maxima()
 
         def pixel(y: int, x: int) -> Value:
             rows = (
-                _sorted((layers[z](y + dy, x + dx * channels) for z, dy, dx in row), _exchange)
+                _sorted_line([layers[z](y + dy, x + dx * channels) for z, dy, dx in row], exchange)
                 for row in self.lines
             )
-            columns = [_sorted(column, _exchange) for column in zip(*rows, strict=True)]
-            found = _select(columns, rank)
+            columns = [_sorted(column, exchange) for column in zip(*rows, strict=True)]
+            found = _select(columns, rank, exchange)
             return or_nan(found, columns[-1][-1], type) if has_nan else found
 
         return pixel

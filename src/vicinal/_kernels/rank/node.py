@@ -9,6 +9,7 @@ from typing import Self
 
 from vicinal._devices import Limits
 from vicinal._devices.forks import cached_property
+from vicinal._ir.nodes import Node
 from vicinal._ir.regions import Region, Window
 from vicinal._kernels.job import Job, Launch
 from vicinal._kernels.method import cheapest
@@ -16,7 +17,8 @@ from vicinal._kernels.rank import cpu, gpu
 from vicinal._kernels.rank.networks import LARGEST_SHARED
 from vicinal._kernels.rank.selection import Ranking, Selection, Slide
 from vicinal._kernels.reduction.recipes import Footprint
-from vicinal._kernels.stencil import KernelStencil, described
+from vicinal._kernels.stencil import KernelStencil, Legalizer, described
+from vicinal._kernels.transposition import with_long_rows
 
 _HISTOGRAMS = 1000  # the least cost of any
 
@@ -38,9 +40,8 @@ class Select(KernelStencil):
         if self.footprint.mask is None and slide.size <= LARGEST_SHARED:
             return slide.size
         if self.footprint.mask is None and self.dtype.itemsize == 1:
-            return min(
-                3 * slide.size, _HISTOGRAMS * self.window.shape[0] ** (len(self.window.axes) // 3)
-            )
+            layers = math.prod(self.window.shape[:-2])
+            return min(3 * slide.size, _HISTOGRAMS * layers)
         return min(3 * slide.size, _HISTOGRAMS + 96 * slide.runs // self.dtype.itemsize)
 
     @property
@@ -56,6 +57,9 @@ class Select(KernelStencil):
 
     def over(self, window: Window) -> Self:
         return replace(self, window=window, footprint=self.footprint.reshape(window.shape))
+
+    def split(self, planner: Legalizer) -> Node:
+        return with_long_rows(self, planner) or self
 
     def launches(self, job: Job, limits: Limits, others: Sequence[Self] = ()) -> list[Launch]:
         footprint = self.footprint.reshape(job.window)

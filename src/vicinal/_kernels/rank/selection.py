@@ -40,6 +40,7 @@ class Selection(NamedTuple):
     type: Type
     has_nan: bool  # the type's largest value stands for it, and wins wherever it appears
     varies: bool = False  # each output has a rank of its own, up to `rank`, in the first operand
+    in_pairs: bool = False  # each word holds two pixels
 
 
 def or_nan(found: Value, largest: Value, type: Type) -> Value:

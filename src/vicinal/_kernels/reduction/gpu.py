@@ -16,7 +16,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vicinal._compiler.ir import I32, Type
+from vicinal._compiler.ir import I32, U32, Type
 from vicinal._compiler.language import (
     Pointer,
     Value,
@@ -31,10 +31,10 @@ from vicinal._compiler.language import (
 )
 from vicinal._devices import Limits
 from vicinal._kernels.access import record, together
-from vicinal._kernels.gpu import unrolled
+from vicinal._kernels.gpu import halves, unrolled
 from vicinal._kernels.gpu.direct import Image
 from vicinal._kernels.gpu.tile import PACK, Piece, Tile
-from vicinal._kernels.gpu.tiling import WARP, Tiling, fit, group_size, local_cells
+from vicinal._kernels.gpu.tiling import WARP, Tiling, fit, group_size, is_flat, local_cells
 from vicinal._kernels.job import Fusion, Job, Launch
 from vicinal._kernels.method import Method
 from vicinal._kernels.numbers import register_type
@@ -49,6 +49,7 @@ _GENERAL_SIDE = 65
 _DEAREST_CHORDS = 58  # the cost of a disk of radius 10
 _LARGEST_REGISTER_ONLY = 25  # a larger rectangle's rows are reduced once for the whole tile
 _GROWN = 16  # entries that a thread grows between two barriers
+_PAIRED: dict[Operation, Operation] = {"sum": "sum", "min": "pair_min", "max": "pair_max"}
 
 
 def _has_chords(footprint: Footprint) -> bool:
@@ -229,7 +230,7 @@ def _by_tables(reduction: Reduction, job: Job, limits: Limits) -> list[Launch] |
     if job.tuning.is_general:  # one tile then serves all windows up to that size
         window = tuple(max(side, _GENERAL_SIDE) if side > 1 else 1 for side in window)
     pieces = min(least, footprint.shape[1]), min(least, footprint.shape[2])
-    tiling = fit(shapes, window, job.channels, cells, _overhead, pieces)
+    tiling = fit(shapes, window, job.channels, cells, _overhead, pieces, is_flat=is_flat(job))
     arguments = job.arguments() | _program(operation, footprint, tiling, job.channels)
     kernel = ReductionKernel(job.fusion, operation, result, tiling, is_line=footprint.mask is None)
     return [Launch(kernel, tiling.grid(job), arguments)]
@@ -276,7 +277,22 @@ def _entries(reduction: Reduction) -> float:
     return reduction.footprint.cost
 
 
-METHODS = [
+def _in_pairs(reduction: Reduction, job: Job, limits: Limits) -> tuple[Reduction, Type] | None:
+    """A sum of unsigned numbers never carries from one half of a word into the other."""
+    operation, footprint, _, result = reduction
+    fits = result.kind == "u" if operation == "sum" else result.kind in "iu"
+    if not (fits and result.itemsize <= 2 and operation in _PAIRED and footprint.is_symmetric):
+        return None
+    return Reduction(_PAIRED[operation], footprint, U32, U32), result
+
+
+def _pairs_pay(reduction: Reduction, limits: Limits) -> bool:
+    if reduction.operation == "sum":  # the few additions of 3×3 cost less than joining does
+        return math.prod(reduction.footprint.shape) > 9
+    return limits.compares_pairs
+
+
+_SINGLY = [
     *unrolled.methods(_unrolled, lambda reduction: _entries(reduction) / 2),
     Method(
         "lines",
@@ -287,3 +303,4 @@ METHODS = [
     Method("disks", gpu_disks.launches, gpu_disks.cost, is_general=False),
     Method("tables", _by_tables, lambda reduction, *_: _entries(reduction)),
 ]
+METHODS = [*_SINGLY, halves.method(_SINGLY, _in_pairs, _pairs_pay)]

@@ -23,6 +23,7 @@ from vicinal._kernels.reduction import cpu, cpu_packing, gpu, gpu_packing, recip
 from vicinal._kernels.reduction.packing import Packing
 from vicinal._kernels.reduction.recipes import Footprint, Reduction
 from vicinal._kernels.stencil import KernelStencil, Legalizer, described
+from vicinal._kernels.transposition import with_long_rows
 
 _TITLES = {"sum": "sum", "min": "minimum", "max": "maximum", "all": "erosion", "any": "dilation"}
 _LEAST_PACKED_WORK = 1 << 22  # table entries; with fewer, two more launches cost more
@@ -83,7 +84,7 @@ class Reduce(KernelStencil):
 
     def split(self, planner: Legalizer) -> Node:
         if self.footprint.mask is not None:
-            return self._in_halves(planner)
+            return with_long_rows(self, planner) or self._in_parts(planner)
         if len(self.window.axes) == 1 or self._fits_one_pass(planner):
             return self
         (image,), window = self.inputs, self.window
@@ -108,7 +109,7 @@ class Reduce(KernelStencil):
             )
         return cpu.fits_one_pass(self.operation, shape, self.shape[axes[0]], channels, self.dtype)
 
-    def _in_halves(self, planner: Legalizer) -> Node:
+    def _in_parts(self, planner: Legalizer) -> Node:
         """A vast footprint on three axes is reduced in two parts."""
         window, cells = self.window, self.footprint.cells
         rows = math.prod(cells.shape[:2])

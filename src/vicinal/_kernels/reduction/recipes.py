@@ -75,6 +75,11 @@ class Footprint:
     def cells(self) -> Mask:
         return np.ones(self.shape, bool) if self.mask is None else self.mask
 
+    @property
+    def is_symmetric(self) -> bool:
+        """Whether it is the same with its rows upside down."""
+        return self.mask is None or np.array_equal(self.mask, self.mask[..., ::-1, :])
+
     def layers(self) -> list[tuple[list[int], Footprint]]:
         """Each distinct layer of a footprint on three axes, with the indices that it has."""
         if self.mask is None:
