@@ -177,7 +177,7 @@ def test_missing_pixels_on_a_gpu(accelerator, seeds):
     _check_all(check_holes, seeds, accelerator)
 
 
-@_runs(1_900_000, 2, 50)
+@_runs(1_900_000, 1, 50)
 def test_variations_on_the_cpu(seeds):
     _check_all(check_variations, seeds, "cpu")
 

@@ -43,7 +43,10 @@ class DeviceArray(ExportableBuffer, Operators):
         return self._queue.device.name
 
     def synchronize(self) -> None:
-        """Wait until its device has done all work queued so far."""
+        """Wait until its device has done all work queued so far.
+
+        >>> vc.gaussian(vc.to_device(np.ones((9, 9)), "auto"), 1).synchronize()
+        """
         self._queue.synchronize()
 
     def __repr__(self) -> str:

@@ -134,19 +134,35 @@ class Operators:
         return self._reduce("min", axis, keepdims, of_numpy)
 
     def max(self, axis: Axis = None, *, keepdims: bool = False, **of_numpy: Any) -> Any:
-        """The greatest pixel."""
+        """The greatest pixel.
+
+        >>> vc.lazy([[1, 3], [2, 8]]).max(axis=1).compute()
+        array([3, 8])
+        """
         return self._reduce("max", axis, keepdims, of_numpy)
 
     def sum(self, axis: Axis = None, *, keepdims: bool = False, **of_numpy: Any) -> Any:
-        """Integers are summed in 64 bits, and floats in float64."""
+        """Integers are summed in 64 bits, and floats in float64.
+
+        >>> vc.lazy([[1, 3], [2, 8]]).sum(axis=1).compute()
+        array([ 4, 10])
+        """
         return self._reduce("sum", axis, keepdims, of_numpy)
 
     def mean(self, axis: Axis = None, *, keepdims: bool = False, **of_numpy: Any) -> Any:
-        """The sum over the count."""
+        """The sum over the count.
+
+        >>> vc.lazy([[1, 3], [2, 8]]).mean(axis=1).compute()
+        array([2., 5.])
+        """
         return self._reduce("mean", axis, keepdims, of_numpy)
 
     def std(self, axis: Axis = None, *, keepdims: bool = False, **of_numpy: Any) -> Any:
-        """The standard deviation, over n."""
+        """The standard deviation, over n.
+
+        >>> vc.lazy([[1, 3], [2, 8]]).std(axis=1).compute()
+        array([1., 3.])
+        """
         return self._reduce("std", axis, keepdims, of_numpy)
 
     def percentile(
@@ -168,7 +184,11 @@ class Operators:
         return self._operate("astype", (self, pixel_type(dtype, "dtype")))
 
     def clip(self, min: Any = None, max: Any = None, out: None = None) -> Any:
-        """As `numpy.clip`."""
+        """As `numpy.clip`.
+
+        >>> vc.lazy([-5, 3, 12]).clip(0, 9).compute()
+        array([0, 3, 9])
+        """
         if out is not None:
             raise TypeError(f"a {type(self).__name__} has no clip with out=")
         return operate("clip", (self, min, max))

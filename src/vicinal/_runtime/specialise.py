@@ -13,9 +13,10 @@ import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeAlias
 
-from vicinal._devices import Device, GroupTooLargeError
+from vicinal._devices import Device, GroupTooLargeError, Limits
 from vicinal._devices.forks import without_forks
 from vicinal._ir.graph import Graph
 from vicinal._ir.nodes import Stencil
@@ -98,7 +99,10 @@ def _traced(
     _check_outs(graph, traced.outs)
     if any(node.shape[axis] > tuning.longest_scan for node, axis in _serial_axes(graph)):
         raise TooLargeError
-    plan, executable = _planned(graph, traced, device or choose(graph), warnings, general)
+    device = device or choose(graph)
+    plan, executable = _loaded(
+        partial(_plan_whole, general, graph, traced, device), device, warnings
+    )
     if plan.is_provisional:
         return example(executable)
     if general not in CACHE:
@@ -134,7 +138,9 @@ def for_block(token: Hashable, graph: Graph, placement: Placement, device: Devic
     )
     traced = Placement(inputs, outs, moved(box), [r and tuple(map(moved, r)) for r in regions])
     with without_forks():
-        plan, executable = _planned(graph, traced, device)
+        plan, executable = _loaded(
+            lambda limits: planner.plan(graph, traced, device, limits, tuning), device
+        )
     return _remembered(key, trace, executable, plan)
 
 
@@ -165,22 +171,26 @@ def _remembered(key: Hashable, trace: Trace, executable: Executable, plan: Plan)
     return made
 
 
-def _planned(
-    graph: Graph,
-    placement: Placement,
-    device: Device,
-    warnings: Sequence[str] = (),
-    structure: Hashable = None,  # if the images are whole
+def _plan_whole(
+    structure: Hashable, graph: Graph, placement: Placement, device: Device, limits: Limits
+) -> Plan:
+    plan = planner.plan(graph, placement, device, limits, tuning)
+    if sweeps.is_new_in_sweep(structure, graph, plan, tuning):
+        special, general = plan, replace(tuning, is_general=True)
+        plan = planner.plan(graph, placement, device, limits, general)
+        plan.is_provisional = sweeps.kernels_of(plan) != sweeps.kernels_of(special)
+    if any(size > limits.largest_buffer for size in plan.workspaces):
+        raise TooLargeError
+    return plan
+
+
+def _loaded(
+    plan_for: Callable[[Limits], Plan], device: Device, warnings: Sequence[str] = ()
 ) -> tuple[Plan, Executable]:
+    """It is planned again with smaller work-groups, for as long as the device refuses them."""
     limits = device.limits
     while True:
-        plan = planner.plan(graph, placement, device, limits, tuning)
-        if structure and sweeps.is_new_in_sweep(structure, graph, plan, tuning):
-            special, general = plan, replace(tuning, is_general=True)
-            plan = planner.plan(graph, placement, device, limits, general)
-            plan.is_provisional = sweeps.kernels_of(plan) != sweeps.kernels_of(special)
-        if structure and any(size > limits.largest_buffer for size in plan.workspaces):
-            raise TooLargeError
+        plan = plan_for(limits)
         try:
             return plan, load(plan, warnings)
         except GroupTooLargeError:  # only the built kernel can tell

@@ -55,7 +55,11 @@ def sepFilter2D(
     delta: float = 0,
     borderType: int = BORDER_DEFAULT,
 ) -> Any:
-    """`filter2D` with a line of weights along the rows, and one down the columns."""
+    """`filter2D` with a line of weights along the rows, and one down the columns.
+
+    >>> sepFilter2D(np.float32([[0, 0, 1, 0, 0]]), -1, np.float32([1, 2, 3]), np.float32([1]))
+    array([[0., 3., 2., 1., 0.]], dtype=float32)
+    """
     return run(_separable, src, dst, ddepth, kernelX, kernelY, anchor, delta, borderType)
 
 
@@ -68,7 +72,11 @@ def GaussianBlur(
     borderType: int = BORDER_DEFAULT,
     hint: int = ALGO_HINT_DEFAULT,
 ) -> Any:
-    """A size of 0 follows from its sigma, and a sigma of 0 from its size. `hint` is ignored."""
+    """A size of 0 follows from its sigma, and a sigma of 0 from its size. `hint` is ignored.
+
+    >>> GaussianBlur(np.uint8([[0, 0, 80, 0, 0]]), (3, 1), 0)
+    array([[ 0, 20, 40, 20,  0]], dtype=uint8)
+    """
     return run(_gaussian, src, dst, -1, ksize, sigmaX, sigmaY, borderType)
 
 
@@ -83,7 +91,11 @@ def Sobel(
     delta: float = 0,
     borderType: int = BORDER_DEFAULT,
 ) -> Any:
-    """The derivative of orders `dx` and `dy`, times `scale`, plus `delta`."""
+    """The derivative of orders `dx` and `dy`, times `scale`, plus `delta`.
+
+    >>> Sobel(np.float32([[0, 0, 1, 1]]), -1, 1, 0)
+    array([[0., 4., 4., 0.]], dtype=float32)
+    """
     return run(_sobel, src, dst, ddepth, dx, dy, ksize, scale, delta, borderType)
 
 
@@ -97,7 +109,11 @@ def Scharr(
     delta: float = 0,
     borderType: int = BORDER_DEFAULT,
 ) -> Any:
-    """A first derivative, smoothed by 3, 10, 3."""
+    """A first derivative, smoothed by 3, 10, 3.
+
+    >>> Scharr(np.float32([[0, 0, 1, 1]]), -1, 1, 0)
+    array([[ 0., 16., 16.,  0.]], dtype=float32)
+    """
     return Sobel(src, ddepth, dx, dy, dst, FILTER_SCHARR, scale, delta, borderType)
 
 
@@ -110,7 +126,11 @@ def Laplacian(
     delta: float = 0,
     borderType: int = BORDER_DEFAULT,
 ) -> Any:
-    """The sum of the two second derivatives, times `scale`, plus `delta`."""
+    """The sum of the two second derivatives, times `scale`, plus `delta`.
+
+    >>> Laplacian(np.float32([[0, 0, 1, 0, 0]]), -1)
+    array([[ 0.,  1., -2.,  1.,  0.]], dtype=float32)
+    """
     return run(_laplacian, src, dst, ddepth, ksize, scale, delta, borderType)
 
 

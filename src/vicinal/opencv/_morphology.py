@@ -56,7 +56,11 @@ def dilate(
     borderType: int = cv.BORDER_CONSTANT,
     borderValue: Any = None,
 ) -> Any:
-    """The maximum over the same cells as `erode` reads."""
+    """The maximum over the same cells as `erode` reads.
+
+    >>> dilate(np.uint8([[0, 0, 7, 0, 0]]), np.ones((1, 3)))
+    array([[0, 7, 7, 7, 0]], dtype=uint8)
+    """
     rest = CENTRE if kernel is None else anchor, iterations, borderType, borderValue
     return run(_morphology, src, dst, -1, kernel, cv.MORPH_DILATE, *rest)
 
@@ -71,12 +75,21 @@ def morphologyEx(
     borderType: int = cv.BORDER_CONSTANT,
     borderValue: Any = None,
 ) -> Any:
-    """The operation `op`, such as MORPH_OPEN, made of `erode` and `dilate`."""
+    """The operation `op`, such as MORPH_OPEN, made of `erode` and `dilate`.
+
+    >>> from vicinal import opencv as cv
+    >>> morphologyEx(np.uint8([[0, 9, 0, 5, 5, 5]]), cv.MORPH_OPEN, np.ones((1, 3)))
+    array([[0, 0, 0, 5, 5, 5]], dtype=uint8)
+    """
     return run(_morphology, src, dst, -1, kernel, op, anchor, iterations, borderType, borderValue)
 
 
 def medianBlur(src: Any, ksize: int, dst: Any = None) -> Any:
-    """The median over a square of odd side, with the edge repeated."""
+    """The median over a square of odd side, with the edge repeated.
+
+    >>> medianBlur(np.uint8([[1, 90, 2, 3]]), 3)
+    array([[1, 2, 3, 3]], dtype=uint8)
+    """
     return run(_median, src, dst, -1, ksize)
 
 

@@ -63,7 +63,12 @@ def connectedComponentsWithStats(
     connectivity: int = 8,
     ltype: int = CV_32S,
 ) -> tuple[int, Any, Any, Any]:
-    """Also a row for each label of its box and area, by `CC_STAT_*`, and one of its centroid."""
+    """Also a row for each label of its box and area, by `CC_STAT_*`, and one of its centroid.
+
+    >>> connectedComponentsWithStats(np.uint8([[0, 1, 1, 0, 1]]))[2][1:]
+    array([[1, 0, 2, 1, 2],
+           [4, 0, 1, 1, 1]], dtype=int32)
+    """
     count, labels = connectedComponents(image, labels, connectivity, ltype)
     table = vc.measure(vc.lazy(as_image(labels, "labels")).astype(I32) + 1)
     rows, (top, left, bottom, right) = table["label"] - 1, (table[f"bbox-{i}"] for i in range(4))
@@ -83,7 +88,11 @@ def _table(given: Any, shape: tuple[int, int], dtype: Type) -> Any:
 def distanceTransform(
     src: Any, distanceType: int, maskSize: int, dst: Any = None, dstType: int = CV_32F
 ) -> Any:
-    """The distance to the nearest zero, which is exact whatever the `maskSize`."""
+    """The distance to the nearest zero, which is exact whatever the `maskSize`.
+
+    >>> distanceTransform(np.uint8([[0, 1, 1, 1]]), DIST_L2, 0)
+    array([[0., 1., 2., 3.]], dtype=float32)
+    """
     if distanceType not in _METRICS:
         raise ValueError(f"distanceType must be DIST_L1, DIST_L2 or DIST_C, not {distanceType}")
     if maskSize not in (DIST_MASK_3, DIST_MASK_5, DIST_MASK_PRECISE):

@@ -31,7 +31,11 @@ def boxFilter(
     normalize: bool = True,
     borderType: int = BORDER_DEFAULT,
 ) -> Any:
-    """The mean over a box, or its sum."""
+    """The mean over a box, or its sum.
+
+    >>> boxFilter(np.uint8([[1, 2, 4]]), -1, (3, 1), normalize=False)
+    array([[5, 7, 8]], dtype=uint8)
+    """
     return run(_box, src, dst, ddepth, ksize, anchor, normalize, borderType)
 
 
@@ -44,20 +48,32 @@ def sqrBoxFilter(
     normalize: bool = True,
     borderType: int = BORDER_DEFAULT,
 ) -> Any:
-    """`boxFilter` of the squares: by default float32 for integers, and float64 for floats."""
+    """`boxFilter` of the squares: by default float32 for integers, and float64 for floats.
+
+    >>> sqrBoxFilter(np.uint8([[1, 2, 4]]), -1, (3, 1), normalize=False)
+    array([[ 9., 21., 24.]], dtype=float32)
+    """
     arguments = ksize, anchor, normalize, borderType
     return run(_box_of_squares, src, dst, ddepth, *arguments, natural=_square_type)
 
 
 def integral(src: Any, sum: Any = None, sdepth: int = -1) -> Any:
-    """The summed-area table, led by zeros: float64, or for uint8 an int32 that wraps."""
+    """The summed-area table, led by zeros: float64, or for uint8 an int32 that wraps.
+
+    >>> integral(np.uint8([[1, 2, 3]]))[1]
+    array([0, 1, 3, 6], dtype=int32)
+    """
     return run(_integral, src, sum, sdepth or -1, natural=_table_type, lead=1)
 
 
 def integral2(
     src: Any, sum: Any = None, sqsum: Any = None, sdepth: int = -1, sqdepth: int = -1
 ) -> tuple[Any, Any]:
-    """The `integral`, and that of the squares."""
+    """The `integral`, and that of the squares.
+
+    >>> integral2(np.uint8([[1, 2, 3]]))[1][1]
+    array([ 0.,  1.,  5., 14.])
+    """
     squares = run(_integral_of_squares, src, sqsum, sqdepth or -1, natural=lambda _: F64, lead=1)
     return integral(src, sum, sdepth), squares
 

@@ -25,14 +25,8 @@ from vicinal._kernels.access import together
 from vicinal._kernels.correlation import fixed_point
 from vicinal._kernels.correlation.taps import RegisterBlock, Segment, Sweeps, Taps
 from vicinal._kernels.cpu.ring import Ring, ring_arguments
-from vicinal._kernels.cpu.strip import (
-    SPILL_BYTES,
-    Strip,
-    Strips,
-    is_streamed,
-    load_block,
-    row_pitch,
-)
+from vicinal._kernels.cpu.strip import SPILL_BYTES, Strip, load_block, row_pitch
+from vicinal._kernels.cpu.tasks import Strips, is_streamed
 from vicinal._kernels.cpu.vectors import is_one_step, shifted
 from vicinal._kernels.job import Fusion, Job, Launch
 from vicinal._kernels.method import Method
@@ -144,10 +138,10 @@ def _in_register_blocks(sweeps: Sweeps, job: Job, limits: Limits) -> list[Launch
     lanes = limits.vector_bytes // type.itemsize
     in_step = lanes % weights.period == 0
     rows, vectors = _block_shape(limits, in_step)
-    if (
-        weights.used.size <= _MOST_STREAMED_TAPS
-        and is_streamed(job, limits, lanes, layers * height)
-    ) or (job.height == 1 and in_step):
+    is_short = weights.used.size <= _MOST_STREAMED_TAPS
+    if (is_short and is_streamed(job, limits, lanes, layers * height)) or (
+        job.height == 1 and in_step
+    ):
         rows, vectors = 1, _ROW_VECTORS
     streaming = is_streamed(job, limits, lanes, layers * height, rows)
     can_shift = across and job.channels <= 4 and is_one_step(job.channels, lanes, type.itemsize)

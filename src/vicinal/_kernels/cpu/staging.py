@@ -10,7 +10,8 @@ from vicinal._compiler.ir import I64, Type
 from vicinal._compiler.language import Pointer, Value, constant, loop, parameter, scratch
 from vicinal._devices.host import CACHE_LINE
 from vicinal._kernels.cpu.ring import Ring, ring_arguments
-from vicinal._kernels.cpu.strip import Strip, Strips, row_pitch
+from vicinal._kernels.cpu.strip import Strip, row_pitch
+from vicinal._kernels.cpu.tasks import Strips
 from vicinal._kernels.job import Fusion, round_up
 
 

@@ -8,7 +8,8 @@ from vicinal._compiler.ir import I64
 from vicinal._compiler.language import Value, loop, scratch
 from vicinal._devices import Limits
 from vicinal._kernels.cpu.staging import Staging, staging_arguments
-from vicinal._kernels.cpu.strip import SPILL_BYTES, Strips, load_block
+from vicinal._kernels.cpu.strip import SPILL_BYTES, load_block
+from vicinal._kernels.cpu.tasks import Strips
 from vicinal._kernels.fold.arithmetic import Arithmetic, Cells, Folding
 from vicinal._kernels.job import Fusion, Job, Launch
 from vicinal._kernels.method import Method

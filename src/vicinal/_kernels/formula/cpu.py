@@ -10,7 +10,8 @@ from vicinal._compiler.ir import I64
 from vicinal._compiler.language import Value, constant, loop, scratch, when
 from vicinal._devices import Limits
 from vicinal._kernels.cpu.staging import Staging, staging_arguments
-from vicinal._kernels.cpu.strip import SPILL_BYTES, Strips, is_streamed, load_block
+from vicinal._kernels.cpu.strip import SPILL_BYTES, load_block
+from vicinal._kernels.cpu.tasks import Strips, is_streamed
 from vicinal._kernels.formula.steps import Formula, Place
 from vicinal._kernels.job import Fusion, Job, Launch
 from vicinal._kernels.numbers import storage

@@ -10,14 +10,8 @@ from vicinal._compiler.ir import I32, I64, Type
 from vicinal._compiler.language import group_id, loop, parameter, scratch, thread_id, when
 from vicinal._devices import Limits
 from vicinal._kernels.access import Source, Target
-from vicinal._kernels.cpu.strip import (
-    SPILL_BYTES,
-    Strip,
-    Strips,
-    is_streamed,
-    load_block,
-    row_pitch,
-)
+from vicinal._kernels.cpu.strip import SPILL_BYTES, Strip, load_block, row_pitch
+from vicinal._kernels.cpu.tasks import Strips, is_streamed
 from vicinal._kernels.gpu import unrolled
 from vicinal._kernels.gpu.direct import Image
 from vicinal._kernels.gpu.tiling import group_size

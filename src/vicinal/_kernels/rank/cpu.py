@@ -21,14 +21,8 @@ from vicinal._compiler.language import (
 from vicinal._devices import Limits
 from vicinal._devices.host import CACHE_LINE
 from vicinal._kernels.cpu.ring import Ring, ring_arguments
-from vicinal._kernels.cpu.strip import (
-    SPILL_BYTES,
-    Strip,
-    Strips,
-    is_streamed,
-    load_block,
-    row_pitch,
-)
+from vicinal._kernels.cpu.strip import SPILL_BYTES, Strip, load_block, row_pitch
+from vicinal._kernels.cpu.tasks import Strips, is_streamed
 from vicinal._kernels.job import Fusion, Job, Launch, round_up
 from vicinal._kernels.method import Method
 from vicinal._kernels.numbers import integer

@@ -25,7 +25,8 @@ from vicinal._compiler.language import (
     when,
 )
 from vicinal._devices import Limits
-from vicinal._kernels.cpu.strip import SPILL_BYTES, Strip, Strips, row_pitch
+from vicinal._kernels.cpu.strip import SPILL_BYTES, Strip, row_pitch
+from vicinal._kernels.cpu.tasks import Strips
 from vicinal._kernels.job import Fusion, Job, Launch, ceil_div
 from vicinal._kernels.parallel import across_lanes
 from vicinal._kernels.rank.selection import Ranking, count_type, from_unsigned, to_unsigned

@@ -29,7 +29,8 @@ from vicinal._compiler.language import (
 )
 from vicinal._devices import Limits
 from vicinal._devices.host import CACHE_LINE
-from vicinal._kernels.cpu.strip import SPILL_BYTES, Strip, Strips, row_pitch
+from vicinal._kernels.cpu.strip import SPILL_BYTES, Strip, row_pitch
+from vicinal._kernels.cpu.tasks import Strips
 from vicinal._kernels.job import Fusion, Job, Launch, round_up
 from vicinal._kernels.numbers import bounds, integer
 from vicinal._kernels.rank.selection import (

@@ -25,12 +25,8 @@ from vicinal._compiler.language import (
 from vicinal._devices import Limits
 from vicinal._kernels.access import record
 from vicinal._kernels.cpu.ring import fits_ring, ring_bytes
-from vicinal._kernels.cpu.strip import (
-    Strip,
-    Strips,
-    is_streamed,
-    load_block,
-)
+from vicinal._kernels.cpu.strip import Strip, load_block
+from vicinal._kernels.cpu.tasks import Strips, is_streamed
 from vicinal._kernels.job import Fusion, Job, Launch
 from vicinal._kernels.method import Method
 from vicinal._kernels.pointwise.functions import Operation, combine

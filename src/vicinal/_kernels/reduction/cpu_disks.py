@@ -19,7 +19,8 @@ import numpy as np
 from vicinal._compiler.ir import I64, Type
 from vicinal._compiler.language import Pointer, Value, constant, loop, parameter, scratch, when
 from vicinal._devices import Limits
-from vicinal._kernels.cpu.strip import SPILL_BYTES, Strip, Strips, is_streamed, row_pitch
+from vicinal._kernels.cpu.strip import SPILL_BYTES, Strip, row_pitch
+from vicinal._kernels.cpu.tasks import Strips, is_streamed
 from vicinal._kernels.cpu.vectors import reader
 from vicinal._kernels.job import Fusion, Job, Launch
 from vicinal._kernels.pointwise.functions import Operation, combine, identity

@@ -8,7 +8,8 @@ from vicinal._compiler.ir import I64, U8
 from vicinal._compiler.language import constant, loop, parameter, scratch, select
 from vicinal._devices import Limits
 from vicinal._kernels.access import Source
-from vicinal._kernels.cpu.strip import SPILL_BYTES, Strip, Strips, row_pitch
+from vicinal._kernels.cpu.strip import SPILL_BYTES, Strip, row_pitch
+from vicinal._kernels.cpu.tasks import Strips
 from vicinal._kernels.job import Fusion, Job, Launch
 from vicinal._kernels.reduction.packing import Packing
 

@@ -27,7 +27,8 @@ from vicinal._compiler.language import (
     when,
 )
 from vicinal._devices import Limits
-from vicinal._kernels.cpu.strip import Strip, Strips, is_streamed
+from vicinal._kernels.cpu.strip import Strip
+from vicinal._kernels.cpu.tasks import Strips, is_streamed
 from vicinal._kernels.cpu.vectors import shifted
 from vicinal._kernels.job import Fusion, Job, Launch, ceil_div, round_up
 from vicinal._kernels.pointwise.functions import Operation, combine
