@@ -31,6 +31,11 @@ from vicinal._kernels.cpu.tasks import Strips, is_streamed
 from vicinal._kernels.job import Fusion, Job, Launch, Workspace, ceil_div, round_up
 
 
+def _staged(fusion: Fusion, type: Type) -> Type:
+    """Pixels are widened only as they are added, so that a row of them takes less of the cache."""
+    return type if fusion.prologue or fusion.source.itemsize > type.itemsize else fusion.source
+
+
 @dataclass(frozen=True)
 class BandTotalsKernel:
     fusion: Fusion
@@ -43,17 +48,17 @@ class BandTotalsKernel:
         return f"band_totals_{self.fusion.label}"
 
     def write(self) -> None:
-        lanes = self.lanes
-        strip = Strip(self.fusion, self.type, lanes, parameter("first_task", I64))
+        lanes, staged = self.lanes, _staged(self.fusion, self.type)
+        strip = Strip(self.fusion, staged, lanes, parameter("first_task", I64))
         band = strip.plane * parameter("bands", I64) + strip.band
         totals = buffer("band_totals", self.type, writable=True)
-        totals, line = totals + band * parameter("pitch", I64) + strip.left, scratch(self.type)
+        totals, line = totals + band * parameter("pitch", I64) + strip.left, scratch(staged)
         for x in loop(0, strip.width, lanes):
             totals[x] = constant(0, self.type, lanes)
         for row in loop(0, strip.height, name="row"):
             strip.stage(row, line, strip.width)
             for x in loop(0, strip.width, lanes):
-                totals[x] = (totals + x).load(lanes) + (line + x).load(lanes)
+                totals[x] = (totals + x).load(lanes) + (line + x).load(lanes).cast(self.type)
 
 
 @dataclass(frozen=True)
@@ -71,12 +76,12 @@ class IntegralKernel:
         return f"integral_{self.fusion.label}"
 
     def write(self) -> None:
-        lanes = self.lanes
-        strip = Strip(self.fusion, self.type, lanes, parameter("first_task", I64))
+        lanes, staged = self.lanes, _staged(self.fusion, self.type)
+        strip = Strip(self.fusion, staged, lanes, parameter("first_task", I64))
         pitch, zero = parameter("pitch", I64), constant(0, self.type, lanes)
         totals = scratch(self.type) + lanes
-        line = totals + pitch + 2 * lanes
-        totals[-lanes] = line[-lanes] = zero
+        line = scratch(staged, (pitch + 3 * lanes) * self.type.itemsize)
+        totals[-lanes], line[-lanes] = zero, constant(0, staged, lanes)
         bands_above = strip.plane * (parameter("bands", I64) - 1)
         above = buffer("band_totals", self.type) + bands_above * pitch
         for x in loop(0, strip.width, lanes) if self.down else ():
@@ -92,7 +97,7 @@ class IntegralKernel:
             target = strip.target(row - first_row, self.type)
             carry = Variable("carry", zero)
             for x in loop(-target.misalignment(-first_column, lanes), strip.width, lanes):
-                sums = (line + x).load(lanes)
+                sums = (line + x).load(lanes).cast(self.type)
                 if not self.streaming:
                     target.prefetch(x, lanes)
                 if self.down:
