@@ -1,5 +1,6 @@
 """PyTorch, CuPy and JAX arrays go in without a copy, and the same kind comes out."""
 
+import ctypes
 import gc
 import weakref
 
@@ -10,6 +11,7 @@ from checks import assert_same_bits
 from harness import library
 
 import vicinal as vc
+from vicinal._interop import dlpack
 from vicinal._interop.arrays import adapter_of
 
 
@@ -221,3 +223,12 @@ def test_an_export_to_the_cpu_is_a_copy(cuda):
 def test_opencl_has_no_dlpack(opencl):
     with pytest.raises(BufferError, match=r"numpy\.asarray"):
         vc.to_device(IMAGE, opencl).__dlpack__()
+
+
+def test_a_negative_stride_that_was_divided_as_unsigned():
+    image = np.arange(12, dtype=np.float32).reshape(3, 4)[::-1]
+    capsule = image.__dlpack__()
+    tensor = dlpack._Bytes.from_address(dlpack._address_of(capsule, b"dltensor"))
+    *_, strides_at, _ = dlpack._TENSOR.unpack(tensor)
+    ctypes.c_int64.from_address(strides_at).value = (2**64 + image.strides[0]) // image.itemsize
+    assert_same_bits(dlpack.as_array(*dlpack.read(capsule, "image")[1:]), image)

@@ -9,6 +9,7 @@ import gc
 import os
 import sys
 import tempfile
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -71,10 +72,12 @@ def _work(seed, seconds, device):
 
 def _usage(kernels):
     gc.collect()
+    # Zarr's pool grows as it is needed, up to a bound that follows the number of cores.
+    of_zarr = sum(thread.name.startswith("asyncio") for thread in threading.enumerate())
     return {
         "memory": int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE"),
         "files": len(os.listdir("/proc/self/fd")),
-        "threads": len(os.listdir("/proc/self/task")),
+        "threads": len(os.listdir("/proc/self/task")) - of_zarr,
         "kernel cache": sum(path.stat().st_size for path in Path(kernels).iterdir()),
     }
 
@@ -90,7 +93,7 @@ def main(device, minutes):
     half, last = rounds[_ROUNDS // 2], rounds[-1]
     assert last["memory"] < _SLACK * half["memory"]
     assert last["files"] <= half["files"]
-    assert last["threads"] <= half["threads"] + 2  # Zarr starts its own as it needs them
+    assert last["threads"] <= half["threads"]
     assert last["kernel cache"] < _SLACK * cache._MOST_BYTES
 
 

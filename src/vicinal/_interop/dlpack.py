@@ -63,7 +63,8 @@ def read(capsule: object, name: str) -> tuple[int | None, Address, Layout]:
         if strides_at
         else dense_strides(shape, tuple(range(axes)))
     )
-    strides, first = tuple([step * size for step in steps]), data + skipped
+    # CuPy 14.2 divides a negative stride as an unsigned number, which wrapping undoes.
+    strides, first = tuple([ctypes.c_int64(step * size).value for step in steps]), data + skipped
     if _DEVICES[device] == CPU:
         return None, Address(first, capsule), Layout(shape, dtype, strides, 0, False)
     if first % size:
