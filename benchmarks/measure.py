@@ -24,7 +24,8 @@ def milliseconds(library, call, pick=statistics.median, seconds=_SECONDS):
         library.wait(result)
         return (time.perf_counter() - start) / calls
 
-    if queue > 1 and (once := run(1)) > _SLOW:
+    # After a first call on general kernels, the second compiles. So a slow one is tried again.
+    if queue > 1 and run(1) > _SLOW and (once := run(1)) > _SLOW:
         if once > _SECONDS / 8:
             return 1000 * once
         queue = 2

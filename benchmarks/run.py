@@ -32,8 +32,6 @@ def _time(library, row, image, expected):
     routes = library.prepare(row, _tall(row, image) if is_peer else image) or []
     for call in routes if isinstance(routes, list) else [routes]:
         if agrees(row, _tall(row, library.get(call())), expected, is_peer=is_peer):
-            if not is_peer:  # a first call may have run general kernels, and a second compiles
-                library.wait(call())
             times[milliseconds(library, call)] = call
         elif is_peer:
             print(f"{library.name} differs on {row.title}, {image.dtype}", file=sys.stderr)
