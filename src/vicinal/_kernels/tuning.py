@@ -14,7 +14,8 @@ class Tuning:
     # General kernels, which take as arguments what others have compiled in.
     is_general: bool = False  # take those wherever they apply
     least_sweep: int = 3  # sets of kernels for one kind of graph; from there on, a first call is so
-    most_general_pixels: int = 1 << 19  # for each core; with more, compiling pays at once
+    most_general_pixels: int = 1 << 23  # for each CPU thread; with more, compiling pays at once
+    gpu_general_pixels: int = 1 << 19  # likewise, for each compute unit
     least_unrolled: int = 1 << 18  # elements that repay a CPU for compiling their window in
 
     # Tiles, which bound memory.

@@ -28,8 +28,9 @@ def kernels_of(plan: Plan) -> frozenset[object]:
 
 def is_new_in_sweep(structure: Hashable, graph: Graph, plan: Plan, tuning: Tuning) -> bool:
     """Whether graphs like this have had several other sets of kernels, and this call is a first."""
-    pixels = math.prod(example(graph.shape))
-    if pixels > tuning.most_general_pixels * plan.device.limits.cores:
+    limits = plan.device.limits
+    most = tuning.gpu_general_pixels if limits.group_threads else tuning.most_general_pixels
+    if math.prod(example(graph.shape)) > most * limits.cores:
         return False
     kind = _Wanted, plan.device, *((type(node), node.dtype) for node in graph.nodes)
     wanted, kernels = CACHE.get(kind) or _Wanted(), hash(kernels_of(plan))

@@ -138,10 +138,8 @@ def _in_register_blocks(sweeps: Sweeps, job: Job, limits: Limits) -> list[Launch
     lanes = limits.vector_bytes // type.itemsize
     in_step = lanes % weights.period == 0
     rows, vectors = _block_shape(limits, in_step)
-    is_short = weights.used.size <= _MOST_STREAMED_TAPS
-    if (is_short and is_streamed(job, limits, lanes, layers * height)) or (
-        job.height == 1 and in_step
-    ):
+    is_short, is_one_row = weights.used.size <= _MOST_STREAMED_TAPS, job.height == 1 and in_step
+    if is_one_row or (is_short and is_streamed(job, limits, lanes, layers * height)):
         rows, vectors = 1, _ROW_VECTORS
     streaming = is_streamed(job, limits, lanes, layers * height, rows)
     can_shift = across and job.channels <= 4 and is_one_step(job.channels, lanes, type.itemsize)

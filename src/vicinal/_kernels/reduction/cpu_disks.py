@@ -51,10 +51,8 @@ class DiskKernel:
         return f"disk_{self.operation}_{self.fusion.label}"
 
     def write(self) -> None:
-        strip, halo_y = (
-            Strip(self.fusion, self.type, self.lanes, streaming=self.streaming),
-            self.height - 1,
-        )
+        strip = Strip(self.fusion, self.type, self.lanes, streaming=self.streaming)
+        halo_y = self.height - 1
         lines, pitch = scratch(self.type, SPILL_BYTES), parameter("pitch", I64)
         waiting = lines + _ROWS * pitch + parameter("before", I64)
         for top in loop(0, strip.height + halo_y, _ROWS, name="top"):
@@ -132,11 +130,8 @@ def launches(reduction: Reduction, job: Job, limits: Limits) -> list[Launch] | N
         job, limits, type, lanes, held + _ROWS, height + width, halos=2, streaming=streaming
     )
     pitch = row_pitch(strips.room + job.halo_x + 2 * lanes, type)
-    cells = (
-        _ROWS * pitch
-        + (strips.room + strips.overhang + lanes) * held
-        + (strips.height + held) * lanes
-    )
+    waiting = (strips.room + strips.overhang + lanes) * held + (strips.height + held) * lanes
+    size = SPILL_BYTES + (_ROWS * pitch + waiting) * type.itemsize
     kernel = DiskKernel(job.fusion, operation, type, chords, height, lanes, streaming)
     arguments = strips.arguments() | {"pitch": pitch, "before": strips.overhang * held}
-    return [Launch(kernel, strips.grid, arguments, SPILL_BYTES + cells * type.itemsize)]
+    return [Launch(kernel, strips.grid, arguments, size)]
