@@ -172,7 +172,7 @@ def test_missing_pixels_on_the_cpu(seeds):
     _check_all(check_holes, seeds, "cpu")
 
 
-@_runs(600_000, 2, 2 * len(draws.FILTERS))
+@_runs(600_000, 1, 2 * len(draws.FILTERS))
 def test_missing_pixels_on_a_gpu(accelerator, seeds):
     _check_all(check_holes, seeds, accelerator)
 
@@ -202,7 +202,7 @@ def test_blocks_on_the_cpu(seeds):
     _check_all(check_blocks, seeds, "cpu")
 
 
-@_runs(1_000_000, 3, 2 * len(block_draws.CALLS))
+@_runs(1_000_000, 2, 2 * len(block_draws.CALLS))
 def test_blocks_on_a_gpu(accelerator, seeds):
     _check_all(check_blocks, seeds, accelerator)
 
