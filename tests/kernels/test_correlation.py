@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from cases import check_call, pixels
 from checks import assert_same_bits
+from recorder import GPU, Recorder
 
 import vicinal as vc
 
@@ -95,3 +96,19 @@ def test_the_spare_taps_of_a_gaussian_spread_no_nan(device):
     image = np.zeros((70, 300), np.float32)
     image[30, 200] = np.nan
     assert np.isnan(vc.gaussian(image, (0.75, 1.25), device=device)).sum() == 7 * 11
+
+
+@pytest.mark.parametrize(
+    ("shape", "is_single"), [((9000, 5, 4), True), ((90, 5, 4), False), ((900, 50, 40), False)]
+)
+def test_a_gpu_takes_many_tiny_planes_without_tiles(install, launches, shape, is_single):
+    image, device = np.zeros(shape, np.float32), install(Recorder(GPU))
+    vc.correlate(image, np.ones((5, 5, 5)), axes=(0, 1, 2), device=device)
+    assert (launches[0].method == "single outputs") == is_single
+
+
+def test_dense_weights_on_a_large_image_get_tall_blocks(accelerator, launches, rng):
+    image, weights = pixels(rng, (300, 210), np.float32), rng.normal(size=(15, 15))
+    result = vc.correlate(image, weights, device=accelerator)
+    assert launches[0].kernel.tiling.rows == 32
+    assert_same_bits(result, vc.correlate(image, weights, device="cpu"))

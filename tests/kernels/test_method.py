@@ -42,6 +42,8 @@ def test_on_the_cpu(tune, launches, rng, method, name, dtype, window):
         ("unrolled", "correlate", _SMALL),
         ("register blocks", "correlate", _SMALL),
         ("rows in a tile", "gaussian", (1, 1)),
+        ("strips", "gaussian", (1, 1)),
+        ("single outputs", "correlate", _SMALL),
         ("tables", "erode", (1, 17)),
         ("lines", "erode", (1, 17)),
         ("bisection", "median", (3, 3)),

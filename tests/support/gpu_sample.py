@@ -50,6 +50,8 @@ SAMPLE = {
     "integral": _case("integral", (37, 300, 2), np.uint8, None),
     "separable": _case("gaussian", (70, 30, 3), np.uint8, (1.5, 4.5)),
     "short separable": _case("gaussian", (9, 140), np.uint8, (1, 1.5)),
+    "strips": _case("gaussian", (50, 150), np.uint8, (1.2, 2.5), "mirror"),
+    "tiny planes": _case("correlate", (9, 5, 4), np.int16, _rng.normal(size=(3, 5, 3)), ndim=3),
     "weighted row": _case("gaussian", (9, 140), np.float32, (0, 9), "constant"),
     "heights": _case("erode", (20, 40), np.uint16, vc.disk(4), "ignore", heights=np.eye(9)),
     "small volume": _case("median", (3, 10, 132), np.uint8, (3, 3, 3), "constant", ndim=3),
@@ -67,6 +69,9 @@ SAMPLE = {
 
 METHODS = {  # so small an image needs asking
     "large disk": {"disks"},
+    "strips": {"strips"},
+    "strips with holes": {"strips"},
+    "tiny planes": {"single outputs"},
     "packs of floats": {"direct"},
     "bisection": {"bisection"},
     "histogram": {"histogram"},
@@ -146,6 +151,7 @@ HOLES = {
             ("small volume", "mask"),
             ("bisection", "nodata"),
             ("histogram", "mask"),
+            ("strips", "mask"),
         ]
     )
 }

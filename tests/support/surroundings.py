@@ -34,7 +34,7 @@ FINEST_GLOBAL = {"most_narrow_items": 0, "farthest_search": 0, "most_sweeps": 0,
 METHODS = [
     *("separate passes", "packed bits", "register blocks", "rows in a tile", "unrolled"),
     *("tables", "lines", "disks", "bisection", "histogram", "single pixels", "direct"),
-    *("sorting", "columns", "sorted tile", "halves"),
+    *("sorting", "columns", "sorted tile", "halves", "strips", "single outputs"),
 ]
 
 

@@ -160,7 +160,8 @@ class Call:
 
     @property
     def axis_count(self) -> int:
-        return len(self._listed_axes())
+        given = self.keywords.get("axes")
+        return len(given if given.__class__ is tuple else self._listed_axes())
 
     def axes(self, count: int | None, name: str = "") -> tuple[int, ...]:
         """The axes to filter along, in the caller's order. The argument `name` has `count`."""

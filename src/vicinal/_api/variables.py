@@ -26,17 +26,16 @@ from vicinal._ops.graph import Expr, Program, leaf_like
 from vicinal._ops.indexing import Index, placed
 
 _NUMBERS = frozenset({int, float, bool, str, type(None)})
-_ON_HOST = _NUMBERS | {np.ndarray}
 
 
 def may_vary(image: Any, own: Sequence[Any], keywords: Mapping[str, Any]) -> bool:
     """A quick test. A NumPy array varies only along a batch, which keywords or a file name."""
     has_batch = "axes" in keywords or "channel_axis" in keywords or image.__class__ is LazyImage
-    plain = _NUMBERS if has_batch else _ON_HOST
     for value in own:
-        if (cls := value.__class__) not in plain and not (
-            cls is tuple and _NUMBERS.issuperset(map(type, value))
-        ):
+        if (cls := value.__class__) is np.ndarray:
+            if has_batch and 1 < value.ndim == len(getattr(image, "shape", ())):
+                return True
+        elif cls not in _NUMBERS and not (cls is tuple and _NUMBERS.issuperset(map(type, value))):
             return True
     return False
 

@@ -40,7 +40,13 @@ def render(kernel: ir.Kernel, language: str) -> str:
 
 
 def _traced(description: Description, device: Device) -> ir.Kernel:
-    return trace(description.write, description.name, description.threads, device.has_float64)
+    return trace(
+        description.write,
+        description.name,
+        description.threads,
+        has_float64=device.has_float64,
+        is_for_gpu=device.language in DIALECTS,
+    )
 
 
 def source_of(description: Description, device: Device) -> str:

@@ -249,8 +249,10 @@ class _Renderer:
                 return f"{a} {2 * _OPERATORS[it.op]} {b}", True
             case "count_ones", [value]:
                 return f"({type}){self.dialect.functions[it.op][it.type.name]}({value.text})", False
-            case "trailing_zeros" | "pair_min" | "pair_max", _:
+            case "trailing_zeros" | "pair_min" | "pair_max" | "nearest_byte", _:
                 return self.dialect.functions[it.op][it.type.name].format(*operands), False
+            case "byte", [word]:
+                return self.dialect.byte.format(word=word.text, index=it.detail), False
             case "math", _:
                 return f"{it.detail}({', '.join(operand.text for operand in operands)})", False
             case op, [a, b] if op in _OPERATORS:

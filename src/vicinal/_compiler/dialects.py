@@ -22,6 +22,7 @@ class Dialect:
     local_array: str
     packed: str
     bitcast: str
+    byte: str  # of a word
     group: tuple[str, str, str]
     thread: str
     barrier: str
@@ -72,6 +73,7 @@ double add_float(volatile __global ulong *bits, double term) {
     local_array="__local {type} {name}[{count}] __attribute__((aligned(32)));",
     packed="({type})({values})",
     bitcast="as_{type}({value})",
+    byte="(uint)as_uchar4({word}).s{index}",
     group=("(int)get_group_id(0)", "(int)get_group_id(1)", "(int)get_group_id(2)"),
     thread="(int)get_local_id(0)",
     barrier="barrier(CLK_LOCAL_MEM_FENCE);",
@@ -82,6 +84,7 @@ double add_float(volatile __global ulong *bits, double term) {
         "exchange": _by_width("atomic_cmpxchg", "atom_cmpxchg"),
         "pair_min": _by_width("as_uint(min(as_ushort2({}), as_ushort2({})))"),
         "pair_max": _by_width("as_uint(max(as_ushort2({}), as_ushort2({})))"),
+        "nearest_byte": {"uint8": "convert_uchar_sat_rte({})"},
         "count_ones": _by_width("popcount"),
         "trailing_zeros": _by_width("popcount(~{0} & ({0} - 1))"),
     },
@@ -102,6 +105,12 @@ template <class To, class From> __device__ To as(From from) {
     To to;
     memcpy(&to, &from, sizeof to);
     return to;
+}
+
+__device__ inline uchar nearest_byte(float number) {
+    uint byte;
+    asm("cvt.rni.sat.u8.f32 %0, %1;" : "=r"(byte) : "f"(number));
+    return byte;
 }""",
     float64_prelude="",
     wide_atomics_prelude="",
@@ -118,6 +127,7 @@ __device__ double add_float(ullong *bits, double term) {
     local_array="alignas(32) __shared__ {type} {name}[{count}];",
     packed="{type}{{{values}}}",
     bitcast="as<{type}>({value})",
+    byte="__byte_perm({word}, 0, 0x444{index})",
     group=("(int)blockIdx.x", "(int)blockIdx.y", "(int)blockIdx.z"),
     thread="(int)threadIdx.x",
     barrier="__syncthreads();",
@@ -128,6 +138,7 @@ __device__ double add_float(ullong *bits, double term) {
         "exchange": _by_width("atomicCAS"),
         "pair_min": _by_width("__vminu2({}, {})"),
         "pair_max": _by_width("__vmaxu2({}, {})"),
+        "nearest_byte": {"uint8": "nearest_byte({})"},
         "count_ones": _by_width("__popc", "__popcll"),
         "trailing_zeros": _by_width("(uint)__clz(__brev({0}))", "(ullong)__clzll(__brevll({0}))"),
     },

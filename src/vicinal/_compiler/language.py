@@ -26,7 +26,7 @@ from typing import Any, Literal, TypeAlias, TypeVar
 import numpy as np
 
 from vicinal._compiler import comparators, ir
-from vicinal._compiler.ir import BOOL, I32, I64, U32, U64, ZERO, Instruction, Space, Type
+from vicinal._compiler.ir import BOOL, I32, I64, U8, U32, U64, ZERO, Instruction, Space, Type
 
 WIDEST_PACK = 16  # bytes that a GPU thread moves at once
 _LANES = 4  # of a vector on a GPU
@@ -36,6 +36,7 @@ _LANES = 4  # of a vector on a GPU
 class _Tracer:
     kernel: ir.Kernel
     has_float64: bool
+    is_for_gpu: bool
     block: ir.Block
     known: ChainMap[Hashable, Instruction] = field(default_factory=ChainMap)
 
@@ -43,9 +44,16 @@ class _Tracer:
 _tracer: ContextVar[_Tracer] = ContextVar("tracer")
 
 
-def trace(write: Callable[[], None], name: str, threads: int, has_float64: bool) -> ir.Kernel:
+def trace(
+    write: Callable[[], None],
+    name: str,
+    threads: int,
+    *,
+    has_float64: bool,
+    is_for_gpu: bool = False,
+) -> ir.Kernel:
     kernel = ir.Kernel(name, threads)
-    token = _tracer.set(_Tracer(kernel, has_float64, kernel.body))
+    token = _tracer.set(_Tracer(kernel, has_float64, is_for_gpu, kernel.body))
     try:
         write()
     finally:
@@ -59,6 +67,10 @@ def trace(write: Callable[[], None], name: str, threads: int, has_float64: bool)
 def has_float64() -> bool:
     """Whether the device being compiled for computes in float64."""
     return _tracer.get().has_float64
+
+
+def is_for_gpu() -> bool:
+    return _tracer.get().is_for_gpu
 
 
 def share_registers(groups: int) -> None:
@@ -154,6 +166,9 @@ class Value:
 
     def cast(self, type: Type) -> Value:
         """Convert as C does. A float must be within the range of an integer `type`."""
+        it = self.instruction
+        if type != self.type == U8 and it.op == "cast" and it.operands[0].op == "byte":
+            return Value(it.operands[0]).cast(type)  # a compiler would mask it again
         return self if type == self.type else _arithmetic("cast", self, result=type)
 
     def bitcast(self, type: Type) -> Value:
@@ -234,6 +249,11 @@ def sqrt(value: Value) -> Value:
 
 def rint(value: Value) -> Value:
     return _arithmetic("rint", value)
+
+
+def nearest_byte(value: Value) -> Value:
+    """On a GPU, a float32 as a uint8: ties go to even, it saturates, and NaN is 0."""
+    return _arithmetic("nearest_byte", value, result=U8)
 
 
 def count_ones(value: Value) -> Value:
@@ -331,11 +351,10 @@ class Pointer:
         """Read `count` scalars at once, from an address aligned to their total size."""
         if count == 1:
             return [self.load()]
-        if count > _LANES and count * self.type.itemsize == WIDEST_PACK:
-            words, bits = self._as_words().load_packed(_LANES), 8 * self.type.itemsize
-            return [
-                (word >> shift).cast(self.type) for word in words for shift in range(0, 32, bits)
-            ]
+        size = count * self.type.itemsize
+        if self.type.itemsize < 4 and (size == WIDEST_PACK or (size, count) == (4, _LANES)):
+            words = self._as_words().load_packed(size // 4)
+            return [part for word in words for part in _parts(word, self.type)]
         if count > _LANES:
             return [
                 each for i in range(0, count, _LANES) for each in (self + i).load_packed(_LANES)
@@ -384,6 +403,14 @@ class Pointer:
 
     def address(self) -> Value:
         return Value(_once(Instruction("address", I64, 1, (self.instruction,))))
+
+
+def _parts(word: Value, type: Type) -> list[Value]:
+    """The reverse of `_word`. To pick out a byte is one step, and a shift and a mask two."""
+    if type.itemsize > 1:
+        return [word.cast(type), (word >> 16).cast(type)]
+    picks = (Instruction("byte", U32, 1, (word.instruction,), index) for index in range(4))
+    return [Value(_once(pick)).cast(type) for pick in picks]
 
 
 def _word(parts: Sequence[Value]) -> Value:

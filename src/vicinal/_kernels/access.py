@@ -177,14 +177,17 @@ class Layer(Source):
         """`is_plain` says that it never does, which the smallest kernels gain from knowing."""
         super().__init__(fusion, position, cell)
         self.layers = Axis("layer", position.type, fusion)
-        self._outside = constant(False, BOOL)
+        self._outside, self._is_plain = constant(False, BOOL), is_plain
         if not is_plain:
             self._plane, self._outside = self.layers.locate(position)
 
     def holds(self, top: Value, left: Value, rows: Value | int, columns: Value | int) -> Value:
         """Whether all positions of a rectangle lie where they seem to."""
-        inside = self.rows.holds(top, rows) & self.columns.holds(left, columns)
-        return inside & self._outside.equals(False)
+        return self.holds_rows(top, rows) & self.columns.holds(left, columns)
+
+    def holds_rows(self, top: Value, rows: Value | int) -> Value:
+        inside = self.rows.holds(top, rows)
+        return inside if self._is_plain else inside & ~self._outside
 
     def locate_row(self, position: Value) -> tuple[Value, Value]:
         place, outside = self.rows.locate(position)

@@ -20,10 +20,12 @@ from numpy.typing import NDArray
 
 from vicinal._compiler.build import Description
 from vicinal._compiler.ir import Type
+from vicinal._compiler.language import WIDEST_PACK
 from vicinal._ir.nodes import Pointwise
 from vicinal._ir.tracing import apply, decide
 from vicinal._kernels.tuning import Tuning
 
+PACK = 4  # elements in a packed access
 OUTSIDE = -(2**62)  # in a table of margins: there is no pixel, use the fill value
 
 
@@ -123,6 +125,11 @@ class Planes(NamedTuple):
     def is_aligned(self, count: int, shift: int = 0) -> bool:
         return (self.offset + shift) % count == self.pitch % count == self.stride % count == 0
 
+    def common_pack(self, other: Planes) -> int:
+        """The longest pack of elements that is aligned in one wherever it is in the other."""
+        apart = Planes(other.slot, *(a - b for a, b in zip(other[1:], self[1:], strict=True)))
+        return next(count for count in (WIDEST_PACK, PACK, 1) if apart.is_aligned(count))
+
 
 class Positions(NamedTuple):
     """One axis of input positions: those from `start` to `stop` lie where they seem to.
@@ -192,6 +199,11 @@ class Job:
     tables: tuple[Planes, ...] = ()  # each plane's is dense, in C order
 
     @property
+    def size(self) -> int:
+        """The elements of its output."""
+        return self.planes * self.height * self.width
+
+    @property
     def halo_y(self) -> int:
         """The halo down: the rows that the window reads beyond the job's own."""
         return int(self.rows.length - self.height)
@@ -204,7 +216,7 @@ class Job:
     @property
     def is_worth_unrolling(self) -> bool:
         """Whether a CPU's kernel for just this window would soon repay its compilation."""
-        return self.planes * self.height * self.width >= self.tuning.least_unrolled
+        return self.size >= self.tuning.least_unrolled
 
     def widened(self, rows: tuple[int, int], columns: tuple[int, int]) -> Job:
         """For a window with so many idle cells before and after its own."""

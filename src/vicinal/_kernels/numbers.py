@@ -5,7 +5,18 @@ from __future__ import annotations
 import numpy as np
 
 from vicinal._compiler.ir import BOOL, F32, F64, I32, U8, U16, U32, Type
-from vicinal._compiler.language import Value, constant, fabs, fma, maximum, minimum, rint, select
+from vicinal._compiler.language import (
+    Value,
+    constant,
+    fabs,
+    fma,
+    is_for_gpu,
+    maximum,
+    minimum,
+    nearest_byte,
+    rint,
+    select,
+)
 
 
 def is_float(type: Type) -> bool:
@@ -88,6 +99,8 @@ def encode_signed(negative: Value, magnitude: Value, type: Type) -> Value:
 
 
 def _float_to_integer(value: Value, type: Type, truncate: bool) -> Value:
+    if (value.type, type) == (F32, U8) and not truncate and is_for_gpu():
+        return nearest_byte(value)
     least, most = bounds(type)
     if least:
         value = select(value.equals(value), value, 0.0)

@@ -11,13 +11,20 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal._compiler.language import WIDEST_PACK
 from vicinal._devices import Limits
 from vicinal._ir.nodes import Constant, Node, Pick
 from vicinal._ir.regions import Box, place, region_of, sides
 from vicinal._ir.tracing import apply, extent, static
-from vicinal._kernels.gpu.tile import PACK
-from vicinal._kernels.job import OUTSIDE, Fusion, Input, Job, Launch, Operand, Planes, Positions
+from vicinal._kernels.job import (
+    OUTSIDE,
+    Fusion,
+    Input,
+    Job,
+    Launch,
+    Operand,
+    Planes,
+    Positions,
+)
 from vicinal._kernels.numbers import storage
 from vicinal._kernels.stencil import SHORTEST_ROW, KernelStencil
 from vicinal._kernels.tuning import Tuning
@@ -196,7 +203,7 @@ def _jobs(
         stacks = dict(zip(stores, inputs[len(loads) - 1 :], strict=True))
         del inputs[len(loads) - 1 :]
         kinds = (
-            Input(storage(node.dtype), _common_pack(source, each) if limits.group_threads else 1)
+            Input(storage(node.dtype), source.common_pack(each) if limits.group_threads else 1)
             for node, each in zip(step.loads[1:], inputs, strict=True)
         )
         height = min(rows.length - starts[0], steps[0])
@@ -228,12 +235,6 @@ def _table(stencil: KernelStencil, table: Node, view: View, box: Box) -> View:
     """Where the table of each pixel in a box starts."""
     picks = [Pick(axis if stencil.varies(table, axis) else None) for axis in range(len(box))]
     return view.picked(picks, box)
-
-
-def _common_pack(source: Planes, other: Planes) -> int:
-    """The longest pack of elements that is aligned in one wherever it is in the other."""
-    apart = Planes(other.slot, *(a - b for a, b in zip(other[1:], source[1:], strict=True)))
-    return next(count for count in (WIDEST_PACK, PACK, 1) if apart.is_aligned(count))
 
 
 def _argument(

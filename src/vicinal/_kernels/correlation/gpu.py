@@ -17,27 +17,27 @@ from vicinal._compiler.ir import I32
 from vicinal._compiler.language import (
     Value,
     barrier,
-    group_id,
     loop,
     named,
     parameter,
-    parameters,
-    select,
 )
 from vicinal._devices import Limits
-from vicinal._ir.tracing import apply
-from vicinal._kernels.access import record, table, together
-from vicinal._kernels.correlation import gpu_separable
+from vicinal._kernels.access import record, together
+from vicinal._kernels.correlation import gpu_separable, gpu_single, gpu_strips
 from vicinal._kernels.correlation.taps import (
-    Arithmetic,
     RegisterBlock,
     Segment,
     Sweeps,
     Taps,
     Weights,
 )
+from vicinal._kernels.correlation.unrolled_taps import (
+    LONGEST_UNPADDED,
+    UnrolledTaps,
+    padded,
+    spare_taps,
+)
 from vicinal._kernels.gpu import unrolled
-from vicinal._kernels.gpu.direct import Image
 from vicinal._kernels.gpu.tile import Piece, Tile
 from vicinal._kernels.gpu.tiling import (
     WARP,
@@ -55,54 +55,12 @@ _LARGEST_UNROLLED = 49
 _LONGEST_UNROLLED_LINE = 33  # longer ones share one kernel for every length
 _GENERAL_LINE = 129
 _TOTAL_BYTES = 128  # in a thread's registers
+_SMALL_PLANE = 2048  # elements, which would leave the usual tile mostly empty
+_TALLEST = 32  # rows of a thread that has twice the registers
 _MOST_SHARED_BYTES = 200  # of each of the sets of weights in one pass
-_SPARE_TAPS = 4  # at each end of a line, which are skipped if their weights are zero
-_LONGEST_REGISTER_ONLY = 5  # a taller separable window's rows are filtered once for the whole tile
-
-
-@dataclass(frozen=True)
-class _Unrolled:
-    """Sets of taps, each applied to the result of the last."""
-
-    arithmetic: Arithmetic
-    passes: tuple[tuple[tuple[int, ...], ...], ...]  # layers, columns and rows
-    spare: tuple[int, ...]  # taps at each end of each set whose weights may be zero
-    name: str  # of its weights
-    tables: tuple[tuple[int, tuple[int, ...]], ...]  # if each set is in one: that, and its sides
-
-    @classmethod
-    def of(cls, passes: Sequence[Weights], name: str) -> tuple[_Unrolled, dict[str, Any]]:
-        cells = (np.argwhere(weights.used.transpose(0, 2, 1)).tolist() for weights in passes)
-        arguments = {f"{name}{stage}": weights.in_order() for stage, weights in enumerate(passes)}
-        spare = tuple(w.used.size if w.masked else _SPARE_TAPS * _is_padded(w) for w in passes)
-        tables = tuple((w.table, w.used.shape) for w in passes if w.table is not None)
-        taps = tuple(tuple(map(tuple, each)) for each in cells)
-        return cls(passes[0].arithmetic, taps, spare, name, tables), arguments
-
-    def __call__(self, layers: Sequence[Image], channels: int) -> Image:
-        for stage in range(len(self.passes)):
-            layers = [self._correlated(stage, layers, channels)]
-        return layers[0]
-
-    def _weights(self, stage: int) -> list[Value]:
-        taps, type = self.passes[stage], self.arithmetic.type
-        if not self.tables:
-            return parameters(f"{self.name}{stage}", type, len(taps))
-        index, (_, height, width) = self.tables[stage]
-        return [table(index, type, group_id(2))[(z * height + y) * width + x] for z, x, y in taps]
-
-    def _correlated(self, stage: int, layers: Sequence[Image], channels: int) -> Image:
-        taps, weights = self.passes[stage], self._weights(stage)
-
-        def total(y: int, x: int) -> Value:
-            result = self.arithmetic.start()
-            for index, ((z, dx, dy), weight) in enumerate(zip(taps, weights, strict=True)):
-                more = self.arithmetic.add(result, weight, layers[z](y + dy, x + dx * channels))
-                is_spare = min(index, len(taps) - 1 - index) < self.spare[stage]
-                result = select(weight.differs(0), more, result) if is_spare else more
-            return self.arithmetic.finish(result)
-
-        return total
+_LONGEST_REGISTER_ONLY = (
+    LONGEST_UNPADDED  # a taller separable window's rows are filtered once for the whole tile
+)
 
 
 @dataclass(frozen=True)
@@ -136,9 +94,10 @@ class CorrelateKernel:
             pixels = named("pixels", corner + (start.top * tiling.pitch + start.column * channels))
             return [pixels[i * tiling.pitch + j * tiling.across] for j in range(tiling.columns)]
 
+        stage = tile.stage_singly if tiling.rows == _TALLEST else tile.stage
         for piece in loop(0, parameter("piece_count", I32), name="piece"):
             *place, first, stop = record("pieces", piece, 7)
-            tile.stage(Piece(*place), tile.cells)
+            stage(Piece(*place), tile.cells)
             barrier()
             totals.add(read, first, stop)
             barrier()
@@ -146,14 +105,11 @@ class CorrelateKernel:
 
 
 def _unrolled(each: Sequence[Sweeps], job: Job, limits: Limits) -> unrolled.Unrolled | None:
-    """Several sets of small weights with one window load its pixels once.
-
-    A line grows to one of a few lengths, so that a sweep over sigmas shares kernels.
-    """
+    """Several sets of small weights with one window load its pixels once."""
     across, weights = each[0]
-    _, rows, columns = _spare_taps(weights)
-    columns = _spare_taps(across)[1] if across else columns
-    each = [Sweeps(one.across and _padded(one.across), _padded(one.weights)) for one in each]
+    _, rows, columns = spare_taps(weights)
+    columns = spare_taps(across)[1] if across else columns
+    each = [Sweeps(one.across and padded(one.across), padded(one.weights)) for one in each]
     first = across, weights = each[0]
     by_rows = across is not None and weights.used.size > _LONGEST_REGISTER_ONLY
     most_rows = 4 if by_rows and len(each) > 2 else 8  # all their sums stay in registers
@@ -165,10 +121,10 @@ def _unrolled(each: Sequence[Sweeps], job: Job, limits: Limits) -> unrolled.Unro
     for index, sweeps in enumerate(each):
         passes, prefix = _passes(sweeps), f"set{index}_" if index else ""
         if by_rows:
-            row_pass, values = _Unrolled.of([passes.pop(0)], f"{prefix}across")
+            row_pass, values = UnrolledTaps.of([passes.pop(0)], f"{prefix}across")
             row_passes.append(row_pass)
             arguments |= values
-        stencil, values = _Unrolled.of(passes, f"{prefix}weight")
+        stencil, values = UnrolledTaps.of(passes, f"{prefix}weight")
         stencils.append(stencil)
         arguments |= values
     common = title, job, tiling, first.window, weights.values.dtype
@@ -195,36 +151,11 @@ def _served(window: tuple[int, ...], job: Job) -> tuple[int, ...]:
     return window
 
 
-def _is_padded(weights: Weights) -> bool:
-    is_line = weights.used.size in weights.used.shape[1:]
-    is_plain = weights.operation == "sum" and weights.table is None and weights.period == 1
-    return is_line and is_plain and weights.used.size > _LONGEST_REGISTER_ONLY
-
-
-def _spare_taps(weights: Weights) -> list[tuple[int, int]]:
-    """Before and after the weights, along each axis."""
-    counts = (-(side - 1) % (2 * _SPARE_TAPS) * _is_padded(weights) for side in weights.used.shape)
-    return [(count // 2, count - count // 2) for count in counts]
-
-
-def _padded(weights: Weights) -> Weights:
-    if not any(map(any, ends := _spare_taps(weights))):
-        return weights
-    values = apply(_between_zeros, weights.values, *max(ends, key=sum))
-    return Weights(values, np.pad(weights.used, ends, constant_values=True))
-
-
-def _between_zeros(line: NDArray[Any], before: int, after: int) -> NDArray[Any]:
-    padded = np.zeros(before + line.size + after, line.dtype)
-    padded[before : before + line.size] = line.ravel()
-    return padded
-
-
 def can_share_pass(sweeps: Sweeps, channels: int, limits: Limits) -> bool:
     """Long lines can if they are separable, and their weights fit a kernel's arguments."""
     across, weights = sweeps
     if across and min(sweeps.window[1:]) > _LONGEST_REGISTER_ONLY:
-        sweeps = Sweeps(_padded(across), _padded(weights))
+        sweeps = Sweeps(padded(across), padded(weights))
         fits = sweeps.cost * weights.values.dtype.itemsize <= _MOST_SHARED_BYTES
     else:
         fits = max(sweeps.window) <= _LONGEST_REGISTER_ONLY
@@ -263,7 +194,8 @@ def _in_pieces(each: Sequence[Sweeps], job: Job, limits: Limits) -> list[Launch]
 
     taps, threads = Taps.of(weights), group_size(limits)
     cells, most = local_cells(limits, taps.type), _TOTAL_BYTES // taps.type.itemsize
-    size = {"is_flat": is_flat(job), "is_small": is_small(job, limits)}
+    is_mostly_empty = job.height * job.width < _SMALL_PLANE
+    size = {"is_flat": is_flat(job), "is_small": is_mostly_empty or is_small(job, limits)}
     shapes = [
         Tiling(across, threads // across, columns, rows)
         for across in (min(WARP, threads), *[threads] * size["is_flat"])
@@ -271,6 +203,13 @@ def _in_pieces(each: Sequence[Sweeps], job: Job, limits: Limits) -> list[Launch]
         for rows in (1, 2, 4, 8, 16)
         if columns * rows * len(job.fusion.parts) <= most and (rows <= 8 or width > 1)
     ]
+    if (
+        min(height, width) > 1
+        and most // len(job.fusion.parts) >= _TALLEST
+        and threads > 2 * WARP
+        and not taps.per_channel
+    ):
+        shapes.append(Tiling(WARP, threads // WARP // 2, 2, _TALLEST))  # on half as many threads
     window, least = _served((height, width), job), (max(taps.lengths), 1)
     tiling = fit(shapes, window, job.channels, cells, overhead, least, **size)
     segments = taps.segments(weights)
@@ -306,6 +245,8 @@ def _cost_by_rows(each: Sequence[Sweeps], job: Job, limits: Limits) -> float:
 
 METHODS: list[Method[Sequence[Sweeps]]] = [
     *unrolled.methods(_unrolled, lambda each: each[0].cost),
+    gpu_strips.METHOD,
     Method("rows in a tile", _by_rows, _cost_by_rows),
     Method("register blocks", _in_pieces, lambda each, *_: 1.5 * each[0].cost + 2),
+    gpu_single.METHOD,
 ]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -14,7 +15,7 @@ from vicinal._devices import Limits
 from vicinal._ir.nodes import Node
 from vicinal._ir.regions import Window
 from vicinal._ir.tracing import apply, decide
-from vicinal._kernels.correlation import borders, cpu, gpu, gpu_separable
+from vicinal._kernels.correlation import borders, cpu, gpu, gpu_separable, gpu_strips
 from vicinal._kernels.correlation.taps import Sweeps, Weights
 from vicinal._kernels.cpu.ring import fits_ring
 from vicinal._kernels.job import Job, Launch
@@ -146,9 +147,15 @@ class Separable(_Weighted):
         if len(axes) != 2 or "separate passes" in planner.tuning.methods:
             return False
         channels = planner.channels(self)
-        if limits.group_threads:
-            return gpu_separable.tiling_for(shape, channels, self.dtype, limits) is not None
-        return fits_ring(shape, self.shape[axes[0]], channels, self.dtype)
+        if not limits.group_threads:
+            return fits_ring(shape, self.shape[axes[0]], channels, self.dtype)
+        if gpu_separable.tiling_for(shape, channels, self.dtype, limits):
+            return True
+        if self.tables or not all(self.shape):
+            return False
+        height, width = self.shape[axes[0]], self.shape[axes[1]] * channels
+        planes = math.prod(n for axis, n in enumerate(self.shape) if axis not in axes) // channels
+        return gpu_strips.suits(shape, channels, self.dtype, (planes, height, width), planner)
 
 
 def _column_sums(taps: NDArray[Any], period: int, shape: Sequence[int]) -> NDArray[Any]:

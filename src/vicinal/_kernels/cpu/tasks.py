@@ -25,7 +25,7 @@ def is_streamed(job: Job, limits: Limits, lanes: int, rows: int, together: int =
     """
     size = job.fusion.target.itemsize
     return (
-        job.planes * job.height * job.width * size > job.tuning.cached_bytes * limits.cores
+        job.size * size > job.tuning.cached_bytes * limits.cores
         and not isinstance(job.target.slot, Workspace)
         and job.width * size >= job.tuning.shortest_stream
         and lanes * size >= 16  # no shorter store can
@@ -78,7 +78,7 @@ class Strips:
         widest = max(
             min(row_bytes, _RING_BYTES // rows) // cell.itemsize, halos * job.halo_x, block
         )
-        wanted = ceil_div(job.planes * job.height * job.width * cost, job.tuning.least_task)
+        wanted = ceil_div(job.size * cost, job.tuning.least_task)
         sizes = job.planes, job.height, job.width, job.halo_y
         width, height = derive(_share_out, *sizes, widest, block, wanted, limits.cores)
         return cls(job, width, height, streaming * CACHE_LINE // job.fusion.target.itemsize)

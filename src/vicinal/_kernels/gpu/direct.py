@@ -128,7 +128,7 @@ def beats_tile(job: Job) -> bool:
     """Pixels of 4 bytes stream as well through a tile. They gain only where latency counts."""
     if _columns(job) > _LEAST_PACK or job.window[0] > 1:
         return True
-    return _ONE_WAVE[0] <= job.planes * job.height * job.width <= _ONE_WAVE[1]
+    return _ONE_WAVE[0] <= job.size <= _ONE_WAVE[1]
 
 
 def launches(

@@ -17,13 +17,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._compiler.ir import I32, U32, Type
-from vicinal._compiler.language import WIDEST_PACK, Value
+from vicinal._compiler.language import WIDEST_PACK, Value, constant, opaque
 from vicinal._devices import Limits
 from vicinal._ir.tracing import apply, decide
 from vicinal._kernels.access import evaluate
-from vicinal._kernels.gpu.tile import PACK
 from vicinal._kernels.job import (
     OUTSIDE,
+    PACK,
     FusedCall,
     Input,
     Job,
@@ -52,7 +52,8 @@ class _Join:
     def __call__(self, *values: Value) -> Value:
         halves = values[: len(values) // 2], values[len(values) // 2 :]
         upper, lower = (evaluate(self.prologue, half)[0].cast(I32) - self.least for half in halves)
-        return upper.cast(U32) | lower.cast(U32) << 16
+        # A multiply-add is one step, and leaves the unit that compares and shifts free.
+        return upper.cast(U32) + lower.cast(U32) * opaque(constant(1 << 16, U32))
 
 
 @dataclass(frozen=True)
@@ -143,7 +144,7 @@ def method(
         return [each._replace(method=f"{each.method}, in halves") for each in made]
 
     def cost(work: _Work, job: Job, limits: Limits) -> float:
-        is_large = pays(work, limits) and job.planes * job.height * job.width >= _LEAST_ELEMENTS
+        is_large = pays(work, limits) and job.size >= _LEAST_ELEMENTS
         return 0 if is_large else math.inf
 
     return Method("halves", launches, cost, is_general=False)

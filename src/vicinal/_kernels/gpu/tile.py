@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -29,11 +30,11 @@ from vicinal._compiler.language import (
 )
 from vicinal._kernels.access import Layer, Place, Results, Target
 from vicinal._kernels.gpu.tiling import WARP, Tiling
-from vicinal._kernels.job import Fusion, Job, Planes, ceil_div, even_share
+from vicinal._kernels.job import PACK, Fusion, Job, Planes, ceil_div, even_share
 
-PACK = 4  # elements in a packed access
 _PACKS_IN_FLIGHT = 5  # by each thread, to cover the latency of memory
 _PIXELS_IN_FLIGHT = 24
+_ROWS_IN_FLIGHT = 16
 _RUN = 8  # threads that load neighbouring packs
 
 
@@ -96,6 +97,12 @@ class Tile:
             part = copy.copy(self)
             part._fusion = fusion
             yield part
+
+    def moved(self, rows: Value) -> Tile:
+        """The same memory, for a place so many rows further down the image."""
+        other = copy.copy(self)
+        other.top = self.top + rows
+        return other
 
     def _layer(self, index: Index) -> Layer:
         return Layer(self._fusion, self.plane + index, self._cell, is_plain=not self._is_layered)
@@ -190,21 +197,51 @@ class Tile:
     def stage_packed(self, layer: int, columns: int, into: Pointer, shift: int) -> None:
         """`stage` for the tile's own halo, where `shift` aligns it with the source's packs."""
         tiling, source = self._tiling, self._layer(layer)
-        rows, packs = tiling.depth, ceil_div(shift + columns, PACK)
-        with when(source.holds(self.top, self.left - shift, rows, packs * PACK)):
-            loaded = []
-            for start in range(0, rows * packs, tiling.threads):
-                index = thread_id() + start
-                pack = minimum(index, rows * packs - 1)
-                y = pack // packs
-                x = (pack - y * packs) * PACK
-                stored = (source.row(self.top + y) + (self.left - shift + x)).load_packed(PACK)
-                loaded.append((index, y * tiling.pitch + x, stored))
-            for index, cell, stored in loaded:
-                with when(index < rows * packs):
-                    (into + cell).store_packed([source.finish(value) for value in stored])
+        rows, packs, left = tiling.depth, ceil_div(shift + columns, PACK), self.left - shift
+        across, down, even = tiling.across, tiling.down, rows - rows % tiling.down
+        with when(source.holds(self.top, left, rows, packs * PACK)):
+            # Most of a thread's packs are in one column, so each address follows from the last.
+            lines = source.column(self.top + self.y, left + self.x * PACK, even // down, down)
+            own = named("own", into + (self.y * tiling.pitch + self.x * PACK))
+            loaded = [line.load_packed(PACK) for line in lines]
+            others = []
+            rest = (even, 0, rows - even, across), (0, across, rows, packs - across)
+            for top, first, high, wide in rest:
+                for index in (thread_id() + i for i in range(0, high * wide, tiling.threads)):
+                    pack = minimum(index, high * wide - 1)
+                    y, x = top + pack // wide, (first + pack % wide) * PACK
+                    stored = (source.row(self.top + y) + (left + x)).load_packed(PACK)
+                    others.append((index < high * wide, y * tiling.pitch + x, stored))
+            for i, stored in enumerate(loaded):
+                (own + i * down * tiling.pitch).store_packed([*map(source.finish, stored)])
+            for exists, cell, stored in others:
+                with when(exists):
+                    (into + cell).store_packed([*map(source.finish, stored)])
         with otherwise():
             self.stage(Piece(layer, 0, 0, rows, columns), into + shift)
+
+    def stage_columns(self, columns: Index, into: Pointer) -> None:
+        """`stage` for a group of one row of threads, which is as quick at the left and right edges.
+
+        A group that walks down an edge would else finish long after the others.
+        """
+        tiling, source = self._tiling, self._layer(0)
+        batch = math.gcd(tiling.depth, _ROWS_IN_FLIGHT)
+        is_inside = source.holds_rows(self.top, tiling.depth)
+        for x in loop(thread_id(), columns, tiling.threads, name="x", is_short=True):
+            for y in loop(0, tiling.depth, batch, name="row", is_short=True):
+                top, cells = self.top + y, named("cells", into + (y * tiling.pitch + x))
+                with when(is_inside):
+                    place, outside = source.columns.locate(self.left + x)
+                    loaded = [line.load() for line in source.column(top, place, batch)]
+                    for i, stored in enumerate(loaded):
+                        cells[i * tiling.pitch] = select(
+                            outside, source.fill, source.finish(stored)
+                        )
+                with otherwise():
+                    pixels = source.gather([top + i for i in range(batch)], [self.left + x])
+                    for i, pixel in enumerate(pixels):
+                        cells[i * tiling.pitch] = pixel
 
     def emit(
         self,

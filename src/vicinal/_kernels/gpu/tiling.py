@@ -14,6 +14,8 @@ WARP = 32
 _GROUP = 256
 _FEW_ROWS = 7
 _OUTPUTS_PER_UNIT = 2048
+_LONGEST_STRIP = 16  # in lags, the rows that are read before the first output
+_REGISTERS = 1 << 16  # of a compute unit
 _RESERVED_BYTES = 256  # drivers keep a little local memory for themselves
 
 
@@ -50,18 +52,29 @@ def group_size(limits: Limits) -> int:
     return min(_GROUP, 1 << (limits.group_threads.bit_length() - 1))
 
 
+def groups_at_once(threads: int, registers: int) -> int:
+    """Those that a compute unit holds, if each thread wants so many registers."""
+    return max(_REGISTERS // (threads * registers), 2)
+
+
 def local_cells(limits: Limits, cell: Type) -> int:
     return (limits.local_bytes - _RESERVED_BYTES) // cell.itemsize
 
 
 def is_small(job: Job, limits: Limits) -> bool:
     """Whether the usual tiles would be too few to keep a GPU busy."""
-    return job.planes * job.height * job.width < limits.cores * _OUTPUTS_PER_UNIT
+    return job.size < limits.cores * _OUTPUTS_PER_UNIT
 
 
 def is_flat(job: Job) -> bool:
     """Whether most rows of the usual tiles would lie past its edge."""
     return job.height <= _FEW_ROWS
+
+
+def strip_height(height: int, columns: int, slots: int, lag: int) -> int:
+    """The rows of each group, so that `columns` of them fill a device's `slots` in whole waves."""
+    waves = ceil_div(columns * height, slots * _LONGEST_STRIP * lag)
+    return ceil_div(height, max(waves * slots // columns, 1))
 
 
 def coarse(halo: int) -> int:

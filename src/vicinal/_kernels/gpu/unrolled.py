@@ -23,9 +23,9 @@ from vicinal._devices import Limits
 from vicinal._kernels.access import together
 from vicinal._kernels.gpu import direct
 from vicinal._kernels.gpu.direct import Image, Stencil
-from vicinal._kernels.gpu.tile import PACK, Piece, Tile, has_packed_stores
+from vicinal._kernels.gpu.tile import Piece, Tile, has_packed_stores
 from vicinal._kernels.gpu.tiling import WARP, Tiling, group_size, is_flat, local_cells
-from vicinal._kernels.job import Fusion, Job, Launch, round_up
+from vicinal._kernels.job import PACK, Fusion, Job, Launch, round_up
 from vicinal._kernels.method import Method
 from vicinal._kernels.numbers import register_type
 
@@ -36,7 +36,9 @@ _WIDEST_HALO = 64
 _FIRST_PASS_COLUMNS = 8
 
 
-def _reader(corner: Pointer, pitch: int, shift: int, pack: int) -> Image:
+def reader(corner: Pointer, pitch: int, shift: int, pack: int) -> Image:
+    """Pixels in local memory, of which each pack is loaded once."""
+
     @functools.cache
     def load(y: int, index: int) -> list[Value]:
         return (corner + (y * pitch + index * pack)).load_packed(pack)
@@ -100,7 +102,7 @@ class UnrolledKernel:
 
         pack = PACK if self.packed_stores else 1
         corner = named("corner", tile.cells + (tile.y * tiling.rows * tiling.pitch + tile.x * pack))
-        layers = [_reader(corner + start, tiling.pitch, shift, pack) for start in starts]
+        layers = [reader(corner + start, tiling.pitch, shift, pack) for start in starts]
         images = [stencil(layers, self.channels) for stencil in stencils]
         xs = [i // pack * pack * tiling.across + i % pack for i in range(tiling.columns)]
         # All before any is stored, or the window's rows would all stay in registers.
@@ -115,7 +117,7 @@ class UnrolledKernel:
             y = first + thread_id() % rows
             place = minimum(y, tiling.depth - 1) * tiling.pitch + thread_id() // rows * span
             corner = named("corner", tile.cells + place)
-            image = stencil([_reader(corner, tiling.pitch, self.shift, PACK)], self.channels)
+            image = stencil([reader(corner, tiling.pitch, self.shift, PACK)], self.channels)
             values = [image(0, x) for x in range(span)]
             barrier()
             with when(y < tiling.depth):

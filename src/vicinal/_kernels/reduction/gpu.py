@@ -33,9 +33,9 @@ from vicinal._devices import Limits
 from vicinal._kernels.access import record, together
 from vicinal._kernels.gpu import halves, unrolled
 from vicinal._kernels.gpu.direct import Image
-from vicinal._kernels.gpu.tile import PACK, Piece, Tile
+from vicinal._kernels.gpu.tile import Piece, Tile
 from vicinal._kernels.gpu.tiling import WARP, Tiling, fit, group_size, is_flat, local_cells
-from vicinal._kernels.job import Fusion, Job, Launch
+from vicinal._kernels.job import PACK, Fusion, Job, Launch
 from vicinal._kernels.method import Method
 from vicinal._kernels.numbers import register_type
 from vicinal._kernels.pointwise.functions import Operation, accumulators, combine

@@ -29,8 +29,15 @@ from vicinal._compiler.language import (
 )
 from vicinal._devices import Limits
 from vicinal._kernels.access import Target
-from vicinal._kernels.gpu.tile import Piece, Tile
-from vicinal._kernels.gpu.tiling import Tiling, coarse, group_size, local_cells
+from vicinal._kernels.gpu.tile import Tile
+from vicinal._kernels.gpu.tiling import (
+    Tiling,
+    coarse,
+    group_size,
+    groups_at_once,
+    local_cells,
+    strip_height,
+)
 from vicinal._kernels.job import Fusion, Job, Launch, ceil_div, round_up
 from vicinal._kernels.numbers import register_type
 from vicinal._kernels.pointwise.functions import Operation, accumulators, combine
@@ -39,12 +46,10 @@ from vicinal._kernels.reduction.recipes import Mask, Reduction
 _THREADS = 128
 _ROWS = 8  # that a thread takes at once
 _STAGED_ROWS = 32
-_REGISTERS = 1 << 16  # of a compute unit
 _SPARE_REGISTERS = 90  # beside a thread's outputs, so that staging spills nothing
 _MOST_HELD = 208  # registers of outputs; with more, the reduction itself would spill
 _HEIGHT_STEP = 8  # so that similar footprints share a kernel
 _FLATTEST = 2  # width over height; tables serve long chords better
-_LONGEST_STRIP = 16  # in lags, the rows that are read before the first output
 
 
 @dataclass(frozen=True)
@@ -72,7 +77,7 @@ class DiskKernel:
         x, columns = tile.left + tile.x, tiling.width + parameter("halo_x", I32)
         outputs = accumulators("output", self.height - 1 + tiling.rows, self.operation, self.result)
         for first in loop(0, count + lag, tiling.depth, name="first"):
-            tile.stage(Piece(0, first, 0, tiling.depth, columns), tile.cells)
+            tile.moved(first).stage_columns(columns, tile.cells)
             barrier()
             for row in loop(0, minimum(count + lag - first, tiling.depth), tiling.rows, name="row"):
                 self._take(named("pixels", tile.cells + (row * tiling.pitch + tile.x)), outputs)
@@ -114,12 +119,6 @@ def _edges(mask: Mask) -> list[int] | None:
     return edges.tolist() if is_disk else None
 
 
-def _strip(height: int, columns: int, slots: int, lag: int) -> int:
-    """The rows of each group, so that `columns` of them fill a device's `slots` in whole waves."""
-    waves = ceil_div(columns * height, slots * _LONGEST_STRIP * lag)
-    return ceil_div(height, max(waves * slots // columns, 1))
-
-
 class _Walk(NamedTuple):
     """How work-groups walk down an image."""
 
@@ -138,14 +137,14 @@ class _Walk(NamedTuple):
             return None
         padding = ceil_div(round_up(height - 1, _HEIGHT_STEP) - (height - 1), 2)
         held, lag = (height + 2 * padding) * cell.itemsize // 4, height - 1 + padding
-        groups = max(_REGISTERS // (_THREADS * (held + _SPARE_REGISTERS)), 2)
+        groups = groups_at_once(_THREADS, held + _SPARE_REGISTERS)
         threads = min(_THREADS, group_size(limits))
         pitch = (threads + coarse(job.halo_x)) | 1
         depth = min(_STAGED_ROWS, local_cells(limits, cell) // pitch // _ROWS * _ROWS)
         if held > _MOST_HELD or not (depth and lag):
             return None
         columns = ceil_div(job.width, threads) * job.planes
-        strip = _strip(job.height, columns, groups * limits.cores, lag)
+        strip = strip_height(job.height, columns, groups * limits.cores, lag)
         return cls(Tiling(threads, 1, 1, _ROWS, pitch, depth), padding, lag, strip, groups)
 
 

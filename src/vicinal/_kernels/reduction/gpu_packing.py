@@ -25,9 +25,9 @@ from vicinal._compiler.language import (
 )
 from vicinal._devices import Limits
 from vicinal._kernels.access import Layer, Source, Target
-from vicinal._kernels.gpu.tile import PACK, has_packed_stores
+from vicinal._kernels.gpu.tile import has_packed_stores
 from vicinal._kernels.gpu.tiling import group_size
-from vicinal._kernels.job import Fusion, Job, Launch, ceil_div
+from vicinal._kernels.job import PACK, Fusion, Job, Launch, ceil_div
 from vicinal._kernels.reduction.packing import Packing
 
 WORD = U32

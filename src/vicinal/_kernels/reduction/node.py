@@ -177,7 +177,7 @@ def _cost_as_bits(reduction: Reduction, job: Job, limits: Limits) -> float:
     """Packing costs the same for any footprint, and a small image cannot repay it."""
     schedule = gpu_packing if limits.group_threads else cpu_packing
     entries = reduction.footprint.cost
-    pixels = job.planes * job.height * job.width
+    pixels = job.size
     if pixels < _LEAST_PACKED_WORK // entries:
         return math.inf
     is_mostly_halo = pixels < 2 * math.prod(Packing.choose(job, schedule.WORD).input_shape)
