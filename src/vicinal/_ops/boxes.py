@@ -155,7 +155,10 @@ class BoxMean(BoxOp):
             return convert(self._divided(total, type, rounds=rounds), dtype)
         # An odd count keeps a quotient 1/2n from a half: more than a reciprocal of 2.5 ulp errs.
         mean = replace(mean, is_clear=count % 2 == 1 and not self.inside_only and largest < 2**19)
-        if accumulator == U16 and not self.inside_only:
+        if mean.via == F32 and not self.inside_only:
+            mean = replace(mean, uniform=True)
+            counts.append(total.constant(np.array(1 / count, F32)))
+        if accumulator == U16 and mean.uniform:
             short = ShortMean(mean)
             if reciprocal := short.reciprocal(count, largest):
                 numbers = (total.constant(np.array(number, U16)) for number in reciprocal)

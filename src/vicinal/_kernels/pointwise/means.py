@@ -62,25 +62,31 @@ def exact_float(largest: int) -> Type | None:
 
 @dataclass(frozen=True)
 class IntegerMean:
-    """An integer sum over the product of the other arguments, rounded exactly."""
+    """An integer sum over the product of the other arguments, rounded exactly.
+
+    With `uniform` those are the count and its reciprocal, for which a GPU would divide at each
+    store.
+    """
 
     result: Type  # that of the pixels summed, so the mean fits
     truncate: bool
     via: Type | None  # from `exact_float`: a reciprocal's product vectorises, a division does not
     is_clear: bool = False  # no quotient is so near a half that the reciprocal's error matters
+    uniform: bool = False
 
     def __call__(self, *values: Value) -> Value:
         total = values[0]
         if self.via is None or (self.via == F64 and not has_float64()):
             wide = U64 if total.type.itemsize == 8 else U32
             return self._by_division(total, divisor(values[1:], wide))
-        count = product(values[1:], self.via)
+        count = values[1].cast(self.via) if self.uniform else product(values[1:], self.via)
+        reciprocal = values[2] if self.uniform else 1.0 / count
         dividend = _small_to_float(total, self.via)
         if self.is_clear and not self.truncate:
-            return round_small(dividend, 1.0 / count).cast(self.result)
+            return round_small(dividend, reciprocal).cast(self.result)
         # A CPU divides vectors exactly. That is quicker where the reciprocal cannot be kept.
         is_varied = count.lanes > 1
-        quotient = dividend / count if is_varied else _quotient(dividend, count, 1.0 / count)
+        quotient = dividend / count if is_varied else _quotient(dividend, count, reciprocal)
         if self.truncate:
             return quotient.cast(U32 if self.result == U32 else I32).cast(self.result)
         return round_small(quotient).cast(self.result)
@@ -101,7 +107,7 @@ class ShortMean:
     """`mean` of a 16-bit sum, by the high half of a product (Granlund and Montgomery 1994).
 
     That keeps a vector's lanes narrow. A GPU has none, and is quicker through floats. The
-    arguments are the sum, the count, and what `reciprocal` gives.
+    arguments are those of a uniform `mean`, and then what `reciprocal` gives.
     """
 
     mean: IntegerMean
@@ -121,9 +127,9 @@ class ShortMean:
         return (factor, shift) if is_exact else None
 
     def __call__(self, *values: Value) -> Value:
-        total, count, factor, shift = values
+        total, count, reciprocal, factor, shift = values
         if total.lanes == 1:
-            return self.mean(total, count)
+            return self.mean(total, count, reciprocal)
         dividend = total if self.mean.truncate else total + (count >> 1).cast(U16)
         high = (dividend.cast(U32) * factor.splat(total.lanes).cast(U32) >> 16).cast(U16)
         return (high >> shift).cast(self.result)
