@@ -5,6 +5,7 @@ import pytest
 from cases import check_call, pixels
 from checks import assert_same_bits
 from recorder import GPU, Recorder
+from surroundings import restricted
 
 import vicinal as vc
 
@@ -107,8 +108,8 @@ def test_a_gpu_takes_many_tiny_planes_without_tiles(install, launches, shape, is
     assert (launches[0].method == "single outputs") == is_single
 
 
-def test_dense_weights_on_a_large_image_get_tall_blocks(accelerator, launches, rng):
+def test_dense_weights_on_a_large_image_get_tall_blocks(accelerator, install, launches, rng):
     image, weights = pixels(rng, (300, 210), np.float32), rng.normal(size=(15, 15))
-    result = vc.correlate(image, weights, device=accelerator)
+    result = vc.correlate(image, weights, device=install(restricted(accelerator, cores=2)))
     assert launches[0].kernel.tiling.rows == 32
     assert_same_bits(result, vc.correlate(image, weights, device="cpu"))

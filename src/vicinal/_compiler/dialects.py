@@ -107,6 +107,12 @@ template <class To, class From> __device__ To as(From from) {
     return to;
 }
 
+__device__ inline uint byte_of(uint word, int index) {
+    const uint byte = __byte_perm(word, 0, 0x4440 + index);
+    __builtin_assume(byte < 256);
+    return byte;
+}
+
 __device__ inline uchar nearest_byte(float number) {
     uint byte;
     asm("cvt.rni.sat.u8.f32 %0, %1;" : "=r"(byte) : "f"(number));
@@ -127,7 +133,7 @@ __device__ double add_float(ullong *bits, double term) {
     local_array="alignas(32) __shared__ {type} {name}[{count}];",
     packed="{type}{{{values}}}",
     bitcast="as<{type}>({value})",
-    byte="__byte_perm({word}, 0, 0x444{index})",
+    byte="byte_of({word}, {index})",
     group=("(int)blockIdx.x", "(int)blockIdx.y", "(int)blockIdx.z"),
     thread="(int)threadIdx.x",
     barrier="__syncthreads();",
