@@ -11,9 +11,10 @@ _FIRST_USE = "import numpy, vicinal; vicinal.erode(numpy.zeros((512, 512), 'uint
 
 
 def _cold_milliseconds(statement):
-    """With no kernel cache."""
+    """With no kernel cache, but with Python's bytecode, as an installed package has."""
     script = f"import time; t = time.perf_counter(); {statement}; print(time.perf_counter() - t)"
-    command, environment = [sys.executable, "-c", script], os.environ | {"VICINAL_CACHE_DIR": ""}
+    environment = os.environ | {"VICINAL_CACHE_DIR": "", "PYTHONDONTWRITEBYTECODE": ""}
+    command = [sys.executable, "-c", script]
     runs = (subprocess.check_output(command, env=environment) for _ in range(7))
     return 1000 * statistics.median(map(float, runs))
 

@@ -46,7 +46,9 @@ def nvrtc():
     "case", [*gpu_sample.SAMPLE.values(), *map(draws.draw, range(600_000, 600_012))]
 )
 def test_it_compiles(install, nvrtc, tune, case):
-    asked = (own for title, own in gpu_sample.METHODS.items() if gpu_sample.SAMPLE[title] is case)
+    asked = (
+        gpu_sample.METHODS.get(title, ()) for title, own in gpu_sample.SAMPLE.items() if own is case
+    )
     tune(methods=next(asked, ()))
     device = _Compiler(nvrtc)
     getattr(vc, case.name)(case.image, *case.arguments, **case.keywords, device=install(device))
@@ -57,7 +59,8 @@ def test_it_compiles(install, nvrtc, tune, case):
 
 
 @pytest.mark.parametrize("title", gpu_sample.HOLES)
-def test_missing_pixels_compile(install, nvrtc, title):
+def test_missing_pixels_compile(install, nvrtc, tune, title):
+    tune(methods=gpu_sample.METHODS.get(title, ()))
     holes, device = gpu_sample.HOLES[title], _Compiler(nvrtc)
     case, keywords = holes.case, {"mask": holes.mask, "device": install(device)}
     getattr(vc, case.name)(case.image, *case.arguments, **case.keywords, **keywords)

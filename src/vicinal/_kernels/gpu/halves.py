@@ -17,13 +17,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._compiler.ir import I32, U32, Type
-from vicinal._compiler.language import WIDEST_PACK, Value, constant, opaque
+from vicinal._compiler.language import Value, constant, opaque
 from vicinal._devices import Limits
 from vicinal._ir.tracing import apply, decide
 from vicinal._kernels.access import evaluate
 from vicinal._kernels.job import (
     OUTSIDE,
-    PACK,
     FusedCall,
     Input,
     Job,
@@ -90,8 +89,9 @@ def _halved(job: Job, type: Type) -> Job | None:
     if not decide(_is_symmetric, rows.margins):
         return None
 
-    pack = next(count for count in (WIDEST_PACK, PACK, 1) if job.source.pitch % count == 0)
-    kinds = Input(fusion.source, pack), *fusion.inputs
+    flipped = [_upside_down(planes, rows.length) for planes in (job.source, *job.inputs)]
+    types = fusion.source, *(each.type for each in fusion.inputs)
+    kinds = [*map(Input, types, map(job.source.common_pack, flipped))]
     least, count = bounds(type)[0], len(fusion.operands)
     join = FusedCall(_Join(fusion.prologue, least), tuple(range(2 * len(kinds))))
     lower, upper = (
@@ -103,7 +103,7 @@ def _halved(job: Job, type: Type) -> Job | None:
     fusion = replace(
         fusion,
         prologue=(join,),
-        inputs=(*fusion.inputs, *(each._replace(pack=min(each.pack, pack)) for each in kinds)),
+        inputs=(*fusion.inputs, *kinds),
         epilogue=(lower, upper),
         operands=(*fusion.operands * 2, Operand(fusion.target, "by pixel", 1 + 2 * count)),
     )
@@ -117,7 +117,7 @@ def _halved(job: Job, type: Type) -> Job | None:
         height=height,
         rows=Positions(rows.start, stop, apply(_first, rows.margins, rows.start)),
         fill=(int(job.fill) - least) * 0x10001,
-        inputs=(*job.inputs, *(_upside_down(p, rows.length) for p in (job.source, *job.inputs))),
+        inputs=(*job.inputs, *flipped),
         operands=(*job.operands, *operands),
     )
 

@@ -45,7 +45,7 @@ class TileKernel:
 
     def write(self) -> None:
         tiling, area = self.tiling, self.tiling.pitch * self.tiling.depth
-        _, type, has_nan, varies, _ = self.selection
+        type, has_nan = self.selection.type, self.selection.has_nan
         tile = Tile(self.fusion, tiling, type, slack=(self.layers - 1) * area)
         rows = tiling.height + parameter("halo_y", I32)
         columns = tiling.width + parameter("halo_x", I32)
@@ -62,7 +62,7 @@ class TileKernel:
             taps = loop(0, parameter("size", I32), name="tap")
             return (pixels(buffer("taps", I32)[tap]) for tap in taps)
 
-        ranks = [self._rank(tile, y) for y in range(tiling.rows * varies)]
+        ranks = [self._rank(tile, y) for y in range(tiling.rows * self.selection.varies)]
         if self.cells:
             windows = zip(*map(pixels, self.cells), strict=True)
             found = [of_rank(*each, self.selection) for each in zip(windows, ranks, strict=True)]

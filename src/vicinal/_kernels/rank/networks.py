@@ -139,8 +139,8 @@ class Network:
         return cls(tuple(tuple(map(tuple, line)) for line in lines), selection)
 
     def __call__(self, layers: Sequence[_Image], channels: int) -> _Image:
-        rank, type, has_nan, _, in_pairs = self.selection
-        exchange = _exchange_pairs if in_pairs else _exchange
+        selection = self.selection
+        exchange = _exchange_pairs if selection.in_pairs else _exchange
         if self.multiplies:
             multiply_for_maxima()
 
@@ -150,8 +150,8 @@ class Network:
                 for row in self.lines
             )
             columns = [_sorted(column, exchange) for column in zip(*rows, strict=True)]
-            found = _select(columns, rank, exchange)
-            return or_nan(found, columns[-1][-1], type) if has_nan else found
+            found = _select(columns, selection.rank, exchange)
+            return or_nan(found, columns[-1][-1], selection.type) if selection.has_nan else found
 
         return pixel
 

@@ -31,7 +31,7 @@ from vicinal._kernels.job import Fusion, Job, Launch
 from vicinal._kernels.method import Method
 from vicinal._kernels.pointwise.functions import Operation, combine
 from vicinal._kernels.reduction import cpu_disks, cpu_unrolled, recipes
-from vicinal._kernels.reduction.cpu_tables import Cursor, Cursors, Tables, is_running
+from vicinal._kernels.reduction.cpu_tables import Cursor, Cursors, Tables, is_running, slide
 from vicinal._kernels.reduction.recipes import Reduction
 
 _LARGEST_CACHED_RING = 512 << 10  # bytes; past this, a pass for each axis is quicker
@@ -104,18 +104,14 @@ class ReductionKernel:
         return [total.value for total in totals]
 
     def _slide(self, strip: Strip, totals: Pointer, old: Pointer, new: Pointer, row: Value) -> None:
-        """`totals` holds the window's rows but the newest, and loses the oldest after use."""
+        """Rows above the first output only enter the running totals."""
         lanes, starts = self.lanes, list[Index]([0, parameter("strip", I64)])
         parts = [
             (totals + at, old + s, new + s) for at, s in zip(starts, self._shifts, strict=False)
         ]
 
         def slid(x: Value, totals: Pointer, old: Pointer, new: Pointer) -> list[Value]:
-            terms = zip(self._block(totals + x), self._block(new + x), strict=True)
-            sums = [total + entering.cast(self.result) for total, entering in terms]
-            for i, leaving in enumerate(self._block(old + x)):
-                totals[x + i * lanes] = sums[i] - leaving.cast(self.result)
-            return sums
+            return slide(totals + x, self._block(old + x), self._block(new + x))
 
         with when(row < 0):
             for x in loop(0, strip.width, lanes):

@@ -25,6 +25,19 @@ _TALLEST_PLAIN_SUM = 4
 _CURSOR_LANES = 4
 
 
+def slide(totals: Pointer, leaving: Iterable[Value], entering: Iterable[Value]) -> list[Value]:
+    """The sums of some vectors of windows, from their running totals.
+
+    `totals` holds each window's rows but the newest, and loses the oldest after use.
+    """
+    sums = []
+    for i, (old, new) in enumerate(zip(leaving, entering, strict=True)):
+        total = totals + i * new.lanes
+        sums.append(total.load(new.lanes) + new.cast(totals.type))
+        total.store(sums[-1] - old.cast(totals.type))
+    return sums
+
+
 class Tap(NamedTuple):
     table: int
     row: int

@@ -33,7 +33,7 @@ from vicinal._kernels.cpu.vectors import shifted
 from vicinal._kernels.job import Fusion, Job, Launch, ceil_div, round_up
 from vicinal._kernels.pointwise.functions import Operation, combine
 from vicinal._kernels.reduction import recipes
-from vicinal._kernels.reduction.cpu_tables import Cursor, Cursors, Tables
+from vicinal._kernels.reduction.cpu_tables import Cursor, Cursors, Tables, slide
 from vicinal._kernels.reduction.recipes import Footprint, Recipe, Reduction
 
 _MOST_TAPS = 160
@@ -100,7 +100,11 @@ class UnrolledKernel:
                 for part in parts:
                     taps = self._fill_tables(rings[part], carried[part], x)
                     own = totals + pitch * part + parameter("before", I64) + x
-                    blocks.append(self._slid(own, taps) if self.running else self._reduced(taps))
+                    blocks.append(
+                        slide(own, *zip(*taps, strict=True))
+                        if self.running
+                        else self._reduced(taps)
+                    )
                 with when(row >= halo_y):
                     strip.emit(target, x, [*zip(*blocks, strict=True)], may_precede=True)
             cursors.advance()
@@ -137,14 +141,6 @@ class UnrolledKernel:
 
     def _reduced(self, taps: list[list[Value]]) -> list[Value]:
         return [functools.reduce(functools.partial(combine, self.operation), each) for each in taps]
-
-    def _slid(self, totals: Pointer, taps: list[list[Value]]) -> list[Value]:
-        """`totals` holds the window's rows but the newest, and loses the oldest after use."""
-        sums = []
-        for i, (old, new) in enumerate(taps):
-            sums.append((totals + i * self.lanes).load(self.lanes) + new.cast(self.result))
-            totals[i * self.lanes] = sums[-1] - old.cast(self.result)
-        return sums
 
 
 def _clear(cells: Pointer, count: Value, lanes: int) -> None:
