@@ -24,6 +24,7 @@ def _as_for_users(tune):
         (GPU, vc.erode, range(2, 42), 5),
         (GPU, vc.erode, [*map(vc.disk, range(1, 31))], 3),
         (GPU, vc.median, _LINES, 3),
+        (GPU, vc.gaussian, np.arange(1, 31) / 2, 8),
         (None, vc.median, _LINES, 3),
     ],
 )
@@ -41,3 +42,12 @@ def test_a_repeated_call_has_its_own_kernel(launches, rng):
     assert launches[-1].method != "network"
     assert_same_bits(vc.median(image, window, device="cpu"), first)
     assert launches[-1].method == "network"
+
+
+def test_ever_new_values_get_their_own_kernel_too(install, launches):
+    name, image = install(Recorder(GPU)), np.zeros((700, 700), np.float32)
+    methods = []
+    for sigma in 0.5, 1, *np.linspace(1.9, 2, 10):
+        vc.gaussian(image, sigma, device=name)
+        methods.append(launches[-1].method)
+    assert (methods[3], methods[-1]) == ("rows in a tile", "unrolled")

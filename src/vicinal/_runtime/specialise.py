@@ -101,7 +101,7 @@ def _traced(
         raise TooLargeError
     device = device or choose(graph)
     plan, executable = _loaded(
-        partial(_plan_whole, general, graph, traced, device), device, warnings
+        partial(_plan_whole, general, values[1], graph, traced, device), device, warnings
     )
     if plan.is_provisional:
         return example(executable)
@@ -172,10 +172,15 @@ def _remembered(key: Hashable, trace: Trace, executable: Executable, plan: Plan)
 
 
 def _plan_whole(
-    structure: Hashable, graph: Graph, placement: Placement, device: Device, limits: Limits
+    structure: Hashable,
+    values: Hashable,
+    graph: Graph,
+    placement: Placement,
+    device: Device,
+    limits: Limits,
 ) -> Plan:
     plan = planner.plan(graph, placement, device, limits, tuning)
-    if sweeps.is_new_in_sweep(structure, graph, plan, tuning):
+    if sweeps.is_new_in_sweep(structure, values, graph, plan, tuning):
         special, general = plan, replace(tuning, is_general=True)
         plan = planner.plan(graph, placement, device, limits, general)
         plan.is_provisional = sweeps.kernels_of(plan) != sweeps.kernels_of(special)
