@@ -14,6 +14,7 @@ from vicinal._compiler.language import (
     Pointer,
     Value,
     Variable,
+    clamp,
     constant,
     fabs,
     loop,
@@ -30,6 +31,8 @@ from vicinal._kernels.fourier.blocks import CHUNK
 from vicinal._kernels.fourier.stages import chunk_lanes, items_by_lane
 from vicinal._kernels.job import Fusion
 from vicinal._kernels.parallel import Workers, any_lane, array, divide, kernel
+
+_ROWS_AHEAD = 4  # a CPU foresees only long runs, and a block's rows are short
 
 
 def _sizes(workers: Workers, name: str) -> list[Value]:
@@ -141,12 +144,27 @@ def _load_row(row: _Row, first: Value, lanes: int) -> None:
             store_one(x)
         return
     is_run = row.image.channels.equals(1) & row.exists & ~is_outside
-    for x in loop(first, row.width, lanes):
-        with when(is_run & source.columns.holds(row.element(x), lanes)):
-            store(x, source.finish((source.row(y) + row.element(x)).load(lanes)))
-        with otherwise():
+    line, below = source.row(y), source.row(y + _ROWS_AHEAD)
+    # The whole vectors that lie inside the image.
+    start = select(
+        is_run,
+        clamp((source.columns.start - row.element(first) + lanes - 1) & -lanes, 0, row.width),
+        0,
+    )
+    stop = select(
+        is_run, clamp((source.columns.stop - row.element(first)) & -lanes, start, row.width), 0
+    )
+    for x in loop(first, start):
+        store_one(x)
+    for x in loop(start, stop, lanes):
+        (below + row.element(x)).prefetch()
+        store(x, source.finish((line + row.element(x)).load(lanes)))
+    for x in loop(stop, row.width, lanes):
+        with when(row.exists & (row.element(x) <= source.columns.last)):
             for single in loop(x, x + lanes):
                 store_one(single)
+        with otherwise():
+            _place(row.points(writable=True), x).store(constant(0, source.fill.type, lanes))
 
 
 @kernel
@@ -178,6 +196,7 @@ def store_results(workers: Workers, fusion: Fusion, type: Type) -> None:
             if lanes > 1:
                 first = select(is_clean & row.image.channels.equals(1), stop & -lanes, 0)
                 for x in loop(0, first, lanes):
+                    target.prefetch(row.element(x), lanes)
                     target.store(row.element(x), _place(points, x).load(lanes))
             for x in loop(first, stop, CHUNK if workers.threads else 1):
                 total = Variable("total", _place(points, x).load())

@@ -131,8 +131,9 @@ def _store_chunks(start: Pointer, points: Sequence[Complex]) -> None:
 
 @kernel
 def last_stage(workers: Workers, type: Type, is_of_weights: bool) -> None:
-    """Of weights it notes the spectrum, with each frequency of the chunks side by side."""
+    """Of weights it notes the spectrum, with each frequency of some chunks side by side."""
     lanes, chunks = chunk_lanes(workers, type), workers.size("chunks")
+    side_by_side = chunks if workers.threads else lanes
     for item in workers.items():
         pair, chunk = divide(item * lanes, chunks)
         own = (
@@ -140,13 +141,12 @@ def last_stage(workers: Workers, type: Type, is_of_weights: bool) -> None:
             if is_of_weights
             else divide(pair + workers.size("skipped"), workers.size("sharers"))[0]
         )
-        spectrum = (
-            array("spectra", type, writable=is_of_weights) + own * (2 * CHUNK) * chunks + chunk
-        )
+        spectrum = array("spectra", type, writable=is_of_weights) + own * (2 * CHUNK) * chunks
+        spectrum += chunk if workers.threads else chunk * (2 * CHUNK)
         start = array("points", type, writable=True) + item * (lanes * 2 * CHUNK)
         points, products = transform(_load_chunks(start, lanes)), []
         for k, point in enumerate(points):
-            real, imag = (spectrum + (2 * k + part) * chunks for part in (0, 1))
+            real, imag = (spectrum + (2 * k + part) * side_by_side for part in (0, 1))
             if is_of_weights:
                 real.store(point.real)
                 imag.store(-point.imag)  # the conjugate makes it a correlation
