@@ -113,3 +113,11 @@ def test_dense_weights_on_a_large_image_get_tall_blocks(accelerator, install, la
     result = vc.correlate(image, weights, device=install(restricted(accelerator, cores=2)))
     assert launches[0].kernel.tiling.rows == 32
     assert_same_bits(result, vc.correlate(image, weights, device="cpu"))
+
+
+@pytest.mark.parametrize("mode", ["reflect", "wrap", "nearest", "constant"])
+def test_the_cpu_takes_a_column_of_taps_on_one_row_in_place(launches, rng, mode):
+    image, weights = pixels(rng, (1, 700), np.float32), rng.normal(size=(9, 1)).astype(np.float32)
+    weights[3] = 0
+    check_call("cpu", "correlate", image, weights, mode=mode, cval=2)
+    assert (launches[0].method == "one row") == (mode != "constant")

@@ -6,7 +6,10 @@ A separable filter filters each row as it enters the ring.
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
 
 from vicinal._compiler.ir import I64
 from vicinal._compiler.language import (
@@ -21,6 +24,7 @@ from vicinal._compiler.language import (
 )
 from vicinal._devices import Limits
 from vicinal._devices.host import CACHE_LINE
+from vicinal._ir.tracing import decide
 from vicinal._kernels.access import together
 from vicinal._kernels.correlation import fixed_point
 from vicinal._kernels.correlation.taps import RegisterBlock, Segment, Sweeps, Taps
@@ -28,7 +32,7 @@ from vicinal._kernels.cpu.ring import Ring, ring_arguments
 from vicinal._kernels.cpu.strip import SPILL_BYTES, Strip, load_block, row_pitch
 from vicinal._kernels.cpu.tasks import Strips, is_streamed
 from vicinal._kernels.cpu.vectors import is_one_step, shifted
-from vicinal._kernels.job import Fusion, Job, Launch
+from vicinal._kernels.job import Fusion, Job, Launch, Positions
 from vicinal._kernels.method import Method
 
 _ROW_VECTORS = 8  # enough totals to hide the latency of a multiply-add
@@ -174,7 +178,33 @@ def _in_fixed_point(sweeps: Sweeps, job: Job, limits: Limits) -> list[Launch] | 
     return narrowed and _in_register_blocks(*narrowed, limits)
 
 
+def _is_one_row(start: int, margins: NDArray[np.int64]) -> bool:
+    """Whether every margin leads to the one position that lies where it seems to."""
+    positions = np.delete(np.arange(len(margins) + 1), start)
+    return bool((positions + margins == start).all())
+
+
+def _on_one_row(sweeps: Sweeps, job: Job, limits: Limits) -> list[Launch] | None:
+    """Down an axis of length 1, every tap has the same pixel, as if along a row with no step."""
+    (across, weights), rows = sweeps, job.rows
+    is_column = not across and weights.used.size == job.window[1] > 1 and weights.table is None
+    if not (is_column and job.height == rows.stop - rows.start == 1):
+        return None
+    if not decide(_is_one_row, rows.start, rows.margins):
+        return None
+    source, *inputs = (
+        each._replace(offset=each.offset + rows.start * each.pitch)
+        for each in (job.source, *job.inputs)
+    )
+    window = 1, 1, weights.used.size
+    job = replace(
+        job, source=source, inputs=tuple(inputs), rows=Positions.plain(1), channels=0, window=window
+    )
+    return _in_register_blocks(Sweeps(None, weights.reshape(window)), job, limits)
+
+
 METHODS = [
+    Method("one row", _on_one_row, lambda sweeps, *_: 0.75 * sweeps.cost),
     Method("fixed point", _in_fixed_point, lambda sweeps, *_: sweeps.cost / 2),
     Method("register blocks", _in_register_blocks, lambda sweeps, *_: sweeps.cost),
 ]
