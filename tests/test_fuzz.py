@@ -3,6 +3,8 @@
 A seed fixes its whole case. To run one again, call `check_call(seed, device)` or its like.
 """
 
+from functools import partial
+
 import block_draws
 import cases
 import chains
@@ -24,6 +26,7 @@ from recorder import GPU, Recorder
 import vicinal as vc
 from vicinal._devices import find
 from vicinal._interop import devices
+from vicinal._runtime.budget import TooLittleMemoryError
 from vicinal._runtime.cache import CACHE
 from vicinal._runtime.specialise import tuned
 
@@ -91,7 +94,10 @@ def check_chain(seed, device):
         given = vc.to_device(image, device) if rng.random() < 0.3 else whole[index].transpose(order)
         lazy = chain(vc.lazy(given))
         assert (lazy.shape, lazy.dtype) == (expected.shape, expected.dtype)
-        result = lazy.compute(device, "1MB" if rng.random() < 0.3 else None)
+        try:
+            result = lazy.compute(device, "1MB" if rng.random() < 0.3 else None)
+        except TooLittleMemoryError:
+            result = lazy.compute(device, chains.least_memory(partial(lazy.compute, device)))
         assert type(result) is type(given)
         assert_same_bits(result, expected)
 

@@ -336,7 +336,7 @@ def _histogram(draw, device):
     except ValueError:  # more bins than there are floats in the range
         return
     counts, edges = vc.histogram(image, bins, span, **draw.keywords(), device=device)
-    assert_same_bits(edges, wanted)
+    assert_same_bits(edges + 0, wanted + 0)  # of two zeros, NumPy takes either for an extreme
     expected = [np.histogram(_finite(image[i], valid[i]), wanted)[0] for i in draw.images()]
     assert_array_equal(counts.reshape(len(expected), -1), expected)
 
