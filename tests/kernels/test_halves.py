@@ -46,6 +46,15 @@ def test_it_takes_a_gpu_that_gains_and_a_symmetric_window(
     assert launches[0].method.endswith("in halves") == is_halved
 
 
+@pytest.mark.parametrize("side", [3, 7])
+def test_the_smallest_window_of_colours_or_with_a_mask_stays_whole(install, launches, side):
+    device = install(Recorder(replace(GPU, compares_pairs=True)))
+    image = np.zeros((1024, 1024, 4), np.uint8)
+    vc.erode(image, side, channel_axis=-1, device=device)
+    vc.erode(image[..., 0].copy(), side, mask=image[..., 0] == 0, device=device)
+    assert [launch.method.endswith("in halves") for launch in launches] == [side > 3] * 2
+
+
 def test_multipliers_take_a_part_of_a_network(accelerator, install, launches, rng):
     image, device = pixels(rng, (9, 40), np.int32), restricted(accelerator, multiplies_apart=True)
     assert_same_bits(vc.median(image, (2, 5), device=install(device)), vc.median(image, (2, 5)))

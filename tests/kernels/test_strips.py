@@ -1,5 +1,7 @@
 """The GPU's walk for long separable weights, which only a large image would otherwise reach."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from cases import BORDERS, LAYOUTS, Case, pixels
@@ -38,8 +40,17 @@ def test_several_strips_give_the_bits_of_the_cpu(accelerator, tune, launches, rn
 
 
 @pytest.mark.parametrize(
-    ("side", "sigma", "is_walked"), [(4096, 8, True), (4096, 2, False), (1024, 8, False)]
+    ("side", "sigma", "caps_registers", "is_walked"),
+    [
+        (4096, 8, True, True),
+        (4096, 8, False, False),
+        (4096, 2, True, False),
+        (1024, 8, True, False),
+    ],
 )
-def test_it_takes_long_lines_on_large_images(install, launches, side, sigma, is_walked):
-    vc.gaussian(np.zeros((side, side), np.uint8), sigma, device=install(Recorder(GPU)))
+def test_it_takes_long_lines_on_large_images(
+    install, launches, side, sigma, caps_registers, is_walked
+):
+    device = install(Recorder(replace(GPU, caps_registers=caps_registers)))
+    vc.gaussian(np.zeros((side, side), np.uint8), sigma, device=device)
     assert ({launch.method for launch in launches} == {"strips"}) == is_walked

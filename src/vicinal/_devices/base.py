@@ -62,6 +62,7 @@ class Limits:
     vector_registers: int = 0  # CPU only
     group_threads: int = 0  # GPU only
     local_bytes: int = 0  # GPU only
+    caps_registers: bool = False  # a GPU's compiler leaves room for the groups that it is told of
     compares_pairs: bool = False  # a GPU's minimum of two 16-bit numbers is one instruction
     multiplies_apart: bool = False  # and its integer products have units of their own, as fast
 

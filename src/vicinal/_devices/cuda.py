@@ -127,6 +127,7 @@ class Cuda(Gpu):
             largest_buffer=driver.cuDeviceTotalMem(self.index)[1] // 4,
             group_threads=properties.max_threads_per_block,
             local_bytes=properties.max_shared_memory_per_block,
+            caps_registers=True,
             compares_pairs=int(handle.arch) >= 90,
             multiplies_apart=int(handle.arch) == 90,
         )

@@ -172,7 +172,9 @@ class _Walk(NamedTuple):
         groups = min(groups_at_once(_THREADS, registers), _MOST_GROUPS)
         across = ceil_div(width, _THREADS) * planes
         strip = round_up(strip_height(height, across, groups * limits.cores, lag), _STAGED_ROWS)
-        pays = strip >= int(_SHORTEST_STRIP * lag) and 2 * width >= _THREADS
+        # Strips are cut to fill a device once, so it has to hold as many groups as they count on.
+        is_large = strip >= int(_SHORTEST_STRIP * lag) and 2 * width >= _THREADS
+        pays = limits.caps_registers and is_large
         return cls(Tiling(_THREADS, 1, 1, _ROWS, pitch, _STAGED_ROWS), groups, strip, pays)
 
     @classmethod

@@ -129,7 +129,7 @@ def _first(margins: NDArray[Any], count: int) -> NDArray[Any]:
 def method(
     methods: Sequence[Method[_Work]],
     in_pairs: Callable[[_Work, Job, Limits], tuple[_Work, Type] | None],
-    pays: Callable[[_Work, Limits], bool],
+    pays: Callable[[_Work, Job, Limits], bool],
 ) -> Method[_Work]:
     """The cheapest of `methods`, on both halves at once.
 
@@ -144,7 +144,7 @@ def method(
         return [each._replace(method=f"{each.method}, in halves") for each in made]
 
     def cost(work: _Work, job: Job, limits: Limits) -> float:
-        is_large = pays(work, limits) and job.size >= _LEAST_ELEMENTS
+        is_large = pays(work, job, limits) and job.size >= _LEAST_ELEMENTS
         return 0 if is_large else math.inf
 
     return Method("halves", launches, cost, is_general=False)

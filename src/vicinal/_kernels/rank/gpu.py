@@ -133,7 +133,7 @@ def _in_pairs(ranking: Ranking, job: Job, limits: Limits) -> tuple[Ranking, Type
 _NETWORKS = unrolled.methods(_network, lambda ranking: ranking.slide.size / 8)
 METHODS = [
     *_NETWORKS,
-    halves.method(_NETWORKS, _in_pairs, lambda _, limits: limits.compares_pairs),
+    halves.method(_NETWORKS, _in_pairs, lambda _, job, limits: limits.compares_pairs),
     Method("sorting", _by_sorting, lambda ranking, *_: ranking.slide.size / 4, is_general=False),
     Method("bisection", _from_tile, lambda ranking, *_: ranking.slide.size, is_general=False),
     Method("sorted tile", gpu_sorted.launches, gpu_sorted.cost, is_general=False),

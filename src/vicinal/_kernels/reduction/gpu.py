@@ -286,10 +286,13 @@ def _in_pairs(reduction: Reduction, job: Job, limits: Limits) -> tuple[Reduction
     return Reduction(_PAIRED[operation], footprint, U32, U32), result
 
 
-def _pairs_pay(reduction: Reduction, limits: Limits) -> bool:
+def _pairs_pay(reduction: Reduction, job: Job, limits: Limits) -> bool:
+    shape = reduction.footprint.shape
     if reduction.operation == "sum":  # the few additions of 3×3 cost less than joining does
-        return math.prod(reduction.footprint.shape) > 9
-    return limits.compares_pairs
+        return math.prod(shape) > 9
+    # Without a tile, the loads of two halves with channels or a mask would spill.
+    is_crowded = math.prod(shape[1:]) <= 9 and (job.channels > 1 or bool(job.inputs))
+    return limits.compares_pairs and not is_crowded
 
 
 _SINGLY = [
