@@ -49,9 +49,9 @@ def test_it_takes_a_gpu_that_gains_and_a_symmetric_window(
 @pytest.mark.parametrize("side", [3, 7])
 def test_the_smallest_window_of_colours_or_with_a_mask_stays_whole(install, launches, side):
     device = install(Recorder(replace(GPU, compares_pairs=True)))
-    image = np.zeros((1024, 1024, 4), np.uint8)
+    image = np.zeros((1024, 256, 4), np.uint8)
     vc.erode(image, side, channel_axis=-1, device=device)
-    vc.erode(image[..., 0].copy(), side, mask=image[..., 0] == 0, device=device)
+    vc.erode(plane := image.reshape(1024, -1), side, mask=plane == 0, device=device)
     assert [launch.method.endswith("in halves") for launch in launches] == [side > 3] * 2
 
 
