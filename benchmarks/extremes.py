@@ -10,6 +10,7 @@ from measure import heading, line
 
 import vicinal as vc
 
+_TURNS = 4  # so that a change in the machine's pace meets all libraries alike
 _rng = np.random.default_rng(0)
 
 
@@ -79,5 +80,8 @@ if __name__ == "__main__":
     for rows in _weights, _medians, _thin:
         for title, ours, peers in rows(modules, device):
             ours()  # in a sweep, the first call runs general kernels
-            own, *others = (1000 * seconds(call, modules.wait) for call in (ours, *peers))
+            turns = [
+                [seconds(call, modules.wait) for call in (ours, *peers)] for _ in range(_TURNS)
+            ]
+            own, *others = (1000 * min(times) for times in zip(*turns, strict=True))
             line(title, own, best := min(others, default=None), best and best / own)
