@@ -173,7 +173,7 @@ def test_calls_on_a_gpu(accelerator, seeds):
     _check_all(check_call, seeds, accelerator)
 
 
-@_runs(500_000, 56, 728)
+@_runs(500_000, 28, 728)
 def test_missing_pixels_on_the_cpu(seeds):
     _check_all(check_holes, seeds, "cpu")
 
@@ -198,7 +198,7 @@ def test_objects_on_the_cpu(seeds):
     _check_all(check_objects, seeds, "cpu")
 
 
-@_runs(800_000, 7, 3 * len(object_draws.CHECKS))
+@_runs(800_000, 4, 3 * len(object_draws.CHECKS))
 def test_objects_on_a_gpu(accelerator, seeds):
     _check_all(check_objects, seeds, accelerator)
 

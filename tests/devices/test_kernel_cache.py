@@ -10,6 +10,8 @@ from vicinal._devices import cache
 from vicinal._devices.cpu import Cpu
 from vicinal._devices.jit import Processor
 
+pytestmark = pytest.mark.processes
+
 _SCRIPT = """
     from vicinal._devices import find
     device, names = find("{device}"), []

@@ -10,6 +10,8 @@ from harness import library, python
 
 import vicinal as vc
 
+pytestmark = pytest.mark.processes
+
 IMAGE = np.arange(120, dtype=np.int16).reshape(4, 6, 5)
 
 

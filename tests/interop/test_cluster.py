@@ -16,6 +16,8 @@ from harness import library, sweep
 
 import vicinal as vc
 
+pytestmark = pytest.mark.processes
+
 
 @pytest.fixture
 def da():
