@@ -29,7 +29,7 @@ from vicinal._kernels.job import OUTSIDE, FusedCall, Fusion, Input, Operand
 Results: TypeAlias = Value | tuple[Value, ...]  # at one pixel, of each stencil that shares a pass
 Stored: TypeAlias = tuple[Value, ...]  # at one position, of the source and of each further input
 
-_ROWS_AHEAD = 4
+ROWS_AHEAD = 4  # that a CPU prefetches, since it foresees only long runs
 
 
 def each_of(results: Results) -> tuple[Value, ...]:
@@ -254,7 +254,7 @@ class Target:
 
     def prefetch(self, x: Value, count: int) -> None:
         """A few rows below. A CPU reads a line before it writes it, and foresees only long runs."""
-        below = self.row + parameter("target_pitch", I64) * _ROWS_AHEAD + x
+        below = self.row + parameter("target_pitch", I64) * ROWS_AHEAD + x
         for i in range(0, count, CACHE_LINE // self.row.type.itemsize):
             (below + i).prefetch()
 

@@ -15,16 +15,7 @@ from vicinal._devices import Limits
 from vicinal._ir.nodes import Constant, Node, Pick
 from vicinal._ir.regions import Box, place, region_of, sides
 from vicinal._ir.tracing import apply, extent, static
-from vicinal._kernels.job import (
-    OUTSIDE,
-    Fusion,
-    Input,
-    Job,
-    Launch,
-    Operand,
-    Planes,
-    Positions,
-)
+from vicinal._kernels.job import OUTSIDE, Fusion, Input, Job, Launch, Operand, Planes, Positions
 from vicinal._kernels.numbers import storage
 from vicinal._kernels.stencil import SHORTEST_ROW, KernelStencil
 from vicinal._kernels.tuning import Tuning

@@ -58,9 +58,8 @@ _TOTAL_BYTES = 128  # in a thread's registers
 _SMALL_PLANE = 2048  # elements, which would leave the usual tile mostly empty
 _TALLEST = 32  # rows of a thread that has twice the registers
 _MOST_SHARED_BYTES = 200  # of each of the sets of weights in one pass
-_LONGEST_REGISTER_ONLY = (
-    LONGEST_UNPADDED  # a taller separable window's rows are filtered once for the whole tile
-)
+# A taller separable window's rows are filtered once for the whole tile.
+_LONGEST_REGISTER_ONLY = LONGEST_UNPADDED
 
 
 @dataclass(frozen=True)

@@ -44,6 +44,7 @@ from vicinal._kernels.gpu.tiling import (
     group_size,
     groups_at_once,
     local_cells,
+    packed_pitch,
     strip_height,
 )
 from vicinal._kernels.gpu.unrolled import reader
@@ -83,7 +84,7 @@ class StripKernel:
     def write(self) -> None:
         share_registers(self.groups)
         tiling, type, lag = self.tiling, self.down.arithmetic.type, self.window[0] - 1
-        strip, pitch = parameter("strip", I32), _pitch(tiling.width)
+        strip, pitch = parameter("strip", I32), packed_pitch(tiling.width)
         tile = Tile(self.fusion, tiling, type, is_layered=self.is_layered, height=strip)
         count = named("count", minimum(strip, parameter("height", I32) - tile.top) + lag)
         parts = range(len(self.fusion.parts))
@@ -117,23 +118,18 @@ class StripKernel:
         for place, i, tap in terms:  # pixel by pixel, so that few are held
             totals[i] = add(totals[i], tap, pixel(0, place))
         for i in range(0, _SPAN, PACK):
-            (into + (y * _pitch(tiling.width) + x) + i).store_packed(totals[i : i + PACK])
+            (into + (y * packed_pitch(tiling.width) + x) + i).store_packed(totals[i : i + PACK])
 
     def _take(self, cells: Pointer, waiting: list[Variable]) -> list[list[Value]]:
         """Add a few rows to the totals of each column, and give the rows that are then complete."""
         rows, add, lag = self.tiling.rows, self.down.adder(), len(waiting)
         totals = [total.value for total in waiting] + [self.down.arithmetic.start()] * rows
         for y in range(rows):
-            pixel = cells[y * _pitch(self.tiling.width)]
+            pixel = cells[y * packed_pitch(self.tiling.width)]
             for tap, (_, _, dy) in reversed([*enumerate(self.down.passes[0])]):
                 totals[y + lag - dy] = add(totals[y + lag - dy], tap, pixel)
         assign(waiting, totals[rows:])
         return [[total] for total in totals[:rows]]
-
-
-def _pitch(cells: int) -> int:
-    """An odd number of packs."""
-    return (ceil_div(cells, PACK) | 1) * PACK
 
 
 class _Walk(NamedTuple):
@@ -159,12 +155,12 @@ class _Walk(NamedTuple):
         `shape` is that of a job: its planes, rows and elements.
         """
         rows, columns = map(padded_length, window)
-        pitch = _pitch(_THREADS + (columns - 1) * channels)
+        pitch = packed_pitch(_THREADS + (columns - 1) * channels)
         if (
             min(window) <= LONGEST_UNPADDED
             or group_size(limits) < _THREADS
             or (rows + columns) * type.itemsize > _MOST_WEIGHT_BYTES
-            or _STAGED_ROWS * (pitch + parts * _pitch(_THREADS)) > local_cells(limits, type)
+            or _STAGED_ROWS * (pitch + parts * packed_pitch(_THREADS)) > local_cells(limits, type)
         ):
             return None
         (planes, height, width), lag = shape, rows - 1

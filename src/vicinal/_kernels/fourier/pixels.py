@@ -26,13 +26,11 @@ from vicinal._compiler.language import (
     select,
     when,
 )
-from vicinal._kernels.access import Layer, Target, table
+from vicinal._kernels.access import ROWS_AHEAD, Layer, Target, table
 from vicinal._kernels.fourier.blocks import CHUNK
 from vicinal._kernels.fourier.stages import chunk_lanes, items_by_lane
 from vicinal._kernels.job import Fusion
 from vicinal._kernels.parallel import Workers, any_lane, array, divide, kernel
-
-_ROWS_AHEAD = 4  # a CPU foresees only long runs, and a block's rows are short
 
 
 def _sizes(workers: Workers, name: str) -> list[Value]:
@@ -144,7 +142,7 @@ def _load_row(row: _Row, first: Value, lanes: int) -> None:
             store_one(x)
         return
     is_run = row.image.channels.equals(1) & row.exists & ~is_outside
-    line, below = source.row(y), source.row(y + _ROWS_AHEAD)
+    line, below = source.row(y), source.row(y + ROWS_AHEAD)
     # The whole vectors that lie inside the image.
     start = select(
         is_run,

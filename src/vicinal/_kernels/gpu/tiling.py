@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from vicinal._compiler.ir import Type
 from vicinal._devices import DeviceError, Limits
-from vicinal._kernels.job import Job, ceil_div, round_up
+from vicinal._kernels.job import PACK, Job, ceil_div, round_up
 
 WARP = 32
 _GROUP = 256
@@ -69,6 +69,11 @@ def is_small(job: Job, limits: Limits) -> bool:
 def is_flat(job: Job) -> bool:
     """Whether most rows of the usual tiles would lie past its edge."""
     return job.height <= _FEW_ROWS
+
+
+def packed_pitch(cells: int) -> int:
+    """An odd number of packs, which puts those of neighbouring rows in different banks."""
+    return (ceil_div(cells, PACK) | 1) * PACK
 
 
 def strip_height(height: int, columns: int, slots: int, lag: int) -> int:

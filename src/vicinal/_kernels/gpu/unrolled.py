@@ -24,8 +24,8 @@ from vicinal._kernels.access import together
 from vicinal._kernels.gpu import direct
 from vicinal._kernels.gpu.direct import Image, Stencil
 from vicinal._kernels.gpu.tile import Piece, Tile, has_packed_stores
-from vicinal._kernels.gpu.tiling import WARP, Tiling, group_size, is_flat, local_cells
-from vicinal._kernels.job import PACK, Fusion, Job, Launch, round_up
+from vicinal._kernels.gpu.tiling import WARP, Tiling, group_size, is_flat, local_cells, packed_pitch
+from vicinal._kernels.job import PACK, Fusion, Job, Launch
 from vicinal._kernels.method import Method
 from vicinal._kernels.numbers import register_type
 
@@ -134,7 +134,7 @@ def tiling_for(
     down, cell = group_size(limits) // WARP, register_type(result)
     if halo_x > _WIDEST_HALO or down == 0:
         return None
-    pitch = (round_up(WARP * PACK + halo_x + PACK - 1, PACK) // PACK | 1) * PACK
+    pitch = packed_pitch(WARP * PACK + halo_x + PACK - 1)
     for rows in (min(n, most_rows) for n in (8, 4, 2)[halo_y < 6 or cell.itemsize > 4 :]):
         if layers * pitch * (down * rows + halo_y) <= local_cells(limits, cell):
             return Tiling(WARP, down, PACK, rows, pitch, down * rows + halo_y)
