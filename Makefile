@@ -30,7 +30,7 @@ test-install: $(VENV)/installed
 	$(BIN)/python -m pytest -n auto -m install
 
 fuzz: $(VENV)/installed
-	VICINAL_TEST_SCALE=$(SCALE) $(BIN)/python -m pytest -n auto -m '' tests/test_fuzz.py tests/test_parsers.py $(ARGS)
+	VICINAL_TEST_SCALE=$(SCALE) $(BIN)/python -m pytest -n auto -m '' tests/test_fuzz.py tests/test_parsers.py tests/io/test_round_trips.py tests/io/test_gdal.py tests/ops/test_widening.py $(ARGS)
 
 test-scipy: $(VENV)/installed
 	$(BIN)/python tests/support/scipy_suite.py

@@ -89,7 +89,7 @@ def test_steps(seed):
         with _cleanly(text):
             (step,) = steps.parse([text])
             added = name.endswith("eigenvalues")
-            assert step.apply(image, {"y": 0, "x": 1}, None).ndim == 2 + added
+            assert step.apply(image, None, None, None).ndim == 2 + added
 
 
 @_seeds(1000, 10)

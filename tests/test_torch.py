@@ -72,6 +72,12 @@ def test_ssim_is_scikit_images(torch, ours):
     assert_allclose(ours.ssim(a.half(), b.half(), data_range=255), expected.mean(), atol=1e-3)
 
 
+def test_ssim_is_at_most_one(torch, ours):
+    for level in 0.3, 0.9, 1.0:
+        a = torch.full((40, 40), level)
+        assert 0.999 < ours.ssim(a, a + 1e-4 * torch.rand(40, 40), reduction="none").max() <= 1
+
+
 def test_ssim_has_gradients_and_compiles(torch, ours):
     pair = [torch.rand(2, 6, 7, dtype=torch.float64, requires_grad=True) for _ in "ab"]
     assert torch.autograd.gradcheck(ours.ssim, pair, fast_mode=True)

@@ -7,7 +7,7 @@ Every function takes these keywords, where they have a meaning:
 :cval: The constant, by default 0. It must be a value of the image's type.
 :anchor: The index of the window that lies on the output pixel; by default size // 2.
 :axes: The one to three axes to filter along, as numbers or as letters such as "zyx". By default
-    they are all but `channel_axis`.
+    they are the space axes of a file, or all but `channel_axis` of an array.
 :channel_axis: An axis not to filter along.
 :roi: A tuple of slices. The result is f(image)[roi], at the cost of that region alone.
 :dtype: The result's type. Conversion rounds to nearest and saturates.
@@ -15,12 +15,15 @@ Every function takes these keywords, where they have a meaning:
 :nodata: A value that marks missing pixels. They are left out of every window, and stay missing.
 :mask: A bool array that is false where pixels are missing. A masked array or a file says so itself.
 :fill: Give a missing pixel a result, if its window holds a valid one.
-:premultiply: Take the last channel as alpha, and weigh the colours by it.
-:spacing: The size of a pixel, so that a sigma or a radius is in its unit.
+:premultiply: Take the last channel as alpha, and weigh the colours by it. Blurs of a file
+    that has an alpha do so by default.
+:spacing: The size of a pixel, so that a sigma or a radius is in its unit. Distances, derivatives
+    and measurements take a calibrated file's by default.
 :device: "cpu", "cuda", "opencl", "cuda:1" and so on. The default, "auto", leaves an array on its
     device, and sends one on the host to a GPU only if that pays for the transfer.
 
-A lazy image, from `lazy` or `open`, gives a lazy image, and a Dask array gives a Dask array.
+A lazy image, from `lazy` or `open`, gives a lazy image, and a Dask array or a `DataArray` gives
+one of its kind.
 """
 
 from vicinal._api.device_array import DeviceArray, to_device
@@ -66,20 +69,21 @@ from vicinal._api.objects.distances import distance_transform, expand_labels
 from vicinal._api.objects.histogram import histogram
 from vicinal._api.objects.measure import measure
 from vicinal._api.objects.reconstruction import fill_holes, local_maxima, local_minima, reconstruct
+from vicinal._api.objects.splitting import split_objects
 from vicinal._api.objects.thresholds import (
     threshold_li,
     threshold_otsu,
     threshold_triangle,
     threshold_yen,
 )
-from vicinal._api.objects.watershed import split_objects, watershed
+from vicinal._api.objects.watershed import watershed
 from vicinal._api.sources import lazy, open
 from vicinal._api.stencils.function import stencil
 from vicinal._api.subtraction import subtract
 from vicinal._devices import DeviceError
 from vicinal._interop.devices import DeviceInfo, devices
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "DeviceArray",

@@ -137,7 +137,9 @@ def _similarity(a: Any, b: Any, data_range: float, sigma: float, radius: int, mo
         return vc.gaussian(image, sigma, radius=radius, mode=mode, axes=_PLANE)
 
     mean_a, mean_b = mean(a), mean(b)
-    product, squares = mean_a * mean_b, mean_a * mean_a + mean_b * mean_b
-    covariance, variances = mean(a * b) - product, mean(a * a + b * b) - squares
+    squares, gap = mean_a * mean_a + mean_b * mean_b, (mean_a - mean_b) ** 2
+    variances = np.maximum(mean(a * a + b * b) - squares, 0)
+    spread = np.clip(mean((a - b) ** 2) - gap, 0, 2 * variances)  # the variance of a − b
+    # Each factor is 1 less a share that is never negative, so that rounding cannot pass 1.
     c1, c2 = (0.01 * span) ** 2, (0.03 * span) ** 2
-    return (2 * product + c1) * (2 * covariance + c2) / ((squares + c1) * (variances + c2))
+    return (1 - gap / (squares + c1)) * (1 - spread / (variances + c2))

@@ -137,16 +137,15 @@ def test_a_bad_out():
         vc.erode(IMAGE, 3, out=vc.to_device(IMAGE, "cpu"))
 
 
-def test_a_flat_window_on_a_colour_image_names_both_fixes():
+def test_a_flat_window_on_a_volume_names_both_fixes():
     with pytest.raises(ValueError, match=r"axes=.*channel_axis="):
-        vc.erode(COLOUR, vc.disk(1))
+        vc.erode(np.zeros((5, 6, 7)), vc.disk(1))
 
 
-def test_a_colour_image_filtered_as_a_volume_warns_every_time():
-    for _ in range(2):
-        with pytest.warns(UserWarning, match="channel_axis=-1") as caught:
-            vc.box_mean(COLOUR, 3)
-        assert caught[0].filename == __file__
+def test_what_looks_like_a_photograph_is_refused_unless_the_window_settles_it():
+    with pytest.raises(ValueError, match=r"channel_axis=-1 for colours, or pass axes=\(0, 1, 2\)"):
+        vc.box_mean(COLOUR, 3)
+    assert (vc.erode(COLOUR, vc.disk(1)) == vc.erode(COLOUR, vc.disk(1), channel_axis=2)).all()
     assert vc.box_mean(COLOUR, (3, 3, 3)).shape == COLOUR.shape
 
 

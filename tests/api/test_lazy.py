@@ -38,7 +38,7 @@ def test_on_a_gpu_both_sobels_share_a_pass(accelerator):
 
 
 def test_a_chain_that_is_written_again_reads_its_own_images(rng):
-    a, b = (pixels(rng, (9, 20), "i2") for _ in range(2))
+    a, b = (pixels(rng, (9, 20), "i4") for _ in range(2))
     for x, y in ((a, b), (b, a), (a, a)):
         assert_same_bits((vc.erode(vc.lazy(x), 3) - y).compute(), vc.erode(x, 3) - y)
     x, y = vc.lazy(a), vc.lazy(b)

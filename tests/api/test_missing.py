@@ -67,7 +67,7 @@ def test_dask(chunks, tmp_path):
 @pytest.mark.parametrize(
     "expression",
     [
-        lambda x, y, where: (x + y)[::-2, 3:] * np.int16(2),
+        lambda x, y, where: (x.astype("i4") + y)[::-2, 3:] * np.int16(2),
         lambda x, y, where: np.maximum(abs(x), y[:1]).astype("f4"),
         lambda x, y, where: where(IMAGE > 0, x, y),
         lambda x, y, where: where(x > 0, np.int16(1), y),
@@ -94,7 +94,7 @@ def test_a_masked_array_of_any_class_gives_one(name):
     assert name == "integral" or (result.mask >= ~VALID).all()
 
 
-def test_a_mask_that_cannot_be_kept_gives_a_warning():
+def test_a_mask_that_cannot_be_kept_is_refused():
     class Measured:
         mask = ~VALID
 
@@ -107,7 +107,9 @@ def test_a_mask_that_cannot_be_kept_gives_a_warning():
         lambda: vc.erode(HOLED, 3, out=np.empty_like(IMAGE)),
         lambda: opencv.blur(vc.lazy(IMAGE, mask=VALID), (3, 3)),
     ):
-        with pytest.warns(UserWarning, match="mask.* is lost|takes missing pixels for valid"):
+        with pytest.raises(
+            (TypeError, opencv.error), match=r"mask.* would be lost|take missing pixels for valid"
+        ):
             lose()
     out = np.ma.zeros(IMAGE.shape, IMAGE.dtype)
     assert_same_masked(vc.erode(HOLED, 3, out=out), vc.erode(HOLED, 3))

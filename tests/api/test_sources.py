@@ -36,13 +36,17 @@ def test_lengths_are_in_the_unit_of_the_spacing():
     assert_same_bits(vc.disk(2, spacing=SCAN.spacing), vc.disk((4, 8)))
 
 
-def test_the_command_takes_a_unit_and_says_when_it_filters_planes(capsys):
+def test_the_command_takes_a_unit(capsys):
     SCAN.save("a.ome.tif")
-    assert main(["apply", "a.ome.tif", "b.tif", "gaussian:500nm", "erode:disk=0.5um"]) == 0
-    assert "6 planes of a.ome.tif are filtered one by one" in capsys.readouterr().err
+    assert (
+        main(["apply", "a.ome.tif", "b.tif", "gaussian:500nm", "erode:disk=0.5um", "--axes=yx"])
+        == 0
+    )
     soft = vc.gaussian(STACK, (1, 2), axes=(2, 3))
     assert_same_bits(tifffile.imread("b.tif"), vc.erode(soft, vc.disk((1, 2)), axes=(2, 3)))
-    assert main(["apply", "a.ome.tif", "c.tif", "erode:1", "--axes", "zyx"]) == 0
+    assert main(["apply", "a.ome.tif", "c.tif", "gaussian:1um", "erode:disk=0.5um"]) == 0
+    soft = vc.gaussian(SCAN, 1, spacing=SCAN.spacing)
+    assert_same_bits(tifffile.imread("c.tif"), vc.erode(soft, vc.disk((1, 2))))
     assert not capsys.readouterr().err
     np.save("d.npy", STACK[0, 0])
     assert main(["apply", "d.npy", "e.tif", "gaussian:1um"]) == 1

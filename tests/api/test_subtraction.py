@@ -14,7 +14,7 @@ def test_integers_saturate(each_device, dtype, rng):
     expected = (a.astype(object) - b.astype(object)).clip(limits.min, limits.max).astype(dtype)
     assert_same_bits(vc.subtract(*(vc.to_device(x, each_device) for x in (a, b))), expected)
     assert_same_bits(vc.subtract(vc.lazy(a), b).compute(each_device), expected)
-    assert_same_bits((vc.lazy(a) - b).compute(each_device), a - b)
+    assert_same_bits((vc.lazy(a) - b).astype(dtype).compute(each_device), a - b)
 
 
 def test_numbers_floats_masks_and_missing_pixels():

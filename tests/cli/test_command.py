@@ -106,9 +106,11 @@ def test_the_installed_command(device):
 )
 def test_lossless_formats_keep_every_channel_and_bit(image, suffix):
     np.save("in.npy", image)
-    assert main(["apply", "in.npy", f"between{suffix}", "erode:3"]) == 0
+    assert main(["apply", "in.npy", f"between{suffix}", "erode:3x3"]) == 0
     assert_array_equal(
-        applied(f"between{suffix}", "erode:3"), vc.erode(image, 5, axes=(0, 1)), strict=True
+        applied(f"between{suffix}", "erode:3x3,premultiply=false"),
+        vc.erode(image, 5, axes=(0, 1)),
+        strict=True,
     )
 
 
@@ -122,7 +124,9 @@ def test_a_mask_is_black_and_white_where_there_is_no_bool():
 
 def test_grey_with_alpha_is_two_channels():
     Path("in.png").write_bytes(imagecodecs.png_encode(COLOUR[..., :2].copy()))
-    assert_array_equal(applied("in.png", "erode:3"), vc.erode(COLOUR[..., :2], 3, channel_axis=2))
+    assert_array_equal(
+        applied("in.png", "erode:3", "--no-masked"), vc.erode(COLOUR[..., :2], 3, channel_axis=2)
+    )
 
 
 def test_kinds_of_tiff():
@@ -135,10 +139,12 @@ def test_kinds_of_tiff():
     assert_array_equal(Image.open("out.png"), vc.erode(COLOUR, 3, channel_axis=2))
 
 
-def test_a_stack_is_filtered_by_page_unless_axes_says_otherwise():
+def test_a_plain_stack_needs_its_axes_or_a_window_that_settles_them(refusal):
     for page in STACK:
         tifffile.imwrite("in.tif", page, append=True)
-    assert_array_equal(applied("in.tif", "erode:3"), vc.erode(STACK, (1, 3, 3)))
+    assert "add --axes zyx for a volume" in refusal("in.tif", "out.tif", "erode:3")
+    for steps in ["erode:3", "--axes", "yx"], ["erode:3", "--axes", "tyx"], ["erode:3x3"]:
+        assert_array_equal(applied("in.tif", *steps), vc.erode(STACK, (1, 3, 3)))
     assert_array_equal(
         applied("in.tif", "erode:ball=1", "--axes", "zyx"), vc.erode(STACK, vc.ball(1))
     )
@@ -184,10 +190,14 @@ def test_doubtful_weights_are_refused(refusal, content, cause):
     ("text", "is_doubtful"),
     [("1,2,\n3,4,\n5,6,\n", True), ("1,2,,\n3,4,,\n", True), ("1,2,\n3,4,\n", False)],
 )
-def test_an_empty_last_column_is_never_dropped_in_silence(capsys, text, is_doubtful):
+def test_an_empty_last_column_is_never_dropped_in_silence(refusal, text, is_doubtful):
     Path("kernel.csv").write_text(text)
-    applied("grey.png", "correlate:kernel.csv")
-    assert ("line 1, column 3 is empty" in capsys.readouterr().err) == is_doubtful
+    if is_doubtful:
+        assert "line 1, column 3 is empty" in refusal("grey.png", "out.npy", "correlate:kernel.csv")
+    else:
+        assert_array_equal(
+            applied("grey.png", "correlate:kernel.csv"), vc.correlate(GREY, [[1, 2], [3, 4]])
+        )
 
 
 @pytest.mark.parametrize(
@@ -200,7 +210,7 @@ def test_an_empty_last_column_is_never_dropped_in_silence(capsys, text, is_doubt
         ("grey.png out.png erode:0", "must span 1 to"),
         ("grey.png out.png erode:3,out=x", "cannot take 'out=x'"),
         ("grey.png out.png erode:3,mode=far", "mode must be one of"),
-        ("grey.png out.png erode:ball=1", "pass --axes zyx"),
+        ("grey.png out.png erode:ball=1", "footprint is for 3 axes"),
         ("grey.png out.png box_mean:1+2", "not a number"),
         ("grey.png out.png correlate:none.csv", "none.csv: "),
         ("grey.png out.png integral", "PNG cannot hold uint32: pass --dtype"),

@@ -63,13 +63,24 @@ def test_a_step_is_its_function(steps, expected):
     assert_same_bits(vc.open("out.zarr"), expected())
 
 
-def test_each_plane_has_its_own_threshold_and_labels(capsys):
+def test_each_plane_has_its_own_threshold_and_labels():
     assert (
-        main(["apply", "in.zarr", "out.zarr", "threshold:otsu", "label", "--dtype", "uint8"]) == 0
+        main(
+            [
+                "apply",
+                "in.zarr",
+                "out.zarr",
+                "threshold:otsu",
+                "label",
+                "--dtype",
+                "uint8",
+                "--axes=yx",
+            ]
+        )
+        == 0
     )
     expected = [vc.label(plane > vc.threshold_otsu(plane), dtype="u1") for plane in IMAGE]
     assert_same_bits(vc.open("out.zarr"), expected)
-    assert "one by one" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from checks import assert_same_bits
 from families import LINEAR, family, image, in_every_mode
-from harness import library
+from harness import library, python
 from numpy.testing import assert_allclose
 
 import vicinal as vc
@@ -94,3 +94,23 @@ def test_a_failure_in_the_handler_reaches_the_caller(jax, monkeypatch):
     monkeypatch.setattr(Operator, "executable", fail)
     with pytest.raises(Exception, match="DeviceError: no room"):
         jax.jit(lambda x: vc.dilate(x, (1, 4)))(image()[0]).block_until_ready()
+
+
+def test_a_weight_behind_a_filter_has_its_whole_gradient_over_a_mesh():
+    library("jax")
+    script = """
+import jax
+from jax.sharding import PartitionSpec as P
+images = jax.numpy.repeat(jax.numpy.array([[1.0], [1.5]]), 4, axis=1)
+mesh = jax.sharding.Mesh(jax.devices("cpu"), ["batch"])
+for loss in (
+    lambda w, x: (w * vc.box_mean(x, 3, axes=1)).sum(),
+    lambda w, x: vc.box_mean(w * x, 3, axes=1).sum(),
+    lambda w, x: vc.correlate(x, w[None], axes=1).sum(),
+):
+    total = lambda w, x: jax.lax.psum(loss(w, x), "batch")
+    sharded = jax.shard_map(total, mesh=mesh, in_specs=(P(), P("batch")), out_specs=P())
+    inside = jax.shard_map(jax.grad(loss), mesh=mesh, in_specs=(P(), P("batch")), out_specs=P())
+    print(round(jax.jit(jax.grad(sharded))(2.0, images)), round(jax.jit(inside)(2.0, images)))
+"""
+    assert python(script, JAX_NUM_CPU_DEVICES="2", JAX_PLATFORMS="cpu").split() == ["10"] * 6

@@ -287,3 +287,16 @@ class Photos(torch.utils.data.Dataset):
 
 def test_importing_vicinal_imports_no_framework():
     assert python("import sys; print({'torch', 'jax'} & {*sys.modules})").strip() == "set()"
+
+
+@pytest.mark.filterwarnings("ignore:.*is deprecated")
+def test_a_recorder_gets_the_filter_or_an_error(torch):
+    def blur(x):
+        return vc.gaussian(x, 1) * 2 + vc.fill_holes(x)
+
+    first, second = torch.rand(2, 9, 11)
+    blur(first)
+    recorded = library("torch.fx.experimental.proxy_tensor").make_fx(blur)(first)
+    assert torch.equal(recorded(second), blur(second))
+    with pytest.raises(TypeError, match=r"torch\.jit\.trace cannot record"):
+        torch.jit.trace(blur, first)

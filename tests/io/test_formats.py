@@ -75,8 +75,10 @@ def test_tiff(image, options):
 def test_tiffs_from_other_writers():
     Image.fromarray(GREY > 9999).save("fax.tif", compression="group4")
     assert_holds("fax.tif", GREY > 9999)
-    tifffile.imwrite("white.tif", GREY > 9999, photometric="miniswhite")
+    tifffile.imwrite("white.tif", GREY > 9999, photometric="miniswhite", metadata=None)
     assert_holds("white.tif", GREY <= 9999)
+    tifffile.imwrite("mask.tif", GREY > 9999)  # which tifffile tags as min-is-white unasked
+    assert_holds("mask.tif", GREY > 9999)
     Image.fromarray(COLOUR).save("jpeg.tif", compression="jpeg")
     assert_holds("jpeg.tif", tifffile.imread("jpeg.tif"))
     pages = [Image.fromarray(COLOUR[..., i]) for i in range(3)]

@@ -108,9 +108,8 @@ def test_each_band_has_its_own_missing_pixels(interleave):
     assert_array_equal((result := geotiffs.read("out.tif")).mask, stored == 0)
     assert_array_equal(result.compressed(), stored[stored > 0] - 1)
     assert_array_equal(vc.open("out.tif").valid, vc.open("in.tif").valid)
-    with pytest.warns(UserWarning, match="equal its no-data value, 0, and were saved as 1"):
-        (vc.open("in.tif") - 1).save("cog.tif", pyramid=True)
-    assert_array_equal(geotiffs.read("cog.tif").mask, stored == 0)
+    (vc.open("in.tif") - 1).save("cog.tif", pyramid=True)
+    assert geotiffs.read("cog.tif").tolist() == result.tolist()
 
 
 @pytest.mark.parametrize("saving", _SAVING, ids=" ".join)
@@ -121,10 +120,13 @@ def test_a_threshold_has_missing_pixels_too(saving):
     assert_array_equal(result[LAND] > 0, GREY[LAND] > 99)
 
 
-def test_a_format_without_missing_pixels_gives_a_warning():
+def test_a_format_that_cannot_mark_missing_pixels_needs_them_filled():
     geotiffs.write("in.tif", GREY * LAND, nodata=0)
-    with pytest.warns(UserWarning, match="cannot keep the input's place .* missing pixels"):
+    with pytest.raises(ValueError, match=r"save image\.filled"):
         vc.open("in.tif").save("out.png")
+    assert os.listdir() == ["in.tif"]
+    with pytest.warns(UserWarning, match="cannot keep the input's place"):
+        vc.open("in.tif").filled(0).save("out.png")
     assert_array_equal(Image.open("out.png"), GREY * LAND)
 
 
@@ -146,7 +148,7 @@ def _scaled():
 )
 def test_values_keep_their_meaning_while_it_is_true(step, meaning):
     _scaled()
-    _apply(step)
+    _apply(step, *["--no-mask-and-scale"] * (meaning[0] == 1))
     with geotiffs.opened("out.tif") as file:
         assert (*file.scales, *file.offsets, *file.units) == meaning
         assert file.descriptions == ("depth",)
@@ -207,10 +209,10 @@ def test_classes_stay_classes(saving):
 
 def test_classes_as_colours_and_their_mean():
     classes = _classes()
-    colours = vc.open("in.tif").compute(masked=True)
+    colours = vc.open("in.tif", palette="colors").compute(masked=True)
     assert_array_equal(colours[LAND], np.uint8([*_PALETTE.values()])[classes[LAND], :3])
     assert_array_equal(colours.mask[..., 0], ~LAND)
-    _apply("box_mean:3", "--palette", "indices")
+    _apply("box_mean:3")
     with geotiffs.opened("out.tif") as file:  # a mean of classes is no class
         assert file.colorinterp[0].name == "gray"
 
@@ -326,8 +328,10 @@ def test_without_gdal_a_geotiff_keeps_its_holes_and_the_rest_names_the_extra(mon
     with monkeypatch.context() as patch:
         patch.setitem(sys.modules, "rasterio", None)
         image = vc.open("in.tif")
-        with pytest.warns(UserWarning, match=r"lacks the input's scales.*vicinal\[geo\]"):
+        with pytest.raises(ValueError, match=r"cannot keep the scale.*vicinal\[geo\]"):
             vc.gaussian(image, 2).save("out.tif")
+        with pytest.warns(UserWarning, match=r"vicinal\[geo\]|cannot keep the input's scale"):
+            vc.gaussian(vc.open("in.tif", mask_and_scale=False), 2).save("out.tif")
         with pytest.raises(ValueError, match=r"vicinal\[geo\]"):
             vc.open("in.tif", mask_and_scale=True)
         with pytest.raises(ValueError, match=r"vicinal\[geo\]"):

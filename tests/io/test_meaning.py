@@ -132,8 +132,8 @@ def _pyramid():
 
 
 def test_a_series_is_chosen():
-    with pytest.warns(UserWarning, match="holds 3 images.*series="):
-        assert_same_bits(vc.open(_positions()), GREY)
+    with pytest.raises(ValueError, match=r"holds 3 images.*series=0"):
+        vc.open(_positions())
     for series in (1, -2):
         image = pickle.loads(pickle.dumps(vc.open("in.ome.tif", series=series)))
         assert_same_bits(image, GREY + np.uint8(1))
@@ -172,9 +172,10 @@ def test_a_plain_file_has_one_series_and_one_level(name):
 
 
 def test_the_command_chooses_too(capsys):
-    assert main(["apply", _positions(), "a.tif", "erode:1"]) == 0
-    (warning,) = capsys.readouterr().err.splitlines()
-    assert warning.startswith("vicinal: in.ome.tif holds 3 images")
+    assert main(["apply", _positions(), "a.tif", "erode:1"]) == 1
+    assert "holds 3 images, which `vicinal info` lists: add --series 0" in capsys.readouterr().err
+    assert main(["info", "in.ome.tif"]) == 0
+    assert "series 2 32×48 uint8, yx" in capsys.readouterr().out
     assert main(["apply", "in.ome.tif", "b.tif", "erode:1", "--series", "2"]) == 0
     assert main(["apply", _pyramid(), "c.tif", "erode:1", "--level", "1"]) == 0
     assert not capsys.readouterr().err
@@ -261,7 +262,9 @@ def test_the_damage_that_another_thread_finds_is_its_own(monkeypatch, caplog):
 )
 def test_a_map_is_filtered_along_latitude_and_longitude(names, axes):
     zarr.create_array("in.zarr", data=STACK[:, 0], dimension_names=names)
-    assert_same_bits(vc.erode(vc.open("in.zarr"), 3), vc.erode(STACK[:, 0], 3, axes=axes))
+    assert_same_bits(vc.erode(vc.open("in.zarr"), (3, 3)), vc.erode(STACK[:, 0], 3, axes=axes))
+    with pytest.raises(ValueError, match="may be depth, time or channels"):
+        vc.erode(vc.open("in.zarr"), 3)
 
 
 def test_ome_zarr_gets_the_order_of_axes_that_it_wants():
@@ -310,9 +313,7 @@ def test_no_resolution_is_invented():
     ("unit", "symbol"), [("micrometer", "µm"), ("picometer", "pm"), ("inch", "in")]
 )
 def test_a_unit_is_spelt_as_ome_xml_has_it(unit, symbol):
-    fields = {"spacing": [2, 2], "spacing_units": [unit, unit]}
-    zarr.create_array("in.zarr", data=GREY, attributes=fields)
-    vc.open("in.zarr").save("out.ome.tif")
+    vc.lazy(GREY, spacing=2, units=unit).save("out.ome.tif")
     with tifffile.TiffFile("out.ome.tif") as file:
         written = tifffile.xml2dict(file.ome_metadata)["OME"]["Image"]["Pixels"]
     assert written.get("PhysicalSizeXUnit") == symbol

@@ -1,5 +1,7 @@
 """A sweep over windows compiles a few kernels, and a repeated call gets its own."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from cases import pixels
@@ -30,6 +32,8 @@ def _as_for_users(tune):
 )
 def test_few_kernels_are_compiled(install, limits, filter, windows, most):
     name, image = install(recorder := Recorder(limits)), np.zeros((700, 700), np.float32)
+    if not limits:  # the choice among general kernels follows the width of the host's vectors
+        recorder.limits = replace(recorder.limits, vector_bytes=64)
     for window in windows:
         filter(image, window, device=name)
     assert len({kernel for kernel, *_ in recorder.log} - {"read", "write"}) <= most

@@ -1,10 +1,12 @@
 """Random chains, which run alike on NumPy arrays, lazy images and Dask arrays."""
 
+import functools
 import re
 
 import numpy as np
 import pytest
 from cases import BORDERS, pixels
+from reference.arithmetic import as_numpy_would
 
 import vicinal as vc
 
@@ -51,14 +53,15 @@ def _slice(rng, image):
 def _arithmetic(rng, image):
     row = pixels(rng, image.shape[-1:], np.int8)
     other, first = pixels(rng, image.shape, np.uint8), (slice(1),) * int(rng.integers(image.ndim))
+    plus, times = (functools.partial(as_numpy_would, each) for each in (np.add, np.multiply))
     return [
-        lambda x, earlier: x * 3 + earlier,
+        lambda x, earlier: plus(times(x, 3), earlier),
         lambda x, earlier: vc.where(x > earlier, x, 7),
         lambda x, earlier: np.sqrt(abs(x.astype(np.float32) - earlier)),
-        lambda x, _: x * row,
+        lambda x, _: times(x, row),
         lambda x, _: np.maximum(x, other),
-        lambda x, _: x + x[first],
-        lambda x, _: x * x[..., :1],
+        lambda x, _: plus(x, x[first]),
+        lambda x, _: times(x, x[..., :1]),
         lambda x, _: x > 20,
         lambda x, _: x.clip(0, 200).astype(np.uint8),
     ][rng.integers(9)]

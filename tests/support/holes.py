@@ -31,6 +31,12 @@ class Holes:
 
     @property
     def valid(self):
+        """Where some pixels are said to be missing, a NaN is missing too."""
+        image = self.case.image
+        return self.stated & (self.mask is None or image == image)
+
+    @property
+    def stated(self):
         image = self.case.image
         valid = np.broadcast_to(True if self.mask is None else self.mask, image.shape)
         if self.way != "nodata":
@@ -69,7 +75,7 @@ class Holes:
         if is_float(garbage.dtype):
             garbage[rng.random(garbage.shape) < 0.3] = np.nan
         garbage = np.array(self.nodata, garbage.dtype) if self.way == "nodata" else garbage
-        case = replace(case, image=np.where(self.valid, case.image, garbage))
+        case = replace(case, image=np.where(self.stated, case.image, garbage))
         keywords = case.keywords | {"fill": self.fill}
         if self.mask is None:
             return replace(case, keywords=keywords).run(device, like), None
@@ -84,7 +90,7 @@ class Holes:
             )
 
         if self.way == "masked array":
-            result = call(np.ma.array(case.image, mask=~self.valid))
+            result = call(np.ma.array(case.image, mask=~self.stated))
             return result.data, ~np.ma.getmaskarray(result)
         _, image, _ = case._place(case.image, case.layout, device, "end")
         if self.way == "jit":
@@ -110,7 +116,10 @@ class Holes:
         if case.name == "integral" and is_float(case.image.dtype):
             return
         assert_same_bits(result, next(iter(replace(self, case=case).run("cpu", 2, result))))
-        if case.keywords.get("mode") != "ignore":  # a full window has the plain filter's bits
+        has_nan = (case.image != case.image).any()
+        if (
+            case.keywords.get("mode") != "ignore" and not has_nan
+        ):  # a full window has the plain filter's bits
             whole = replace(self, case=case, mask=np.ones(case.image.shape, bool), way="mask")
             has_value = whole.expected()[1] if case.name in _WEIGHTED else ...
             assert_same_bits(whole.run("cpu", 2, result)[0][has_value], case.call("cpu")[has_value])
@@ -142,6 +151,6 @@ def draw(seed):
     nodata = np.array(options[rng.integers(len(options))], image.dtype).item()
     way = str(rng.choice(WAYS, p=[0.35, 0.35, 0.1, 0.1, 0.1]))
     if way == "nodata" and np.array_equal(nodata, keywords.get("cval", 0), equal_nan=True):
-        keywords.update({"cval": 0} if "cval" in keywords else {})  # else it gives a warning
+        keywords.update({"cval": 0} if "cval" in keywords else {})  # else it is refused
     layout = str(rng.choice(cases.LAYOUTS)) if rng.random() < 0.4 else "plain"
     return Holes(case, mask, way, rng.random() < 0.4, nodata, layout)

@@ -65,6 +65,15 @@ class Draw:
             return self.scene()
         return self.grey([dtype], specials=False) * self.scene().astype(dtype)
 
+    def as_labels(self, labels):
+        """In a type in which no image of them passes for a mask."""
+        top = limits(labels.dtype)[1]
+        for index in self.images():
+            values = np.unique(labels[index][labels[index] != 0])
+            if len(values) == 1 and (labels.itemsize == 1 or values[0] == top):
+                return (labels if labels.itemsize < 8 else labels // 2).astype("i8")
+        return labels
+
     def connectivity(self):
         return {"connectivity": int(self.rng.integers(1, len(self.axes) + 1))}
 
@@ -180,7 +189,7 @@ def _watershed(draw, device):
     markers[draw.rng.random(draw.shape) > draw.choose([0.003, 0.02, 0.3])] = 0
     if draw.rng.random() < 0.3:
         draw.mask = draw.scene()
-    draw.check(device, "watershed", draw.grey(), markers, **draw.connectivity())
+    draw.check(device, "watershed", draw.grey(), draw.as_labels(markers), **draw.connectivity())
 
 
 def _split_objects(draw, device):
@@ -225,7 +234,7 @@ def _distance_transform(draw, device):
 
 
 def _measure(draw, device):
-    labels = draw.labels(INTEGERS)
+    labels = draw.as_labels(draw.labels(INTEGERS))
     image = draw.grey(specials=False)
     (given, spacing) = draw.spacing()
     if is_float(image.dtype):

@@ -15,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
-RELEASE = "a5c724e"
+RELEASE = "840a2a1"
 
 _ROOT = Path(__file__).parents[2]
 

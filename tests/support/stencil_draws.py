@@ -13,6 +13,7 @@ from reference import convert, is_float
 from reference.windows import extend
 
 import vicinal as vc
+from vicinal._api.stencils.numbers import Number
 
 _TYPES = [each for each in cases.TYPES if each.kind != "V"] + [np.dtype("f4"), np.dtype("u1")] * 3
 _REACH = 9
@@ -41,7 +42,12 @@ class _Padded:
 def _reduced(name, window, weights):
     """Of a traced window, or cell by cell of a list of views."""
     if not isinstance(window, list):
-        return getattr(window if weights is None else window * weights, name)()
+        return getattr(
+            window
+            if weights is None
+            else (window * weights).astype(np.result_type(window.dtype, weights)),
+            name,
+        )()
     cells = window if weights is None else [*map(operator.mul, window, weights.flat)]
     if name in ("min", "max"):
         return getattr(np, name)(cells, axis=0)
@@ -81,9 +87,19 @@ def _term(rng, count, ndim, depth):
         operator.ge,
     )
     dtype = choose("f4", "f8", "f2")
+
+    def of_images(x, y):
+        """Widened arithmetic has a fuzzer of its own."""
+        result = function(x, y)
+        types = [
+            each.dtype for each in (x, y) if hasattr(each, "dtype") and not isinstance(each, Number)
+        ]
+        is_whole = result.dtype.kind in "iu" and (len(types) == 2 or types[0].kind != "b")
+        return result.astype(np.result_type(*types)) if is_whole else result
+
     return choose(
-        *[lambda z, n: function(a(z, n), b(z, n))] * 4,
-        lambda z, n: function(a(z, n), n[0]),
+        *[lambda z, n: of_images(a(z, n), b(z, n))] * 4,
+        lambda z, n: of_images(a(z, n), n[0]),
         lambda z, n: function(2 * n[1] - 1, a(z, n)),
         lambda z, n: function(a(z, n), np.sqrt(abs(n[1]))),
         lambda z, n: np.sqrt(abs(a(z, n) * 0.5)) - b(z, n),

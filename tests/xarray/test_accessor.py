@@ -52,8 +52,8 @@ def test_axes_go_by_name(dem):
 
     assert_same_bits(dem.vicinal.erode(2, axes="time"), eroded(2, axes=0))
     assert_same_bits(dem.vicinal.erode((5, 2), axes=["lon", "Lat"]), eroded((1, 2, 5)))
-    assert_same_bits(dem.rename(Lat="a", lon="b").vicinal.erode(2), eroded(2))
-    with pytest.raises(ValueError, match="axes names 'depth'"):
+    assert_same_bits(dem.rename(Lat="a", lon="b").vicinal.erode(2), eroded((1, 2, 2)))
+    with pytest.raises(ValueError, match="no 'depth' axis"):
         dem.vicinal.erode(2, axes="depth")
 
 
@@ -82,13 +82,12 @@ def test_dask_stays_lazy(dem):
     assert_same_bits(chunked.vicinal.gaussian(1), dem.vicinal.gaussian(1))
 
 
-def test_a_fill_value_is_heeded_by_the_accessor_and_warned_of_elsewhere(dem):
+def test_a_fill_value_is_heeded_by_the_accessor_and_by_a_plain_call(dem):
     packed = dem.fillna(-1).astype("i2").assign_attrs(_FillValue=-1, scale_factor=0.1)
     result = packed.vicinal.median(3)
     assert_same_bits(result, vc.median(packed.values, 3, axes=(1, 2), nodata=-1))
     assert (result.attrs["_FillValue"], result.scale_factor) == (-1, 0.1)
-    with pytest.warns(UserWarning, match="fill value of image, -1, is lost"):
-        assert type(vc.median(packed, 3)) is np.ndarray
+    assert vc.median(packed, 3).identical(result)
     assert_same_bits(vc.median(packed, 3, axes=(1, 2), nodata=-1), result)
 
 

@@ -6,6 +6,8 @@ are not exported, and the checks and facts about types that the public functions
 
 from __future__ import annotations
 
+import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,11 +17,11 @@ from vicinal._api.checks import finite_numbers, real_number, whole_number, whole
 from vicinal._api.features.neighbours import BILATERAL
 from vicinal._api.filter import CONVERT, Filter
 from vicinal._api.keywords import Call
-from vicinal._api.lazy import LazyImage, as_lazy, is_deferred, on_host, unmasked
-from vicinal._api.missing import is_masked_array, parts_of
+from vicinal._api.lazy import LazyImage, as_lazy, check_complete, described, is_deferred, on_host
+from vicinal._api.missing import is_masked_array
 from vicinal._api.objects.measure import tabulate
 from vicinal._compiler.ir import BOOL, F32, F64, I32, I64, U8, U16, U32, U64, Type
-from vicinal._interop.adapter import warn_of_lost_mask
+from vicinal._interop.adapter import lost_mask
 from vicinal._interop.arrays import adapter_of, as_numpy, is_dask, is_on_gpu, is_plain
 from vicinal._ir.types import pixel_type
 from vicinal._kernels.fold.ordered_sum import Order
@@ -84,15 +86,19 @@ def convert(image: LazyImage, dtype: Type) -> Any:
 
 
 def plain_image(image: Any, name: str) -> Any:
-    """What a drop-in filters. SciPy and OpenCV know no missing pixels, so those give a warning."""
+    """Return what a drop-in filters: the stored values, of which SciPy and OpenCV know no more."""
     if type(image) is np.ndarray:
         return image
-    if isinstance(image, LazyImage) or (is_dask(image) and is_masked_array(image)):
-        plain = unmasked(as_lazy(image), "a drop-in")
-        return plain if isinstance(image, LazyImage) else parts_of(image)[0]
+    if isinstance(image, LazyImage):
+        check_complete(image, "a drop-in")
+        known = image._metadata and replace(image._metadata, heeds_alpha=False, is_packed=False)
+        return described(image, known, image._validity)
+    if is_masked_array(image) and is_dask(image):
+        check_complete(as_lazy(image), "a drop-in")
     if not is_plain(image) or is_deferred(image):
         return image
-    warn_of_lost_mask(image, name)
+    if loss := lost_mask(image, name):  # the result is the original's, which a patch must not break
+        warnings.warn(f"{loss}, with Vicinal's own functions", stacklevel=4)
     return np.asarray(image)
 
 

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
@@ -15,45 +14,67 @@ from vicinal._api.evaluation import in_torch_graph
 from vicinal._api.filter import typed_as
 from vicinal._api.jit import jit
 from vicinal._api.keywords import BaseKeywords, Call, ImageKeywords
-from vicinal._api.lazy import LazyImage, as_lazy, extended
-from vicinal._api.missing import COMPLETE, Validity
+from vicinal._api.lazy import LazyImage, as_lazy, described, extended
+from vicinal._api.meaning import alpha, values
+from vicinal._api.meaning.lengths import proportions
+from vicinal._api.meaning.sources import Meant
+from vicinal._api.missing import Validity
 from vicinal._api.sources import is_foreign
-from vicinal._compiler.ir import BOOL
 from vicinal._interop.arrays import is_compiling
+from vicinal._io.metadata import Metadata
 from vicinal._ops.elementwise import converted
 from vicinal._ops.graph import Expr, Masked, Quantity
+from vicinal._ops.guards import held_by
+
+# The number of axes that one of a call's own arguments has, if it tells, and that argument's name.
+Window: TypeAlias = tuple[int | None, str]
+
+NO_WINDOW: Window = None, ""
 
 
 class CompositeCall:
     """One call: its lazy image with its missing pixels, its axes, and the way to its result."""
 
     def __init__(
-        self, name: str, image: Any, keywords: Mapping[str, Any], known: type[BaseKeywords]
+        self,
+        name: str,
+        image: Any,
+        keywords: Mapping[str, Any],
+        known: type[BaseKeywords],
+        window: Window = NO_WINDOW,
     ) -> None:
         self.name, self.keywords = name, keywords
         self.given = as_lazy(image)
-        self.image = self.given._narrowed(keywords.get("nodata"), keywords.get("mask"))
-        self.call = Call(self.image._expr, keywords, self.image._metadata)
-        self.call.check_names(name, known)
-        self.listed_axes = self.call.axes(None)
+        self.image = as_stored(self.given._narrowed(keywords.get("nodata"), keywords.get("mask")))
+        call = Call(self.image._expr, keywords, self.image._metadata)
+        call.check_names(name, known)
+        self.listed_axes = call.axes(*window if keywords.get("axes") is None else NO_WINDOW)
+        self.call = replace(call, keywords={**keywords, "axes": self.listed_axes})
         self.axes = tuple(sorted(self.listed_axes))
-        self._inputs = [self.image]
+        self._inputs = [self.given, self.image]
 
     @property
     def masked(self) -> Masked:
-        return Masked(self.image._expr, self.image._validity.valid)
+        return self.image._masked
 
     def spacing(self, given: Any) -> tuple[float, ...]:
-        """Along the axes, in ascending order."""
-        steps = spacing_along(1 if given is None else given, self.listed_axes, self.image.ndim)
+        """Return a pixel's size along the axes, in ascending order: by default its proportions."""
+        given = proportions(self.given._metadata, self.listed_axes) or 1 if given is None else given
+        steps = spacing_along(given, self.listed_axes, self.image.ndim)
         return tuple(step for _, step in sorted(zip(self.listed_axes, steps, strict=True)))
 
     def beside(self, other: Any, name: str) -> LazyImage:
-        """A further image of the call, which must have the shape of the first."""
+        """Return a further image of the call, which must lie on the grid of the first."""
         self._inputs.append(image := as_lazy(other))
         if image.shape != self.image.shape:
             raise ValueError(f"{name} must have the shape {self.image.shape}, not {image.shape}")
+        values.check_same_grid([self.given._metadata, image._metadata])
         return image
+
+    def check_unpacked(self) -> None:
+        """Refuse scaled values, for a call whose arguments or results would depend on the scale."""
+        for image in self._inputs:
+            values.check_unpacked(image._metadata, self.name)
 
     def result(
         self,
@@ -62,24 +83,42 @@ class CompositeCall:
         validity: Validity | None = None,
         *,
         is_labels: bool = False,
+        keeps_labels: bool = False,
     ) -> LazyImage:
-        """An image like the input, under `dtype` and `roi`. A missing pixel stays missing."""
+        """Return an image like the input, under `dtype` and `roi`. Missing pixels stay missing.
+
+        New labels are `is_labels`. A result that `keeps_labels` has those of the input, if any.
+        """
         validity = validity or self.image._validity
-        validity = validity.of(validity.valid)
-        metadata = self.image._metadata and self.image._metadata.of_quantity(quantity)
+        validity, source = validity.of(validity.valid), self.given._metadata
+        if quantity == Quantity.OTHER:
+            self.check_unpacked()
+        values.check_same_scale([source], self.name)
+        metadata, dtype = source and source.of_quantity(quantity), self.call.dtype(expr.dtype)
         if is_labels:  # its missing pixels hold 0, since any other value could be a label
-            metadata = metadata and replace(metadata, is_labels=True)
+            metadata = replace(
+                metadata or Metadata.bare(len(expr.shape)), is_labels=True, heeds_alpha=False
+            )
             validity = Validity(validity.valid, is_masked_array=validity.is_masked_array)
-        expr, device = converted(expr, self.call.dtype(expr.dtype)), self.keywords.get("device")
+        if keeps_labels or (metadata and metadata.is_labels):
+            expr = held_by(Masked(expr, validity.valid), dtype)
+        meant = Meant(converted(expr, dtype), metadata and metadata.mixed(self.axes), validity)
+        pixels, metadata, validity = alpha.kept(meant, self.given._meant)
+        device = self.keywords.get("device")
         return self.cropped(
-            extended(self.name, expr, self._inputs, expr.shape, metadata, device, validity)
+            extended(self.name, pixels, self._inputs, expr.shape, metadata, device, validity)
         )
 
-    def numbers(self, expr: Expr) -> LazyImage:
-        """A result that does not lie on the image's grid."""
+    def numbers(self, expr: Expr, metadata: Metadata | None = None) -> LazyImage:
+        """Return a result that does not lie on the image's grid."""
+        self.check_unpacked()
         return extended(
-            self.name, expr, self._inputs, expr.shape, None, self.keywords.get("device"), COMPLETE
+            self.name, expr, self._inputs, expr.shape, metadata, self.keywords.get("device")
         )
+
+    def with_first_axis(self, name: str, like: LazyImage) -> Metadata | None:
+        """Return the metadata of results like one, which are stacked along a new axis."""
+        return like._metadata and replace(like._metadata, heeds_alpha=False).with_first_axis(name)
 
     def cropped(self, image: LazyImage) -> LazyImage:
         if self.keywords.get("roi") is None:
@@ -89,8 +128,17 @@ class CompositeCall:
         ]
 
 
+def as_stored(image: LazyImage) -> LazyImage:
+    """Return an image for the steps inside a call, which itself sees to the scale and the alpha."""
+    known = image._metadata and replace(image._metadata, is_packed=False, heeds_alpha=False)
+    return described(image, known, image._validity)
+
+
 class Composite:
-    """`build` takes a `call_type` and the function's own arguments, and gives lazy images."""
+    """`build` takes a `call_type` and the function's own arguments, and gives lazy images.
+
+    `window` takes those arguments too.
+    """
 
     call_type: ClassVar[type[CompositeCall]] = CompositeCall
 
@@ -100,9 +148,10 @@ class Composite:
         build: Callable[..., Any],
         known: type[BaseKeywords] = ImageKeywords,
         image_name: str = "image",
+        window: Callable[..., Window] = lambda *own: NO_WINDOW,
     ) -> None:
         def function(image: Any, /, *own: Any, **keywords: Any) -> Any:
-            return build(self.call_type(name, image, keywords, known), *own)
+            return build(self.call_type(name, image, keywords, known, window(*own)), *own)
 
         function.__name__ = name
         self._compiled, self._image_name = jit(function), image_name
@@ -121,10 +170,4 @@ class Composite:
             prepare(keywords)
         if out is not None:
             keywords |= typed_as(out[0] if isinstance(out, tuple) else out, keywords)
-        result = self._compiled(image, *own, out=out, **keywords)
-        if image.shape[2:] in ((3,), (4,)):  # a trace would warn only once
-            call = Call(Expr(image.shape, BOOL), keywords, getattr(image, "_metadata", None))
-            call.axes(None)
-            for message in call.warnings:
-                warnings.warn(message, stacklevel=3)
-        return result
+        return self._compiled(image, *own, out=out, **keywords)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +15,8 @@ from vicinal._interop.arrays import adapter_of
 from vicinal._interop.devices import DeviceLike, choose_device
 from vicinal._interop.dlpack import ExportableBuffer
 from vicinal._ir.types import pixel_type
+from vicinal._ops.graph import Span
+from vicinal._ops.widening import operand_of, span_in, widening
 from vicinal._runtime.buffers import Buffer
 
 
@@ -32,7 +34,9 @@ class DeviceArray(ExportableBuffer, Operators):
     """
 
     __module__ = "vicinal"
-    __slots__ = ()
+    __slots__ = ("_span",)
+
+    _span: Span | None  # only the results of integer arithmetic have it
 
     def __init__(self) -> None:
         raise TypeError("use vicinal.to_device to make a DeviceArray")
@@ -56,9 +60,17 @@ class DeviceArray(ExportableBuffer, Operators):
         return to_device, (np.asarray(self), self.device)
 
     def _operate(self, name: str, operands: Sequence[Any]) -> DeviceArray:
-        terms = (constant(operand, self.size) or self._beside(operand) for operand in operands)
-        result: DeviceArray = _arithmetic(name, *terms)
+        terms = [constant(operand, self.size) or self._beside(operand) for operand in operands]
+        spans = tuple([getattr(term, "_span", None) for term in terms])
+        result: DeviceArray = _arithmetic(name, spans if any(spans) else (), *terms)
+        if result.dtype.kind in "iu":
+            result._span = _span_of(name, terms, spans)
         return result
+
+    def __getitem__(self, index: Any) -> Self:
+        part = super().__getitem__(index)
+        part._span = getattr(self, "_span", None)
+        return part
 
     def _statistic(self, name: str, axis: Any, keepdims: Any, q: Any = None) -> Any:
         return _statistic(self, name, axis, keepdims, q)
@@ -79,8 +91,23 @@ class DeviceArray(ExportableBuffer, Operators):
 
 
 @jit
-def _arithmetic(name: str, *terms: Any) -> Any:
+def _arithmetic(name: str, spans: Sequence[Span | None], *terms: Any) -> Any:
+    for term, span in zip(terms, spans, strict=False):
+        if span:
+            term._expr.span = span
     return operate(name, [term[0] if isinstance(term, tuple) else term for term in terms])
+
+
+def _span_of(name: str, terms: Sequence[Any], spans: Sequence[Span | None]) -> Span | None:
+    """Return the span that the same arithmetic on lazy images would give its result."""
+    if name == "astype":
+        return span_in(terms[0].dtype, spans[0])
+    operands = (
+        operand_of(term[0] if isinstance(term, tuple) else term, span)
+        for term, span in zip(terms, spans, strict=True)
+    )
+    plan = widening(name, tuple(operands))
+    return plan.span if plan else None
 
 
 @jit

@@ -45,6 +45,7 @@ class Placeholder:
     array: Any  # until the trace ends
     is_tracked: bool = False  # by PyTorch or JAX, for a gradient or a transformation
     is_read: bool = False
+    has_channels_first: bool = False  # as its array's adapter has it
 
     def values(self, name: str) -> NDArray[Any]:
         """For a filter that takes it as its weights or its footprint."""
@@ -114,7 +115,7 @@ def compute(
 
 
 def save(program: Program, writer: Writer, asked: str | None, progress: Progress) -> None:
-    """The program gives the pixels, and then their validity if the writer keeps that.
+    """Write a program's outputs: the pixels, and then their validity if some may be missing.
 
     Dask's workers write a Zarr's chunks themselves. Other formats have one writer: this one.
     """
@@ -133,7 +134,9 @@ def save(program: Program, writer: Writer, asked: str | None, progress: Progress
             with streaming(graph, site.images, sinks, device, options.budget, progress) as (
                 stream,
             ):
-                draft = unfinished.enter_context(drafting(writer.path, overwrite=options.overwrite))
+                draft = unfinished.enter_context(
+                    drafting(writer.path, overwrite=options.overwrite, is_folder=writer.is_shared)
+                )
                 writer.begin(draft, stream.blocks.sides)
                 stream.run(sinks, progress)
             writer.finish()

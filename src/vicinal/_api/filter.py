@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import warnings
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypeVar
@@ -11,10 +10,15 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from vicinal._api.arguments import as_image, prepare, refilled
+from vicinal._api.data_arrays import on_data_arrays
 from vicinal._api.evaluation import in_torch_graph
 from vicinal._api.jit import jit
 from vicinal._api.keywords import Call, Keywords, WindowKeywords
-from vicinal._api.lazy import LazyImage, as_lazy, compute_into, extended, is_deferred
+from vicinal._api.lazy import LazyImage, as_lazy, compute_into, extended, is_deferred, remade
+from vicinal._api.meaning import alpha
+from vicinal._api.meaning.axes import of_tensor
+from vicinal._api.meaning.sources import Meant
+from vicinal._api.meaning.values import check_same_scale, check_unpacked
 from vicinal._api.missing import COMPLETE, Validity
 from vicinal._api.variables import NO_VARIABLES, Variables, may_vary
 from vicinal._compiler.ir import BOOL
@@ -23,6 +27,7 @@ from vicinal._interop.binding import Binding
 from vicinal._interop.calls import call
 from vicinal._interop.site import Site
 from vicinal._io.metadata import Metadata
+from vicinal._io.xarrays import is_data_array
 from vicinal._ir.graph import Graph
 from vicinal._ir.nodes import Pick
 from vicinal._ir.regions import Box
@@ -30,6 +35,7 @@ from vicinal._ir.types import pixel_type
 from vicinal._kernels.pointwise.functions import Convert
 from vicinal._ops.elementwise import mapped
 from vicinal._ops.graph import Expr, Masked, Program, Quantity
+from vicinal._ops.guards import held_by
 from vicinal._ops.indexing import cropped
 from vicinal._ops.masking import masked, premultiplied
 from vicinal._planner.planner import Placement
@@ -59,7 +65,6 @@ class _Step(Entry):
 
     program: Program  # of the pixels, any validity and any variables, into the first two
     picks: list[Pick]  # where its result lies in its input
-    warnings: Sequence[str]
     plain: Program  # as if nothing were missing
 
     def over(
@@ -70,14 +75,23 @@ class _Step(Entry):
         return pixels, validity.of(next(iter(valid), None))
 
     def metadata(self, before: Metadata, shape: Sequence[int]) -> Metadata | None:
-        """What is still true of the result."""
+        """Return what is still true of the result."""
         if not self.picks:
             return None
-        steps = [(expr.op, expr.parameters) for expr in self.plain.exprs if expr.op]
-        quantity = min((op.quantity(values) for op, values in steps), default=Quantity.PIXEL)
-        mixed = {axis for op, _ in steps for axis, halo in op.halo.items() if any(halo)}
-        after = before.mixed(mixed).picked(self.picks, shape, self.program.outputs[0].shape)
-        return after.of_quantity(quantity)
+        after = before.mixed(_mixed(self.plain)).picked(
+            self.picks, shape, self.program.outputs[0].shape
+        )
+        return after.of_quantity(_quantity(self.plain))
+
+
+def _quantity(program: Program) -> Quantity:
+    kinds = (expr.op.quantity(expr.parameters) for expr in program.exprs if expr.op)
+    return min(kinds, default=Quantity.PIXEL)
+
+
+def _mixed(program: Program) -> set[int]:
+    """Return the axes along which a program reads neighbours."""
+    return {a for e in program.exprs if e.op for a, halo in e.op.halo.items() if any(halo)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,6 +111,7 @@ class Filter:
     parameters: int = 0
     image_name: str = "image"
     variables: Variables = NO_VARIABLES
+    in_values: int | None = None  # the place of an argument that is in the image's own values
     _compiled: Callable[..., Any] = field(init=False, repr=False)
     _function: Callable[..., Any] = field(init=False, repr=False)  # for `torch.compile` to name
     needs_arrays = False
@@ -116,6 +131,10 @@ class Filter:
         is_foreign = image.__class__ is not np.ndarray and not isinstance(image, Buffer)
         if is_foreign and is_compiling():
             return in_torch_graph(self._function, image, own, keywords)
+        if is_foreign and is_data_array(image):
+            out = keywords.pop("out", None)
+            keywords |= typed_as(out, keywords)
+            return on_data_arrays(lambda x, **shared: self(x, own, shared), [image], keywords, out)
         variables: Sequence[Any] = ()
         if may_vary(image, own, keywords):
             own, variables = self.variables.taken(image, own, keywords, self.argument)
@@ -134,7 +153,7 @@ class Filter:
             if _needs_chain(image):
                 return self._defer(image, arguments, mask, out, asked)
             if (mask is not None or "nodata" in keywords) and is_plain(image):
-                image = np.asarray(image)  # its own missing pixels need no warning
+                image = np.asarray(image)  # the caller has said which pixels are missing
         if mask is not None:
             if _needs_chain(mask):
                 return self._defer(image, arguments, mask, out, asked)
@@ -164,24 +183,28 @@ class Filter:
 
     def bind(self, arguments: _Arguments, site: Site) -> Binding:
         (own, keywords, signature), count = arguments, self.parameters
+        assumed = (
+            of_tensor(site.placement.inputs[0].shape) if site.adapter.has_channels_first else None
+        )
 
-        def build(placement: Placement, values: Sequence[Any]) -> tuple[Graph, Sequence[str]]:
+        def build(placement: Placement, values: Sequence[Any]) -> Graph:
             typed = {**keywords, **typed_as(placement.outs and placement.outs[0], keywords)}
             image, *masks = leaves = tuple(
                 map(self._leaf, placement.inputs, (self.image_name, "mask"))
             )
             validity = COMPLETE.narrowed(image, keywords.get("nodata"), next(iter(masks), None))
-            call = Call(image, typed)
+            call = Call(image, typed, assumed)
             _, result = self._result(call, validity, (*values, *own[count:]))
             marked = validity.of(result.valid).marked(result.pixels)
             program = Program((cropped(marked, call.box(marked.shape)),), leaves)
-            return program.lower(), sorted(call.warnings)
+            return program.lower()
 
         # Weights of another shape are sure to need another plan.
         structure = (
             *signature[:2],
             *signature[2 + count :],
             count and getattr(own[0], "shape", None),
+            bool(assumed),
         )
         return Binding(
             site.executable(structure, build, (own[:count], signature[2 : 2 + count])), site
@@ -207,10 +230,10 @@ class Filter:
         self._check_names(call, own)
         plain = Program((self.build(call, *own),), (call.image,))
         image, fill = Masked(call.image, validity.valid), call.flag("fill")
-        if call.keywords.get("mode") == "constant" and validity.nodata:
-            _warn_of_border(call, validity.nodata)
-        if call.flag("premultiply"):
-            return plain, premultiplied(plain, image, _alpha_axis(call), fill=fill)
+        if call.keywords.get("mode") == "constant" and validity.valid and validity.nodata:
+            _check_border(call, validity.nodata)
+        if (axis := _weighing_axis(call, plain)) is not None:
+            return plain, premultiplied(plain, image, axis, fill=fill)
         return plain, masked(plain, image, fill=fill) if image.valid else Masked(plain.outputs[0])
 
     def _step(
@@ -227,7 +250,7 @@ class Filter:
         outputs = tuple(cropped(each, box) for each in (result.pixels, result.valid) if each)
         program = Program(outputs, (*leaves, *more))
         program.lower()  # raises now what computing would
-        return _Step(program, _picks(box, grown, image.shape), sorted(call.warnings), plain)
+        return _Step(program, _picks(box, grown, image.shape), plain)
 
     def _defer(
         self,
@@ -251,7 +274,8 @@ class Filter:
         forms: tuple[Any, ...] = (
             image.shape,
             image.dtype,
-            metadata and metadata.axis_keys,
+            metadata
+            and (metadata.axis_keys, metadata.alpha_axis, alpha.weighs(metadata, Quantity.PIXEL)),
             bool(validity.valid),
         )
         more = [self.variables.leaf(each, own) for each in variables]
@@ -260,36 +284,76 @@ class Filter:
         if (step := CACHE.get(key)) is None:
             CACHE.add(key, step := self._step(image, own, keywords, more), 2 * size_of(key))
         step.is_recent = True
-        for message in step.warnings:
-            warnings.warn(message, stacklevel=4)
+        if metadata and metadata.is_packed:
+            self._check_packed(metadata, step, own)
+        if metadata and metadata.is_labels and _quantity(step.plain) == Quantity.PIXEL:
+            image = remade(
+                image,
+                image._meant._replace(pixels=held_by(image._masked, step.plain.outputs[0].dtype)),
+            )
         expr, validity = step.over(image._expr, validity, variables)
-        metadata = metadata and step.metadata(metadata, image.shape)
+        meant = Meant(expr, metadata and step.metadata(metadata, image.shape), validity)
+        if metadata and metadata.alpha_axis is not None:
+            meant = _with_alpha(meant, image, step, keywords)
+        if image._expr.span and expr.dtype.itemsize > 2 and _quantity(step.plain) >= Quantity.LEVEL:
+            meant.pixels.span = image._expr.span
         result = extended(
-            self.name, expr, [image, *variables], expr.shape, metadata, asked, validity
+            self.name,
+            meant.pixels,
+            [image, *variables],
+            expr.shape,
+            meant.metadata,
+            asked,
+            meant.validity,
         )
         if isinstance(given, LazyImage) or isinstance(mask, LazyImage):
             return result
         return result.compute() if out is None else compute_into(result, out)
+
+    def _check_packed(self, metadata: Metadata, step: _Step, own: Sequence[Any]) -> None:
+        """Refuse scaled values, unless the result keeps the scale and no argument depends on it."""
+        check_same_scale([metadata], self.name)
+        has_values = self.in_values is not None and own[self.in_values] is not None
+        if has_values or _quantity(step.plain) == Quantity.OTHER:
+            check_unpacked(metadata, self.name)
 
 
 def _needs_chain(image: Any) -> bool:
     return is_deferred(image) or isinstance(image, np.ma.MaskedArray)
 
 
-def _alpha_axis(call: Call) -> int:
-    axis = call.channel_axis
-    assert axis is not None
-    if (channels := call.image.shape[axis]) < 2:
-        raise ValueError(
-            f"premultiply needs colours and then alpha, but there are {channels} channels"
-        )
-    return axis
+def _weighing_axis(call: Call, plain: Program) -> int | None:
+    """Return the axis whose last channel weighs the others: as asked, or else by a file's alpha."""
+    if call.flag("premultiply"):
+        axis = call.channel_axis or 0
+        if (channels := call.image.shape[axis]) < 2:
+            raise ValueError(
+                f"premultiply needs colours and then alpha, but there are {channels} channels"
+            )
+        return axis
+    known = call.metadata
+    if "premultiply" in call.keywords or not known or known.alpha_axis is None:
+        return None
+    is_window = (mixed := _mixed(plain)) and known.alpha_axis not in mixed
+    return known.alpha_axis if is_window and alpha.weighs(known, _quantity(plain)) else None
 
 
-def _warn_of_border(call: Call, nodata: float) -> None:
+def _with_alpha(result: Meant, image: LazyImage, step: _Step, keywords: Mapping[str, Any]) -> Meant:
+    """Return a filter's result with the alpha of its picture, unless the filter blurs that."""
+    assert image._metadata
+    quantity, is_asked = _quantity(step.plain), keywords.get("premultiply")
+    is_blurred = quantity >= Quantity.LEVEL and (is_asked or not image._metadata.is_on_ground)
+    is_moved = not step.picks or any(pick.start < 0 for pick in step.picks)
+    if is_moved or is_asked is False or (is_blurred and image.dtype != BOOL):
+        return result._replace(validity=result.validity._replace(opacity=None))
+    box = zip(step.picks, result.pixels.shape, strict=True)
+    return alpha.kept(result, image[*(slice(p.start, p.start + n) for p, n in box)]._meant)
+
+
+def _check_border(call: Call, nodata: float) -> None:
     if repr(call.cval) == repr(nodata):
-        call.warnings.add(
-            f"a constant border is valid, even if cval is the no-data value {nodata}: "
+        raise ValueError(
+            f"cval is the no-data value {nodata}, but a constant border is valid: "
             'pass mode="ignore" to leave it out'
         )
 

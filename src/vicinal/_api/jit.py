@@ -11,6 +11,7 @@ import numpy as np
 
 from vicinal._api import evaluation
 from vicinal._api.arguments import hollowed, refilled
+from vicinal._api.data_arrays import on_data_arrays
 from vicinal._api.evaluation import Placeholder, in_torch_graph
 from vicinal._api.lazy import (
     LazyImage,
@@ -19,7 +20,7 @@ from vicinal._api.lazy import (
     from_parts,
     is_deferred,
 )
-from vicinal._api.missing import is_masked_array, parts_of
+from vicinal._api.missing import fill_value_of, is_masked_array, parts_of
 from vicinal._api.traced import Traced, is_image
 from vicinal._devices.host import native
 from vicinal._interop.arrays import adapter_of, is_compiling, is_tracked
@@ -27,6 +28,7 @@ from vicinal._interop.binding import Binding
 from vicinal._interop.calls import Runner, call
 from vicinal._interop.devices import DeviceLike, name_of
 from vicinal._interop.site import ANY_MEMORY, Site
+from vicinal._io.xarrays import is_data_array
 from vicinal._ir.types import pixel_type
 from vicinal._runtime.buffers import Buffer
 from vicinal._runtime.cache import CACHE, Entry
@@ -75,8 +77,10 @@ def jit(function: Callable[..., Any] | None = None, /, *, device: DeviceLike | N
             elif is_image(value):
                 is_masked = is_masked_array(value)
                 given += (parts := parts_of(value) if is_masked else [value])
-                signature.append((_IMAGE, len(parts)) if is_masked else _IMAGE)
-            elif is_deferred(value):
+                signature.append(
+                    (_IMAGE, len(parts), freeze(fill_value_of(value))) if is_masked else _IMAGE
+                )
+            elif is_deferred(value) or is_data_array(value):
                 return compiled.defer(arguments, keywords, out)
             else:
                 signature.append(freeze(value))
@@ -122,12 +126,13 @@ class _Compiled:
         return self._function(*by_place, **{name: taken(v) for name, v in keywords.items()})
 
     def defer(self, arguments: Sequence[Any], keywords: dict[str, Any], out: Any) -> Any:
-        """Lazy images give lazy images, as one more step. Else Dask arrays give Dask arrays."""
+        """Add a step to lazy images. A Dask array or a `DataArray` gives one of its kind."""
+        values = *arguments, *keywords.values()
+        if any(map(is_data_array, values)) and (out is None or not any(map(is_deferred, values))):
+            return on_data_arrays(lambda *a, **k: self.defer(a, k, None), arguments, keywords, out)
         if out is not None:
             raise TypeError("out cannot be given for a lazy image or a Dask array: use the result")
-        given = [
-            value for value in (*arguments, *keywords.values()) if isinstance(value, LazyImage)
-        ]
+        given = [value for value in values if isinstance(value, LazyImage)]
         results = self._apply(arguments, keywords, as_lazy)
         is_tuple = isinstance(results, _SEQUENCES)
         images = [
@@ -147,7 +152,10 @@ class _Compiled:
             hollowed(value, is_tracked if value.__class__ in _NESTS else is_image, arrays)
             for value in values
         ]
-        forms = [(each.shape, each.dtype, is_tracked(each)) for each in arrays]
+        forms = [
+            (each.shape, each.dtype, is_tracked(each), adapter_of(each).has_channels_first)
+            for each in arrays
+        ]
         key: tuple[Any, ...] = self, freeze(rest), *keywords, *forms
         if (traced := CACHE.get(key)) is not None and traced.read:
             traced = CACHE.get((*key, traced.values_read(arrays)))
@@ -159,8 +167,10 @@ class _Compiled:
                 return self._function(*values[: len(arguments)], **dict(by_name))
 
             stand_ins = [
-                Placeholder(tuple(shape), pixel_type(dtype, "image"), each, is_followed)
-                for (shape, dtype, is_followed), each in zip(forms, arrays, strict=True)
+                Placeholder(
+                    tuple(shape), pixel_type(dtype, "image"), each, is_followed, False, is_tensor
+                )
+                for (shape, dtype, is_followed, is_tensor), each in zip(forms, arrays, strict=True)
             ]
             traced = Traced(apply, stand_ins, self.name, self._device)
             CACHE.add(key, traced, traced.size + size_of(key))
@@ -197,19 +207,22 @@ class _Compiled:
     def _traced(
         self, arguments: Sequence[Any], keywords: dict[str, Any], signature: Any, site: Site
     ) -> Traced:
-        forms = tuple((array.shape, array.dtype) for array in site.arrays[site.outs :])
+        given = site.given[site.outs :]
+        pairs = zip(site.arrays[site.outs :], map(adapter_of, given), strict=True)
+        forms = tuple((a.shape, a.dtype, adapter.has_channels_first) for a, adapter in pairs)
         key = (signature[0], *signature[2:]), forms
         if (traced := CACHE.get(key)) is None:
-            given = site.given[site.outs :]
             stand_ins = [
-                Placeholder(*form, array) for form, array in zip(forms, given, strict=True)
+                Placeholder(shape, dtype, array, has_channels_first=is_tensor)
+                for (shape, dtype, is_tensor), array in zip(forms, given, strict=True)
             ]
 
             def apply(images: Iterator[LazyImage]) -> Any:
                 def take(array: Any) -> LazyImage:
                     if not is_masked_array(array):
                         return next(images)
-                    return from_parts(*(next(images) for _ in parts_of(array)))
+                    parts = (next(images) for _ in parts_of(array))
+                    return from_parts(*parts, fill_value=fill_value_of(array))
 
                 return self._apply(arguments, keywords, take)
 

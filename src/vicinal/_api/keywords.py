@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias, TypedDict, get_args
 
+import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from vicinal._api.checks import (
@@ -19,9 +20,10 @@ from vicinal._api.checks import (
     whole_number,
     whole_numbers,
 )
+from vicinal._api.meaning.axes import default_axes, possible_axes
 from vicinal._compiler.ir import Type
 from vicinal._interop.devices import DeviceLike
-from vicinal._io.axes import UNNAMED
+from vicinal._io.advice import AdviceError, Fix
 from vicinal._io.metadata import Metadata
 from vicinal._ir.regions import Border, Box, Window, whole
 from vicinal._ir.tracing import apply, decide
@@ -34,12 +36,17 @@ Mode: TypeAlias = Literal["reflect", "mirror", "nearest", "wrap", "constant", "i
 PerAxis: TypeAlias = int | Sequence[int]
 RealPerAxis: TypeAlias = float | Sequence[float]
 
+_NAME_THE_AXES = Fix(
+    "name the axes to filter with axes=, or the one to leave alone with channel_axis=",
+    "name the axes to filter with --axes",
+)
+
 
 class BaseKeywords(TypedDict, total=False):
     """The keywords that say how to read an image, and where."""
 
-    axes: PerAxis | str | None
-    channel_axis: int | None
+    axes: PerAxis | str | Sequence[str] | None
+    channel_axis: int | str | None
     device: DeviceLike | None
     nodata: float | None
 
@@ -100,7 +107,6 @@ class Call:
     image: Expr
     keywords: Mapping[str, Any]
     metadata: Metadata | None = None
-    warnings: set[str] = field(default_factory=set)
 
     def check_names(self, function: str, known: type[BaseKeywords]) -> None:
         for keyword in self.keywords.keys() - known.__annotations__:
@@ -120,7 +126,7 @@ class Call:
         return natural if asked is None else pixel_type(asked, "dtype")
 
     def axis(self, axis: Any, name: str) -> int:
-        if isinstance(axis, str) and self.metadata:
+        if isinstance(axis, str) and self.metadata and not self.metadata.is_bare:
             return self.metadata.index_of(axis)
         index, ndim = whole_number(axis, name), len(self.image.shape)
         if not -ndim <= index < ndim:
@@ -142,49 +148,46 @@ class Call:
         samples = (axis for axis, role in enumerate(roles) if role == "S" and axis not in filtered)
         return next(samples, None) if self.channel_axis is None else self.channel_axis
 
-    def _listed_axes(self) -> tuple[int, ...]:
-        if (given := self.keywords.get("axes")) is None:
-            return self._default_axes()
+    def given_axes(self, given: Any) -> tuple[int, ...]:
+        """Return the axes of the keyword `axes`: numbers, names, or a string of letters."""
         if isinstance(given, str):
-            return tuple(map((self.metadata or Metadata.unnamed(self.image.shape)).index_of, given))
-        listed = whole_numbers(given, "axes")
-        listed = (listed,) if isinstance(listed, int) else listed
+            known = Metadata.or_guessed(self.metadata, self.image.shape)
+            is_name = any(given == axis.name for axis in known.axes) or not {*given.upper()} <= {
+                *"TZCYXS",
+                *((axis.name or "").upper() for axis in known.axes),
+            }
+            return tuple(map(known.index_of, [given] if is_name and given else given))
+        if not (isinstance(given, tuple | list) and any(isinstance(each, str) for each in given)):
+            given = whole_numbers(given, "axes")
+        listed = (given,) if isinstance(given, int) else given
         return tuple(self.axis(axis, "an item of axes") for axis in listed)
-
-    def _default_axes(self) -> tuple[int, ...]:
-        """A file's space axes. Beside a `channel_axis` its unnamed ones count, as an array's do."""
-        channel, roles = self.channel_axis, self.metadata.roles if self.metadata else ""
-        others = tuple(axis for axis in range(len(self.image.shape)) if axis != channel)
-        space = "ZYX" + UNNAMED * (self.keywords.get("channel_axis") is not None)
-        return tuple(axis for axis in others if roles and roles[axis] in space) or others
 
     @property
     def axis_count(self) -> int:
-        given = self.keywords.get("axes")
-        return len(given if given.__class__ is tuple else self._listed_axes())
+        """The most axes that a window can have."""
+        if (given := self.keywords.get("axes")) is None:
+            return len(possible_axes(self.image.shape, self.metadata, self.channel_axis))
+        return len(given if given.__class__ is tuple else self.given_axes(given))
 
     def axes(self, count: int | None, name: str = "") -> tuple[int, ...]:
-        """The axes to filter along, in the caller's order. The argument `name` has `count`."""
+        """Return the axes to filter along, in the caller's order. The window `name` has `count`."""
         shape, given, channel = self.image.shape, self.keywords.get("axes"), self.channel_axis
-        axes = self._listed_axes()
+        if given is None:
+            axes = default_axes(shape, self.metadata, channel, count)
+        else:
+            axes = self.given_axes(given)
         if len(set(axes)) < len(axes):
             raise ValueError(f"axes names an axis twice: {given}")
         if channel in axes:
             raise ValueError(f"channel_axis {channel} cannot also be one of axes")
-        advice = "name the axes to filter with axes=, or the one to leave alone with channel_axis="
         if count not in (None, len(axes)):
-            raise ValueError(
+            raise AdviceError(
                 f"{name} is for {count} axes, but {len(axes)} axes of an image of shape {shape} "
-                f"are to be filtered: {advice}"
+                "are to be filtered",
+                _NAME_THE_AXES,
             )
         if not 1 <= len(axes) <= 3:
-            raise ValueError(f"filters run along 1 to 3 axes, not {len(axes)}: {advice}")
-        is_guessed = given is None and not (self.metadata and {*self.metadata.roles} & {*"ZYX"})
-        if count is None and is_guessed and channel is None and shape[2:] in ((3,), (4,)):
-            self.warnings.add(
-                f"an image of shape {shape} is being filtered as a volume: pass channel_axis=-1 "
-                "if it is in colour, or axes=(0, 1, 2) if it is not"
-            )
+            raise AdviceError(f"filters run along 1 to 3 axes, not {len(axes)}", _NAME_THE_AXES)
         return axes
 
     def size(self, size: Any, name: str) -> tuple[tuple[int, ...], tuple[int, ...]]:
@@ -195,10 +198,18 @@ class Call:
         check_window(shape, name)
         return axes, shape
 
-    def lengths(self, given: Any, name: str) -> tuple[tuple[int, ...], tuple[float, ...]]:
-        """The axes, and a length such as a sigma along each, which may be a parameter."""
-        lengths = apply(_lengths, given, name)
-        axes = self.axes(count := decide(_count, lengths), name)
+    def lengths(
+        self, given: Any, name: str, window: int | None = None
+    ) -> tuple[tuple[int, ...], tuple[float, ...]]:
+        """Return the axes, and a length such as a sigma along each, which may be a parameter.
+
+        `window` is the number of axes that the call's other arguments have, if they tell.
+        """
+        count = decide(_count, lengths := apply(_lengths, given, name))
+        is_told = count is None and self.keywords.get("axes") is None
+        axes = self.axes(
+            window if is_told and window and window <= self.axis_count else count, name
+        )
         each = [
             lengths if count is None else apply(operator.itemgetter(i), lengths)
             for i in range(len(axes))
@@ -272,6 +283,14 @@ def _lengths(given: Any, name: str) -> Any:
 
 def _count(lengths: Any) -> int | None:
     return len(lengths) if isinstance(lengths, tuple) else None
+
+
+def window_axes(*arguments: Any) -> int | None:
+    """Return how many axes a window has, if one of its arguments has a number for each."""
+    for each in arguments:
+        if isinstance(each, tuple | list) or (isinstance(each, np.ndarray) and each.ndim == 1):
+            return len(each)
+    return None
 
 
 def ascending(axes: Sequence[int]) -> list[int]:

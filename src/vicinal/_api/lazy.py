@@ -5,7 +5,6 @@ from __future__ import annotations
 import importlib
 import math
 import os
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -16,11 +15,21 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from vicinal import _io
-from vicinal._api import evaluation
+from vicinal._api import evaluation, saving
 from vicinal._api.checks import pixel_value, truth
 from vicinal._api.evaluation import Placeholder, in_torch_graph
 from vicinal._api.explanation import explain
-from vicinal._api.missing import COMPLETE, Validity, is_masked_array, joined, parts_of
+from vicinal._api.meaning import alpha, values
+from vicinal._api.meaning.axes import of_tensor
+from vicinal._api.meaning.sources import Meant, resolved
+from vicinal._api.missing import (
+    COMPLETE,
+    Validity,
+    fill_value_of,
+    is_masked_array,
+    joined,
+    parts_of,
+)
 from vicinal._api.operators import Operators, constant, operate
 from vicinal._api.statistics import reduced_axes, statistic
 from vicinal._compiler.ir import Type
@@ -34,15 +43,17 @@ from vicinal._interop.arrays import (
     is_tracked,
 )
 from vicinal._interop.devices import DeviceLike, name_of
+from vicinal._io import xarrays
 from vicinal._io.axes import Axis, Spacing
 from vicinal._io.metadata import Metadata
 from vicinal._ir.nodes import Pick
 from vicinal._ir.types import pixel_type
 from vicinal._kernels.pointwise.validity import IsValid
 from vicinal._ops import arithmetic
-from vicinal._ops.elementwise import mapped, negated, substituted
+from vicinal._ops.elementwise import mapped, negated, numbers_among, substituted
 from vicinal._ops.graph import Expr, Masked, Program, Quantity
 from vicinal._ops.indexing import Index, indexed, parse_index
+from vicinal._ops.widening import exactly, hull, retyped, span_in
 from vicinal._runtime.budget import Budget, Folder, Memory
 from vicinal._runtime.progress import SILENT, Progress
 
@@ -83,19 +94,27 @@ class LazyImage(Operators):
         return self._metadata.axes if self._metadata else (Axis(),) * self.ndim
 
     @property
+    def _masked(self) -> Masked:
+        return Masked(self._expr, self._validity.valid)
+
+    @property
+    def _meant(self) -> Meant:
+        return Meant(self._expr, self._metadata, self._validity)
+
+    @property
     def axis_names(self) -> tuple[str | None, ...]:
         """Such as ("z", "c", "y", "x"), with "s" for a pixel's samples and None where unknown."""
         return tuple(axis.name for axis in self._axes)
 
     @property
     def spacing(self) -> tuple[float | None, ...]:
-        """The size of a pixel along each axis, in `units`, or None where unknown."""
+        """The size of a pixel along each axis, or None. Those in space share one of the `units`."""
         return Spacing.of(self._axes)
 
     @property
     def units(self) -> tuple[str | None, ...]:
         """Such as "µm", for each axis."""
-        return tuple(axis.unit for axis in self._axes)
+        return Spacing.of(self._axes).units
 
     @property
     def channel_names(self) -> tuple[str | None, ...]:
@@ -127,13 +146,17 @@ class LazyImage(Operators):
         expr = substituted(
             self._expr, self._validity.valid, pixel_value(value, self.dtype, "value")
         )
-        return extended("filled", expr, [self], self.shape, self._metadata)
+        if self._expr.span and expr is not self._expr:
+            expr.span = hull(self._expr.span, (int(value),) * 2)
+        validity = Validity(opacity=self._validity.opacity)
+        return extended("filled", expr, [self], self.shape, self._metadata, validity=validity)
 
     def _narrowed(self, nodata: Any, mask: Any) -> LazyImage:
         """With the pixels that these keywords say are missing. A mask's own missing ones are."""
         if nodata is None and mask is None:
             return self
         masks = [] if mask is None else [as_lazy(mask)]
+        values.check_same_grid([each._metadata for each in (self, *masks)])
         valid = next((substituted(m._expr, m._validity.valid, 0) for m in masks), None)
         validity = self._validity.narrowed(self._expr, nodata, valid)
         device, steps = named_device([self, *masks]), max(each._steps for each in (self, *masks))
@@ -183,21 +206,10 @@ class LazyImage(Operators):
         self._save(_io.path_of(path), device, options, SILENT)
 
     def _save(self, path: Path, device: Any, options: _io.Options, progress: Progress) -> None:
-        images, device, validity = program_of([self]).images, self._asked(device), self._validity
+        images = program_of([self]).images
         if not self.shape:
             raise ValueError("a single number is no image to save: use compute")
-        _io.check_output(path, overwrite=options.overwrite)
-        _io.check_inputs_survive(path, images)
-        metadata = self._metadata or Metadata.unnamed(self.shape)
-        metadata = replace(metadata, nodata=self.nodata, has_missing=bool(validity.valid))
-        writer = _io.writer_for(path, self.shape, self.dtype, metadata, options)
-        outputs = [validity.marked(self._expr)]
-        if validity.valid and writer.keeps_missing:
-            value = writer.metadata.nodata
-            pixels = outputs[0] if value is None else substituted(self._expr, validity.valid, value)
-            outputs = [pixels, validity.valid]
-        evaluation.save(Program(tuple(outputs)), writer, device, progress)
-        writer.announce()
+        saving.save(self._meant, images, path, self._asked(device), options, progress)
 
     def to_xarray(self, chunks: Any = None) -> Any:
         """A `DataArray` with its axes, coordinates and attributes. It needs the extra `xarray`.
@@ -207,7 +219,7 @@ class LazyImage(Operators):
         >>> vc.lazy(np.ones((2, 3)), axes="yx", spacing=0.5).to_xarray().x.values
         array([0. , 0.5, 1. ])
         """
-        return importlib.import_module("vicinal.xarray._arrays").to_xarray(self, chunks)
+        return importlib.import_module("vicinal._api.data_arrays").to_xarray(self, chunks)
 
     def explain(
         self,
@@ -244,11 +256,13 @@ class LazyImage(Operators):
     def __getitem__(self, index: Any) -> LazyImage:
         shape, picks = parse_index(index, self.shape)
         pick = Index(self.dtype, shape or (1,), picks or (Pick(None),))
-        expr, valid, *_ = indexed(Masked(self._expr, self._validity.valid), pick)
+        expr, valid, *_ = indexed(self._masked, pick)
         metadata = self._metadata and self._metadata.picked(picks, self.shape, shape)
-        return extended(
-            "slice", expr, [self], shape, metadata, validity=self._validity._replace(valid=valid)
-        )
+        expr.span, opacity = self._expr.span, self._validity.opacity
+        is_beside = opacity and opacity.shape == self._expr.shape
+        opacity = replace(pick, dtype=opacity.dtype)(opacity) if opacity and is_beside else None
+        validity = self._validity._replace(valid=valid, opacity=opacity)
+        return extended("slice", expr, [self], shape, metadata, validity=validity)
 
     def sel(self, **choices: Any) -> LazyImage:
         """Pick along named axes: by an index or a slice, or by a channel's name.
@@ -256,7 +270,7 @@ class LazyImage(Operators):
         >>> vc.lazy(np.zeros((5, 2, 8, 9)), axes="tcyx").sel(t=0, c=1).axis_names
         ('y', 'x')
         """
-        metadata = self._metadata or Metadata.unnamed(self.shape)
+        metadata = Metadata.or_guessed(self._metadata, self.shape)
         index: list[Any] = [slice(None)] * self.ndim
         for name, choice in choices.items():
             axis = metadata.index_of(name)
@@ -275,26 +289,59 @@ class LazyImage(Operators):
             raise ValueError(
                 f"the shapes {' and '.join(map(str, shapes))} do not broadcast"
             ) from None
+        known = [term._metadata if isinstance(term, LazyImage) else None for term in terms]
+        if any(known):
+            values.check_arithmetic(
+                name, [m for m, t in zip(known, terms, strict=True) if t is not None]
+            )
         exprs: list[Any] = [term._expr if isinstance(term, LazyImage) else term for term in terms]
-        if name == "astype":
-            expr = arithmetic.cast(*exprs)
-        else:
-            expr = arithmetic.operation(name, exprs, shape or (1,))
+        expr = retyped(*exprs) if name == "astype" else exactly(name, exprs, shape or (1,))
         masks = [term._validity.valid if isinstance(term, LazyImage) else None for term in terms]
         valid = arithmetic.validity(name, exprs, masks, expr.shape)
-        validity = joined([image._validity for image in images], valid)
-        return extended(
-            name, expr, images, shape, _metadata_of(name, terms, expr, shape), validity=validity
-        )
+        if valid and name != "astype" and arithmetic.may_make_nan(name, exprs, masks):
+            valid = numbers_among(expr, valid)
+        metadata = _metadata_of(name, known, len(images), expr, shape)
+        result = Meant(expr, metadata, joined([image._validity for image in images], valid))
+        valued = [
+            each for each in terms[name == "where" :] if isinstance(each, LazyImage)
+        ] or images
+        if metadata and (source := _with_alpha(valued)) is not None:
+            result = alpha.kept(
+                result, source._meant, is_rescaled=alpha.rescales(name, len(images))
+            )
+        return extended(name, result.pixels, images, shape, metadata, validity=result.validity)
+
+    def _reduce(self, name: str, axis: Any, keepdims: bool, of_numpy: dict[str, Any]) -> Any:
+        if of_numpy:
+            return getattr(np, name)(self, axis, keepdims=keepdims, **of_numpy)
+        return self._statistic(name, axis, keepdims)
+
+    def _colours(self, axes: Sequence[int]) -> LazyImage:
+        """Return the image without its alpha, if that lies along one of some axes."""
+        axis = self._metadata.alpha_axis if self._metadata else None
+        return self[*[slice(None)] * axis, :-1] if axis is not None and axis in axes else self
 
     def _statistic(self, name: str, axis: Any, keepdims: Any, q: Any = None) -> LazyImage:
-        image, keepdims = Masked(self._expr, self._validity.valid), truth(keepdims, "keepdims")
+        values.check_unpacked(self._metadata, f"its {name}")
+        keepdims = truth(keepdims, "keepdims")
         axes = reduced_axes(self._expr, self._metadata, axis)
-        result, shape = statistic(name, image, axes, q, keepdims=keepdims and bool(self.shape))
+        if (colours := self._colours(axes)) is not self:
+            return colours._statistic(name, axis, keepdims, q)
+        result, shape = statistic(
+            name, self._masked, axes, q, keepdims=keepdims and bool(self.shape)
+        )
+        if (
+            self.size
+            and name in ("sum", "min", "max")
+            and (span := span_in(self.dtype, self._expr.span))
+        ):
+            count = self.size // math.prod(shape) if name == "sum" else 1
+            result.pixels.span = hull((0, 0), (span[0] * count, span[1] * count))
         metadata = None
         if self._metadata and self.size and shape and not isinstance(q, list):  # a projection
             first = slice(1) if keepdims else 0
-            metadata = self[
+            mixed = described(self, self._metadata.mixed(axes), self._validity)
+            metadata = mixed[
                 tuple(first if a in axes else slice(None) for a in range(self.ndim))
             ]._metadata
             metadata = metadata and metadata.of_quantity(_QUANTITIES.get(name, Quantity.LEVEL))
@@ -306,6 +353,10 @@ class LazyImage(Operators):
         if copy is False:
             raise ValueError("a LazyImage cannot become a NumPy array without being computed")
         return np.asarray(as_numpy(self.compute(masked=False), "image"), dtype)
+
+    def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: Any) -> Any:
+        functions = importlib.import_module("vicinal._api.numpy_functions")
+        return functions.call(function, arguments, keywords)
 
     def __repr__(self) -> str:
         return f"LazyImage(shape={self.shape}, dtype={self.dtype}, steps={self._steps})"
@@ -337,19 +388,27 @@ def _revive(shape: tuple[int, ...], program: Program, *rest: Any) -> LazyImage:
 
 
 def described(image: LazyImage, metadata: Metadata | None, validity: Validity) -> LazyImage:
-    """The same pixels, with other knowledge of them."""
-    return _new(image.shape, image._expr, metadata, image._device, image._steps, validity)
+    """Return the same pixels with other metadata and another validity."""
+    return remade(image, Meant(image._expr, metadata, validity))
+
+
+def remade(image: LazyImage, meant: Meant) -> LazyImage:
+    """Return the same step of a chain with other pixels, or other knowledge of them."""
+    pixels, metadata, validity = meant
+    return _new(image.shape, pixels, metadata, image._device, image._steps, validity)
+
+
+def _with_alpha(images: Sequence[LazyImage]) -> LazyImage | None:
+    return next((i for i in images if i._metadata and i._metadata.alpha_axis is not None), None)
 
 
 def _metadata_of(
-    name: str, terms: Sequence[Any], result: Expr, shape: tuple[int, ...]
+    name: str, given: Sequence[Metadata | None], images: int, result: Expr, shape: tuple[int, ...]
 ) -> Metadata | None:
-    """What is true of arithmetic. Its values come from the operands, but not from a condition."""
-    given = [term._metadata if isinstance(term, LazyImage) else None for term in terms]
+    """Return what is true of arithmetic, whose values come from no condition."""
     if not any(given):
         return None
-    count = sum(isinstance(term, LazyImage) for term in terms)
-    quantity = arithmetic.quantity(name, count, result.dtype)
+    quantity = arithmetic.quantity(name, images, result.dtype)
     return Metadata.joined(
         [*filter(None, given)], [*filter(None, given[name == "where" :])], shape
     ).of_quantity(quantity)
@@ -452,17 +511,18 @@ def stored(
 
 
 def compute_into(image: LazyImage, out: Any) -> Any:
-    """Only a masked array can take the mask too."""
+    """Compute an image into a NumPy array. Only a masked one can take a mask too."""
     result = image.compute(masked=True)
     if not isinstance(out, np.ndarray):
         raise TypeError(f"out must be a NumPy array, as image is, not {type(out).__name__}")
     if out.shape != result.shape:
         raise ValueError(f"out has the shape {out.shape}, but the result has {result.shape}")
+    is_masked = isinstance(out, np.ma.MaskedArray)
+    if image._validity.is_masked_array and not is_masked and np.ma.is_masked(result):
+        raise TypeError("out is no masked array, so the result's mask would be lost: pass one")
     np.copyto(np.asarray(NUMPY.open_out(np.ma.getdata(out))), result.data)
-    if isinstance(out, np.ma.MaskedArray):
-        out.mask = np.ma.getmaskarray(result)
-    elif image._validity.is_masked_array:
-        warnings.warn("out is no masked array, so the result's mask is lost", stacklevel=5)
+    if is_masked:
+        out.mask = np.ma.getmaskarray(result)  # type: ignore[attr-defined]
     return out
 
 
@@ -473,17 +533,24 @@ def is_deferred(image: object) -> bool:
 def held(image: Any, metadata: Metadata | None = None) -> LazyImage:
     shape = tuple(map(int, image.shape))
     pixels = image if shape or isinstance(image, Placeholder) else image[None]
+    if (image if isinstance(image, Placeholder) else adapter_of(image)).has_channels_first:
+        metadata = of_tensor(shape)
     return _new(
         shape, Expr(shape or (1,), pixel_type(image.dtype, "image"), image=pixels), metadata
     )
 
 
-def as_lazy(array: Any) -> LazyImage:
-    """`vicinal.lazy`, without its keywords."""
+def as_lazy(array: Any, *, masked: bool = True) -> LazyImage:
+    """Return a lazy image over any kind of array, with what that says of itself."""
     if isinstance(array, LazyImage):
         return array
     if is_masked_array(array):
-        return from_parts(*map(as_lazy, parts_of(array)))
+        return from_parts(*map(as_lazy, parts_of(array)), fill_value=fill_value_of(array))
+    if xarrays.is_data_array(array):
+        data, metadata = xarrays.read(array)
+        image = as_lazy(data)
+        meant = resolved(image._expr, metadata, image._validity.valid, masked=masked)
+        return remade(image, meant if image.shape else meant._replace(metadata=None))
     if is_dask(array):
         if any(math.isnan(length) for length in array.shape):
             raise ValueError(
@@ -497,22 +564,21 @@ def as_lazy(array: Any) -> LazyImage:
     return held(opened if is_plain(array) else array)
 
 
-def from_parts(pixels: LazyImage, mask: LazyImage | None = None) -> LazyImage:
-    """A masked array, whose mask is true where a pixel is missing."""
-    valid = None if mask is None else negated(mask._expr)
-    return described(pixels, None, Validity(valid, is_masked_array=True))
+def from_parts(
+    pixels: LazyImage, mask: LazyImage | None = None, *, fill_value: float | None = None
+) -> LazyImage:
+    """Return the image of a masked array, whose mask is true where a pixel is missing."""
+    valid = None if mask is None else numbers_among(pixels._expr, negated(mask._expr))
+    return described(pixels, None, Validity(valid, fill_value, pixels.dtype, is_masked_array=True))
 
 
-def unmasked(image: LazyImage, taker: str) -> LazyImage:
-    """For a function that has no rule for missing pixels."""
-    if not image._validity.valid:
-        return image
-    warnings.warn(
-        f"{taker} takes missing pixels for valid ones: use Vicinal's own filters, or filled()",
-        stacklevel=4,
-    )
-    marked = image._validity.marked(image._expr)
-    return _new(image.shape, marked, image._metadata, image._device, image._steps)
+def check_complete(image: LazyImage, taker: str) -> None:
+    """Refuse an image that has missing pixels, for a function that has no rule for those."""
+    if image._validity.valid:
+        raise TypeError(
+            f"{taker} would take missing pixels for valid ones: give it image.filled(value), "
+            "or use Vicinal's own filters"
+        )
 
 
 def where(condition: Any, x: Any, y: Any) -> Any:
@@ -527,6 +593,9 @@ def where(condition: Any, x: Any, y: Any) -> Any:
         return in_torch_graph(where, *operands)
     if any(isinstance(operand, Operators) for operand in operands):
         return operate("where", operands)
+    if any(map(xarrays.is_data_array, operands)):
+        calls = importlib.import_module("vicinal._api.data_arrays")
+        return calls.on_data_arrays(where, operands, {}, None)
     return operate("where", (as_lazy(condition), x, y)).compute()
 
 

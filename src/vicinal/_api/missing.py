@@ -11,7 +11,7 @@ from vicinal._api.checks import pixel_value
 from vicinal._compiler.ir import BOOL, Type
 from vicinal._interop.arrays import as_numpy, is_dask
 from vicinal._kernels.numbers import is_float
-from vicinal._ops.elementwise import both, differs, negated, substituted
+from vicinal._ops.elementwise import both, differs, negated, numbers_among, substituted
 from vicinal._ops.graph import Expr
 from vicinal._ops.indexing import broadcast, broadcasts
 from vicinal._ops.numbers import as_pixel, blank
@@ -25,16 +25,25 @@ class Validity(NamedTuple):
     source: Type | None = None  # the type that `nodata` was given for
     is_masked_array: bool = False  # one went in, so one comes out
     is_marked: bool = False  # the missing pixels already hold what they are to show
+    opacity: Expr | None = (
+        None  # the picture whose alpha it has, which a mask is too coarse to hold
+    )
 
     def narrowed(self, image: Expr, nodata: Any, mask: Expr | None) -> Validity:
         """With the pixels that the keywords `nodata` and `mask` say are missing too."""
         known = self
         if mask is not None:
-            known = known.of(both(known.valid, _fitted(mask, image.shape)))
+            fitted = _fitted(mask, image.shape)
+            known = known.of(
+                both(known.valid, fitted) if known.valid else numbers_among(image, fitted)
+            )
         if nodata is not None:
             value = pixel_value(nodata, image.dtype, "nodata")
             valid = both(known.valid, differs(image, value))
-            known = Validity(valid, value, image.dtype, self.is_masked_array, known.valid is None)
+            is_marked = known.valid is None
+            known = known._replace(
+                valid=valid, nodata=value, source=image.dtype, is_marked=is_marked
+            )
         return known
 
     def of(self, valid: Expr | None) -> Validity:
@@ -90,6 +99,15 @@ def joined(operands: Sequence[Validity], valid: Expr | None) -> Validity:
 def is_masked_array(array: Any) -> bool:
     """NumPy's, or a Dask array of them."""
     return isinstance(array._meta if is_dask(array) else array, np.ma.MaskedArray)
+
+
+def fill_value_of(array: Any) -> float | None:
+    """Return the fill value that a masked array has been given, and None for NumPy's default."""
+    example = array._meta if is_dask(array) else array
+    given, default = np.asarray(example.fill_value)[()], np.ma.default_fill_value(example)
+    with np.errstate(over="ignore"):
+        is_default = given in (default, np.array(default).astype(example.dtype))
+    return None if is_default else as_pixel(given.item(), example.dtype)
 
 
 def parts_of(array: Any) -> list[Any]:

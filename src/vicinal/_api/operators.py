@@ -176,7 +176,7 @@ class Operators:
         return self._statistic("percentile", axis, keepdims, np.asarray(q).tolist())
 
     def astype(self, dtype: DTypeLike) -> Self:
-        """As in NumPy: integers wrap, and floats truncate. Those saturate, and NaN becomes 0.
+        """Convert as NumPy does: integers wrap, and floats truncate. Floats saturate; NaN is 0.
 
         >>> vc.lazy([2.9, 300.0]).astype(np.uint8).compute()
         array([  2, 255], dtype=uint8)

@@ -20,11 +20,14 @@ def reduced_axes(image: Expr, metadata: Metadata | None, given: Any) -> tuple[in
     """Those that `axis` names, by numbers or by letters."""
     if given is None:
         return tuple(range(len(image.shape)))
-    call = Call(image, {}, metadata or Metadata.unnamed(image.shape))
-    axes = [
-        call.axis(each, "axis")
-        for each in (given if isinstance(given, str | tuple | list) else [given])
-    ]
+    call = Call(image, {}, Metadata.or_guessed(metadata, image.shape))
+    if isinstance(given, str):
+        axes = [*call.given_axes(given)]
+    else:
+        axes = [
+            call.axis(each, "axis")
+            for each in (given if isinstance(given, tuple | list) else [given])
+        ]
     if not axes or len({*axes}) < len(axes):
         raise ValueError(f"axis must name one or more different axes, not {given!r}")
     return tuple(sorted(axes))

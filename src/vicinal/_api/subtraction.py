@@ -12,7 +12,7 @@ from vicinal._api.operators import operate
 
 
 def subtract(a: ArrayLike, b: ArrayLike, *, out: Any = None) -> Any:
-    """a − b, saturated where the operator would wrap. It is how to take a background away.
+    """a − b, saturated to the type of the operands. It is how to take a background away.
 
     The two broadcast, and the result has NumPy's common type. It is lazy if either of them is.
 

@@ -77,7 +77,9 @@ def _operator(function: Callable[..., Any], rest: Any, forms: Any, *constants: A
     """Its name, the arrays that it takes, its constants' names, and the form of its results."""
     values = [np.array(each.numpy()) for each in constants]
     stand_ins = [
-        Placeholder(tuple(shape), pixel_type(dtype, "image"), None, is_tracked=True)
+        Placeholder(
+            tuple(shape), pixel_type(dtype, "image"), None, is_tracked=True, has_channels_first=True
+        )
         for shape, dtype in filter(None, forms)
     ]
 

@@ -147,14 +147,14 @@ def check_batch(call: Call, given: Expr, name: str, sides: Mapping[int, int | No
 
 
 def lengths_by_sample(
-    call: Call, given: Any, name: str, whole_axes: Sequence[int] = ()
+    call: Call, given: Any, name: str, axes: Sequence[int], whole_axes: Sequence[int] = ()
 ) -> list[Expr]:
     """The `Call.lengths` of a variable, or of a sequence that holds one. They are float64."""
     if isinstance(given, Expr) and len(given.shape) == 1 and given.shape != (1,):
         given = [Index(given.dtype, (1,), (Pick(None, i),))(given) for i in range(given.shape[0])]
-    items = [given] * call.axis_count if isinstance(given, Expr) else given
+    items = [given] * len(axes) if isinstance(given, Expr) else given
     numbers = [1.0 if isinstance(item, Expr) else item for item in items]
-    axes, lengths = call.lengths(1.0 if isinstance(given, Expr) else numbers, name)
+    _, lengths = call.lengths(numbers, name)
     like = next(item for item in items if isinstance(item, Expr))
 
     @functools.cache

@@ -43,7 +43,6 @@ def _parser() -> argparse.ArgumentParser:
         own.add_argument("--device", help="a name from `vicinal devices`, or auto")
         own.add_argument("--memory", help="the most to use, such as 2GB (default: 512MB)")
         own.add_argument("--temp-dir", metavar="FOLDER", help="for what does not fit the memory")
-        own.add_argument("--axes", help="the axes to filter along (default: yx)")
         inputs.add_options(own)
         own.add_argument("--dtype", help="the type of the last step's result, such as float32")
         own.add_argument("--overwrite", action="store_true", help="replace an output that exists")

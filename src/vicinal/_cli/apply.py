@@ -7,16 +7,24 @@ import functools
 from pathlib import Path
 
 from vicinal import _io
-from vicinal._cli.jobs import Job, check_folder, for_each, images_in, is_folder
-from vicinal._cli.reports import attempt, progress_bar
+from vicinal._cli.inputs import opened
+from vicinal._cli.jobs import Job, check_folder, for_each, images_in, is_folder, renamer
+from vicinal._cli.reports import attempt, printable, progress_bar
+from vicinal._io.writer import LossyError
 
 
-def _apply(job: Job, source: Path, target: Path) -> bool:
-    _io.check_output(target, overwrite=True)
+def _apply(job: Job, source: Path, target: Path, *spares: Path) -> bool:
+    """Write a file's result to a target, or if that would change it, to a spare PNG or TIFF."""
+    _io.format_of(target)
     job.check_absent(target)
-    result = job.chain(*job.open(source))
-    with progress_bar(source.name, passes=1) as progress:
-        result._save(target, job.options.device, job.saving, progress)
+    result = job.chain(*opened(source, job.options))
+    try:
+        with progress_bar(source.name, passes=1) as progress:
+            result._save(target, job.options.device, job.saving, progress)
+    except LossyError:
+        if not spares:
+            raise
+        return _apply(job, source, spares[result.dtype.kind != "b" and result.dtype.itemsize > 1])
     return True
 
 
@@ -27,13 +35,19 @@ def apply(options: argparse.Namespace) -> bool:
     check_folder(source, target)
     images = images_in(source)
     target.mkdir(exist_ok=True)
-    return for_each(images, source.name, lambda path: _apply(job, path, target / path.name))
+    renamed = renamer(images)
+
+    def convert(path: Path) -> bool:
+        spares = (target / renamed(path, suffix) for suffix in (".png", ".tif"))
+        return _apply(job, path, target / path.name, *spares)
+
+    return for_each(images, source.name, convert)
 
 
 def _explain(job: Job, source: Path) -> bool:
-    options, result = job.options, job.chain(*job.open(source))
+    options, result = job.options, job.chain(*opened(source, job.options))
     text = result.explain(options.device, memory=options.memory, source=options.source)
-    print(f"file     {source}\n{text}")
+    print(f"file     {printable(source)}\n{text}")
     return True
 
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 import vicinal
 from vicinal._api.catalogue import FEATURES, FILTERS, OBJECTS, THRESHOLDS, shared_keywords
+from vicinal._api.compat import convert
 from vicinal._api.features.call import FeatureKeywords
 from vicinal._api.keywords import ImageKeywords
 from vicinal._io import path_of
@@ -41,7 +42,7 @@ class Length(NamedTuple):
     unit: str
 
 
-def _lengths(text: str) -> Any:
+def read_lengths(text: str) -> Any:
     if not (match := re.fullmatch(r"(.*[\d.])\s*((?![eExX×]$)[^\W\d_]+)", text)):
         return _per_axis(text)
     return Length(_per_axis(match[1]), symbol_of(match[2]))
@@ -80,6 +81,10 @@ def _threshold(image: Any, level: Any, **keywords: Any) -> Any:
     return mask if (dtype := keywords["dtype"]) is None else mask.astype(dtype)
 
 
+def _filled(image: Any, value: float, **keywords: Any) -> Any:
+    return convert(image.filled(value), keywords["dtype"] or image.dtype)
+
+
 # By a parameter's name, and then by the type of its default. Any other is numbers.
 _READERS: Mapping[object, Reader] = {
     "footprint": _size_or_grid,
@@ -87,11 +92,11 @@ _READERS: Mapping[object, Reader] = {
     "axis": str.lower,
     "level": _level,
     **dict.fromkeys(("limit", "markers", "guide"), vicinal.open),
-    **dict.fromkeys(("distance", "h"), _lengths),
+    **dict.fromkeys(("distance", "h"), read_lengths),
     "mode": str,
-    **dict.fromkeys(("sigma", "low", "high", "radius", "disk", "ball"), _lengths),
-    **dict.fromkeys(("sigma_spatial", "inner", "outer"), _lengths),
-    "sigmas": lambda text: [*map(_lengths, text.split("+"))],
+    **dict.fromkeys(("sigma", "low", "high", "radius", "disk", "ball"), read_lengths),
+    **dict.fromkeys(("sigma_spatial", "inner", "outer"), read_lengths),
+    "sigmas": lambda text: [*map(read_lengths, text.split("+"))],
     **dict.fromkeys(("fill", "premultiply"), _truth),
     str: str,
     bool: _truth,
@@ -142,6 +147,7 @@ _STEPS: Mapping[str, Callable[..., Any]] = {
     **FILTERS,
     **FEATURES,
     "threshold": _threshold,
+    "filled": _filled,
     **OBJECTS,
     "split": vicinal.split_objects,
 }
@@ -157,6 +163,7 @@ FOOTPRINT is a size, a file, disk=7, ball=3, diamond=2 or line=15,angle=45.
 WEIGHTS, HEIGHTS and PSF are a .csv, .txt or .npy file. AXIS is a letter, such as x.
 threshold gives x > LEVEL, which is written as 0 and 255 to PNG and JPEG. LEVEL is a number,
   or otsu, li, yen or triangle. LIMIT, MARKERS and GUIDE are image files.
+filled gives each missing pixel a VALUE, for a format that cannot mark them.
 SIGMAS are joined by plus signs, as in frangi:1+2+4.
 Distances, and the sigmas of frangi and of the other filters of derivatives, take
   the file's spacing, and are in pixels of its finest axis unless they have a unit.

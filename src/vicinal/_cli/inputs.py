@@ -13,17 +13,25 @@ from typing import Any
 
 from vicinal import _io
 from vicinal._api import sources
+from vicinal._api.keywords import Call
 from vicinal._api.lazy import LazyImage
+from vicinal._api.meaning.axes import are_names
+from vicinal._cli.grammar import Length, read_lengths
+from vicinal._cli.reports import printable
+from vicinal._cli.steps import Axes
 from vicinal._io.gdal import moved_place
 from vicinal._io.grids import parse_number
 from vicinal._io.metadata import Band, Metadata
 from vicinal._kernels.stencil import by
 
 _DIALECTS = {"ome": "OME-", "imagej": "ImageJ ", "": ""}
+_PALETTES = "applied: --palette indices reads the classes", "kept: --palette colors applies it"
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
+    add("--axes", help="the axes to work along, or names for all of a file's, such as zyx")
+    add("--spacing", type=read_lengths, help="a pixel's size, such as 2x0.3x0.3um; 1 gives pixels")
     add("--series", type=int, help="which image of several in a file, from 0")
     add("--level", type=int, default=0, help="which resolution of a pyramid")
     add(
@@ -39,14 +47,17 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         "--masked",
         action=argparse.BooleanOptionalAction,
         default=True,
-        help="heed what the file says is missing",
+        help="heed the file's missing pixels and its alpha",
     )
-    add("--mask-and-scale", action="store_true", help="read physical values, as floats")
+    add(
+        "--mask-and-scale",
+        action=argparse.BooleanOptionalAction,
+        help="read physical values, or the stored counts",
+    )
     add(
         "--palette",
         choices=["colors", "indices"],
-        default="colors",
-        help="how to read a class raster",
+        help="how to read a file that has a palette",
     )
 
 
@@ -57,9 +68,29 @@ def _choice(text: str) -> tuple[str, Any]:
     return axis, choice
 
 
-def opened(path: Path, options: argparse.Namespace) -> LazyImage:
+def opened(path: Path, options: argparse.Namespace) -> tuple[LazyImage, Axes]:
+    """Return a file's image, and the axes that --axes picks. Those count from the end."""
     names = "series", "level", "nodata", "masked", "mask_and_scale", "palette"
     image = sources.open(path, **{name: getattr(options, name) for name in names})
+    if (letters := options.axes) and image._metadata and are_names(letters, image._metadata):
+        image, letters = sources.lazy(image, axes=letters), None
+    image = _selected(image, options)
+    if isinstance(size := options.spacing, Length):
+        image = sources.lazy(image, spacing=size.numbers, units=size.unit)
+    return image, None if letters is None else _picked(image, letters)
+
+
+def _picked(image: LazyImage, letters: str) -> Axes:
+    try:
+        axes = Call(image._expr, {}, image._metadata).given_axes([*letters])
+    except ValueError as error:
+        raise ValueError(
+            f"{error}, and its shape {image.shape}. Choose from those with --axes"
+        ) from None
+    return tuple(axis - image.ndim for axis in axes)
+
+
+def _selected(image: LazyImage, options: argparse.Namespace) -> LazyImage:
     for axis, choice in options.sel:  # a channel may be named 488
         is_index = re.fullmatch(r"-?\d+", choice) and choice not in image.channel_names
         try:
@@ -70,9 +101,9 @@ def opened(path: Path, options: argparse.Namespace) -> LazyImage:
 
 
 def info(options: argparse.Namespace) -> bool:
-    options.series = options.series or 0  # the others are listed, so they need no warning
-    image = opened(path := options.input, options)
-    file = _io.read(path, _io.Selection(options.series, as_indices=True))
+    options.series = options.series or 0  # the others are listed
+    image, _ = opened(path := options.input, options)
+    file = _io.read(path, _io.Selection(options.series))
     metadata = image._metadata or file.metadata
     lines = {
         "file": f"{path} ({_DIALECTS[metadata.dialect]}{file.format.name})",
@@ -82,28 +113,37 @@ def info(options: argparse.Namespace) -> bool:
         "axes": " ".join(name or "?" for name in image.axis_names),
         "spacing": ", ".join(
             f"{a.name} {a.spacing:g} {a.unit or ''}".strip() for a in metadata.axes if a.spacing
-        ),
+        )
+        + " (not applied unless asked for)" * any(a.is_nominal for a in metadata.axes),
         "origin": ", ".join(
             f"{a.name} {a.origin:g} {a.unit or ''}".strip() for a in metadata.axes if a.origin
         ),
         "levels": len(levels := [*_levels(path, options.series)]) > 1 and ", ".join(levels),
         "chunks": by(file.chunk_shape),
         "missing": _missing(image, file),
-        "palette": file.metadata.palette and "yes: --palette indices reads the classes",
+        "palette": file.metadata.palette and _PALETTES[bool(metadata.palette)],
         **_place(metadata),
         "unread": metadata.unparsed and f"{', '.join(metadata.unparsed)}: {_io.NEEDS_GDAL}",
     }
     bands = ((f"band {index}", _band(band)) for index, band in enumerate(metadata.bands))
-    for name, text in (*lines.items(), *bands):
+    series = (
+        (f"series {i}", _series(path, i)) for i in range(metadata.series) if metadata.series > 1
+    )
+    for name, text in (*lines.items(), *bands, *series):
         if text:
-            print(f"{name:<8} {text}")
+            print(printable(f"{name:<8} {text}"))
     return True
+
+
+def _series(path: Path, index: int) -> str:
+    file = _io.read(path, _io.Selection(index))
+    return f"{by(file.shape)} {file.dtype.name}, {file.metadata.roles.lower().replace('q', '?')}"
 
 
 def _levels(path: Path, series: int) -> Iterator[str]:
     with warnings.catch_warnings(action="ignore"), suppress(ValueError):
         for level in itertools.count():
-            yield by(_io.read(path, _io.Selection(series, level, as_indices=True)).shape)
+            yield by(_io.read(path, _io.Selection(series, level)).shape)
 
 
 def _missing(image: LazyImage, file: _io.File) -> str:

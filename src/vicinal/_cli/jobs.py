@@ -4,58 +4,46 @@ from __future__ import annotations
 
 import argparse
 import functools
+from collections import Counter
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 from tqdm import tqdm
 
 from vicinal import _io
+from vicinal._api.checks import one_or_more, positive_number
 from vicinal._api.lazy import LazyImage
 from vicinal._cli import steps
-from vicinal._cli.inputs import opened
-from vicinal._cli.reports import attempt, report
+from vicinal._cli.grammar import Length
+from vicinal._cli.reports import attempt, printable, report
 from vicinal._interop.devices import choose_device
-from vicinal._io.metadata import Metadata
 from vicinal._ir.types import pixel_type
 from vicinal._runtime.budget import Budget
 
 
 class Job:
-    """Making one checks all that does not depend on a file."""
+    """The steps and the options of one command, checked as far as they can be without a file."""
 
     def __init__(self, options: argparse.Namespace) -> None:
         self.options, self._steps = options, steps.parse(options.steps)
         self._dtype = None if options.dtype is None else pixel_type(options.dtype, "--dtype")
-        self._letters: str = ("yx" if options.axes is None else options.axes).lower()
-        if len(set(self._letters)) < len(self._letters):
+        if options.axes and len({*options.axes.lower()}) < len(options.axes):
             raise ValueError(f"--axes names an axis twice: {options.axes}")
+        # One with a unit becomes the image's own, as the file is opened.
+        self.spacing = None if isinstance(options.spacing, Length) else options.spacing
+        if self.spacing is not None:
+            one_or_more(positive_number, self.spacing, "--spacing")
         choose_device(options.device, None)
         self.budget = Budget.of(options.memory, options.temp_dir)
         pyramid = options.shrink or options.pyramid
         self.saving = _io.Options.of(options.overwrite, options.compression, pyramid, self.budget)
 
-    def open(self, path: Path) -> tuple[LazyImage, dict[str, int]]:
-        """The image, and each axis of the steps. It counts from the end, as a step may add one."""
-        image = opened(path, self.options)
-        metadata = image._metadata or Metadata.unnamed(image.shape)
-        try:
-            axes = {letter: metadata.index_of(letter) - image.ndim for letter in self._letters}
-        except ValueError as error:
-            raise ValueError(
-                f"{error}, and its shape {image.shape}. Choose from those with --axes"
-            ) from None
-        with suppress(ValueError):  # it may have no Z axis
-            if self.options.axes is None and (planes := image.shape[metadata.index_of("z")]) > 1:
-                report(
-                    f"the {planes} planes of {path} are filtered one by one: "
-                    "for 3-D, add --axes zyx"
-                )
-        return image, axes
-
-    def chain(self, image: LazyImage, axes: dict[str, int]) -> LazyImage:
+    def chain(self, image: LazyImage, axes: steps.Axes) -> LazyImage:
+        proportions = self.spacing and np.divide(self.spacing, np.min(self.spacing)).tolist()
         for step in self._steps:
-            image = step.apply(image, axes, self._dtype if step is self._steps[-1] else None)
+            dtype = self._dtype if step is self._steps[-1] else None
+            image = step.apply(image, axes, dtype, proportions)
         return image
 
     def check_absent(self, target: Path) -> None:
@@ -83,9 +71,15 @@ def images_in(folder: Path, *, besides: Sequence[Path] = ()) -> list[Path]:
     return images
 
 
+def renamer(images: Sequence[Path]) -> Callable[[Path, str], str]:
+    """Return a function that gives one of a folder's images another suffix, and no other's name."""
+    stems = Counter(path.stem.lower() for path in images)
+    return lambda path, suffix: (path.name if stems[path.stem.lower()] > 1 else path.stem) + suffix
+
+
 def for_each(paths: Sequence[Path], title: str, work: Callable[[Path], bool]) -> bool:
     """Whether all succeeded. One that fails is reported, and the others are still done."""
-    shown = tqdm(paths, title, unit="file", disable=None, leave=False)
+    shown = tqdm(paths, printable(title), unit="file", disable=None, leave=False)
     if failures := sum(not attempt(functools.partial(work, path), path) for path in shown):
         report(f"{failures} of {len(paths)} files failed")
     return not failures

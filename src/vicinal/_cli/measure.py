@@ -8,61 +8,42 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from vicinal import _io
-from vicinal._api.lazy import LazyImage, stored
+from vicinal._api.lazy import program_of, stored
 from vicinal._api.objects.measure import measured
-from vicinal._api.objects.properties import chosen
-from vicinal._cli.jobs import Job, check_folder, for_each, images_in, is_folder
+from vicinal._api.objects.properties import FILE, chosen
+from vicinal._cli.inputs import opened
+from vicinal._cli.jobs import Job, check_folder, for_each, images_in, is_folder, renamer
 from vicinal._cli.reports import progress_bar
+from vicinal._io.outputs import check_output
 from vicinal._io.tables import Columns, write_csv
 from vicinal._runtime.temporary import Shelf, Storage
 
 _PHOTOS = ".png", ".jpg", ".jpeg"
 
 
-def _spacing(image: LazyImage, axes: Sequence[int]) -> tuple[list[float] | None, str | None]:
-    """In the unit of the last axis, and that unit. Unless every axis has a size, none has."""
-    unit = image.units[axes[-1]]
-    steps = [step for axis in axes if (step := image._axes[axis].spacing_in(unit))]
-    return (steps, unit) if len(steps) == len(axes) else (None, None)
-
-
-def _check_labels(job: Job, source: Path, target: Path) -> None:
-    _io.check_output(target, overwrite=True)
-    if target.resolve() == source.resolve():
-        raise ValueError(f"--labels would replace the input {source}: choose another name")
-    if target.suffix.lower() in _PHOTOS[1:]:
-        raise ValueError(f"JPEG would change the labels: write {target.with_suffix('.tif')}")
-    job.check_absent(target)
-
-
 def _table(job: Job, source: Path, target: Path | None) -> Columns:
-    """`target` is for the labels."""
+    """Return the table of one file, and save its labels if there is a `target`."""
     options = job.options
+    image, axes = opened(source, options)
+    labels = job.chain(image, axes)
     if target:
-        _check_labels(job, source, target)
-    image, axes = job.open(source)
-    labels, (spacing, unit) = job.chain(image, axes), _spacing(image, [*axes.values()])
+        job.check_absent(target)
+        check_output(target, program_of([labels, image]).images, overwrite=True)
+        if _io.format_of(target).name == "JPEG":
+            raise ValueError(f"JPEG would change the labels: write {target.with_suffix('.tif')}")
     if labels.dtype.kind not in "iu":
         advice = "label or split" if labels.dtype == bool else "threshold:otsu label"
         raise ValueError(f"the steps give {labels.dtype}, not labels: end them with {advice}")
-    keywords = {"axes": (*axes.values(),), "device": options.device}
+    keywords = {"axes": axes, "device": options.device}
     with progress_bar(source.name, passes=1 + bool(target)) as progress, ExitStack() as cleanup:
         if target:
             labels = cleanup.enter_context(stored(labels, options.device, job.budget, progress))
         columns = measured(
-            labels, image, options.properties, spacing, job.budget, keywords, progress
+            labels, image, options.properties, job.spacing, job.budget, keywords, progress
         )
         if target:
             labels._save(target, options.device, job.saving, progress)
-    return {**columns, **({"unit": unit} if unit else {})}
-
-
-def _labels_name(path: Path, others: Sequence[Path]) -> str:
-    """A photograph's format cannot hold many labels."""
-    if path.suffix.lower() not in _PHOTOS:
-        return path.name
-    has_namesake = sum(other.stem.lower() == path.stem.lower() for other in others) > 1
-    return f"{path.name if has_namesake else path.stem}.tif"
+    return columns
 
 
 def _merged(names: Sequence[str], more: Sequence[str]) -> list[str]:
@@ -84,6 +65,7 @@ def _measure_folder(job: Job, source: Path, table: Path, labels: Path | None) ->
                 f"--labels would write among the inputs in {source}: choose another folder"
             )
     images = images_in(source, besides=[table, labels or table])
+    renamed = renamer(images)
     if labels:
         labels.mkdir(exist_ok=True)
     with closing(Storage(job.budget)) as storage:
@@ -91,10 +73,9 @@ def _measure_folder(job: Job, source: Path, table: Path, labels: Path | None) ->
 
         def add(path: Path) -> bool:
             nonlocal names, count
-            own = {
-                "file": path.name,
-                **_table(job, path, labels and labels / _labels_name(path, images)),
-            }
+            is_photo = path.suffix.lower() in _PHOTOS  # whose format cannot hold many labels
+            name = renamed(path, ".tif") if is_photo else path.name
+            own = {FILE: path.name, **_table(job, path, labels and labels / name)}
             shelf[count,] = own
             names, count = _merged(names, [*own]), count + 1
             return True
@@ -111,12 +92,11 @@ def measure(options: argparse.Namespace) -> bool:
     job, source, table = Job(options), options.input, options.table
     if table.suffix.lower() != ".csv":
         raise ValueError(f"the table {table} must end in .csv")
-    if not table.parent.is_dir():
-        raise ValueError(f"the folder {table.parent} does not exist")
     if table.is_dir():
         raise ValueError(f"the table {table} is a folder")
     job.check_absent(table)
-    chosen(options.properties, len(options.axes or "yx"), has_image=True)
+    check_output(table, overwrite=True)
+    chosen(options.properties, 2, has_image=True)
     if is_folder(source):
         return _measure_folder(job, source, table, options.labels)
     columns = _table(job, source, options.labels)

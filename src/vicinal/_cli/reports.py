@@ -11,12 +11,18 @@ from typing import Any
 from tqdm import tqdm
 
 from vicinal._devices import DeviceError
+from vicinal._io.advice import AdviceError
 from vicinal._runtime.progress import Progress
+
+
+def printable(text: object) -> str:
+    """Return text with its control characters escaped, so that no terminal obeys them."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
 
 
 def report(message: object) -> None:
     """One line, above any progress bar."""
-    tqdm.write(" ".join(["vicinal:", *str(message).split()]), file=sys.stderr)
+    tqdm.write(printable(" ".join(["vicinal:", *str(message).split()])), file=sys.stderr)
 
 
 class _Bar(Progress):
@@ -36,7 +42,7 @@ def progress_bar(title: str, passes: int) -> Iterator[Progress]:
     """Shown only on a terminal. Any passes before the last few announce themselves."""
     form = "{l_bar}{bar}| {n:.1f}/{total:.1f} passes [{elapsed}<{remaining}]"
     with tqdm(
-        desc=title, total=passes, disable=None, leave=False, bar_format=form, miniters=0
+        desc=printable(title), total=passes, disable=None, leave=False, bar_format=form, miniters=0
     ) as bar:
         yield _Bar(bar)
 
@@ -54,6 +60,8 @@ def attempt(work: Callable[[], bool], subject: object = "") -> bool:
         cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
     except MemoryError as error:
         cause = f"out of memory. {error}"
+    except AdviceError as error:
+        cause = error.spelt(for_command=True)
     except (ValueError, TypeError, OverflowError, DeviceError) as error:
         cause = str(error)
     report(cause if str(subject) in cause else f"{subject}: {cause}")

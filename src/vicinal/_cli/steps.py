@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import operator
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any, NamedTuple, TypeAlias
 
 from vicinal._api.checks import for_each
+from vicinal._api.keywords import Call, window_axes
 from vicinal._api.lazy import MOST_STEPS, LazyImage
-from vicinal._cli.grammar import GRAMMARS, SHAPES, Grammar, Length, read_lines
+from vicinal._api.meaning.lengths import sizes_in
+from vicinal._cli.grammar import GRAMMARS, SHAPES, Grammar, Length
 from vicinal._compiler.ir import Type
-from vicinal._io.axes import Axis
+from vicinal._io.advice import AdviceError
+
+Axes: TypeAlias = tuple[int, ...] | None  # those of --axes, or None for the image's own
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,36 +27,20 @@ class Step:
     arguments: Sequence[Any]
     options: Mapping[str, Any]
 
-    def apply(self, image: LazyImage, axes: Mapping[str, int], dtype: Type | None) -> LazyImage:
-        """`axes` has the index of each letter that --axes names."""
-        along = [image._axes[index] for index in axes.values()]
-        spacing = {}
-        if self.grammar.is_spatial and "spacing" not in self.options:
-            spacing["spacing"], finest = _relative_spacing(along)
-            along = [finest]
-        try:
-            keywords = {name: _in_pixels(value, along) for name, value in self.options.items()}
-            keywords |= {"axes": (*axes.values(),), "dtype": dtype, **spacing}
-            arguments = [self._fitted(_in_pixels(each, along), axes) for each in self.arguments]
-            result: LazyImage = self.grammar.function(image, *arguments, **keywords)
-        except (ValueError, TypeError) as error:
-            raise ValueError(f"step {self.text}: {error}") from error
-        return result
+    def apply(self, image: LazyImage, axes: Axes, dtype: Type | None, spacing: Any) -> LazyImage:
+        """Add the step to a chain. `spacing`, if given, has the proportions of a pixel."""
+        is_spatial = self.grammar.is_spatial and "spacing" not in self.options
+        keywords = {"axes": axes, "dtype": dtype} | ({"spacing": spacing} if is_spatial else {})
 
-    def _fitted(self, argument: Any, axes: Mapping[str, int]) -> Any:
-        if isinstance(argument, LazyImage | list):
-            return argument
-        if isinstance(argument, str):
-            if argument not in axes:
-                raise ValueError(f"its axis must be one that --axes names: {', '.join(axes)}")
-            return axes[argument]
-        count = len(argument) if isinstance(argument, tuple) else np.ndim(argument)
-        if self.grammar.argument is read_lines:
-            count = len(argument) if count == 2 else 0
-        if count not in (0, len(axes)):
-            advice = f"pass --axes {'zyx'[-count:]}" if count <= 3 else "3 is the most"
-            raise ValueError(f"its window has {count} axes, not those of {''.join(axes)}: {advice}")
-        return argument
+        def in_pixels(value: Any) -> Any:
+            return _in_pixels(value, image, axes, is_spatial=is_spatial)
+
+        with _blamed(self.text):
+            keywords |= {name: in_pixels(value) for name, value in self.options.items()}
+            result: LazyImage = self.grammar.function(
+                image, *map(in_pixels, self.arguments), **keywords
+            )
+        return result
 
 
 class _Shape(NamedTuple):
@@ -62,31 +50,35 @@ class _Shape(NamedTuple):
     radius: Length
 
 
-def _relative_spacing(axes: Sequence[Axis]) -> tuple[list[float] | None, Axis]:
-    """That of some axes in pixels of the finest, and that axis. Unless all have one, none has."""
-    steps = [step for axis in axes if (step := axis.spacing_in(axes[-1].unit))]
-    if len(steps) < len(axes):
-        return None, Axis()
-    return [step / min(steps) for step in steps], axes[steps.index(min(steps))]
+@contextmanager
+def _blamed(text: str) -> Iterator[None]:
+    try:
+        yield
+    except AdviceError as error:
+        raise AdviceError(f"step {text}: {error.args[0]}", *error.args[1:]) from error
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"step {text}: {error}") from error
 
 
-def _in_pixels(value: Any, axes: Sequence[Axis]) -> Any:
+def _in_pixels(value: Any, image: LazyImage, axes: Axes, *, is_spatial: bool) -> Any:
+    """Return a length in pixels: of each axis, or of the finest for a step that `is_spatial`."""
     if isinstance(value, list):
-        return [_in_pixels(each, axes) for each in value]
+        return [_in_pixels(each, image, axes, is_spatial=is_spatial) for each in value]
     if not isinstance(value, Length | _Shape):
         return value
     numbers, unit = value if isinstance(value, Length) else value.radius
-    steps = [axis.spacing_in(unit) for axis in axes]
-    if not all(steps):
-        known = {axis.unit for axis in axes}
-        cause = f"has it in {known.pop()}" if len(known) == 1 and all(known) else "does not give it"
-        raise ValueError(f"a length in {unit} needs the size of a pixel, but the file {cause}")
+    count = (
+        window_axes(numbers)
+        if isinstance(value, Length)
+        else 2 + (value.function is SHAPES["ball"])
+    )
+    along = Call(image._expr, {"axes": axes}, image._metadata).axes(count, "its window")
+    steps = sizes_in(unit, image._metadata, along)
     if isinstance(value, _Shape):
-        if len(axes) != (count := 2 if value.function is SHAPES["disk"] else 3):
-            raise ValueError(f"its window has {count} axes: pass --axes {'zyx'[-count:]}")
         return value.function(numbers, spacing=steps)
-    lengths = for_each(numbers, len(axes), "the length")
-    pixels = tuple(length / step for length, step in zip(lengths, steps, strict=True))
+    if is_spatial:
+        steps = [min(steps)] * (count or 1)
+    pixels = tuple(map(operator.truediv, for_each(numbers, len(steps), "the length"), steps))
     return pixels if len(pixels) > 1 else pixels[0]
 
 
@@ -95,10 +87,8 @@ def parse(texts: Sequence[str]) -> list[Step]:
         raise ValueError(f"a chain may have {MOST_STEPS:,} steps, not {len(texts):,}")
     chain = []
     for text in texts:
-        try:
+        with _blamed(text):
             chain.append(_step(text))
-        except (ValueError, TypeError) as error:
-            raise ValueError(f"step {text}: {error}") from error
     return chain
 
 

@@ -14,6 +14,7 @@ Type: TypeAlias = np.dtype[Any]
 BOOL: Type = np.dtype(np.bool_)
 U8: Type = np.dtype(np.uint8)
 U16: Type = np.dtype(np.uint16)
+I16: Type = np.dtype(np.int16)
 U32: Type = np.dtype(np.uint32)
 U64: Type = np.dtype(np.uint64)
 I32: Type = np.dtype(np.int32)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
@@ -15,27 +14,27 @@ from vicinal._planner.views import Layout
 from vicinal._runtime.buffers import Array, Buffer
 
 
-def warn_of_lost_mask(array: Any, name: str) -> None:
-    """Where `numpy.asarray` would drop what an object knows of its missing pixels."""
-    first = array[0] if isinstance(array, list | tuple) and array else array
-    if isinstance(getattr(first, "mask", None), np.ndarray):
-        warnings.warn(
-            f"the mask of {name} is lost: pass it to a filter as mask=~{name}.mask", stacklevel=4
-        )
-    elif isinstance(attributes := getattr(array, "attrs", None), Mapping):
-        value = attributes.get("_FillValue", getattr(array, "encoding", {}).get("_FillValue"))
-        if value is not None and ("_FillValue" in attributes or value == value):
-            warnings.warn(
-                f"the fill value of {name}, {value}, is lost: pass nodata=, or import "
-                "vicinal.xarray and use the accessor .vicinal",
-                stacklevel=4,
-            )
+def lost_mask(array: Any, name: str) -> str | None:
+    """Say what `numpy.asarray` would drop of an object's missing pixels, if anything."""
+    items = (
+        array
+        if isinstance(array, list | tuple) and array and hasattr(array[0], "shape")
+        else [array]
+    )
+    if any(isinstance(mask := getattr(i, "mask", None), np.ndarray) and mask.any() for i in items):
+        return f"the mask of {name} would be lost: pass it to a filter as mask=~{name}.mask"
+    if isinstance(attributes := getattr(array, "attrs", None), Mapping):
+        value = attributes.get("_FillValue")
+        if value is not None and value == value:
+            return f"the fill value of {name}, {value}, would be lost: pass nodata=, or fill it"
+    return None
 
 
 class ArrayAdapter:
     """NumPy arrays, and whatever `numpy.asarray` makes one of."""
 
     title = "a NumPy array"
+    has_channels_first = False  # by its library's custom, in a picture
     framework = ""  # our module whose `apply` runs an operator on its tracked arrays
 
     def open(self, array: Any, name: str) -> Array:
@@ -46,7 +45,8 @@ class ArrayAdapter:
             raise TypeError(
                 f"{name} is a masked array, whose mask would be lost: pass {name}.filled()"
             )
-        warn_of_lost_mask(array, name)
+        if loss := lost_mask(array, name):
+            raise TypeError(loss)
         try:
             return np.asarray(array)
         except ValueError as error:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, cast
 
@@ -31,7 +30,7 @@ class Binding(Entry):
     def __init__(self, executable: Executable, site: Site, *, is_tuple: bool = False) -> None:
         self.executable, self._is_tuple = executable, is_tuple
         self.is_replayed = executable.is_replayed
-        device, _, self._warnings, self.size = executable.summary
+        device, _, self.size = executable.summary
         self._adapter, self._example, self._outs = site.adapter, site.example, site.outs
         self._home_queue, self._find_queue, self._pairs = site.queue, site.find_queue, site.pairs
         self._aside: Callable[[Sequence[Any]], None] | None = None
@@ -49,8 +48,6 @@ class Binding(Entry):
             a, b = memories[out], memories[other]
             if nearest < (a - b if isinstance(a, int) else 0 if a is b else farthest) < farthest:
                 return OVERLAP
-        for message in self._warnings:
-            warnings.warn(message, stacklevel=5)
         queue: Any = self._find_queue() if self._find_queue else self._queue
         if not self._is_direct or (self._is_tuple and not self._outs):
             return self._run_opened(
@@ -138,7 +135,7 @@ def _run_aside(
         )
 
 
-def _copy(placement: Placement, values: Sequence[Any]) -> tuple[Graph, Sequence[str]]:
+def _copy(placement: Placement, values: Sequence[Any]) -> Graph:
     (layout,) = placement.inputs
     image = Source(layout.shape, pixel_type(layout.dtype, "result"), ())
-    return Graph((image,), (image,)), ()
+    return Graph((image,), (image,))

@@ -27,8 +27,28 @@ _CALLED = list[tuple[Operator, int]]()
 
 
 def apply(operator: Operator, arrays: Sequence[Any], like: Any) -> Sequence[Any]:
-    results: Sequence[Any] = _differentiable(operator, [*arrays])
+    # Outside our own rule, so that JAX sums the gradient of a weight that all devices share.
+    results: Sequence[Any] = _differentiable(operator, _varying(arrays, like=arrays))
     return results
+
+
+def _mesh_axes(array: Any) -> frozenset[str]:
+    """Return the axes of a mesh over which an array varies, under `shard_map`."""
+    form = jax.typeof(array)
+    return frozenset(
+        form.manual_axis_type.varying if hasattr(form, "manual_axis_type") else form.vma
+    )
+
+
+def _varying(arrays: Sequence[Any], like: Sequence[Any]) -> list[Any]:
+    """Return arrays that say that they vary over a mesh wherever one of some others does."""
+    axes = frozenset[str]().union(*map(_mesh_axes, like))
+    return [
+        jax.lax.pcast(each, tuple(more), to="varying")
+        if (more := axes - _mesh_axes(each))
+        else each
+        for each in arrays
+    ]
 
 
 def _run(operator: Operator, arrays: Sequence[Any]) -> list[Any]:
@@ -75,7 +95,7 @@ def _foreign_call(operator: Operator, mapped: int) -> Callable[..., Any]:
         forms.append(jax.ShapeDtypeStruct(shape, result.dtype))
 
     def call(*arrays: Any) -> list[Any]:
-        return [*jax.ffi.ffi_call("vicinal", forms)(*arrays, key=key)]
+        return _varying(jax.ffi.ffi_call("vicinal", forms)(*arrays, key=key), like=arrays)
 
     def over_batch(count: int, are_batches: Sequence[bool], *arrays: Any) -> Any:
         batches = (

@@ -75,6 +75,7 @@ class _StreamAdapter(ArrayAdapter, ABC):
 
 class Torch(_StreamAdapter):
     title, framework = "a PyTorch tensor", "vicinal._interop.torch_autograd"
+    has_channels_first = True
 
     def __init__(self, module: Any) -> None:
         super().__init__(module)
@@ -83,6 +84,10 @@ class Torch(_StreamAdapter):
         self._mark_written = module.autograd.graph.increment_version  # for a graph that saved it
         self._dtype_of = functools.cache(lambda dtype: getattr(module, dtype.name))
         self._is_wrapped = module._C._functorch.is_functorch_wrapped_tensor
+        self._is_jit_tracing, self._modes = (
+            module._C._is_tracing,
+            module._C._len_torch_dispatch_stack,
+        )
         self._real, self._forward_mode = (
             (module.Tensor, module.nn.Parameter),
             module.autograd.forward_ad,
@@ -96,7 +101,10 @@ class Torch(_StreamAdapter):
         )
 
     def is_tracked(self, array: Any) -> bool:
-        if array.requires_grad or self._is_symbolic(array):
+        if self._is_jit_tracing():
+            raise TypeError("torch.jit.trace cannot record Vicinal's kernels: use torch.compile")
+        # A mode, such as that of `make_fx`, records only what goes through PyTorch's dispatcher.
+        if array.requires_grad or self._is_symbolic(array) or self._modes():
             return True
         mode = self._forward_mode
         return mode._current_level >= 0 and mode.unpack_dual(array).tangent is not None

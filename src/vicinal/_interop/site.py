@@ -156,30 +156,30 @@ class Site(Entry):
         try:
             whole = specialise.for_whole(structure, build, values, placement, self.device)
         except specialise.TooLargeError:
-            return self.blockwise(*build(placement, values[0]), budget)
+            return self.blockwise(build(placement, values[0]), budget)
         device = whole.summary.device
         is_cut = budget is not ANY_MEMORY and bool(specialise.tuning.block_sides)
         if is_cut or (budget is not ANY_MEMORY and not budget.allows_whole(whole.memory, device)):
-            return self.blockwise(*build(placement, values[0]), budget)
+            return self.blockwise(build(placement, values[0]), budget)
         if whole.memory > budget.bytes and not device.is_host and device is not self.home:
-            return WholeIfRoom(whole, self.blockwise(*build(placement, values[0]), budget))
+            return WholeIfRoom(whole, self.blockwise(build(placement, values[0]), budget))
         return whole
 
     def executable_for(self, program: Program, budget: Budget, least_tiles: int = 1) -> Executable:
         """Its images are those of the program's leaves."""
 
-        def build(placement: Placement, values: Sequence[Any]) -> tuple[Graph, Sequence[str]]:
+        def build(placement: Placement, values: Sequence[Any]) -> Graph:
             graph = program.lower([layout.shape for layout in placement.inputs], values)
-            return replace(graph, least_tiles=least_tiles), ()
+            return replace(graph, least_tiles=least_tiles)
 
         if any(isinstance(image, RegionSource) for image in self.arrays):
-            return self.blockwise(program.lower(), (), budget)
+            return self.blockwise(program.lower(), budget)
         values, structure = program.parameters, (program.structure, least_tiles)
         return self.executable(structure, build, (values, freeze(values)), budget)
 
-    def blockwise(self, graph: Graph, notes: Sequence[str], budget: Budget) -> Blockwise:
+    def blockwise(self, graph: Graph, budget: Budget) -> Blockwise:
         is_numpy = self.home is None or self.is_away
-        return Blockwise(graph, self.device or specialise.choose(graph), budget, is_numpy, notes)
+        return Blockwise(graph, self.device or specialise.choose(graph), budget, is_numpy)
 
 
 def all_opened(arrays: Sequence[Any], outs: int = 0, name: str = "image") -> list[Any]:

@@ -45,7 +45,9 @@ def _apply(operator: Operator, tensors: Sequence[Any]) -> Sequence[Any]:
     results: Sequence[Any]
     if torch._C._are_functorch_transforms_active():
         results = _Transformable.apply(operator, *tensors)
-    elif any(each.__class__ not in _REAL and is_fake(each) for each in tensors):
+    elif torch._C._len_torch_dispatch_stack() or any(
+        each.__class__ not in _REAL and is_fake(each) for each in tensors
+    ):
         results = torch.ops.vicinal.apply(name_of(operator), tensors)
     elif torch.is_grad_enabled() or torch.autograd.forward_ad._current_level >= 0:
         results = _Function.apply(operator, *tensors)

@@ -6,9 +6,9 @@ import copy
 import math
 import os
 import pkgutil
-import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from vicinal._compiler.ir import Type
 from vicinal._devices.forks import without_forks
 from vicinal._io.access import LARGEST_CHUNK, Contents, NoSuchImageError, Pixels, Selection, Shape
-from vicinal._io.drafts import check_absent
+from vicinal._io.advice import AdviceError, Fix
 from vicinal._io.gdal import NEEDS_GDAL
 from vicinal._io.metadata import Metadata
 from vicinal._io.writer import Options, Writer
@@ -33,12 +33,12 @@ __all__ = [
     "Pixels",
     "Selection",
     "Writer",
-    "check_inputs_survive",
-    "check_output",
+    "format_of",
     "is_image",
     "path_of",
     "read",
     "writer_for",
+    "zarr_header",
 ]
 
 
@@ -78,22 +78,25 @@ def path_of(given: str | os.PathLike[str]) -> Path:
     return Path(os.path.expanduser(given))
 
 
-def _zarr_header(path: Path) -> Path | None:
-    return next(filter(Path.is_file, (path / n for n in ("zarr.json", ".zarray", ".zgroup"))), None)
+def zarr_header(path: Path) -> Path | None:
+    """Return the file that makes a folder a Zarr, if it is one."""
+    return next(
+        filter(os.path.isfile, (path / n for n in ("zarr.json", ".zarray", ".zgroup"))), None
+    )
 
 
 def is_image(path: Path) -> bool:
     suffix = path.suffix.lower()
-    return bool(_zarr_header(path)) or suffix == ".zarr" if path.is_dir() else suffix in _FORMATS
+    return bool(zarr_header(path)) or suffix == ".zarr" if path.is_dir() else suffix in _FORMATS
 
 
-def _format_of(path: Path) -> _Format:
+def format_of(path: Path) -> _Format:
     if path.is_dir():
-        if not _zarr_header(path):
+        if not zarr_header(path):
             raise ValueError(f"{path} is a folder, not an image file or a Zarr")
         return _ZARR
     if path.suffix.lower() not in _FORMATS:
-        if _zarr_header(path.parent):  # a new array of a group
+        if zarr_header(path.parent):  # a new array of a group
             return _ZARR
         raise ValueError(f"{path} must end in one of {', '.join(_FORMATS)}")
     return _FORMATS[path.suffix.lower()]
@@ -103,12 +106,11 @@ def read(path: Path, selection: Selection = _FIRST) -> File:
     """Only the header is read now."""
     if path.stat().st_size == 0 and not path.is_dir():
         raise ValueError(f"{path} is empty")
-    file = File(path, _format_of(path), selection)
+    file = File(path, format_of(path), selection)
     if selection.series is None and (count := file.metadata.series) > 1:
-        warnings.warn(
-            f"{path} holds {count} images, and only the first is read: choose one with series=, "
-            "or with the command's --series",
-            stacklevel=3,
+        raise AdviceError(
+            f"{path} holds {count} images, which `vicinal info` lists",
+            Fix.keyword("series", 0, f"for the first, or another number up to {count - 1}"),
         )
     return file
 
@@ -117,12 +119,12 @@ class File(Pixels):
     """Whatever goes wrong in a format's code names the file."""
 
     def __init__(self, path: Path, format: _Format, selection: Selection) -> None:
-        self.name, self._path, self.format = str(path), path.resolve(), format
+        self.name, self.path, self.format = str(path), path.resolve(), format
         self._stamp, read = self._stamp_now(), _loaded(format.reader)
         with without_forks(), self._blamed():
-            contents: Contents = read(self._path, selection)
-        self.metadata = contents.metadata
-        self.mask: File | None = None
+            contents: Contents = read(self.path, selection)
+        self.metadata = replace(contents.metadata, source=str(self.path))
+        self.is_picture, self.white, self.others = contents[3:]
         self._take(contents.pixels)
         if not self.shape:
             raise ValueError(f"{path} holds a single number, not an image")
@@ -130,12 +132,17 @@ class File(Pixels):
             raise ValueError(
                 f"{path} names {len(self.metadata.axes)} axes for the shape {self.shape}"
             )
+        self.mask: File | None = None
         if contents.mask:
-            self.mask = copy.copy(self)
-            self.mask._take(contents.mask)
+            self.mask = self.through(contents.mask)
+
+    def through(self, pixels: RegionSource) -> File:
+        """Return the same file with other pixels, which are made from those that it stores."""
+        (file := copy.copy(self))._take(pixels)
+        return file
 
     def _take(self, pixels: RegionSource) -> None:
-        self._pixels, self.shape, self.chunk_shape = pixels, pixels.shape, pixels.chunk_shape
+        self.pixels, self.shape, self.chunk_shape = pixels, pixels.shape, pixels.chunk_shape
         self.dtype = pixel_type(pixels.dtype, self.name)
         if (size := math.prod(self.chunk_shape) * self.dtype.itemsize) > LARGEST_CHUNK:
             raise ValueError(
@@ -145,14 +152,14 @@ class File(Pixels):
             )
 
     def _stamp_now(self) -> tuple[int, int]:
-        status = (_zarr_header(self._path) or self._path).stat()
+        status = (zarr_header(self.path) or self.path).stat()
         return status.st_size, status.st_mtime_ns
 
     @contextmanager
     def _blamed(self) -> Iterator[None]:
         try:
             yield
-        except (MemoryError, PermissionError):
+        except (MemoryError, PermissionError, AdviceError):
             raise
         except NoSuchImageError as error:
             raise ValueError(f"{self.name} {error}") from None
@@ -163,56 +170,26 @@ class File(Pixels):
 
     @property
     def memory(self) -> int:
-        return self._pixels.memory
-
-    def lost_with(self, target: Path) -> tuple[str, ...]:
-        """What was not read, and would go if `target` were replaced."""
-        if target == self._path:
-            return self.metadata.unread
-        ways = (part for part in (self._path, *self._path.parents) if target in part.parents)
-        others = (other for way in ways for other in way.parent.iterdir() if other != way)
-        return tuple(sorted(other.name for other in others if _zarr_header(other)))
+        return self.pixels.memory
 
     def read(self, box: Box, into: NDArray[Any]) -> None:
         with self._blamed():
-            self._pixels.read(box, into)
+            self.pixels.read(box, into)
         if self._stamp_now() != self._stamp:
             raise ValueError(f"{self.name} has changed since it was opened: open it again")
-
-
-def check_output(path: Path, *, overwrite: bool) -> None:
-    """Raise now what would be raised about the path after all the work."""
-    _format_of(path)
-    if not path.parent.is_dir():
-        raise ValueError(f"the folder {path.parent} does not exist")
-    check_absent(path, overwrite=overwrite)
-
-
-def check_inputs_survive(path: Path, images: Iterable[object]) -> None:
-    """An input may be its own output, unless it holds images that the result would not."""
-    target = path.resolve()
-    for image in images:
-        if isinstance(image, File) and (lost := image.lost_with(target)):
-            listed = ", ".join(lost[:3]) + f" and {len(lost) - 3} more" * (len(lost) > 3)
-            raise ValueError(f"replacing {path} would destroy its {listed}: save to another name")
 
 
 def writer_for(
     path: Path, shape: Shape, dtype: Type, metadata: Metadata, options: Options
 ) -> Writer:
-    """It warns of what is true of the image, but cannot be kept."""
-    make = _loaded(_format_of(path).writer)
+    """Return the writer of a path's format. It refuses what it would get wrong."""
+    make = _loaded(format_of(path).writer)
     writer: Writer = make(path, shape, dtype, metadata, options)
-    lost = [fact for fact in metadata.facts(dtype) if fact not in writer.keeps]
-    if metadata.nodata != metadata.nodata and "missing pixels" in lost:  # NaN speaks for itself
-        lost.remove("missing pixels")
-    if lost:
-        warnings.warn(
-            f"{path} cannot keep the input's {', '.join(lost)}: {writer.advice(lost[0])}",
-            stacklevel=4,
-        )
-    if metadata.unparsed:
-        warnings.warn(
-            f"{path} lacks the input's {metadata.unparsed[0]}: {NEEDS_GDAL}", stacklevel=4
+    if metadata.is_packed and "scale and offset" in writer.lost:
+        why = f" ({metadata.unknown_scale})" * bool(metadata.unknown_scale)
+        raise AdviceError(
+            f"{path} cannot keep the scale of the image's values{why}. On opening it",
+            Fix.keyword("mask_and_scale", True, "to save physical values"),
+            Fix.keyword("mask_and_scale", False, "to save the stored counts"),
         )
     return writer

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -33,9 +34,8 @@ class NoSuchImageError(ValueError):
 class Selection(NamedTuple):
     """Which of a file's images to read, and at which resolution."""
 
-    series: int | None = None  # None is the first, with a warning if there are more
+    series: int | None = None  # None is the only one
     level: int = 0
-    as_indices: bool = False  # not through its palette
     is_mask: bool = False  # not the image, but its mask
 
     def of_series(self, items: Sequence[_Item]) -> _Item:
@@ -82,11 +82,14 @@ class Whole(Pixels):
 
 
 class Contents(NamedTuple):
-    """What a format's reader gives."""
+    """What a format's reader gives: the pixels as they are stored, and what the file says."""
 
     pixels: RegionSource
     metadata: Metadata
     mask: RegionSource | None = None  # bool, and true where valid; it broadcasts over the pixels
+    is_picture: bool = False  # a palette gives its colours, and does not merely show its values
+    white: int | None = None  # the greatest value of a picture in which 0 is the brightest
+    others: tuple[Path, ...] = ()  # further files that hold some of its pixels
 
 
 class Differing(Pixels):
@@ -109,6 +112,42 @@ class Differing(Pixels):
         count = len(self._image.shape)
         self._image.read(box[:count], stored := np.empty(into.shape[:count], self._image.dtype))
         np.not_equal(stored.reshape(into.shape), self._value, out=into)
+
+
+class Reinterpreted(Pixels):
+    """An image of integers whose bits are taken for another type, with some of them flipped."""
+
+    def __init__(self, stored: RegionSource, dtype: Type, flipped: int = 0) -> None:
+        self.shape, self.dtype, self.chunk_shape = stored.shape, dtype, stored.chunk_shape
+        self._stored, self._flipped = stored, stored.dtype.type(flipped)
+
+    def read(self, box: Box, into: NDArray[Any]) -> None:
+        self._stored.read(box, bits := into.view(self._stored.dtype))
+        if self._flipped:
+            bits ^= self._flipped
+
+
+class Coloured(Pixels):
+    """Indices through a palette, which has a grey or a row of samples for each."""
+
+    def __init__(self, indices: RegionSource, colours: NDArray[np.uint8]) -> None:
+        self.shape = indices.shape + colours.shape[1:]
+        self.chunk_shape = indices.chunk_shape + colours.shape[1:]
+        self.dtype, self._indices, self._colours = colours.dtype, indices, colours.copy()
+
+    @property
+    def memory(self) -> int:
+        return 2 * super().memory
+
+    def read(self, box: Box, into: NDArray[Any]) -> None:
+        in_parcels(self._read, box, into, self.shape, self.chunk_shape)
+
+    def _read(self, box: Box, into: NDArray[Any]) -> None:
+        count = len(self._indices.shape)
+        self._indices.read(
+            box[:count], indices := np.empty(into.shape[:count], self._indices.dtype)
+        )
+        self._colours.take(indices, axis=0, out=into, mode="clip")
 
 
 def as_grey(pixels: NDArray[Any]) -> NDArray[Any]:

@@ -13,7 +13,10 @@ from vicinal._ir.nodes import Pick
 UNNAMED = "Q"
 
 _ROLES = {"time": "T", "channel": "C", "band": "C", "sample": "S"}
-_ROLES |= {"lat": "Y", "latitude": "Y", "lon": "X", "longitude": "X"}
+ANGLES = dict.fromkeys(("lat", "latitude", "rlat"), "Y")
+ANGLES |= dict.fromkeys(("lon", "longitude", "rlon"), "X")
+_ROLES |= ANGLES | {"northing": "Y", "easting": "X"}
+_COARSEST_SENSOR = 1e-5  # metres; a resolution tag with larger pixels is for a printer or a screen
 # Each unit's symbol, its name in OME-Zarr, and its length in metres.
 _UNITS = [
     ("pm", "picometer", 1e-12),
@@ -38,6 +41,8 @@ _UNITS = [
 _SYMBOLS = {name: symbol for symbol, name, _ in _UNITS}
 _SYMBOLS |= dict.fromkeys(("um", "μm", "micron", "microns"), "µm")
 _SYMBOLS |= {"in": "inch", "sec": "s", "us": "µs", "μs": "µs", "metre": "m"}
+_SYMBOLS |= {f"{name}s": symbol for symbol, name, _ in _UNITS}
+_SYMBOLS |= {"metres": "m", "inches": "inch", "feet": "ft"}
 UNIT_NAMES = {symbol: name for symbol, name, _ in _UNITS}
 _METRES = {symbol: metres for symbol, _, metres in _UNITS}
 
@@ -52,19 +57,33 @@ class Axis:
     step: float = 1
     origin: float | None = None  # where the centre of its first pixel lies, in `unit`
     coordinates: NDArray[Any] | None = field(default=None, compare=False)  # one for each pixel
+    is_nominal: bool = False  # its spacing is for print, or an angle, and is never applied unasked
+    is_guessed: bool = False  # only its length of 3 or 4 suggests that it holds colours
 
-    def measured(self, spacing: Any, unit: Any) -> Axis:
-        """Files often hold nonsense here, which is no reason to refuse their pixels."""
+    @property
+    def is_calibrated(self) -> bool:
+        return self.spacing is not None and not self.is_nominal
+
+    @property
+    def position(self) -> float | None:
+        """The origin. Where a calibrated file gave none, its own first pixel lay at 0."""
+        if self.origin is not None or not self.spacing or self.is_nominal or self.step < 0:
+            return self.origin
+        return self.spacing / self.step * self.start
+
+    def measured(self, spacing: Any, unit: Any, is_nominal: bool = False) -> Axis:
+        """Return the axis with a pixel size. Nonsense is ignored, since files often hold some."""
         if not isinstance(spacing, int | float) or not 0 < spacing < 1e300:
             return self
         unit = symbol_of(unit) if isinstance(unit, str) and unit.isprintable() else None
-        return replace(self, spacing=float(spacing), unit=unit)
+        unit = None if unit in ("", "pixel", "pixels", "px") else unit
+        return replace(self, spacing=float(spacing), unit=unit, is_nominal=is_nominal)
 
     def reduced(self, factor: float) -> Axis:
-        """In a level of a pyramid, whose pixels each cover so many."""
-        spacing = self.spacing and self.spacing * factor
-        origin = self.origin and self.origin + (self.spacing or 1) * (factor - 1) / 2
-        return replace(self, spacing=spacing, start=(factor - 1) / 2, step=factor, origin=origin)
+        """Return the axis in a level of a pyramid, whose pixels each cover so many."""
+        spacing, start = self.spacing and self.spacing * factor, (factor - 1) / 2
+        origin = None if self.origin is None else self.origin + (self.spacing or 1) * start
+        return replace(self, spacing=spacing, start=start, step=factor, origin=origin)
 
     def picked(self, pick: Pick, length: int) -> Axis:
         """An origin cannot place an axis that runs backwards."""
@@ -83,14 +102,21 @@ class Axis:
 
 
 class Spacing(tuple[float | None, ...]):
-    """An image's pixel sizes. It knows their axes, so a footprint can find those of space."""
+    """An image's pixel sizes. Those in space share the unit of the last, or are None."""
 
-    roles: str
+    roles: str  # so that a footprint can find the axes of space
+    units: tuple[str | None, ...]
 
     @classmethod
     def of(cls, axes: Sequence[Axis]) -> Self:
-        spacing = cls(axis.spacing for axis in axes)
+        unit = next((a.unit for r in "XYZ" for a in axes if a.role == r and a.spacing), None)
+        sizes = [a.spacing_in(unit) if a.role in "ZYX" else a.spacing for a in axes]
+        spacing = cls(sizes)
         spacing.roles = "".join(axis.role for axis in axes)
+        spacing.units = tuple(
+            (unit if axis.role in "ZYX" else axis.unit) if size else None
+            for axis, size in zip(axes, sizes, strict=True)
+        )
         return spacing
 
     def along(self, roles: str) -> list[float | None]:
@@ -110,7 +136,17 @@ def converted(length: float, unit: str | None, wanted: str | None) -> float | No
     if unit == wanted:
         return length
     own, other = _METRES.get(unit or ""), _METRES.get(wanted or "")
-    return length * own / other if own and other else None
+    return float(f"{length * own / other:.15g}") if own and other else None  # 2 µm is 2000 nm
+
+
+def is_length(unit: str | None) -> bool:
+    return bool(_METRES.get(symbol_of(unit or "")))
+
+
+def from_resolution(density: float, unit: str | None) -> tuple[float, str | None, bool]:
+    """Return the arguments of `Axis.measured` for a bare tag of so many pixels to a unit."""
+    metres = converted(1 / density, unit, "m")
+    return 1 / density, unit, metres is None or metres >= _COARSEST_SENSOR
 
 
 def lettered(letters: Iterable[str]) -> tuple[Axis, ...]:
@@ -121,20 +157,27 @@ def guessed(shape: Sequence[int]) -> tuple[Axis, ...]:
     """Y and X are the last two, or the two before a last axis of length 3 or 4."""
     last = "YXS" if len(shape) > 2 and shape[-1] in (3, 4) else "YX"
     letters = last.rjust(len(shape), UNNAMED)
-    return lettered(letters[len(letters) - len(shape) :])
+    axes = lettered(letters[len(letters) - len(shape) :])
+    return tuple(replace(axis, is_guessed=axis.role == "S") for axis in axes)
 
 
-def named(names: Sequence[str | None], shape: Sequence[int]) -> tuple[Axis, ...]:
-    """Where the names show no X, as "row" and "column" do not, positions decide the roles."""
-    roles = [_role(name or "") for name in names]
-    if "X" not in roles:
-        rest = [axis for axis, role in enumerate(roles) if role == UNNAMED]
-        for axis, guess in zip(rest, guessed([shape[axis] for axis in rest]), strict=True):
-            roles[axis] = UNNAMED if guess.role in roles else guess.role
-    return tuple(
-        Axis(role, name) if name else lettered(role)[0]
-        for role, name in zip(roles, names, strict=True)
-    )
+def named(
+    names: Sequence[str | None], shape: Sequence[int], stated: Sequence[str | None] = ()
+) -> tuple[Axis, ...]:
+    """Return axes with the roles that are `stated`, or else that their names show.
+
+    Where those show no X, as "row" and "column" do not, positions decide among the rest.
+    """
+    axes = [
+        Axis(role or _role(name or ""), name or None)
+        for name, role in zip(names, stated or [None] * len(names), strict=True)
+    ]
+    if "X" not in (roles := {axis.role for axis in axes}):
+        rest = [index for index, axis in enumerate(axes) if axis.role == UNNAMED]
+        for index, guess in zip(rest, guessed([shape[index] for index in rest]), strict=True):
+            if guess.role not in roles:
+                axes[index] = replace(guess, name=axes[index].name or guess.name)
+    return tuple(axes)
 
 
 def _role(name: str) -> str:

@@ -16,17 +16,24 @@ _HERE, _EXCHANGE = -100, 2  # AT_FDCWD; RENAME_EXCHANGE on Linux, and RENAME_SWA
 
 
 @contextmanager
-def drafting(path: Path, *, overwrite: bool) -> Iterator[Path]:
-    """A name to make a file or a folder under, which replaces `path` if all goes well."""
+def drafting(path: Path, *, overwrite: bool, is_folder: bool = False) -> Iterator[Path]:
+    """Make an empty file or folder, which replaces `path` if all goes well.
+
+    While it is to replace something, only its owner can read it.
+    """
     target = path.resolve()  # through a link, not over it
-    draft = _beside(target)
+    draft, mode = _beside(target), 0o700 if target.exists() else 0o777
     try:
+        if is_folder:
+            draft.mkdir(mode)
+        else:
+            draft.touch(mode & 0o666, exist_ok=False)
         yield draft
         _flush(draft)
         check_absent(path, overwrite=overwrite)  # it may have appeared meanwhile
         if target.exists():
             shutil.copymode(target, draft)
-        if target.is_dir():
+        if target.exists() and (is_folder or target.is_dir()):
             _swap(draft, target)
         else:
             draft.replace(target)

@@ -1,11 +1,13 @@
 """What GeoTIFF adds to TIFF, through GDAL: the place on the ground, and what the bands mean.
 
 GDAL reads those from the file and its sidecars. To write them, it is given an image of one pixel,
-whose tags then go into ours. The pixels themselves never pass through it, but for a COG.
+whose tags then go into ours. Pixels pass through it only for a COG, and where it alone knows
+which are missing.
 """
 
 from __future__ import annotations
 
+import functools
 import importlib
 import io
 import math
@@ -16,9 +18,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from numpy.typing import NDArray
+
+from vicinal._compiler.ir import BOOL
 from vicinal._devices.forks import without_forks
 from vicinal._devices.host import thread_count
-from vicinal._io.metadata import Band, Metadata, Place
+from vicinal._io.access import Pixels
+from vicinal._io.metadata import Band, Marks, Metadata, Place
+from vicinal._ir.regions import Box
+from vicinal._runtime.storage import RegionSource
 
 NEEDS_GDAL = 'that takes GDAL, which the extra geo installs: pip install "vicinal[geo]"'
 _UNTRUE_TAGS = "STATISTICS_", "TIFFTAG_", "OVR_", "NODATA_VALUES"  # once the image has changed
@@ -49,10 +57,55 @@ def _tags(tags: dict[str, str]) -> dict[str, str]:
     return {name: text for name, text in tags.items() if not name.startswith(_UNTRUE_TAGS)}
 
 
+def _name(path: Path, page: int) -> str | Path:
+    return f"GTIFF_DIR:{page + 1}:{path}" if page else path
+
+
+def on_ground(step: float, crs: Any) -> tuple[float, str | None, bool]:
+    """Return the arguments of `Axis.measured` for a step in a CRS. Degrees are no length."""
+    if not crs or not is_installed():
+        return step, None, True
+    with _session() as rasterio:
+        try:
+            name, metres = rasterio.CRS.from_user_input(crs).linear_units_factor
+        except rasterio.errors.CRSError:  # it is not projected
+            return step, None, True
+    return (step, name, False) if name in ("metre", "foot") else (step * metres, "m", False)
+
+
+@functools.lru_cache(maxsize=16)
+def is_same_crs(first: str | None, second: str | None) -> bool:
+    """Whether two texts are one CRS, which only GDAL can tell if they differ."""
+    if first == second or not (first and second and is_installed()):
+        return first == second
+    with _session() as rasterio:
+        return bool(rasterio.CRS.from_wkt(first) == rasterio.CRS.from_wkt(second))
+
+
+class Raster(Pixels):
+    """One page of a TIFF as GDAL decodes it, or else which of its pixels GDAL calls valid."""
+
+    def __init__(
+        self, path: Path, page: int, like: RegionSource, roles: str, *, is_mask: bool
+    ) -> None:
+        self.shape, self.chunk_shape = like.shape, like.chunk_shape
+        self.dtype = BOOL if is_mask else like.dtype
+        self._name, self._is_mask = _name(path, page), is_mask
+        self._order = [roles.index(role) for role in "SYX" if role in roles]
+
+    def read(self, box: Box, into: NDArray[Any]) -> None:
+        *bands, rows, columns = (box[axis] for axis in self._order)
+        indexes = [band + 1 for band in bands[0]] if bands else 1
+        window = (rows.start, rows.stop), (columns.start, columns.stop)
+        settings = {"GDAL_NUM_THREADS": str(thread_count())}
+        with _session(**settings) as rasterio, rasterio.open(self._name, driver="GTiff") as file:
+            values = (file.read_masks if self._is_mask else file.read)(indexes, window=window)
+        into.transpose(self._order)[...] = values
+
+
 def described(metadata: Metadata, path: Path, page: int, band_axis: int | None) -> Metadata:
-    """With all that GDAL knows of one page of a TIFF."""
-    name = f"GTIFF_DIR:{page + 1}:{path}" if page else path
-    with _session() as rasterio, rasterio.open(name, driver="GTiff") as file:
+    """Return the metadata with all that GDAL knows of one page of a TIFF."""
+    with _session() as rasterio, rasterio.open(_name(path, page), driver="GTiff") as file:
         (points, points_crs), rpcs = file.gcps, file.rpcs
         transform = None if file.transform.is_identity else file.transform[:6]
         crs = file.crs or points_crs
@@ -63,30 +116,26 @@ def described(metadata: Metadata, path: Path, page: int, band_axis: int | None) 
             Band(
                 name,
                 colour.name,
-                None,
-                scale,
-                offset,
-                unit or None,
-                (*_tags(file.tags(i)).items(),),
+                scale=scale,
+                offset=offset,
+                unit=unit or None,
+                tags=(*_tags(file.tags(i)).items(),),
             )
             for i, (name, colour, scale, offset, unit) in enumerate(zip(*columns, strict=True), 1)
         ]
         if "NODATA_VALUES" in file.tags() or len({*map(repr, file.nodatavals)}) > 1:
-            warnings.warn(
-                f"{path} has a no-data value for each band, which is not read: pass nodata=",
-                stacklevel=7,
-            )
-        elif file.nodata is not None and abs(file.nodata) < 2**53:  # else the tag has more digits
-            metadata = replace(metadata, nodata=file.nodata)
+            metadata = replace(metadata, nodata=None, marks=Marks(is_gdals=True))
+        elif file.nodata is not None and (abs(file.nodata) < 2**53 or "float" in file.dtypes[0]):
+            metadata = replace(metadata, nodata=file.nodata)  # else the tag has more digits
         metadata = replace(
             metadata, attributes=_tags(file.tags()), place=place if any(place) else None
         )
         if transform:
-            unit = crs.linear_units if crs and crs.linear_units in ("metre", "foot") else None
             a, b, _, d, e, _ = transform
-            metadata = metadata.measured(
-                {"X": (math.hypot(a, d), unit), "Y": (math.hypot(b, e), unit)}
-            )
+            across, down = math.hypot(a, d), math.hypot(b, e)
+            is_sheared = abs(a * b + d * e) > 1e-3 * across * down  # so no product is an area
+            own = None if is_sheared else crs
+            metadata = metadata.measured({"X": on_ground(across, own), "Y": on_ground(down, own)})
     return metadata.with_bands(bands, band_axis)
 
 
@@ -104,7 +153,7 @@ def encoded(metadata: Metadata, bands: Sequence[Band], *, is_rgb: bool) -> io.By
                 _put(rasterio, file, place)
             if all(band.colour not in (None, "palette") for band in bands):
                 file.colorinterp = [rasterio.enums.ColorInterp[band.colour] for band in bands]
-            if any(band.scale != 1 or band.offset for band in bands):
+            if any(band.is_scaled for band in bands):
                 file.scales, file.offsets = [b.scale for b in bands], [b.offset for b in bands]
             for index, band in enumerate(bands, 1):
                 file.set_band_description(index, band.name or "")
@@ -148,15 +197,12 @@ def moved_place(metadata: Metadata) -> Place | None:
     return place._replace(points=tuple(points))
 
 
-def optimise(source: Path, target: Path, nodata: float | None, memory: int, **options: Any) -> None:
-    """Copy a GeoTIFF as a cloud-optimised one, with a new no-data value if one is given."""
+def optimise(source: Path, target: Path, memory: int, **options: Any) -> None:
+    """Copy a GeoTIFF as a cloud-optimised one."""
     # Its cache gets a quarter of the memory. Its threads and their buffers take about as much.
     settings = {"GDAL_CACHEMAX": max(memory // 4, 1 << 20), "GDAL_PAM_ENABLED": "NO"}
     with _session(**settings, GDAL_NUM_THREADS=str(thread_count())) as rasterio:
         try:
-            if nodata is not None:
-                with rasterio.open(source, "r+") as file:
-                    file.nodata = nodata
             rasterio.shutil.copy(source, target, driver="COG", bigtiff="IF_SAFER", **options)
         except (rasterio._err.CPLE_BaseError, rasterio.errors.RasterioError) as error:
             raise OSError(f"GDAL could not write it: {error}") from error

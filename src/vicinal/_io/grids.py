@@ -5,7 +5,6 @@ from __future__ import annotations
 import csv
 import math
 import re
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -25,26 +24,24 @@ def read_grid(path: Path) -> NDArray[Any]:
     try:
         rows = _rows(path.read_text(encoding="utf-8-sig"))
         grid = _grid(rows)
+        _check_last_column(rows, grid.shape)
     except UnicodeDecodeError:
         raise ValueError(f"{path} is not UTF-8 text: save it as CSV UTF-8") from None
     except (ValueError, csv.Error) as error:
         raise ValueError(f"{path}: {error}") from None
-    _warn_of_empty_column(path, rows, grid.shape)
     return grid
 
 
-def _warn_of_empty_column(path: Path, rows: dict[int, list[str]], shape: tuple[int, ...]) -> None:
+def _check_last_column(rows: dict[int, list[str]], shape: tuple[int, ...]) -> None:
     """One separator may trail each line, unless a column after it would make the grid square."""
     height, width = shape
     for line, cells in rows.items():
         used = max(index for index, cell in enumerate(cells, 1) if cell)
         if len(cells) - used > (height != width + 1 or width == 1):
-            warnings.warn(
-                f"{path}: line {line}, column {used + 1} is empty, as that column is in every row, "
-                f"so the grid is {height}×{width}: write 0 where a cell belongs to it",
-                stacklevel=3,
+            raise ValueError(
+                f"line {line}, column {used + 1} is empty, as that column is in every row: write 0 "
+                f"there, or remove the last separators for a grid of {height}×{width}"
             )
-            return
 
 
 def parse_number(text: str) -> int | float:

@@ -11,10 +11,14 @@ from numpy.typing import NDArray
 from vicinal._compiler.ir import BOOL, Type
 from vicinal._ir.regions import Box
 from vicinal._kernels.numbers import bounds, is_float
+from vicinal._kernels.pointwise.validity import NEAR
 from vicinal._runtime.storage import RegionSink, Shape
 
-_TOLERANCE = 2.0**-20  # GDAL takes a float within half of this, relatively, for the no-data value
-_TEMPORARIES = 4  # bytes for each pixel, while a block is compared
+_TEMPORARIES = 3  # copies of a block, while it is compared
+
+
+class ClashError(ValueError):
+    """A valid pixel has the value that marks the missing ones."""
 
 
 class Sentinel(NamedTuple):
@@ -30,17 +34,27 @@ class Sentinel(NamedTuple):
             nodata = np.nan if is_float(dtype) else max(bounds(dtype), key=abs)
         return cls(nodata, dtype)
 
+    @classmethod
+    def choices(cls, nodata: float | None, dtype: Type) -> list[float]:
+        """Return the values to try as the mark of missing pixels, the best first."""
+        first, spares = cls.of(nodata, dtype).value, [np.nan] if is_float(dtype) else bounds(dtype)
+        return [first, *(each for each in sorted(spares, key=abs)[::-1] if each != first == first)]
+
+    def check(self, pixels: NDArray[Any], valid: NDArray[np.bool_]) -> None:
+        """Raise if a valid pixel would read as missing. A NaN is missing anyway."""
+        if self.value == self.value and (self.matches(pixels) & valid).any():
+            raise ClashError
+
     def matches(self, pixels: NDArray[Any]) -> NDArray[np.bool_]:
         """The pixels that a reader would take for missing."""
         if self.value != self.value:
             return np.isnan(pixels)  # type: ignore[no-any-return]
         if not is_float(self.dtype):
             return pixels == self.value  # type: ignore[no-any-return]
-        with np.errstate(over="ignore"):
-            low, high = sorted(
-                self.dtype.type(self.value * (1 + s * _TOLERANCE / 2)) for s in (-1, 1)
-            )
-        return (pixels >= low) & (pixels <= high)  # type: ignore[no-any-return]
+        with np.errstate(over="ignore", invalid="ignore"):
+            value = self.dtype.type(self.value)
+            is_near = abs(pixels - value) < NEAR * abs(pixels + value)
+        return is_near | (pixels == value)  # type: ignore[no-any-return]
 
     @property
     def neighbour(self) -> float:
@@ -50,16 +64,12 @@ class Sentinel(NamedTuple):
         info = np.finfo(self.dtype)
         if not 0 < abs(self.value) < np.inf:
             return float(np.copysign(info.max, self.value) if self.value else info.tiny)
-        return self.value * (1 - max(2 * _TOLERANCE, float(info.eps)))
+        return self.value * (1 - max(8 * NEAR, float(info.eps)))
 
-    def separate(self, pixels: NDArray[Any], valid: NDArray[np.bool_]) -> int:
-        """Move the valid pixels that match it to its neighbour, and count them. NaN stays NaN."""
-        if self.value != self.value:
-            return 0
-        clashes = self.matches(pixels) & valid
-        if count := int(np.count_nonzero(clashes)):
-            pixels[clashes] = self.neighbour
-        return count
+    def separate(self, means: NDArray[Any], valid: NDArray[np.bool_]) -> None:
+        """Round away from it those valid means of a pyramid's level that happen to match it."""
+        if self.value == self.value:
+            means[self.matches(means) & valid] = self.neighbour
 
 
 def masked_sinks(
@@ -81,7 +91,7 @@ def masked_sinks(
         dtype, seeks_each_row = BOOL, False
 
         def memory(self, block: Shape) -> int:
-            return _TEMPORARIES * super().memory(block)
+            return (1 + _TEMPORARIES * sink.dtype.itemsize) * super().memory(block)
 
         def write(self, box: Box, pixels: NDArray[Any]) -> None:
             write(box, held.pop(), pixels)

@@ -61,7 +61,7 @@ class Writer(writer.Writer):
     def begin(self, draft: Path, block: Shape) -> None:
         check_room(draft, math.prod(self.shape) * self.dtype.itemsize)
         header = {"descr": self.dtype.str, "fortran_order": False, "shape": self.shape}
-        with draft.open("xb") as file:
+        with draft.open("wb") as file:
             np.lib.format.write_array_header_1_0(file, header)
             self._raw = Raw(draft, file.tell(), self.shape, self.dtype)
         os.truncate(draft, self._raw.end)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import functools
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -30,6 +31,8 @@ def _cells(column: NDArray[Any] | str, rows: range) -> list[Any]:
     if isinstance(column, str):
         return [_as_text(column) or None] * len(rows)
     part = column[rows.start : rows.stop]
+    if part.dtype.kind == "U":
+        return [*map(functools.cache(_as_text), part.tolist())]
     numbers = (part.view("u1") if part.dtype == bool else part).tolist()
     return [number if number == number else None for number in numbers]
 

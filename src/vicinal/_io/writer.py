@@ -5,12 +5,14 @@ from __future__ import annotations
 import warnings
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._compiler.ir import BOOL, Type
+from vicinal._io.advice import AdviceError, Fix
+from vicinal._io.gdal import NEEDS_GDAL
 from vicinal._io.metadata import Metadata
 from vicinal._io.nodata import Sentinel, masked_sinks
 from vicinal._ir.regions import Box
@@ -41,12 +43,16 @@ class Options(NamedTuple):
         return cls(overwrite, compression, pyramid, budget)
 
 
+class LossyError(ValueError):
+    """A format would change the values of a mask or of labels."""
+
+
 class Writer(RegionSink):
     """Making one raises if its format cannot hold the image, and touches nothing."""
 
     format: ClassVar[str]
     compressions: ClassVar[tuple[str, ...]] = ()  # a format that has any can hold a pyramid too
-    is_shared = False  # several processes can write at once
+    is_shared = False  # it is a folder, in which several processes can write at once
 
     def __init__(
         self, path: Path, shape: Shape, dtype: Type, metadata: Metadata, options: Options
@@ -55,7 +61,6 @@ class Writer(RegionSink):
         self.metadata, self.options = metadata, options
         self.keeps = set[str]()  # of the metadata's facts
         self.sentinel: Sentinel | None = None  # if nothing but a value can mark missing pixels
-        self.moved = 0  # valid pixels that had that value
         if options.compression not in (None, *self.compressions):
             raise ValueError(
                 f"{self.format} has no compression {options.compression}: write a .tif"
@@ -64,51 +69,57 @@ class Writer(RegionSink):
             raise ValueError(f"{self.format} cannot hold a pyramid: write .tif or .zarr")
 
     @property
-    def keeps_missing(self) -> bool:
-        """Whether it is to be given the validity beside the pixels."""
-        return self.metadata.has_missing and "missing pixels" in self.keeps
+    def lost(self) -> list[str]:
+        """What is true of the image, but cannot be said in the format."""
+        return [fact for fact in self.metadata.facts(self.dtype) if fact not in self.keeps]
 
     @property
     def sinks(self) -> list[RegionSink]:
-        """One for the pixels, and one for their validity if it keeps that."""
-
-        def write(box: Box, pixels: NDArray[Any], valid: NDArray[np.bool_]) -> None:
-            self.moved += self.write_masked(box, pixels, valid)
-
-        return masked_sinks(self, write) if self.keeps_missing else [self]
+        """One for the pixels, and one for their validity if some may be missing."""
+        return masked_sinks(self, self.write_masked) if self.metadata.has_missing else [self]
 
     def mark_missing_by_value(self) -> None:
         """A mask has no value to spare."""
         if self.metadata.has_missing and self.dtype != BOOL:
             self.sentinel = Sentinel.of(self.metadata.nodata, self.dtype)
             self.metadata = replace(self.metadata, nodata=self.sentinel.value)
-            self.keeps.add("missing pixels")
 
     def begin(self, draft: Path, block: Shape) -> None:
         """Blocks start at multiples of `block`, whose rows are whole or a multiple of 8 long."""
 
-    def write_masked(self, box: Box, pixels: NDArray[Any], valid: NDArray[np.bool_]) -> int:
-        """It may change `pixels`. The result counts the valid ones that it had to move."""
-        assert self.sentinel
-        moved = self.sentinel.separate(pixels, valid)
+    def write_masked(self, box: Box, pixels: NDArray[Any], valid: NDArray[np.bool_]) -> None:
+        """Write a block with its validity, or raise if the format cannot tell what is missing."""
+        if self.sentinel:
+            self.sentinel.check(pixels, valid)
+        elif self.metadata.nodata == self.metadata.nodata and not valid.all():  # NaN shows itself
+            self.refuse_missing()
         self.write(box, pixels)
-        return moved
+
+    def refuse_missing(self) -> NoReturn:
+        raise AdviceError(
+            f"the image has missing pixels, which {self.path} cannot mark",
+            Fix("save image.filled(0)", "add the step filled:0", "to give them a value"),
+            Fix("write a .tif", "write a .tif", "of one plane" * (self.dtype == BOOL)),
+        )
 
     def finish(self) -> None:
         pass
 
     def announce(self) -> None:
-        """Update what else describes the file, now that it is in place."""
-        if self.moved and self.sentinel:
+        """Say what the file lacks, and update what else describes it, now that it is in place."""
+        if lost := self.lost:
             warnings.warn(
-                f"{self.moved:,} valid pixels of {self.path} equal its no-data value, "
-                f"{self.sentinel.value}, and were saved as {self.sentinel.neighbour}",
+                f"{self.path} cannot keep the input's {', '.join(lost)}: {self.advice(lost[0])}",
                 stacklevel=5,
+            )
+        if unparsed := self.metadata.unparsed:
+            warnings.warn(
+                f"{self.path} lacks the input's {unparsed[0]}: {NEEDS_GDAL}", stacklevel=5
             )
 
     def advice(self, fact: str) -> str:
         """For a fact that it cannot keep."""
-        return "write .ome.zarr" if fact == "position" else "write a .tif"
+        return "use to_xarray" if fact == "coordinates" else "write a .tif"
 
     @property
     def averages(self) -> bool:

@@ -16,7 +16,7 @@ from vicinal._kernels.pointwise.derivatives import Scale
 from vicinal._kernels.pointwise.functions import Convert, Difference, Wrap
 from vicinal._kernels.pointwise.ufuncs import Ufunc, Where, table_for
 from vicinal._ops.elementwise import both, converted, filled, mapped
-from vicinal._ops.graph import Expr, Quantity
+from vicinal._ops.graph import Expr, Quantity, Span
 from vicinal._ops.indexing import broadcast
 
 
@@ -26,12 +26,15 @@ class Unknown:
 
     kind: type[int | float]
     as_type: Callable[[Type], Expr]
+    span: Span | None = None  # within which an integer will lie
 
 
 # Python's own numbers are weak: they take the type of what they meet.
 Term: TypeAlias = Expr | NDArray[Any] | int | float | Unknown
 
 COMPARISONS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
+_OF_A_DOMAIN = "sqrt", "power", "log", "log2", "log10", "log1p"
+_QUOTIENTS = "divide", "floor_divide", "remainder"
 _PLAIN_POWERS = {2: "square", 0.5: "sqrt", -1: "reciprocal", 1: "positive"}
 
 
@@ -66,6 +69,16 @@ def validity(
         return both(first, *others)
     choices = (np.array(True) if mask is None else mask for mask in others)
     return both(first, operation("where", [terms[0], *choices], shape))
+
+
+def may_make_nan(name: str, terms: Sequence[Term], masks: Sequence[Expr | None]) -> bool:
+    """Whether a result can be NaN where its operands are valid, as 0 / 0 is."""
+    if name in _OF_A_DOMAIN or (name in _QUOTIENTS and not (_is_weak(terms[1]) and terms[1])):
+        return True
+    return any(
+        not mask and is_float(term.dtype) if isinstance(term, Expr) else np.any(term != term)
+        for term, mask in zip(terms, masks, strict=True)
+    )
 
 
 def quantity(name: str, images: int, result: Type) -> Quantity:

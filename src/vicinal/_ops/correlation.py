@@ -31,9 +31,9 @@ from vicinal._ops.limits import check_cells
 from vicinal._ops.morphology import Element
 from vicinal._ops.numbers import Cval, are_whole, rounded
 from vicinal._ops.sums import as_numbers
+from vicinal._ops.taps import derivative_taps, least_sigma
 from vicinal._ops.valid_cells import ValidCellsOp, Weighting
 
-LEAST_SIGMA = 1e-15  # SciPy skips an axis with no more
 NEAR = 1e-3  # weights that add up to within this of 1, or of 0, were meant to
 NO_MEAN = (
     'mode "ignore" has no meaning for negative weights or a derivative: '
@@ -289,20 +289,19 @@ def _steps(side: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
 def _taps(
     sigma: float, order: int, steps: NDArray[np.float64], squares: NDArray[np.float64]
 ) -> NDArray[np.float64]:
-    """For correlation. The n-th derivative of a Gaussian is it times a Hermite polynomial."""
-    if sigma <= LEAST_SIGMA:
-        return np.ones(1)
+    """Return the weights of a Gaussian or of its derivative along one axis, for a correlation."""
+    sigma = max(sigma, least_sigma(order))
     # In the tails, the exponent's last bit is many of a tap's: this order of rounding is SciPy's.
-    bell = np.exp(-0.5 / (sigma * sigma) * squares)
-    taps: NDArray[np.float64] = bell / np.add.reduce(bell)
+    bell: NDArray[np.float64] = np.exp(-0.5 / (sigma * sigma) * squares)
     if order == 0:
-        return taps
-    x = steps / sigma
-    earlier, hermite = 0 * x, 1 + 0 * x
-    for degree in range(order):
-        earlier, hermite = hermite, x * hermite - degree * earlier
-    taps = taps * hermite * sigma**-order
+        return bell / np.add.reduce(bell)  # type: ignore[no-any-return]
+    moments = [np.add.reduce(bell * squares**power) for power in range(order + 1)]
+    taps: NDArray[np.float64] = derivative_taps(bell, steps, moments, _ufunc)
     return taps
+
+
+def _ufunc(name: str, *operands: Any) -> Any:
+    return getattr(np, name)(*operands)
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 
 from vicinal._compiler.ir import BOOL, Type
 from vicinal._ir.nodes import Node, Pointwise
+from vicinal._kernels.numbers import is_float
 from vicinal._kernels.pointwise.functions import Convert, Difference, Sharpen
 from vicinal._kernels.pointwise.ufuncs import Ufunc, Where
 from vicinal._kernels.pointwise.validity import Indicator, IsValid, Pixel, Substitute
@@ -79,9 +81,14 @@ def filled(like: Expr, values: NDArray[Any]) -> Expr:
     return Fill(values.dtype)(like, parameters=[values])
 
 
-def differs(image: Expr, nodata: float) -> Expr:
-    """The validity of an image whose missing pixels hold a value of its type."""
-    return mapped(IsValid(Pixel.of(nodata, image.dtype)), image)
+def differs(image: Expr, nodata: float, *, is_loose: bool = False) -> Expr:
+    """Return the validity of an image whose missing pixels hold a value of its type, or NaN."""
+    return mapped(IsValid(Pixel.of(nodata, image.dtype), is_loose), image)
+
+
+def numbers_among(image: Expr, valid: Expr | None) -> Expr | None:
+    """Return the validity of an image less its NaNs, if it has missing pixels at all."""
+    return both(valid, differs(image, math.nan)) if valid and is_float(image.dtype) else valid
 
 
 def substituted(image: Expr, valid: Expr | None, value: float) -> Expr:

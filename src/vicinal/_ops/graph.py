@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from vicinal._ir.graph import Graph, in_order
 from vicinal._ir.nodes import Node, Source
 from vicinal._ir.regions import Window
 from vicinal._ir.tracing import static
+
+Span: TypeAlias = tuple[int, int]  # the least and the greatest value that integer pixels can hold
 
 
 class Quantity(IntEnum):
@@ -80,7 +82,7 @@ class WindowOp(Op):
 class Expr:
     """An image that an operation makes of others. A leaf has no operation, and may hold pixels."""
 
-    __slots__ = ("dtype", "image", "inputs", "op", "parameters", "shape", "step")
+    __slots__ = ("dtype", "image", "inputs", "op", "parameters", "shape", "span", "step")
 
     def __init__(
         self,
@@ -95,6 +97,7 @@ class Expr:
         self.inputs, self.parameters = inputs, parameters
         self.image = image  # an array of any kind, or a file's pixels
         self.step = ""  # the name of the call whose result it is, in a lazy chain
+        self.span: Span | None = None  # if arithmetic has made it from narrow pixels
 
 
 def leaf_like(image: Expr | Node) -> Expr:

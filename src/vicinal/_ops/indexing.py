@@ -92,6 +92,12 @@ def first_along(image: Expr, axes: Sequence[int]) -> Expr:
     return cropped(image, whole([1 if a in axes else n for a, n in enumerate(image.shape)]))
 
 
+def last_along(image: Expr, axis: int) -> Expr:
+    """Return the last pixel along an axis, such as an alpha, at every place along that axis."""
+    picks = (Pick(None, n - 1) if a == axis else Pick(a) for a, n in enumerate(image.shape))
+    return Index(image.dtype, image.shape, tuple(picks))(image)
+
+
 def broadcasts(shape: tuple[int, ...], to: tuple[int, ...]) -> bool:
     pairs = zip(reversed(shape), reversed(to), strict=False)
     return len(shape) <= len(to) and all(own in (1, length) for own, length in pairs)

@@ -5,12 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from vicinal._compiler.ir import BOOL, F32, F64
-from vicinal._ir.nodes import Pick
 from vicinal._kernels.numbers import bounds, float_accumulator, is_float
 from vicinal._kernels.pointwise.ufuncs import Ufunc, Where
 from vicinal._ops.elementwise import converted, filled, mapped, substituted
 from vicinal._ops.graph import Expr, Masked, Program
-from vicinal._ops.indexing import Index
+from vicinal._ops.indexing import last_along
 
 
 def masked(program: Program, image: Masked, *, fill: bool) -> Masked:
@@ -44,14 +43,12 @@ def premultiplied(program: Program, image: Masked, channel_axis: int, *, fill: b
     """
     pixels, shape = image.pixels, image.pixels.shape
     plain, channels = masked(program, image, fill=fill), shape[channel_axis]
-    picks = [*map(Pick, range(len(shape)))]
-    picks[channel_axis] = Pick(None, channels - 1)
 
     type = F64 if plain.pixels.dtype == F64 else float_accumulator(pixels.dtype, F32)
     opaque = 1 if is_float(pixels.dtype) else bounds(pixels.dtype)[1]
     alpha = converted(substituted(pixels, image.valid, 0), type)
     weight = mapped(Ufunc("divide", type, type), alpha, filled(alpha, np.array(opaque, type)))
-    weight = substituted(Index(type, shape, tuple(picks))(weight), image.valid, 0)
+    weight = substituted(last_along(weight, channel_axis), image.valid, 0)
     weighted = Masked(pixels, converted(weight, BOOL), weight, opaque)
     colours = substituted(*masked(program, weighted, fill=True)[:2], 0)
 

@@ -27,6 +27,7 @@ from vicinal._ops.elementwise import both, converted, differs, negated, substitu
 from vicinal._ops.global_op import Axes, over_images
 from vicinal._ops.graph import Expr, Masked
 from vicinal._ops.morphology import Element, Extremum
+from vicinal._ops.statistics import ends
 
 
 def index_type(shape: tuple[int, ...], axes: Axes) -> Type:
@@ -109,7 +110,17 @@ class Objects:
         return over_images(algorithm, self.axes, image.pixels, image.valid)
 
     def maxima(self, image: Masked, h: float) -> Expr:
-        """Pixels with no higher neighbour, less those on a plateau that has one elsewhere."""
+        """Return the tops of the peaks above `h`. An image that is then flat has none."""
+        x = self._lowered(image, h)
+        if not all(x.shape):
+            return converted(x, BOOL)
+        least, most = ends(Masked(x, image.valid), self.axes)
+        return applied(
+            "logical_and", self._plateaus(Masked(x, image.valid)), applied("less", least, most)
+        )
+
+    def _lowered(self, image: Masked, h: float) -> Expr:
+        """Return an image with its peaks cut down by `h`, in a type that keeps its order."""
         x, type = image.pixels, image.pixels.dtype
         if h and type.kind == "i":  # h may pass the greatest value, so it moves to unsigned ones
             type = integer("u", type.itemsize)
@@ -118,6 +129,11 @@ class Objects:
             x = self.reconstruction(
                 applied("difference", x, np.array(h, type)), Masked(x, image.valid), "dilation"
             )
+        return x
+
+    def _plateaus(self, image: Masked) -> Expr:
+        """Return the pixels whose whole plateau has no higher neighbour."""
+        x, type = image.pixels, image.pixels.dtype
         valid = both(image.valid, differs(x, math.nan) if is_float(type) else None)
         lowest = -math.inf if is_float(type) else bounds(type)[0]
         is_top = both(valid, applied("equal", self._dilated(substituted(x, valid, lowest)), x))
@@ -135,10 +151,20 @@ class Objects:
         algorithm = Watershed(markers.dtype, image.pixels.dtype, self.connectivity)
         return over_images(algorithm, self.axes, image.pixels, markers, image.valid)
 
-    def split(self, mask: Masked, depth: Expr, h: float, dtype: Type) -> Expr:
-        solid = _or_else(mask, 0)
-        peaks = applied("logical_and", self.maxima(Masked(depth, mask.valid), h), solid)
-        markers = applied("logical_or", peaks, self._components(solid, "unseeded", peaks))
+    def split(
+        self, mask: Masked, depth: Expr, h: float, dtype: Type, cuts: Expr | None = None
+    ) -> Expr:
+        """Flood a mask from its peaks. A part that has none is whole, or 0 beside a cut."""
+        solid, relief = _or_else(mask, 0), Masked(depth, mask.valid)
+        # Without cuts, a flat image's plateaus are whole parts, which saves a pass.
+        tops = (
+            self.maxima(relief, h)
+            if cuts
+            else self._plateaus(Masked(self._lowered(relief, h), mask.valid))
+        )
+        peaks = applied("logical_and", tops, solid)
+        seeds = applied("logical_or", peaks, self._dilated(cuts)) if cuts else peaks
+        markers = applied("logical_or", peaks, self._components(solid, "unseeded", seeds))
         return self.watershed(
             Masked(applied("negative", depth), solid), self.label(Masked(markers), dtype)
         )

@@ -51,8 +51,10 @@ def side_by_side(
     return over_images(algorithm, axes, image.pixels, image.valid, centre)
 
 
-def _totals(image: Masked, axes: Axes, terms: Terms, centre: Expr | None = None) -> list[Expr]:
-    totals, last = side_by_side(image, axes, terms, centre), axes[-1]
+def _totals(
+    image: Masked, axes: Axes, terms: Terms, centre: Expr | None = None, counts: Counted = "all"
+) -> list[Expr]:
+    totals, last = side_by_side(image, axes, terms, centre, counts), axes[-1]
     shape = tuple(1 if axis == last else n for axis, n in enumerate(totals.shape))
     return [
         Index(
@@ -71,6 +73,13 @@ def extremes(image: Masked, axes: Axes, counts: Counted = "all") -> Expr:
 def extreme(image: Masked, axes: Axes, name: str) -> Expr:
     type = image.pixels.dtype
     return mapped(OfKey(type), _totals(image, axes, Extremes.of(type))[name == "max"])
+
+
+def ends(image: Masked, axes: Axes) -> list[Expr]:
+    """Return the least and the greatest of each image's numbers, in the image's shape."""
+    type, shape = image.pixels.dtype, image.pixels.shape
+    keys = _totals(image, axes, Extremes.of(type), counts="numbers")
+    return [broadcast(mapped(OfKey(type), each), shape) for each in keys]
 
 
 def _digits(image: Masked, axes: Axes) -> tuple[Digit, ...]:

@@ -26,7 +26,7 @@ from vicinal._kernels.pointwise.functions import convert
 from vicinal._kernels.pointwise.validity import Premultiply, Renormalise
 from vicinal._kernels.stencil import as_tables
 from vicinal._ops.arithmetic import add, applied, divide, multiply, scaled, subtract, where
-from vicinal._ops.correlation import LEAST_SIGMA, NEAR, NO_MEAN
+from vicinal._ops.correlation import NEAR, NO_MEAN
 from vicinal._ops.elementwise import (
     both,
     converted,
@@ -39,6 +39,7 @@ from vicinal._ops.elementwise import (
 from vicinal._ops.graph import Expr, Masked, Program, WindowOp, leaf_like
 from vicinal._ops.indexing import broadcast, first_along, placed
 from vicinal._ops.numbers import Cval
+from vicinal._ops.taps import derivative_taps, least_sigma
 
 
 @dataclass(frozen=True)
@@ -181,13 +182,9 @@ def _taps(sigma: Expr, order: int, axis: int, radius: int) -> Expr:
     shape = tuple(2 * radius + 1 if a == axis else n for a, n in enumerate(sigma.shape))
     steps = np.arange(-radius, radius + 1.0).reshape(-1, *(1 for _ in shape[axis + 1 :]))
     given = converted(broadcast(sigma, shape), F64)
-    sigma = applied("maximum", given, LEAST_SIGMA)
+    sigma = applied("maximum", given, least_sigma(order))
     rate = divide(-0.5, multiply(sigma, sigma))
-    taps = divide(applied("exp", multiply(rate, steps**2)), mapped(Moment(0, radius), rate))
-    x, earlier, derivative = divide(steps, sigma), None, taps
-    for degree in range(order):  # Hermite's recurrence, over sigma each time
-        term = multiply(x, derivative)
-        term = subtract(term, divide(multiply(earlier, degree), sigma)) if earlier else term
-        earlier, derivative = derivative, divide(term, sigma)
-    taps = where(applied("greater", given, LEAST_SIGMA), derivative, taps) if order else taps
+    bell = applied("exp", multiply(rate, steps**2))
+    moments = [mapped(Moment(2 * power, radius), rate) for power in range(order + 1)]
+    taps = derivative_taps(bell, steps, moments, applied) if order else divide(bell, moments[0])
     return where(applied("less", given, 0), np.nan, taps)

@@ -26,11 +26,10 @@ class Blockwise(Executable):
         device: Device,
         budget: Budget,
         is_numpy: bool,
-        warnings: Sequence[str] = (),
     ) -> None:
         results = [plain_layout(n.shape, n)._replace(is_numpy=is_numpy) for n in graph.outputs]
         nbytes = sum(getattr(node, "nbytes", 0) for node in graph.nodes)
-        super().__init__(Summary(device, warnings=warnings, nbytes=nbytes), results)
+        super().__init__(Summary(device, nbytes=nbytes), results)
         self.graph, self.budget = graph, budget
 
     def run(self, arrays: Sequence[Any]) -> None:

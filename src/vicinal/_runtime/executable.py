@@ -26,7 +26,6 @@ class Summary(NamedTuple):
 
     device: Device
     stages: Sequence[Stage] = ()
-    warnings: Sequence[str] = ()  # to give at every call
     nbytes: int = 0  # roughly, of its commands and tables
 
 
@@ -101,7 +100,7 @@ class Executable:
                     command(queue, memories, arrays)
 
 
-def load(plan: Plan, warnings: Sequence[str] = ()) -> Executable:
+def load(plan: Plan) -> Executable:
     """Compile a plan's kernels and upload its tables. What is traced is left for a replay to do."""
     device, places, constants = plan.device, dict[object, int](), list[Memory]()
 
@@ -128,7 +127,7 @@ def load(plan: Plan, warnings: Sequence[str] = ()) -> Executable:
         return apply(device.bind, compiled.kernel, buffers, parameters, *work)
 
     tiles = [[*map(loaded, commands)] for commands in plan.tiles]
-    summary = Summary(device, plan.stages, warnings, plan.nbytes)
+    summary = Summary(device, plan.stages, plan.nbytes)
     parts = tiles, plan.tile_shape, plan.workspaces, constants, plan.memory
     return apply(Executable, summary, plan.results, *parts)
 

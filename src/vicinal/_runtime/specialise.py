@@ -32,8 +32,8 @@ from vicinal._runtime import sweeps
 from vicinal._runtime.cache import CACHE, LARGEST_ENTRY, Entry
 from vicinal._runtime.executable import Executable, load
 
-# Gives a graph, and any warnings, for the layouts of a call's arrays and for its values.
-Builder: TypeAlias = Callable[[Placement, Sequence[Any]], tuple[Graph, Sequence[str]]]
+# Gives a graph for the layouts of a call's arrays and for its values.
+Builder: TypeAlias = Callable[[Placement, Sequence[Any]], Graph]
 
 Values: TypeAlias = tuple[Sequence[Any], Hashable]  # a call's parameters, and a key for them
 
@@ -93,15 +93,13 @@ def _traced(
     """The keys are those of its plans for one size, and for any."""
     trace, is_same_size = Trace(), general not in CACHE or exact in CACHE
     traced = placement if is_same_size else _with_dense_strides(trace.sizes("sizes", placement))
-    graph, warnings = build(
-        traced, [trace.param(f"values[{i}]", v) for i, v in enumerate(values[0])]
-    )
+    graph = build(traced, [trace.param(f"values[{i}]", v) for i, v in enumerate(values[0])])
     _check_outs(graph, traced.outs)
     if any(node.shape[axis] > tuning.longest_scan for node, axis in _serial_axes(graph)):
         raise TooLargeError
     device = device or choose(graph)
     plan, executable = _loaded(
-        partial(_plan_whole, general, values[1], graph, traced, device), device, warnings
+        partial(_plan_whole, general, values[1], graph, traced, device), device
     )
     if plan.is_provisional:
         return example(executable)
@@ -189,15 +187,13 @@ def _plan_whole(
     return plan
 
 
-def _loaded(
-    plan_for: Callable[[Limits], Plan], device: Device, warnings: Sequence[str] = ()
-) -> tuple[Plan, Executable]:
+def _loaded(plan_for: Callable[[Limits], Plan], device: Device) -> tuple[Plan, Executable]:
     """It is planned again with smaller work-groups, for as long as the device refuses them."""
     limits = device.limits
     while True:
         plan = plan_for(limits)
         try:
-            return plan, load(plan, warnings)
+            return plan, load(plan)
         except GroupTooLargeError:  # only the built kernel can tell
             if limits.group_threads == 1:
                 raise

@@ -248,9 +248,10 @@ def last(input: LazyImage, result: LazyImage, output: Type) -> LazyImage:
 
 def into(output: Type, ufunc: np.ufunc, a: LazyImage, b: LazyImage) -> LazyImage:
     """NumPy's ufunc, written into an array of some type."""
-    result: LazyImage = ufunc(a, b)
-    if not np.can_cast(result.dtype, output, "same_kind"):
+    natural = ufunc.resolve_dtypes((a.dtype, b.dtype, None))[-1]
+    if not np.can_cast(natural, output, "same_kind"):
         raise TypeError(
-            f"the result of {ufunc.__name__} is {result.dtype}, which output ({output}) cannot be"
+            f"the result of {ufunc.__name__} is {natural}, which output ({output}) cannot be"
         )
-    return result.astype(output)
+    result: LazyImage = ufunc(a, b)
+    return result.astype(natural).astype(output)  # which wraps, as NumPy does

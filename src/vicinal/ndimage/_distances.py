@@ -36,7 +36,7 @@ _METRICS = {
 def _plain(image: LazyImage, dtype: Type, metric: Any, none: float | None) -> Any:
     """`none` is the distance where there is no zero, if that is not ours."""
     result = vc.distance_transform(
-        image.astype(BOOL), metric=metric, axes=all_of(image), dtype=dtype
+        image.astype(BOOL), spacing=1, metric=metric, axes=all_of(image), dtype=dtype
     )
     far = np.inf if dtype == F64 else bounds(dtype)[1]
     return result if none is None else vc.where(result == far, dtype.type(none), result)

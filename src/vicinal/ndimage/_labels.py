@@ -9,7 +9,7 @@ import numpy as np
 
 import vicinal as vc
 from vicinal import LazyImage
-from vicinal._api.compat import BOOL, I32, I64, Type, as_numpy, bounds, is_float
+from vicinal._api.compat import BOOL, I32, I64, Type, as_numpy, bounds, is_float, tabulate
 from vicinal.ndimage._conventions import UnsupportedError, all_of, connectivity_of, counted
 from vicinal.ndimage._dispatch import destination, is_array, of_whole_images
 
@@ -55,9 +55,10 @@ def find_objects(input: Any, max_label: Any = 0) -> list[tuple[slice, ...] | Non
     axes, labels = all_of(input), vc.lazy(input)
     if is_float(labels.dtype):
         raise UnsupportedError("its labels are floats")
-    table = vc.measure(
-        labels.astype(counted(labels.dtype)), properties=["label", "bbox"], axes=axes
-    )
+    names = ["label", "bbox"]
+    table = tabulate(labels.astype(counted(labels.dtype)), None, names, 1, {"axes": axes})[
+        0
+    ].columns(names)
     numbers, *ends = (column.tolist() for column in table.values())
     count = operator.index(max_label) if max_label >= 1 else max(numbers, default=0)
     boxes: list[tuple[slice, ...] | None] = [None] * count

@@ -273,7 +273,7 @@ def gaussian_gradient_magnitude(
     **kwargs: Any,
 ) -> LazyImage:
     slopes = _derivatives(input, sigma, 1, output, mode, cval, axes, kwargs)
-    total = _total(input, [slope * slope for slope in slopes], output)
+    total = _total(input, [(slope * slope).astype(slope.dtype) for slope in slopes], output)
     return vc.lazy(np.sqrt(total)).astype(output) if slopes else total
 
 

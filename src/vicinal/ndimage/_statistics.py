@@ -45,7 +45,7 @@ class _Groups:
         found, columns = np.zeros(self._index.shape, bool), list[Any]()
         for labels, index in parts:
             needed = [name.replace("variance", "std")]
-            table, _ = tabulate(labels, self.image, needed, None, {"axes": self._axes})
+            table, _ = tabulate(labels, self.image, needed, 1, {"axes": self._axes})
             own = [*table.columns([name]).values(), table.has_missing]
             columns = columns or [np.zeros(index.shape, each.dtype) for each in own]
             if len(numbers := table.label):

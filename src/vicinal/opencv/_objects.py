@@ -70,7 +70,7 @@ def connectedComponentsWithStats(
            [4, 0, 1, 1, 1]], dtype=int32)
     """
     count, labels = connectedComponents(image, labels, connectivity, ltype)
-    table = vc.measure(vc.lazy(as_image(labels, "labels")).astype(I32) + 1)
+    table = vc.measure(vc.lazy(as_image(labels, "labels")).astype(I32) + 1, spacing=1)
     rows, (top, left, bottom, right) = table["label"] - 1, (table[f"bbox-{i}"] for i in range(4))
     stats, centroids = _table(stats, (count, 5), I32), _table(centroids, (count, 2), F64)
     stats[0], centroids[0] = _OF_NO_PIXEL, np.nan
@@ -102,5 +102,5 @@ def distanceTransform(
 
 
 def _distances(image: LazyImage, dtype: Type, metric: Any) -> Any:
-    distances = vc.distance_transform(_mask(image), metric=metric, dtype=dtype)
+    distances = vc.distance_transform(_mask(image), spacing=1, metric=metric, dtype=dtype)
     return np.minimum(distances, np.finfo(F32).max) if dtype == F32 else distances

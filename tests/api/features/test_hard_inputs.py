@@ -15,12 +15,14 @@ from vicinal._api.features.derivatives import _eigenvalues
 PHOTO = data.camera()[60:260, 150:400]
 
 
-def test_the_derivatives_are_scipys():
+def test_the_derivatives_tend_to_scipys_as_the_window_grows():
     for ours, theirs in [
         (vc.gradient_magnitude, ndimage.gaussian_gradient_magnitude),
         (vc.laplacian_of_gaussian, ndimage.gaussian_laplace),
     ]:
-        assert_allclose(ours(PHOTO / 1, (1, 2)), theirs(PHOTO / 1, (1, 2)), atol=1e-11)
+        assert_allclose(
+            ours(PHOTO / 1, (1.5, 2), radius=18), theirs(PHOTO / 1, (1.5, 2), radius=18), atol=1e-11
+        )
 
 
 @pytest.mark.parametrize("mode", ["constant", "reflect"])

@@ -46,7 +46,9 @@ def test_footprints_of_scikit_image(radius):
 def test_signs_and_defaults_are_scipys():
     image = GREY[:60, :70].astype(float)
     assert_allclose(
-        vc.gaussian(image, 2, order=(1, 2)), ndimage.gaussian_filter(image, 2, (1, 2)), atol=1e-12
+        vc.gaussian(image, 2, order=(1, 2), truncate=9),
+        ndimage.gaussian_filter(image, 2, (1, 2), truncate=9),
+        atol=1e-12,
     )
     assert_array_equal(vc.sobel(image, 0), ndimage.sobel(image, 0))
     assert_array_equal(vc.laplacian(image), ndimage.laplace(image))

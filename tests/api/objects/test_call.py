@@ -60,7 +60,9 @@ def test_a_file_goes_plane_by_plane_within_its_memory(name, tmp_path):
     expected = _call(name, stack, axes=(1, 2))
     assert_same_bits(_call(name, vc.open(tmp_path / "in.zarr")).compute(), expected)
     if name in OBJECTS:
-        assert_same_bits(_call(name, vc.open(tmp_path / "in.npy")).compute(memory="3MB"), expected)
+        assert_same_bits(
+            _call(name, vc.open(tmp_path / "in.npy", axes="tyx")).compute(memory="3MB"), expected
+        )
 
 
 def test_a_batch_in_dask_keeps_its_chunks():
@@ -103,9 +105,9 @@ def test_a_part_of_a_result_is_that_of_the_whole_image(device):
     assert_same_bits(vc.dilate(labels[part], 3).compute(device), vc.dilate(whole[part], 3))
 
 
-def test_a_photograph_gets_a_warning_every_time():
+def test_a_photograph_is_refused_every_time():
     for _ in range(2):
-        with pytest.warns(UserWarning, match="channel_axis"):
+        with pytest.raises(ValueError, match="channel_axis"):
             vc.label(np.zeros((5, 6, 3), bool))
 
 

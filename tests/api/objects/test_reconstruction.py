@@ -63,4 +63,13 @@ def test_maxima_are_scikit_images(each_device):
     assert_array_equal(
         vc.local_maxima(image, device=each_device), morphology.local_maxima(image, CROSS)
     )
-    assert vc.local_maxima(np.zeros((4, 5)), device=each_device).all()
+    assert not vc.local_maxima(np.zeros((4, 5)), device=each_device).any()
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i2", "f4"])
+@pytest.mark.parametrize("find", [vc.local_maxima, vc.local_minima])
+def test_an_empty_field_has_no_peak(find, dtype, rng):
+    field = rng.integers(100, 161, (2, 30, 40)).astype(dtype)
+    field[1, 5, 5] = 255 if find is vc.local_maxima else 0
+    assert np.argwhere(find(field, h=80, axes=(1, 2))).tolist() == [[1, 5, 5]]
+    assert not find(field, h=500, axes=(1, 2)).any()

@@ -51,22 +51,22 @@ def test_a_new_number_neither_traces_nor_compiles():
     assert (len(runs), build.cache_info().misses) == (1, compiled)
 
 
-def test_numbers_promote_as_in_numpy():
+def test_numbers_promote_as_in_numpy_but_never_wrap():
     image, scaled = np.uint8([0, 200, 255]), vc.stencil(lambda z, k: z[0] * k)
     above = vc.stencil(lambda z, k: z[0] > k)
-    for number in (2, 2.5, np.float32(2), np.int64(3), True):
+    for number in (2.5, np.float32(2), np.int64(3), True):
         assert_same_bits(scaled(image, number), image * number)
     for level in (-1, 199, 255, 10**20):
         assert_same_bits(above(image, level), image > level)
-    with pytest.raises(ValueError, match="300 out of bounds for uint8"):
-        scaled(image, 300)
+    for number in (2, 300, -7, 2**40):
+        assert scaled(image, number).tolist() == [0, 200 * number, 255 * number]
 
 
 def test_a_number_may_not_change_the_structure():
-    scaled = vc.stencil(lambda z, n: z[0] * 2**n)
-    assert scaled([8], 3).tolist() == [64]
+    scaled = vc.stencil(lambda z, n: z[0] * 2 ** (n - 5))
+    assert scaled([8], 8).tolist() == [64]
     with pytest.raises(TypeError, match=r"pow .* another type or shape"):
-        scaled([8], -3)
+        scaled([8], 3)
 
 
 def test_other_arguments_are_part_of_the_structure():
@@ -114,7 +114,8 @@ def test_a_negation_survives_a_chain_of_maxima(each_device, rng, dtype):
     forms = np.negative, abs, lambda x: x * -1, lambda x: x * -8, lambda x: 0 - x
     greatest = vc.stencil(lambda z: [np.maximum(np.maximum(z[0], f(z[1])), z[2]) for f in forms])
     for result, form in zip(greatest(image, mode="wrap", device=each_device), forms, strict=True):
-        assert_same_bits(result, np.maximum(np.maximum(a, form(b)), c))
+        exact = form(b.astype(np.int32))  # 16 bits are widened, and 32 wrap
+        np.testing.assert_array_equal(result, np.maximum(np.maximum(a, exact), c))
 
 
 def test_roi_and_empty_images():

@@ -106,3 +106,10 @@ def sum_type(source, count):
 
 def fractional_type(source):
     return source if is_float(source) else np.dtype(np.float32 if source.itemsize <= 2 else float)
+
+
+def as_numpy_would(function, *operands):
+    """Arithmetic in NumPy's own result type, to which `astype` takes a widened result back."""
+    examples = (np.ones(1, each.dtype) if hasattr(each, "shape") else each for each in operands)
+    with np.errstate(all="ignore"):
+        return function(*operands).astype(function(*examples).dtype)

@@ -148,6 +148,9 @@ def guided(image, valid, guide, size, eps, *, mode, cval, dtype):
     shape, count = (size,) * image.ndim, guide.shape[-1]
     targets, known = _both_windows(image.astype(float), valid, shape, mode, cval)
     inputs, _ = _both_windows(guide.astype(float), valid[..., None], shape, mode, cval)
+    whole = valid
+    for _ in range(2):  # no missing pixel may be in the window of a fit that covers a pixel
+        whole = _windows(whole, shape, mode, True).all(-1)
     fits = np.zeros((*image.shape, count + 1))
     for place in map(tuple, np.argwhere(valid)):
         rows, n = inputs[place].T[known[place]], known[place].sum()
@@ -162,7 +165,7 @@ def guided(image, valid, guide, size, eps, *, mode, cval, dtype):
     ]
     return (np.sum(np.stack(means[:-1], -1) * guide.astype(float), -1) + means[-1]).astype(
         dtype
-    ), valid
+    ), whole
 
 
 def richardson_lucy(image, psf, iterations, mode, axes):

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from fractions import Fraction
 
 import numpy as np
 from scipy import ndimage
@@ -71,15 +72,30 @@ def separable(image, weights, *, dtype=None, **keywords):
     return within(*sums, sum(map(len, weights)) + 2, accumulator, dtype)
 
 
+def _fitted_derivative(sigma, order, radius):
+    """The weights that give the derivative of a polynomial fitted under a Gaussian, exactly."""
+    steps = range(-radius, radius + 1)
+    bell = np.exp(-0.5 / max(sigma, math.sqrt(order) / 4) ** 2 * np.square(steps))
+    powers = np.array([[Fraction(k) ** n for k in steps] for n in range(order + 1)])
+    weighted = powers * [*map(Fraction, bell)]
+    rows = np.hstack([weighted @ powers.T, weighted])  # the normal equations, for any pixels
+    for n in range(order):
+        rows[n + 1 :] -= np.outer(rows[n + 1 :, n] / rows[n, n], rows[n])
+    return (rows[order, order + 1 :] / rows[order, order] * math.factorial(order)).astype(float)
+
+
 def _gaussian_lines(sigma, order=None, truncate=4.0):
-    """SciPy's response to an impulse, reflected."""
+    """A blur's are SciPy's response to an impulse."""
     lines = []
     for width, degree in zip(sigma, order or [0] * len(sigma), strict=True):
-        impulse = np.pad([1.0], int(truncate * width + 0.5))
-        response = ndimage.gaussian_filter(
-            impulse, width, degree, truncate=truncate, mode="constant"
-        )
-        lines.append(response[::-1])
+        radius = max(int(truncate * width + 0.5), (degree + 1) // 2)
+        if degree:
+            lines.append(_fitted_derivative(width, degree, radius))
+        else:
+            impulse = np.pad([1.0], radius)
+            lines.append(
+                ndimage.gaussian_filter(impulse, width, truncate=truncate, mode="constant")
+            )
     return lines
 
 

@@ -44,9 +44,10 @@ def _components(values, inside, connectivity, wraps=False):
 
 
 def _objects(image, valid, connectivity):
-    if image.dtype == bool:
-        return _components(image, valid & image, connectivity)
-    return (_places(valid & (image == value)) for value in np.unique(image[valid & (image != 0)]))
+    values = np.unique(image[valid & (image != 0)])
+    if len(values) == 1 and (image.itemsize == 1 or values[0] == limits(image.dtype)[1]):  # a mask
+        return _components(image, valid & (image != 0), connectivity)
+    return (_places(valid & (image == value)) for value in values)
 
 
 def _only(image, groups):
@@ -129,7 +130,7 @@ def fill_holes(image, valid, connectivity=1):
     return pixels[_lowest_levels(rim, heights, valid, connectivity)]
 
 
-def _extrema(image, valid, h, connectivity, sign):
+def _extrema(image, valid, h, connectivity, sign, may_be_flat=False):
     if h and is_float(image.dtype):
         wide = np.float64 if image.dtype == np.float64 else np.float32
         moved = (image.astype(wide) - wide(sign) * np.array(h, image.dtype).astype(wide)).astype(
@@ -143,6 +144,8 @@ def _extrema(image, valid, h, connectivity, sign):
         image = reconstruct(
             image, valid, moved, "dilation" if sign > 0 else "erosion", connectivity
         )
+    if not may_be_flat and not (image[valid] != image[valid][:1]).any():
+        return np.zeros(image.shape, bool)
     is_beyond = np.greater if sign > 0 else np.less
 
     def is_top(plateau):
@@ -216,7 +219,7 @@ def expand_labels(image, valid, distance, spacing=1):
 
 def split_objects(image, valid, h=2, connectivity=1):
     depth, solid = distance_transform(image, valid)[0].astype("f4"), valid & (image != 0)
-    peaks = local_maxima(depth, valid, h, connectivity) & solid
+    peaks = _extrema(depth, valid, h, connectivity, 1, may_be_flat=True) & solid
     thin = _only(
         solid, (c for c in _objects(solid, valid, connectivity) if not any(peaks[p] for p in c))
     )

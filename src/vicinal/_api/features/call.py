@@ -5,21 +5,22 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-from vicinal._api.composite import Composite, CompositeCall
+from vicinal._api.composite import Composite, CompositeCall, Window
 from vicinal._api.filters.smoothing import gaussian
-from vicinal._api.keywords import PerAxis, PlainBorderKeywords
+from vicinal._api.keywords import PerAxis, PlainBorderKeywords, window_axes
 from vicinal._api.lazy import LazyImage, described, extended
+from vicinal._api.meaning.lengths import proportions
 from vicinal._api.variables import holds_variable
 from vicinal._compiler.ir import Type
-from vicinal._ir.nodes import Pick
 from vicinal._kernels.numbers import float_accumulator
-from vicinal._ops.correlation import LEAST_SIGMA
 from vicinal._ops.elementwise import both, converted
 from vicinal._ops.graph import Quantity
 from vicinal._ops.indexing import Stacking, broadcast
 from vicinal._ops.numbers import fractional_type
+from vicinal._ops.taps import LEAST_SIGMA
 
 
 class FeatureKeywords(PlainBorderKeywords, total=False):
@@ -30,6 +31,15 @@ class FeatureKeywords(PlainBorderKeywords, total=False):
 
 
 class FeatureCall(CompositeCall):
+    """A call whose lengths are by default in pixels of the image's finest axis."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        own = proportions(self.given._metadata, self.listed_axes)
+        if own and self.keywords.get("spacing") is None:
+            self.keywords = {**self.keywords, "spacing": own}
+            self.call = replace(self.call, keywords={**self.call.keywords, "spacing": own})
+
     @property
     def dtype(self) -> Type:
         return self.call.dtype(fractional_type(self.image.dtype))
@@ -56,13 +66,13 @@ class FeatureCall(CompositeCall):
         return result if (size := math.prod(map(steps.__getitem__, axes))) == 1 else result / size
 
     def gradient(self, sigma: Any, name: str = "sigma") -> list[LazyImage]:
-        """Its parts lack the same pixels."""
+        """Return the first derivatives, which all lack the same pixels."""
         parts = [self.derivative(sigma, axis, name=name) for axis in self.axes]
         valid = both(*(part._validity.valid for part in parts))
         return [described(part, part._metadata, part._validity.of(valid)) for part in parts]
 
     def hessian(self, sigma: Any, name: str = "sigma") -> list[LazyImage]:
-        """Its upper triangle, row by row."""
+        """Return the upper triangle of the second derivatives, row by row."""
         pairs = itertools.combinations_with_replacement(self.axes, 2)
         return [self.derivative(sigma, *pair, name=name) for pair in pairs]
 
@@ -74,10 +84,13 @@ class FeatureCall(CompositeCall):
         first, *_ = layers = [*map(self.finished, images)]
         expr, valid = Stacking(self.dtype)(*(each._expr for each in layers)), first._validity.valid
         validity = first._validity.of(valid and broadcast(valid, expr.shape))
-        metadata = first._metadata and first._metadata.picked(
-            [*map(Pick, range(1, len(expr.shape)))], first.shape, expr.shape
-        )
+        metadata = self.with_first_axis("eigenvalue", first)
         return extended(self.name, expr, layers, expr.shape, metadata, None, validity)
+
+
+def by_sigma(sigma: Any, *others: Any) -> Window:
+    """Return the window of a filter whose first argument is its sigma."""
+    return window_axes(sigma), "sigma"
 
 
 class Feature(Composite):

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from vicinal._api.arguments import as_image
 from vicinal._api.checks import finite_numbers, whole_number
-from vicinal._api.composite import Composite, CompositeCall
+from vicinal._api.composite import Composite, CompositeCall, Window
 from vicinal._api.evaluation import in_torch_graph
 from vicinal._api.filter import typed_as
 from vicinal._api.filters.linear import convolve, correlate
@@ -55,12 +55,20 @@ def richardson_lucy(
     return _ITERATION(image, (estimate, psf, True), keywords)
 
 
+def _weights(psf: Any) -> Any:
+    return psf[0] if isinstance(psf, tuple) else psf
+
+
+def _window(estimate: Any, psf: Any, is_last: bool) -> Window:
+    """Return the axes of the weights. Those that have a length of 1 may be a batch's."""
+    shape = _weights(psf).shape
+    return None if len(shape) > 2 and 1 in shape else len(shape), "psf"
+
+
 def _iteration(call: CompositeCall, estimate: Any, psf: Any, is_last: bool) -> LazyImage:
     """A missing pixel has an estimate too, but no say."""
-    dtype, psf = (
-        call.call.dtype(fractional_type(call.image.dtype)),
-        psf[0] if isinstance(psf, tuple) else psf,
-    )
+    call.check_unpacked()
+    dtype, psf = call.call.dtype(fractional_type(call.image.dtype)), _weights(psf)
     observed = call.image.astype(type := float_accumulator(call.image.dtype, dtype))
     call.call.axes(len(psf.shape) if len(psf.shape) < observed.ndim else None, "psf")
     own: dict[str, Any] = {
@@ -84,4 +92,4 @@ def _iteration(call: CompositeCall, estimate: Any, psf: Any, is_last: bool) -> L
     )
 
 
-_ITERATION = Composite("richardson_lucy", _iteration, PlainBorderKeywords)
+_ITERATION = Composite("richardson_lucy", _iteration, PlainBorderKeywords, window=_window)

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from vicinal._api.arguments import plain
-from vicinal._api.features.call import Feature, FeatureCall, FeatureKeywords
+from vicinal._api.features.call import Feature, FeatureCall, FeatureKeywords, by_sigma
 from vicinal._api.features.eigenvalues import eigenvalues
-from vicinal._api.keywords import RealPerAxis
+from vicinal._api.keywords import RealPerAxis, window_axes
 from vicinal._api.lazy import LazyImage
 from vicinal._api.stencils.function import stencil
 from vicinal._api.variables import holds_variable
@@ -25,7 +25,8 @@ def gradient_magnitude(
     """The length of the gradient, from `gaussian`'s first derivatives. Integers give a float.
 
     Takes the shared keywords; `mode` is "reflect" unless given, and cannot be "ignore". With
-    `spacing`, both `sigma` and the derivatives are in its unit. `radius` is as for `gaussian`.
+    `spacing`, both `sigma` and the derivatives are in its unit. Without it, they are in pixels of
+    the image's finest axis. `radius` is as for `gaussian`.
 
     >>> vc.gradient_magnitude(np.uint8([[0, 0, 90, 90]]), 0.7).round()
     array([[ 4., 41., 41.,  4.]], dtype=float32)
@@ -49,7 +50,7 @@ def laplacian_of_gaussian(
 def hessian_eigenvalues(
     image: ArrayLike, sigma: RealPerAxis, **keywords: Unpack[FeatureKeywords]
 ) -> Any:
-    """Those of the matrix of `gaussian`'s second derivatives: largest first, on a new first axis.
+    """The eigenvalues of `gaussian`'s second derivatives: largest first, on a new first axis.
 
     They are the greatest and the least curvature. See `gradient_magnitude` for its keywords; `roi`
     is a part of the image.
@@ -64,7 +65,7 @@ def hessian_eigenvalues(
 def structure_tensor_eigenvalues(
     image: ArrayLike, inner: RealPerAxis, outer: RealPerAxis, **keywords: Unpack[FeatureKeywords]
 ) -> Any:
-    """Those of the gradient's outer product, smoothed: largest first, on a new first axis.
+    """The eigenvalues of the gradient's smoothed outer product: largest first, on a new first axis.
 
     The gradient has the sigma `inner`, and the smoothing has `outer`. An edge has one large
     eigenvalue, and a corner has two. See `hessian_eigenvalues`.
@@ -104,7 +105,12 @@ def _structure(call: FeatureCall, inner: Any, outer: Any) -> LazyImage:
     return call.stacked(_eigenvalues(*entries, axes=call.axes[-1]))
 
 
-_MAGNITUDE = Feature("gradient_magnitude", _magnitude, FeatureKeywords)
-_LAPLACIAN = Feature("laplacian_of_gaussian", _laplacian, FeatureKeywords)
-_HESSIAN = Feature("hessian_eigenvalues", _hessian, FeatureKeywords)
-_STRUCTURE = Feature("structure_tensor_eigenvalues", _structure, FeatureKeywords)
+_MAGNITUDE = Feature("gradient_magnitude", _magnitude, FeatureKeywords, window=by_sigma)
+_LAPLACIAN = Feature("laplacian_of_gaussian", _laplacian, FeatureKeywords, window=by_sigma)
+_HESSIAN = Feature("hessian_eigenvalues", _hessian, FeatureKeywords, window=by_sigma)
+_STRUCTURE = Feature(
+    "structure_tensor_eigenvalues",
+    _structure,
+    FeatureKeywords,
+    window=lambda *sigmas: (window_axes(*sigmas), "inner or outer"),
+)

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from vicinal._api.arguments import plain
 from vicinal._api.checks import real_number
-from vicinal._api.features.call import Feature, FeatureCall, FeatureKeywords
+from vicinal._api.features.call import Feature, FeatureCall, FeatureKeywords, by_sigma
 from vicinal._api.features.eigenvalues import Pixel
 from vicinal._api.filters.smoothing import gaussian
 from vicinal._api.keywords import RealPerAxis
@@ -115,4 +115,4 @@ def _canny(call: FeatureCall, sigma: Any, low: float, high: float) -> LazyImage:
     return call.result(edges._expr, validity=edges._validity)
 
 
-_CANNY = Feature("canny", _canny, FeatureKeywords)
+_CANNY = Feature("canny", _canny, FeatureKeywords, window=by_sigma)

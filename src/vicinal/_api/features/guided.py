@@ -13,13 +13,19 @@ from numpy.typing import ArrayLike
 
 from vicinal._api.arguments import as_image, plain
 from vicinal._api.checks import positive_number, whole_number
-from vicinal._api.composite import Composite, CompositeCall
+from vicinal._api.composite import Composite, CompositeCall, as_stored
+from vicinal._api.data_arrays import aligned, on_data_arrays
+from vicinal._api.filter import typed_as
 from vicinal._api.filters.boxes import box_mean
-from vicinal._api.keywords import PerAxis, PlainBorderKeywords
-from vicinal._api.lazy import LazyImage, as_lazy, where
+from vicinal._api.filters.morphology import erode
+from vicinal._api.keywords import PerAxis, PlainBorderKeywords, window_axes
+from vicinal._api.lazy import LazyImage, as_lazy
+from vicinal._api.meaning import values
 from vicinal._compiler.ir import F64
+from vicinal._io.xarrays import is_data_array
 from vicinal._ops.elementwise import converted
 from vicinal._ops.graph import Quantity
+from vicinal._ops.indexing import broadcast
 from vicinal._ops.numbers import smooth_type
 
 MOST_CHANNELS = 4
@@ -39,14 +45,18 @@ def guided(
     In each box of `size`, the image is fitted as a linear function of the guide, and each pixel
     gets the mean of the fits that cover it. Variations of the guide well below √eps are smoothed
     away. Either may have channels, along `channel_axis`; those of a grey image's guide are by
-    default last. It computes in float64. Takes the shared keywords; `mode` is "reflect" unless
-    given.
+    default last. A result is missing if one of its boxes holds a missing pixel. It computes in
+    float64. Takes the shared keywords; `mode` is "reflect" unless given.
 
     >>> steps = np.uint8([10, 14, 10, 200, 204, 200])
     >>> vc.guided(steps, steps, 3, 100)
     array([ 11,  13,  11, 200, 202, 201], dtype=uint8)
     """
     guide, own = as_image(guide, "guide"), None
+    if is_data_array(image) and is_data_array(guide):  # the guide may have one more dimension
+        along, out = as_lazy(aligned(guide, image, may_have_more=True)), keywords.pop("out", None)
+        call = functools.partial(guided, guide=along, size=size, eps=eps)
+        return on_data_arrays(call, [image], keywords | typed_as(out, keywords), out)
     if len(guide.shape) > len(image.shape if hasattr(image, "shape") else np.shape(image)):
         axis = keywords.pop("channel_axis", None)
         own = -1 if axis is None else whole_number(axis, "channel_axis")
@@ -54,7 +64,7 @@ def guided(
 
 
 def _channels(call: CompositeCall, guide: LazyImage, own: int | None) -> list[LazyImage]:
-    """Those of the guide, which broadcast to the image. `own` is its axis that the image lacks."""
+    """Return the guide's channels, shaped to broadcast. `own` is its axis that the image lacks."""
     image, given, axis = call.image, guide.shape, call.call.colour_axis(call.axes)
     if own is not None and -guide.ndim <= own < guide.ndim:
         axis, along = None, own % guide.ndim
@@ -90,16 +100,16 @@ def _solved(matrix: dict[tuple[int, int], Any], vector: Sequence[Any]) -> list[A
 
 def _guided(call: CompositeCall, guide: Any, own: int | None, size: Any, eps: float) -> LazyImage:
     call.call.size(size, "size")
-    mode, cval, fill = call.call.mode("reflect"), call.call.cval, call.call.flag("fill")
+    call.check_unpacked()
+    values.check_unpacked((guide := as_lazy(guide))._metadata, "guided")
+    values.check_same_grid([call.given._metadata, guide._metadata])
+    window: dict[str, Any] = {"mode": call.call.mode("reflect"), "axes": call.listed_axes}
+    cval, given = call.call.cval, [call.image, *_channels(call, as_stored(guide), own)]
 
     def mean(x: Any, outside: float = cval) -> Any:
-        return box_mean(x, size, mode=mode, cval=outside, axes=call.listed_axes, fill=fill)
+        return box_mean(x, size, cval=outside, **window)
 
-    p, *whole = (each.astype(F64) for each in (call.image, *_channels(call, as_lazy(guide), own)))
-    channels = whole
-    if masks := [each.valid for each in (p, *whole) if each._validity.valid]:
-        valid = functools.reduce(operator.and_, masks)
-        p, *channels = (where(valid, each, 0)._narrowed(None, valid) for each in (p, *whole))
+    p, *channels = (each.filled(0).astype(F64) for each in given)
     mean_p, *means = map(mean, (p, *channels))
     covariances = {
         (i, j): mean(channels[i] * channels[j], cval * cval) - means[i] * means[j] + eps * (i == j)
@@ -108,10 +118,19 @@ def _guided(call: CompositeCall, guide: Any, own: int | None, size: Any, eps: fl
     with_p = [mean(c * p, cval * cval) - m * mean_p for c, m in zip(channels, means, strict=True)]
     slopes = _solved(covariances, with_p)
     offset = functools.reduce(np.subtract, map(np.multiply, slopes, means), mean_p)
-    terms = (mean(slope, 0) * channel for slope, channel in zip(slopes, whole, strict=True))
+    terms = (mean(slope, 0) * channel for slope, channel in zip(slopes, channels, strict=True))
     result = functools.reduce(np.add, terms, mean(offset))
     pixels = converted(result._expr, call.call.dtype(smooth_type(call.image.dtype)))
-    return call.result(pixels, Quantity.LEVEL, call.image._validity.of(result._validity.valid))
+    valid = None
+    if masks := [each.valid for each in given if each._validity.valid]:
+        fitted = erode(functools.reduce(operator.and_, masks), size, cval=True, **window)
+        valid = broadcast(erode(fitted, size, cval=True, **window)._expr, pixels.shape)
+    return call.result(pixels, Quantity.LEVEL, call.image._validity.of(valid))
 
 
-_GUIDED = Composite("guided", _guided, PlainBorderKeywords)
+_GUIDED = Composite(
+    "guided",
+    _guided,
+    PlainBorderKeywords,
+    window=lambda guide, own, size, eps: (window_axes(size), "size"),
+)

@@ -11,7 +11,14 @@ from vicinal._api.checks import positive_number
 from vicinal._api.filter import Filter, takes_footprint
 from vicinal._api.filters.elements import element_of
 from vicinal._api.footprints import ellipsoid, whole_if_nearly
-from vicinal._api.keywords import Call, LengthKeywords, RealPerAxis, WindowKeywords, ascending
+from vicinal._api.keywords import (
+    Call,
+    LengthKeywords,
+    RealPerAxis,
+    WindowKeywords,
+    ascending,
+    window_axes,
+)
 from vicinal._api.variables import (
     Variables,
     by_sample,
@@ -71,12 +78,14 @@ def _default_radius(sigma: float) -> int:
 
 def _bilateral(call: Call, spatial: Any, of_range: Any, radius: Any, is_taxicab: bool) -> Expr:
     known = known_sigmas(spatial, "sigma_spatial", has_radius=radius is not None)
-    axes, sigmas = call.lengths(known, "sigma_spatial")
+    axes, sigmas = call.lengths(known, "sigma_spatial", window_axes(radius))
     sigmas = tuple(apply(positive_number, sigma, "sigma_spatial") for sigma in sigmas)
     if radius is None:
         cells = ellipsoid([decide(_default_radius, sigma) for sigma in sigmas], "sigma_spatial")
     else:
-        cells = ellipsoid([*map(whole_if_nearly, call.lengths(radius, "radius")[1])], "radius")
+        cells = ellipsoid(
+            [*map(whole_if_nearly, call.lengths(radius, "radius", len(axes))[1])], "radius"
+        )
     (element, _), colours = element_of(call, cells, "reflect"), call.colour_axis(axes)
     if colours is not None and (count := call.image.shape[colours]) > MOST_CHANNELS:
         raise ValueError(
@@ -92,7 +101,7 @@ def _bilateral(call: Call, spatial: Any, of_range: Any, radius: Any, is_taxicab:
         return op(call.image, parameters=[of_range, *(sigmas[i] for i in order)])
     whole = (*axes, *([] if colours is None else [colours]))
     each = (
-        lengths_by_sample(call, spatial, "sigma_spatial", whole)
+        lengths_by_sample(call, spatial, "sigma_spatial", axes, whole)
         if holds_variable(spatial)
         else sigmas
     )
@@ -121,5 +130,6 @@ BILATERAL = Filter(
     LengthKeywords,
     parameters=2,
     variables=Variables([0, 1], radius=2),
+    in_values=1,
 )
 _MAJORITY = Filter("majority", "footprint", _majority)

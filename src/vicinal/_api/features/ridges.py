@@ -20,6 +20,8 @@ from vicinal._interop.arrays import is_compiling, is_tracked
 
 MOST_SCALES = 64
 
+_ROUNDING = 2  # units in the last place of the largest pixel; an image that curves less is flat
+
 
 def frangi(
     image: ArrayLike,
@@ -97,7 +99,10 @@ def _contrast(call: FeatureCall, scales: Sequence[float]) -> LazyImage:
     if not greatest.size:
         return call.numbers(greatest._expr)
     half_norm = 0.5 * np.sqrt(greatest.max(call.axes, keepdims=True))
-    return call.numbers(where(half_norm > 0, half_norm, 1)._expr)
+    levels = abs(call.image.filled(0).astype(half_norm.dtype))
+    level = where(np.isfinite(levels), levels, 0).max(call.axes, keepdims=True)
+    is_flat = half_norm <= level * (_ROUNDING * np.finfo(half_norm.dtype).eps)
+    return call.numbers(where(is_flat, np.inf, half_norm)._expr)
 
 
 def _frangi(

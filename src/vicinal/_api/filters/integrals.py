@@ -13,11 +13,12 @@ from vicinal._api.checks import truth
 from vicinal._api.evaluation import in_torch_graph
 from vicinal._api.filter import CONVERT, Filter
 from vicinal._api.keywords import Call, Keywords, PerAxis
-from vicinal._api.lazy import LazyImage, as_lazy, is_deferred, is_traced, on_host, unmasked
+from vicinal._api.lazy import LazyImage, as_lazy, check_complete, is_deferred, is_traced, on_host
 from vicinal._api.points import pixels_at
 from vicinal._compiler.ir import BOOL, F32, F64
 from vicinal._interop.arrays import as_numpy, is_compiling
 from vicinal._interop.devices import DeviceLike, choose_device
+from vicinal._io.xarrays import is_data_array
 from vicinal._ir.tracing import apply
 from vicinal._kernels.numbers import is_float, is_half
 from vicinal._ops.elementwise import converted
@@ -104,7 +105,9 @@ def _whole(table: Any) -> Any:
     """The integral of a masked array is one, in which nothing is masked."""
     if isinstance(table, np.ma.MaskedArray) and not np.ma.is_masked(table):
         return table.data
-    return unmasked(table, "rect_sums") if isinstance(table, LazyImage) else table
+    if isinstance(table, LazyImage):
+        check_complete(table, "rect_sums")
+    return table.data if is_data_array(table) else table
 
 
 def _corners_in(
@@ -140,7 +143,7 @@ def _deferred_sums(
     values = pixels_at(table, axes, corners.reshape(-1, len(axes)))
     values = values.astype(F32) if is_half(table.dtype) else values
     for _ in axes:
-        values = values[1::2] - values[::2]
+        values = (values[1::2] - values[::2]).astype(values.dtype)  # a table may have wrapped
     return values.astype(table.dtype)
 
 

@@ -223,10 +223,18 @@ def _itself(element: _Repeated, image: Expr) -> Expr:
 
 _HEIGHTS = Variables([2], lambda call: call.axis_count)
 _ERODE = Filter(
-    "erode", "footprint", functools.partial(_extreme, operation="min"), variables=_HEIGHTS
+    "erode",
+    "footprint",
+    functools.partial(_extreme, operation="min"),
+    variables=_HEIGHTS,
+    in_values=2,
 )
 _DILATE = Filter(
-    "dilate", "footprint", functools.partial(_extreme, operation="max"), variables=_HEIGHTS
+    "dilate",
+    "footprint",
+    functools.partial(_extreme, operation="max"),
+    variables=_HEIGHTS,
+    in_values=2,
 )
 _OPENING = _filter("opening", _Repeated.open)
 _CLOSING = _filter("closing", _Repeated.close)

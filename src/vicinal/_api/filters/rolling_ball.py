@@ -76,4 +76,4 @@ def _rolling_ball(call: Call, radius: Any) -> Expr:
     return NonFlatExtremum(dtype, element, "min")(image, parameters=[heights])
 
 
-_ROLLING_BALL = Filter("rolling_ball", "radius", _rolling_ball, LengthKeywords)
+_ROLLING_BALL = Filter("rolling_ball", "radius", _rolling_ball, LengthKeywords, in_values=0)

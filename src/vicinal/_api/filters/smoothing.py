@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from vicinal._api.checks import for_each, real_number, whole_numbers
 from vicinal._api.filter import Filter
-from vicinal._api.keywords import Call, LengthKeywords, PerAxis, RealPerAxis, ascending
+from vicinal._api.keywords import Call, LengthKeywords, PerAxis, RealPerAxis, ascending, window_axes
 from vicinal._api.variables import (
     Variables,
     by_sample,
@@ -22,12 +22,13 @@ from vicinal._compiler.ir import Type
 from vicinal._ir.tracing import apply, decide
 from vicinal._kernels.numbers import float_accumulator
 from vicinal._kernels.pointwise.functions import Difference, Sharpen
-from vicinal._ops.correlation import LEAST_SIGMA, Gaussian
+from vicinal._ops.correlation import Gaussian
 from vicinal._ops.elementwise import Detail, converted, filled, mapped
 from vicinal._ops.graph import Expr
 from vicinal._ops.indexing import broadcast
 from vicinal._ops.limits import LONGEST_SIDE
 from vicinal._ops.numbers import fractional_type, rounded, smooth_type
+from vicinal._ops.taps import LEAST_SIGMA
 from vicinal._ops.varying import varying_gaussian
 
 _HIGHEST_ORDER = 16
@@ -42,12 +43,13 @@ def gaussian(
     radius: PerAxis | None = None,
     **keywords: Unpack[LengthKeywords],
 ) -> Any:
-    """A Gaussian blur, or its derivative of some `order`, with SciPy's taps.
+    """A Gaussian blur with SciPy's taps, or its derivative of some `order`.
 
-    `sigma` and `order` are one number, or one for each filter axis. A sigma of 0 skips its axis.
-    The window ends at `truncate` sigmas, or else at `radius` pixels. With `spacing`, sigmas are in
-    its unit, but a derivative is still per pixel. That of integers is a float. Takes the shared
-    keywords; `mode` is "reflect" unless given, and for a derivative cannot be "ignore".
+    `sigma` and `order` are one number, or one for each filter axis. A sigma of 0 does not blur its
+    axis. The window ends at `truncate` sigmas, or else at `radius` pixels. With `spacing`, sigmas
+    are in its unit, but a derivative is still per pixel. A derivative's taps are corrected, so that
+    a constant gives 0 and a ramp its slope, and integers give a float. Takes the shared keywords;
+    `mode` is "reflect" unless given, and for a derivative cannot be "ignore".
 
     Each sample of a batch may have its own sigma: an array with the image's axes, of length 1 along
     the filter axes. That needs a `radius`.
@@ -92,12 +94,15 @@ def difference_of_gaussians(
     return _DIFFERENCE(image, (low, high, truncate, radius), keywords)
 
 
-def _radius(sigma: float, truncate: float, given: int | None, name: str) -> int:
+def _radius(sigma: float, order: int, given: int | None, truncate: float, name: str) -> int:
     if given is None and (radius := truncate * sigma + 0.5) >= (LONGEST_SIDE + 1) / 2:
         raise ValueError(
             f"{name} {sigma:g} at truncate={truncate:g} spans over {LONGEST_SIDE:,} pixels"
         )
-    return 0 if sigma <= LEAST_SIGMA else int(radius) if given is None else given
+    least = (order + 1) // 2  # a derivative needs one more tap than its order
+    if given is not None and given < least:
+        raise ValueError(f"radius must be at least {least} for a derivative of order {order}")
+    return least if sigma <= LEAST_SIGMA else max(int(radius), least) if given is None else given
 
 
 class _Extent(NamedTuple):
@@ -114,11 +119,11 @@ class _Extent(NamedTuple):
             raise ValueError(f"radius must be from 0 to {LONGEST_SIDE // 2:,}, not {self.radius}")
         return radii
 
-    def sides(self, sigmas: Sequence[float], name: str) -> list[int]:
+    def sides(self, sigmas: Sequence[float], orders: Sequence[int], name: str) -> list[int]:
         if (truncate := real_number(self.truncate, "truncate")) < 0:
             raise ValueError(f"truncate must not be negative, but is {truncate}")
-        pairs = zip(sigmas, self.radii(len(sigmas)), strict=True)
-        return [2 * decide(_radius, sigma, truncate, own, name) + 1 for sigma, own in pairs]
+        lines = zip(sigmas, orders, self.radii(len(sigmas)), strict=True)
+        return [2 * decide(_radius, *line, truncate, name) + 1 for line in lines]
 
 
 def _blur(
@@ -130,20 +135,23 @@ def _blur(
     order: Any = 0,
     *,
     is_last: bool = False,
+    count: int | None = None,
 ) -> Expr:
     """Of the type `dtype` if it `is_last`, and else of the accumulator for such a result."""
     axes, sigmas = call.lengths(
-        known_sigmas(given, name, has_radius=extent.radius is not None), name
+        known_sigmas(given, name, has_radius=extent.radius is not None),
+        name,
+        count or window_axes(order, extent.radius),
     )
     orders = for_each(whole_numbers(order, "order"), len(axes), "order")
     if not all(0 <= each <= _HIGHEST_ORDER for each in orders):
         raise ValueError(f"order must be from 0 to {_HIGHEST_ORDER}, not {order}")
-    window, cval = call.weighted_window(axes, extent.sides(sigmas, name))
+    window, cval = call.weighted_window(axes, extent.sides(sigmas, orders, name))
     dtype = dtype if is_last else float_accumulator(call.image.dtype, dtype)
     turned = ascending(axes)
     orders = tuple(orders[i] for i in turned)
     if holds_variable(given):
-        each = lengths_by_sample(call, given, name)
+        each = lengths_by_sample(call, given, name, axes)
         return varying_gaussian(call.image, dtype, window, cval, [each[i] for i in turned], orders)
     blur = Gaussian(dtype, window, cval, None, is_last, orders)
     return blur(call.image, parameters=[sigmas[i] for i in turned])
@@ -152,10 +160,7 @@ def _blur(
 def _gaussian(call: Call, sigma: Any, order: Any, *extent: Any) -> Expr:
     natural = fractional_type if np.any(whole_numbers(order, "order")) else smooth_type
     dtype = call.dtype(natural(call.image.dtype))
-    blurred = _blur(call, sigma, "sigma", _Extent(*extent), dtype, order, is_last=True)
-    if np.ndim(order):  # it tells how many axes there are
-        call.warnings.clear()
-    return blurred
+    return _blur(call, sigma, "sigma", _Extent(*extent), dtype, order, is_last=True)
 
 
 def _gain(amount: Any, type: Type) -> NDArray[Any]:
@@ -174,16 +179,10 @@ def _unsharp(call: Call, sigma: Any, amount: Any, *extent: Any) -> Expr:
     return converted(sharpen(blurred, image, gain), dtype)
 
 
-def _either_is_a_sequence(low: Any, high: Any) -> bool:
-    return any(not isinstance(each, float | Expr) and np.ndim(each) for each in (low, high))
-
-
 def _difference(call: Call, low: Any, high: Any, *extent: Any) -> Expr:
-    dtype = call.dtype(fractional_type(call.image.dtype))
-    narrow = _blur(call, low, "low", _Extent(*extent), dtype)
-    wide = _blur(call, high, "high", _Extent(*extent), dtype)
-    if decide(_either_is_a_sequence, low, high):  # it counts the axes
-        call.warnings.clear()
+    dtype, count = call.dtype(fractional_type(call.image.dtype)), decide(window_axes, low, high)
+    narrow = _blur(call, low, "low", _Extent(*extent), dtype, count=count)
+    wide = _blur(call, high, "high", _Extent(*extent), dtype, count=count)
     return mapped(Difference(narrow.dtype, dtype), narrow, wide)
 
 

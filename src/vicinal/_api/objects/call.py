@@ -7,6 +7,7 @@ from typing import Any
 from vicinal._api.checks import whole_number
 from vicinal._api.composite import Composite, CompositeCall
 from vicinal._api.lazy import LazyImage
+from vicinal._api.meaning.values import check_one_channel
 from vicinal._compiler.ir import BOOL, Type
 from vicinal._kernels.numbers import is_float
 from vicinal._ops.objects import Objects, index_type
@@ -30,6 +31,11 @@ class ObjectCall(CompositeCall):
                 f"{name} must be integers or bool, not {image.dtype}: threshold it, or use astype"
             )
 
+    def require_one_channel(self) -> None:
+        """Refuse a picture in colour, unless the caller has said what to do with its channels."""
+        taken = *self.axes, self.call.channel_axis
+        check_one_channel(self.given._metadata, self.image.shape, taken, self.name)
+
     def label_type(self) -> Type:
         dtype = self.call.dtype(index_type(self.image.shape, self.axes))
         if is_float(dtype) or dtype == BOOL:
@@ -39,6 +45,12 @@ class ObjectCall(CompositeCall):
     def for_each_image(self, image: LazyImage) -> LazyImage:
         """Without a batch it is one number, and else it keeps its axes, so as to broadcast."""
         return image[(0,) * image.ndim] if len(self.axes) == image.ndim and image.size else image
+
+
+def may_be_mask(image: LazyImage) -> bool:
+    """Whether an image's integers could be a mask, as they are not known to be labels."""
+    is_labels = image._metadata and image._metadata.is_labels
+    return image.dtype.kind in "iu" and image.size > 0 and not is_labels
 
 
 class ObjectFunction(Composite):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from typing import Any, Literal, Unpack
 
 import numpy as np
@@ -10,10 +12,12 @@ from numpy.typing import ArrayLike
 from vicinal._api.checks import real_number, truth
 from vicinal._api.keywords import ImageKeywords
 from vicinal._api.lazy import LazyImage
-from vicinal._api.objects.call import ObjectCall, ObjectFunction
+from vicinal._api.meaning.masks import is_mask, shows_labels
+from vicinal._api.objects.call import ObjectCall, ObjectFunction, may_be_mask
 from vicinal._api.operators import Operators
+from vicinal._ops.arithmetic import applied, where
 from vicinal._ops.elementwise import both
-from vicinal._ops.graph import Masked, Quantity
+from vicinal._ops.graph import Expr, Masked, Quantity
 
 
 def label(
@@ -42,6 +46,7 @@ def label(
 def _label(call: ObjectCall, connectivity: Any, mode: Any, return_count: Any) -> Any:
     if not isinstance(mode, str) or mode not in ("ignore", "wrap"):
         raise ValueError(f'mode must be "ignore" or "wrap" for label, not {mode!r}')
+    call.require_one_channel()
     labels = call.objects(connectivity).label(call.masked, call.label_type(), wraps=mode == "wrap")
     result, whole = call.result(labels, is_labels=True), call.numbers(labels)
     if not truth(return_count, "return_count"):
@@ -61,18 +66,31 @@ def remove_small_objects(
 ) -> Any:
     """Remove the objects that have fewer than `min_size` pixels.
 
-    Those are the components of a bool image, or the labels of an integer one.
+    Objects are the components of a mask, such as one of 0 and 255, or else the labels.
 
     >>> vc.remove_small_objects([4, 4, 0, 7, 0, 4], 2)
     array([4, 4, 0, 0, 0, 4])
     """
-    return _REMOVE_OBJECTS(image, (min_size, connectivity), keywords)
+    return _REMOVE_OBJECTS(image, (min_size, connectivity, shows_labels(image, keywords)), keywords)
 
 
-def _remove_objects(call: ObjectCall, min_size: Any, connectivity: Any) -> LazyImage:
+def _chosen(call: ObjectCall, choose: Callable[[Masked], Expr], *, is_labels: bool) -> LazyImage:
+    """Return the objects that are chosen among an image's labels, or among a mask's components."""
+    call.require_one_channel()
+    kept = choose(image := call.masked)
+    if not is_labels and may_be_mask(call.image):
+        masks = is_mask(image, call.axes)
+        parts = choose(Masked(applied("logical_and", masks, image.pixels), image.valid))
+        kept = where(masks, where(parts, image.pixels, 0), kept)
+    return call.result(kept, Quantity.PIXEL, keeps_labels=True)
+
+
+def _remove_objects(
+    call: ObjectCall, min_size: Any, connectivity: Any, is_labels: bool
+) -> LazyImage:
     call.require_labels(call.image, "image")
-    kept = call.objects(connectivity).without_small(call.masked, _size(min_size))
-    return call.result(kept, Quantity.PIXEL)
+    choose = functools.partial(call.objects(connectivity).without_small, size=_size(min_size))
+    return _chosen(call, choose, is_labels=is_labels)
 
 
 def remove_small_holes(
@@ -88,6 +106,7 @@ def remove_small_holes(
 
 def _remove_holes(call: ObjectCall, min_size: Any, connectivity: Any) -> LazyImage:
     call.require_labels(call.image, "image")
+    call.require_one_channel()
     return call.result(call.objects(connectivity).without_small_holes(call.masked, _size(min_size)))
 
 
@@ -96,17 +115,17 @@ def clear_border(
 ) -> Any:
     """Remove the objects that touch the edge or a missing pixel, and so may be cut off.
 
-    Objects are the components of a bool image, or the labels of an integer one.
+    Objects are the components of a mask, such as one of 0 and 255, or else the labels.
 
     >>> vc.clear_border([1, 1, 0, 2, 2, 3])
     array([0, 0, 0, 2, 2, 0])
     """
-    return _CLEAR_BORDER(labels, (connectivity,), keywords)
+    return _CLEAR_BORDER(labels, (connectivity, shows_labels(labels, keywords)), keywords)
 
 
-def _clear_border(call: ObjectCall, connectivity: Any) -> LazyImage:
+def _clear_border(call: ObjectCall, connectivity: Any, is_labels: bool) -> LazyImage:
     call.require_labels(call.image, "labels")
-    return call.result(call.objects(connectivity).without_border(call.masked), Quantity.PIXEL)
+    return _chosen(call, call.objects(connectivity).without_border, is_labels=is_labels)
 
 
 def hysteresis(
@@ -126,6 +145,8 @@ def hysteresis(
 
 
 def _hysteresis(call: ObjectCall, low: Any, high: Any, connectivity: Any) -> LazyImage:
+    call.check_unpacked()
+
     def above(level: Any, name: str) -> LazyImage:
         if not isinstance(level, Operators | list | tuple) and level not in (np.inf, -np.inf):
             real_number(level, name)

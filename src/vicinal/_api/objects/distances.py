@@ -41,6 +41,7 @@ def distance_transform(
     `metric` may also be "taxicab" or "chessboard". `signed` gives each zero the negated distance
     to the nearest non-zero. `return_indices` also gives the place of that nearest pixel, or −1,
     with a new first axis for its coordinates. Of several, it is the first in Fortran order.
+    Distances are in the unit of `spacing`, or else in pixels of the image's finest axis.
 
     >>> vc.distance_transform([[0, 1, 1], [1, 1, 1]], squared=True)
     array([[0., 1., 4.],
@@ -57,6 +58,7 @@ def _distance(call: ObjectCall, spacing: Any, metric: Any, *flags: Any) -> Any:
         raise ValueError(f"metric must be one of {', '.join(get_args(Name))}, not {metric!r}")
     if squared and metric != "euclidean":
         raise ValueError(f"squared is for the euclidean metric, not for {metric}")
+    call.require_one_channel()
     dtype, image, pixels = call.call.dtype(F32), call.masked, call.image._expr
     if dtype == BOOL or (signed and dtype.kind == "u"):
         raise TypeError(f"dtype must be able to hold {'signed ' * signed}distances, but is {dtype}")
@@ -88,7 +90,8 @@ def _coordinates(call: ObjectCall, flat: Expr) -> LazyImage:
     )
     index = call.numbers(flat)[None]
     coordinates: LazyImage = where(index < 0, index, index // steps % sides)
-    return coordinates
+    like = call.numbers(flat, (known := call.given._metadata) and known.of_quantity(Quantity.OTHER))
+    return call.numbers(coordinates._expr, call.with_first_axis("axis", like))
 
 
 def expand_labels(
@@ -100,6 +103,8 @@ def expand_labels(
 ) -> Any:
     """Give each zero within a distance of a label the nearest one, so that none overlap.
 
+    `distance` is in the unit of `spacing`, or else in pixels of the image's finest axis.
+
     >>> vc.expand_labels([0, 0, 0, 5, 0, 0, 7, 0], 2)
     array([0, 5, 5, 5, 5, 7, 7, 7])
     """
@@ -108,6 +113,7 @@ def expand_labels(
 
 def _expand(call: ObjectCall, distance: Any, spacing: Any) -> LazyImage:
     call.require_labels(call.image, "labels")
+    call.require_one_channel()
     reach = (
         math.inf
         if isinstance(distance, float) and distance == math.inf
@@ -116,7 +122,7 @@ def _expand(call: ObjectCall, distance: Any, spacing: Any) -> LazyImage:
     if reach < 0:
         raise ValueError(f"distance must not be negative, but is {distance}")
     distances = Distances(call.axes, "euclidean", call.spacing(spacing))
-    return call.result(distances.expanded(call.masked, reach), Quantity.PIXEL)
+    return call.result(distances.expanded(call.masked, reach), Quantity.PIXEL, keeps_labels=True)
 
 
 _DISTANCE = ObjectFunction("distance_transform", _distance)

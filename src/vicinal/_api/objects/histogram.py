@@ -13,15 +13,18 @@ from numpy.typing import ArrayLike, NDArray
 
 from vicinal._api import evaluation
 from vicinal._api.arguments import as_image
+from vicinal._api.data_arrays import aligned
 from vicinal._api.keywords import Call, InputKeywords
 from vicinal._api.lazy import LazyImage, as_lazy, extended, program_of, stored
+from vicinal._api.meaning.values import check_unpacked
 from vicinal._compiler.ir import BOOL, F32, I32, I64, U8
 from vicinal._interop.arrays import as_numpy
+from vicinal._io.xarrays import is_data_array
 from vicinal._kernels.keys import top
 from vicinal._kernels.numbers import bounds, is_float, is_half
 from vicinal._kernels.statistics.histogram import Binning, ByEdges, ByValue, Histogram
 from vicinal._ops.global_op import GlobalOp, over_images
-from vicinal._ops.graph import Expr, Masked
+from vicinal._ops.graph import Expr
 from vicinal._ops.statistics import extremes, pixels_of
 from vicinal._runtime.budget import Budget, Folder, Memory
 
@@ -45,16 +48,20 @@ def histogram(
     >>> vc.histogram([1, 2, 2, 5], 2)
     (array([3, 1]), array([1., 3., 5.]))
     """
-    source = as_lazy(as_image(image, "image"))._narrowed(
-        keywords.get("nodata"), keywords.get("mask")
-    )
+    if is_data_array(mask := keywords.get("mask")) and is_data_array(image):
+        mask = aligned(mask, image)
+    source = as_lazy(as_image(image, "image"))._narrowed(keywords.get("nodata"), mask)
+    check_unpacked(source._metadata, "its histogram")
     call = Call(source._expr, keywords, source._metadata)
     call.check_names("histogram", InputKeywords)
     has_batch = keywords.get("axes") is not None or keywords.get("channel_axis") is not None
     axes = tuple(sorted(call.axes(None)) if has_batch else builtins.range(source.ndim))
     _check_bins(bins)
     counter = _Counter(
-        source, axes, source._asked(keywords.get("device")), Budget.of(memory, temp_dir)
+        source._colours(axes),
+        axes,
+        source._asked(keywords.get("device")),
+        Budget.of(memory, temp_dir),
     )
     return counter.histogram(bins, range)
 
@@ -69,10 +76,6 @@ class _Counter:
     @property
     def _batch(self) -> list[int]:
         return [length for axis, length in enumerate(self.image.shape) if axis not in self.axes]
-
-    @property
-    def _masked(self) -> Masked:
-        return Masked(self.image._expr, self.image._validity.valid)
 
     def histogram(self, bins: Any, range: Any) -> tuple[NDArray[np.int64], NDArray[Any]]:
         image, type = self.image, self.image.dtype
@@ -92,7 +95,7 @@ class _Counter:
         with stored(image, self.device, self.budget) if is_costly else nullcontext(image) as once:
             counter = replace(self, image=once)
             ends = counter._computed(
-                extremes(counter._masked, (*builtins.range(image.ndim),), "numbers")
+                extremes(counter.image._masked, (*builtins.range(image.ndim),), "numbers")
             ).ravel()
             return counter._by_edges(ends if ends[0] <= ends[1] else ends[:0], bins, range)
 
@@ -114,9 +117,9 @@ class _Counter:
         return self._counted(binning, len(edges) - 1, edges.astype(compared)), edges
 
     def _counted(self, binning: Binning, bins: int, *parameters: Any) -> NDArray[np.int64]:
-        algorithm = Histogram(I64, pixels_of(self._masked), binning, bins)
+        algorithm = Histogram(I64, pixels_of(self.image._masked), binning, bins)
         counts = self._computed(
-            over_images(algorithm, self.axes, *self._masked[:2], parameters=parameters)
+            over_images(algorithm, self.axes, *self.image._masked[:2], parameters=parameters)
         )
         return np.moveaxis(counts, self.axes[-1], -1).reshape(*self._batch, bins)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any, Unpack
 
 import numpy as np
@@ -10,14 +11,23 @@ from numpy.typing import ArrayLike, NDArray
 
 from vicinal._api import evaluation
 from vicinal._api.arguments import as_image
+from vicinal._api.data_arrays import aligned
 from vicinal._api.keywords import InputKeywords
-from vicinal._api.lazy import as_lazy, held, program_of, stored
-from vicinal._api.objects.call import ObjectCall
+from vicinal._api.lazy import LazyImage, as_lazy, described, extended, held, program_of, stored
+from vicinal._api.meaning.lengths import for_measuring
+from vicinal._api.meaning.masks import are_of_a_mask
+from vicinal._api.meaning.values import check_unpacked
+from vicinal._api.objects.call import ObjectCall, may_be_mask
+from vicinal._api.objects.components import label
 from vicinal._api.objects.distances import Spacing
-from vicinal._api.objects.properties import OF_IMAGE, Table, chosen, layout_for
+from vicinal._api.objects.properties import OF_IMAGE, UNIT, Grid, Table, chosen, layout_for
 from vicinal._compiler.ir import BOOL, U64
 from vicinal._interop.arrays import as_numpy
 from vicinal._interop.site import ANY_MEMORY
+from vicinal._io.advice import AdviceError, Fix
+from vicinal._io.axes import Spacing as Calibration
+from vicinal._io.metadata import Metadata
+from vicinal._io.xarrays import is_data_array
 from vicinal._ir.nodes import Pick
 from vicinal._kernels.global_node import Algorithm
 from vicinal._kernels.measurement.moments import Layout
@@ -55,7 +65,9 @@ def measure(
     and orientation; and with an image, centroid_weighted and intensity_min, _max, _mean, _std and
     _sum. The default is the first four and the intensities. A batch adds a column for each of its
     axes, and an image with one more axis, which is last, has columns for each of its channels.
-    Lazy images are computed at once, within `memory`, and so are Dask arrays.
+    Lengths are in the unit of a calibrated image, which a column `unit` names, and boxes are
+    indices. `spacing=1` gives pixels. Lazy images are computed at once, within `memory`, and so are
+    Dask arrays.
 
     >>> table = vc.measure([[1, 1, 0], [0, 7, 7]], [[2, 4, 0], [0, 9, 9]])
     >>> table["label"], table["centroid-1"], table["intensity_mean"]
@@ -73,10 +85,15 @@ def measured(
     keywords: Any,
     progress: Progress = SILENT,
 ) -> dict[str, NDArray[Any]]:
-    """It makes one pass for each channel, besides those that `progress` is told to expect."""
+    """Return the table of `measure`. It takes a pass for each channel, and tells `progress`."""
     labels, image = as_image(labels, "labels"), None if image is None else as_image(image, "image")
+    if is_data_array(labels):
+        image = aligned(image, labels, may_have_more=True) if is_data_array(image) else image
+        if is_data_array(mask := keywords.get("mask")):
+            keywords["mask"] = aligned(mask, labels)
     if image is None or image.shape[:-1] != labels.shape or not image.shape[-1]:
         table, names = tabulate(labels, image, properties, spacing, keywords, budget, progress)
+        _check_is_no_mask(labels, table, keywords, budget)
         return table.columns(names)
     columns = dict[str, NDArray[Any]]()
     properties = [*properties] if isinstance(properties, Iterator) else properties
@@ -94,7 +111,25 @@ def measured(
             columns |= {
                 f"{n}-{channel}" if n.startswith(OF_IMAGE) else n: c for n, c in own.items()
             }
-    return columns
+    return dict(sorted(columns.items(), key=lambda column: column[0] == UNIT))
+
+
+def _check_is_no_mask(labels: Any, table: Table, keywords: Any, budget: Budget) -> None:
+    """Refuse a mask of several objects, which would all be measured as one."""
+    numbers = table.label
+    if not (len(numbers) and are_of_a_mask(numbers.min(), numbers.max(), table.label_type)):
+        return
+    if may_be_mask(image := as_lazy(labels)):
+        given = {name: keywords.get(name) for name in ("device", "mask", "nodata")}
+        parts = label(
+            image, connectivity=len(table.grid.measured), axes=table.grid.measured, **given
+        ).filled(0)
+        if int(evaluation.compute(program_of([parts.max()]), parts._device, budget)[0][0]) > 1:
+            raise AdviceError(
+                f"the labels are a mask of 0 and {numbers[0]}, which has several objects",
+                Fix("pass them through vicinal.label", "end the steps with label"),
+                Fix("convert them to int64", "add --dtype int64", "to measure them as one"),
+            )
 
 
 def tabulate(
@@ -108,31 +143,54 @@ def tabulate(
 ) -> tuple[Table, list[str]]:
     """The totals that some properties need, and their names. `nodata` is the image's, if any."""
     nodata = None if image is None else keywords.pop("nodata", None)
-    call = ObjectCall("measure", as_image(labels, "labels"), keywords, InputKeywords)
+    labels = as_lazy(as_image(labels, "labels"))
+    image = None if image is None else as_lazy(as_image(image, "image"))
+    call = ObjectCall("measure", _on_the_grid(labels, image), keywords, InputKeywords)
     if is_float(type := call.image.dtype) or type == BOOL:
         raise TypeError(f"labels must be integers, not {type}: make them with vicinal.label")
-    values = None
-    if image is not None:
-        given = call.beside(as_image(image, "image"), "image")._narrowed(nodata, None)
-        values = Masked(given._expr, given._validity.valid)
-    names, steps = chosen(properties, len(call.axes), has_image=bool(values)), call.spacing(spacing)
+    call.require_one_channel()
+    values = None if image is None else call.beside(image, "image")._narrowed(nodata, None)._masked
+    names = chosen(properties, len(call.axes), has_image=bool(values))
+    if spacing is None:
+        known = None if image is None else image._metadata
+        spacing = for_measuring(call.given._metadata, known, call.axes) or 1
+    unit = spacing.units[call.axes[-1]] if isinstance(spacing, Calibration) else None
+    steps = call.spacing(spacing)
     layout = layout_for(names, len(call.axes), values and pixels_of(values, "numbers"))
+    if layout.intensities:
+        check_unpacked(image._metadata, "its intensities")
     totals = _totals(call, values if layout.intensities else None, layout, budget, progress)
-    lengths = dict(enumerate(call.image.shape))
-    shape = [lengths.pop(axis) for axis in call.axes]
-    batch = {call.image.axis_names[axis] or f"axis-{axis}": n for axis, n in lengths.items()}
-    return Table(*totals, layout, type, shape, steps, batch), names
+    axes = [
+        (name or f"axis-{axis}", length)
+        for axis, (name, length) in enumerate(
+            zip(call.image.axis_names, call.image.shape, strict=True)
+        )
+    ]
+    return Table(*totals, layout, type, Grid(axes, call.axes, steps, unit)), names
+
+
+def _on_the_grid(labels: LazyImage, image: LazyImage | None) -> LazyImage:
+    """Return labels with the axes of their image, if they have none of their own."""
+    own, other = labels._metadata, None if image is None else image._metadata
+    if image is None or not other or image.shape != labels.shape or (own and not own.is_bare):
+        return labels
+    return described(labels, replace(own or Metadata(()), axes=other.axes), labels._validity)
 
 
 def _totals(
     call: ObjectCall, values: Masked | None, layout: Layout, budget: Budget, progress: Progress
 ) -> tuple[NDArray[np.uint64], bool]:
     """A row for each of the layout's fields and a column for each slot, and if those are hashed."""
-    labels = call.numbers(call.image.filled(0)._expr)
+    image, device = call.image, call.keywords.get("device")
+
+    def lazily(expr: Expr) -> LazyImage:
+        return extended("measure", expr, [image], expr.shape, None, device)
+
+    labels = lazily(image.filled(0)._expr)
     if not labels.size:
         return np.empty((len(layout.fields), 0), U64), False
     inputs = [_batch_first(each, call.axes) for each in (labels._expr, *(values or ())[:2]) if each]
-    program, asked = program_of([*map(call.numbers, inputs)]), labels._device
+    program, asked = program_of([*map(lazily, inputs)]), labels._device
     room = max(specialise.tuning.least_table, labels.size // PIXELS_PER_SLOT)
     size = labels.size * sum(each.dtype.itemsize for each in inputs) + room * rows_of(layout).bytes
     if specialise.tuning.block_sides or not evaluation.fits(program, size, asked, budget):

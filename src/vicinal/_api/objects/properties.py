@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +25,26 @@ OF_IMAGE = "centroid_weighted", *_INTENSITIES
 _OF_PLANES = "eccentricity", "orientation"
 _OF_SHAPE = "inertia_tensor_eigvals", "axis_major_length", "axis_minor_length", *_OF_PLANES
 _ALL = *_BASIC, *OF_IMAGE, *_OF_SHAPE
+UNIT, FILE = "unit", "file"  # columns of text
+
+
+class Grid(NamedTuple):
+    """The axes of some labels."""
+
+    axes: Sequence[tuple[str, int]]  # the name and the length of each
+    measured: tuple[int, ...]  # the others are a batch
+    spacing: Sequence[float]  # along those that are measured
+    unit: str | None
+
+    @property
+    def batch(self) -> dict[str, int]:
+        """The length of each batch axis, by a name that no other column has."""
+        lengths = dict[str, int]()
+        for axis, (name, length) in enumerate(self.axes):
+            while name in lengths or name.rstrip("0123456789-") in (*_ALL, UNIT, FILE):
+                name = f"axis-{name}"
+            lengths |= {} if axis in self.measured else {name: length}
+        return lengths
 
 
 def chosen(properties: Any, ndim: int, *, has_image: bool) -> list[str]:
@@ -73,16 +93,13 @@ class Table:
         is_hashed: bool,  # so its slots are in no order
         layout: Layout,
         type: Type,
-        shape: Sequence[int],
-        spacing: Sequence[float],
-        batch: Mapping[str, int],  # the name and the length of each of its axes
+        grid: Grid,
     ) -> None:
         self._layout = layout
-        self._type = type
-        self._spacing = spacing
+        self.label_type, self.grid, self._spacing = type, grid, grid.spacing
+        shape = [grid.axes[axis][1] for axis in grid.measured]
         self._axes = range(len(shape))
         self._totals, self._pixels = totals, max(math.prod(shape), 1)
-        self._batch = batch
         used = np.flatnonzero(totals[layout.fields.index(("owner",))] != 0)
         is_a_run = len(used) and used[-1] - used[0] == len(used) - 1
         self._rows = slice(used[0], used[-1] + 1) if is_a_run else used
@@ -90,7 +107,7 @@ class Table:
             self._rows = used[np.lexsort((self.label, self._images))]
 
     def columns(self, names: Sequence[str]) -> dict[str, Column]:
-        batch = self._batch
+        batch = self.grid.batch
         places = (
             np.unravel_index(self._images, [max(n, 1) for n in batch.values()]) if batch else ()
         )
@@ -101,6 +118,8 @@ class Table:
                     table |= {f"{name}-{index}": column for index, column in enumerate(value)}
                 else:
                     table[name] = value
+        if self.grid.unit:
+            table[UNIT] = np.full(len(self.label), self.grid.unit)
         return table
 
     def _field(self, *field: Any) -> Column:
@@ -112,7 +131,7 @@ class Table:
 
     @property
     def label(self) -> Column:
-        return self._field("label").astype(U64 if self._type == U64 else I64)
+        return self._field("label").astype(U64 if self.label_type == U64 else I64)
 
     @property
     def area(self) -> Column:

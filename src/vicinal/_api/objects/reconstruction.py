@@ -12,6 +12,7 @@ from vicinal._api.arguments import as_image
 from vicinal._api.checks import real_number
 from vicinal._api.keywords import ImageKeywords
 from vicinal._api.lazy import LazyImage
+from vicinal._api.meaning.values import check_same_scale
 from vicinal._api.missing import joined
 from vicinal._api.objects.call import ObjectCall, ObjectFunction
 from vicinal._compiler.ir import Type
@@ -43,6 +44,7 @@ def _reconstruct(call: ObjectCall, given: Any, method: Any, connectivity: Any) -
     if not isinstance(method, str) or method not in ("dilation", "erosion"):
         raise ValueError(f'method must be "dilation" or "erosion", not {method!r}')
     seed, limit = call.beside(given, "seed"), call.image
+    check_same_scale([call.given._metadata, seed._metadata], "reconstruct")
     type = np.result_type(seed.dtype, limit.dtype)
     valid = both(limit._validity.valid, seed._validity.valid)
     inputs = converted(seed._expr, type), Masked(converted(limit._expr, type), valid)
@@ -85,7 +87,7 @@ def local_maxima(
     """A mask of the plateaus that have no higher neighbour, at the border too.
 
     With `h`, they are those of `reconstruct(image - h, image)`: the tops of the peaks that stand
-    more than `h` above the way to a higher one.
+    more than `h` above the way to a higher one. An image whose range is no more than `h` has none.
 
     >>> vc.local_maxima([5, 1, 3, 3, 2, 9]).astype(int)
     array([1, 0, 1, 1, 0, 1])

@@ -1,4 +1,4 @@
-"""The seeded watershed, and the splitting of touching objects by it."""
+"""The seeded watershed."""
 
 from __future__ import annotations
 
@@ -7,17 +7,24 @@ from typing import Any, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vicinal._api.arguments import as_image, plain
-from vicinal._api.keywords import ImageKeywords, OutputKeywords
+from vicinal._api.arguments import as_image
+from vicinal._api.keywords import ImageKeywords
 from vicinal._api.lazy import LazyImage
-from vicinal._api.objects.call import ObjectCall, ObjectFunction
-from vicinal._api.objects.distances import Spacing
-from vicinal._api.objects.reconstruction import height
-from vicinal._compiler.ir import BOOL, F32
+from vicinal._api.meaning.masks import is_mask
+from vicinal._api.meaning.values import check_one_channel
+from vicinal._api.objects.call import ObjectCall, ObjectFunction, may_be_mask
+from vicinal._compiler.ir import BOOL
 from vicinal._kernels.numbers import is_float
-from vicinal._ops.elementwise import both, converted, differs, substituted
+from vicinal._ops.arithmetic import applied
+from vicinal._ops.elementwise import substituted
 from vicinal._ops.graph import Masked
-from vicinal._ops.objects import Distances
+from vicinal._ops.guards import guarded
+from vicinal._ops.objects import index_type
+
+_MASK_OF_MARKERS = (
+    "markers is a mask, such as one of 0 and 255: pass it through vicinal.label, "
+    "or convert it to int32 if all of it is one label"
+)
 
 
 def watershed(
@@ -51,44 +58,21 @@ def _watershed(call: ObjectCall, given: Any, connectivity: Any) -> LazyImage:
             f"dtype {dtype} may not hold the labels of {markers.dtype} markers: convert those"
         )
     seeds = substituted(markers._expr, markers._validity.valid, 0)
+    check_one_channel(
+        markers._metadata, markers.shape, (*call.axes, call.call.channel_axis), "markers"
+    )
+    if markers.dtype.itemsize <= 2 and may_be_mask(markers):
+        parts = call.objects(len(call.axes)).label(
+            Masked(seeds), index_type(seeds.shape, call.axes)
+        )
+        faults = applied(
+            "logical_and", is_mask(Masked(seeds), call.axes), applied("greater", parts, 1)
+        )
+        seeds = guarded(seeds, faults, _MASK_OF_MARKERS)
     labels = call.objects(connectivity).watershed(call.masked, seeds)
     # Outside its mask a watershed is background, and not missing.
     validity = call.given._narrowed(call.keywords.get("nodata"), None)._validity
     return call.result(labels, validity=validity, is_labels=True)
 
 
-def split_objects(
-    mask: ArrayLike,
-    h: float = 2,
-    spacing: Spacing = None,
-    *,
-    connectivity: int = 1,
-    **keywords: Unpack[OutputKeywords],
-) -> Any:
-    """Label a mask's objects, and part those that touch at their necks.
-
-    It floods the negated distance transform from its `local_maxima` with `h`, which is in the unit
-    of `spacing`. An object too thin to have one stays whole.
-
-    >>> pair = np.zeros((7, 13), bool)
-    >>> pair[1:6, 1:6] = pair[1:6, 7:12] = pair[3, 6] = True
-    >>> vc.split_objects(pair, h=1)[3]
-    array([0, 1, 1, 1, 1, 1, 1, 2, 2, 2, 2, 2, 0], dtype=int32)
-    """
-    return _SPLIT(mask, (h, plain(spacing), connectivity), keywords)
-
-
-def _split(call: ObjectCall, h: Any, spacing: Any, connectivity: Any) -> LazyImage:
-    pixels, valid = call.masked[:2]
-    if is_float(pixels.dtype):
-        valid = both(valid, differs(pixels, np.nan))
-    mask = Masked(converted(pixels, BOOL), valid)
-    depth = Distances(call.axes, "euclidean", call.spacing(spacing)).to_zeros(
-        mask, F32, is_squared=False
-    )
-    labels = call.objects(connectivity).split(mask, depth, height(h, F32), call.label_type())
-    return call.result(labels, is_labels=True)
-
-
 _WATERSHED = ObjectFunction("watershed", _watershed)
-_SPLIT = ObjectFunction("split_objects", _split, OutputKeywords, "mask")

@@ -9,13 +9,16 @@ from vicinal._api.checks import pixel_value
 from vicinal._api.composite import CompositeCall
 from vicinal._api.keywords import PlainBorderKeywords
 from vicinal._api.lazy import LazyImage, extended
+from vicinal._api.meaning import alpha
+from vicinal._api.meaning.sources import Meant
+from vicinal._api.meaning.values import check_same_grid
 from vicinal._api.missing import joined
 from vicinal._api.stencils.results import Result
 from vicinal._api.stencils.trace import Trace
 from vicinal._io.metadata import Metadata
 from vicinal._ir.regions import Window
 from vicinal._ir.types import pixel_type
-from vicinal._ops.elementwise import both, converted
+from vicinal._ops.elementwise import both, converted, numbers_among
 from vicinal._ops.formulas import Evaluation
 from vicinal._ops.graph import Masked, Quantity
 from vicinal._ops.indexing import broadcast, broadcasts
@@ -27,7 +30,7 @@ MOST_IMAGES = 16  # OpenCL promises a kernel only 1 KB of arguments
 class StencilCall(CompositeCall):
     """Its image is the largest, to which the others broadcast."""
 
-    def __init__(self, name: str, images: dict[int, LazyImage], keywords: Any) -> None:
+    def __init__(self, name: str, images: dict[int, LazyImage], keywords: Any, window: int) -> None:
         largest = max(images.values(), key=lambda image: (image.ndim, image.size))
         shapes = [image.shape for image in images.values()]
         if not all(broadcasts(shape, largest.shape) for shape in shapes):
@@ -37,7 +40,10 @@ class StencilCall(CompositeCall):
             )
         if len(images) > MOST_IMAGES:
             raise ValueError(f"a stencil may take {MOST_IMAGES} images, not {len(images)}")
-        super().__init__(name, largest, keywords, PlainBorderKeywords)
+        super().__init__(name, largest, keywords, PlainBorderKeywords, (window, "its window"))
+        self._inputs += images.values()
+        self.check_unpacked()
+        check_same_grid([image._metadata for image in images.values()])
         self._images = {index: self._narrowed(image) for index, image in images.items()}
 
     def _narrowed(self, image: LazyImage) -> LazyImage:
@@ -83,9 +89,12 @@ class StencilCall(CompositeCall):
         pixels, valid, *_ = evaluation.of(inputs, parameters)
         if not self.call.flag("fill"):
             valid = both(valid, *(image._validity.valid for image in (*images, self.image)))
+        pixels.span, valid = result.span, numbers_among(pixels, valid)
         pixels = pixels if dtype is None else converted(pixels, pixel_type(dtype, "dtype"))
         every = [self.image, *self._images.values()]
-        known = [image._metadata for image in every if image._metadata]
+        known = [image._metadata for image in self._inputs if image._metadata]
         metadata = Metadata.joined(known, [], shape).of_quantity(Quantity.OTHER) if known else None
         validity, device = joined([i._validity for i in every], valid), self.keywords.get("device")
+        meant = Meant(pixels, metadata and metadata.mixed(self.axes), validity)
+        pixels, metadata, validity = alpha.kept(meant, self.given._meant)
         return self.cropped(extended(self.name, pixels, every, shape, metadata, device, validity))

@@ -83,7 +83,7 @@ class _Stencil:
             CACHE.add(key, trace, trace.size + size_of(key))
         trace.is_recent = True
         images = {i: each for i, each in enumerate(given) if isinstance(each, LazyImage)}
-        results = StencilCall(self.__name__, images, keywords).results(
+        results = StencilCall(self.__name__, images, keywords, trace.ndim).results(
             trace, [*filter(is_number, given)]
         )
         return tuple(results) if trace.is_tuple else results[0]

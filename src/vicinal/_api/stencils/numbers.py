@@ -10,10 +10,25 @@ from typing import Any, NoReturn
 import numpy as np
 
 from vicinal._api.operators import Operators, TruthError
+from vicinal._ops.graph import Span
 
 MOST_OPERATIONS = 3000  # which NVRTC takes ten seconds to compile
 
 _ADVICE = "to fix its value instead, define the stencil inside a function that takes it"
+
+
+def span_around(number: int) -> Span:
+    """Return the range that a trace takes a whole number to lie in, so as to choose its types."""
+    bits = next((bits for bits in (8, 15, 31) if abs(number) < 2**bits), 63)
+    return (0 if bits == 8 and number >= 0 else 1 - 2**bits), 2**bits - 1
+
+
+def _check_within(span: Span, number: int) -> int:
+    if not span[0] <= number <= span[1]:
+        raise ValueError(
+            f"{number} is too large for a stencil's integers: convert them with astype"
+        )
+    return number
 
 
 class Tape:
@@ -21,7 +36,7 @@ class Tape:
 
     def __init__(self) -> None:
         self._steps = list[tuple[Callable[..., Any], Sequence[Any], Any]]()
-        self._arguments = self._operations = 0
+        self.arguments = self._operations = 0
 
     def count(self, operations: int) -> None:
         self._operations += operations
@@ -33,14 +48,14 @@ class Tape:
 
     def argument(self, example: Any) -> Number:
         """They all come before any arithmetic."""
-        self._arguments += 1
-        return Number(self, self._arguments - 1, example)
+        self.arguments += 1
+        return Number(self, self.arguments - 1, example)
 
     def record(self, function: Callable[..., Any], *operands: Any) -> Number:
         self.count(1)
         example = function(*(o.example if isinstance(o, Number) else o for o in operands))
         self._steps.append((function, operands, _form(example)))
-        return Number(self, self._arguments + len(self._steps) - 1, example)
+        return Number(self, self.arguments + len(self._steps) - 1, example)
 
     def replay(self, arguments: Sequence[Any]) -> list[Any]:
         """The value of every number, by its index."""
@@ -97,6 +112,17 @@ class Number:
     __neg__, __pos__, __abs__ = map(_operator, (operator.neg, operator.pos, operator.abs))
     __invert__, __getitem__ = map(_operator, (operator.invert, operator.getitem))
     sum, mean, min, max, clip = map(_operator, (np.sum, np.mean, np.min, np.max, np.clip))
+
+    def span(self) -> Span:
+        """Return the range of a whole number, in which every call with this trace will have it.
+
+        An argument that leaves its range is traced again. One that is derived has room to spare.
+        """
+        is_argument = self.index < self.tape.arguments
+        span = span_around(self.example if is_argument else max(abs(self.example), 2**15))
+        if not is_argument:
+            self.tape.record(_check_within, span, self)
+        return span
 
     def astype(self, dtype: Any) -> Number:
         return self.tape.record(lambda value: np.asarray(value).astype(dtype)[()], self)

@@ -15,12 +15,13 @@ from numpy.typing import NDArray
 
 from vicinal._api.operators import Operators, TruthError, unsupported_call
 from vicinal._api.stencils.numbers import Number, Tape
-from vicinal._compiler.ir import F32, F64, Type
+from vicinal._compiler.ir import F32, F64, I64, Type
 from vicinal._ir.types import pixel_type
 from vicinal._kernels.numbers import bounds, integer, is_float, is_half, sum_type
 from vicinal._ops import arithmetic
 from vicinal._ops.formulas import Read
-from vicinal._ops.graph import Expr
+from vicinal._ops.graph import Expr, Span
+from vicinal._ops.widening import Operand, exactly, hull, operand_of, retyped
 
 FARTHEST_OFFSET = 255
 
@@ -72,12 +73,14 @@ class Pixels(Operators):
         if name == "astype":
             self._tape.count(self.size)
             return Pixels(
-                self._tape, [arithmetic.cast(c, operands[1]) for c in self.cells.flat], self.shape
+                self._tape, [retyped(c, operands[1]) for c in self.cells.flat], self.shape
             )
         shapes = [np.shape(o.example if isinstance(o, Number) else _checked(o)) for o in operands]
         self._tape.count(math.prod(shape := np.broadcast_shapes(*shapes)))
-        terms = (np.broadcast_to(self._terms(name, each), shape).flat for each in operands)
-        results = [arithmetic.operation(name, each, _ONE) for each in zip(*terms, strict=True)]
+        terms = [np.broadcast_to(self._terms(name, each), shape) for each in operands]
+        common = tuple(_common(cells) for cells in terms)  # so that all cells get one type
+        cells = zip(*(each.flat for each in terms), strict=True)
+        results = [exactly(name, each, _ONE, common) for each in cells]
         return Pixels(self._tape, results, shape)
 
     def _terms(self, name: str, operand: Any) -> NDArray[Any]:
@@ -88,7 +91,9 @@ class Pixels(Operators):
             return np.array(operand, object)
         is_number = isinstance(operand, Number)
         values = np.asarray(operand.example if is_number else operand)
-        dtype, terms = pixel_type(values.dtype, "an operand"), np.empty(values.shape, object)
+        is_weak = is_number and type(operand.example) is int  # which may be of any size
+        dtype = I64 if is_weak else pixel_type(values.dtype, "an operand")
+        terms = np.empty(values.shape, object)
         for index in np.ndindex(values.shape):
             if is_number:
                 terms[index] = self._term_of(name, operand[index] if index else operand, dtype)
@@ -99,11 +104,13 @@ class Pixels(Operators):
     def _term_of(self, name: str, number: Number, dtype: Type) -> arithmetic.Term:
         kind, own = type(number.example), self.dtype
         if kind is int and name == "power" and not is_float(own):
-            number = self._tape.record(_whole_exponent, number)
+            self._tape.record(_whole_exponent, number)
         if kind is int and name in arithmetic.COMPARISONS and own.kind in "iu" and own.itemsize < 8:
             least, most = bounds(own)  # it may lie beyond them, as in NumPy
             number = self._tape.record(lambda n: min(max(n, least - 1), most + 1), number)
             return _leaf(number, integer("i", 2 * own.itemsize))
+        if kind is int and not is_float(own) and name not in (*arithmetic.COMPARISONS, "divide"):
+            return arithmetic.Unknown(kind, functools.partial(_leaf, number), number.span())
         if kind in (int, float):
             return arithmetic.Unknown(kind, functools.partial(_leaf, number))
         return _leaf(number, dtype)
@@ -172,6 +179,13 @@ def _checked(operand: Any) -> Any:
     return operand
 
 
+def _common(cells: NDArray[Any]) -> Operand | None:
+    """Describe an operand whose terms differ from cell to cell, by a span that covers them all."""
+    first, *_ = operands = [*map(operand_of, cells.flat)]
+    spans = [each.span for each in operands if each and each.span]
+    return first and Operand(first.dtype, hull(*spans) if len(spans) == len(operands) else None)
+
+
 def _leaf(number: Number, dtype: Type) -> Expr:
     return Expr(_ONE, dtype, image=number)
 
@@ -185,8 +199,8 @@ def _whole_exponent(exponent: int) -> int:
 class Image(Operators):
     """An argument of a stencil, which is indexed by offsets from the output pixel."""
 
-    def __init__(self, tape: Tape, index: int, dtype: Type) -> None:
-        self._tape, self._index, self._dtype = tape, index, dtype
+    def __init__(self, tape: Tape, index: int, dtype: Type, span: Span | None) -> None:
+        self._tape, self._index, self._dtype, self._span = tape, index, dtype, span
 
     @property
     def dtype(self) -> Type:
@@ -204,7 +218,9 @@ class Image(Operators):
         return Pixels(self._tape, [*map(self._read, itertools.product(*spans))], tuple(shape))
 
     def _read(self, offsets: tuple[int, ...]) -> Expr:
-        return Expr(_ONE, self._dtype, image=Read(self._index, offsets))
+        pixel = Expr(_ONE, self._dtype, image=Read(self._index, offsets))
+        pixel.span = self._span
+        return pixel
 
     def refuse(self, *ignored: Any, **keywords: Any) -> NoReturn:
         raise _unsupported("a whole image: index it by offsets, as in z[0, 0] or z[-1:2, -1:2]")

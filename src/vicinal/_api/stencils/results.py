@@ -17,7 +17,7 @@ from vicinal._kernels.formula.steps import Formula, Number
 from vicinal._kernels.pointwise.functions import Convert, Wrap
 from vicinal._ops.elementwise import Elementwise
 from vicinal._ops.formulas import Read, written
-from vicinal._ops.graph import Expr
+from vicinal._ops.graph import Expr, Span
 
 LARGEST_WINDOW = 2**18  # cells of the box around all offsets
 
@@ -31,6 +31,7 @@ class Result:
     shape: tuple[int, ...]
     offsets: tuple[int, ...]
     numbers: Sequence[Sequence[numbers.Number]]  # for each of the formula's arrays
+    span: Span | None
 
     @classmethod
     def of(cls, output: Expr, order: Sequence[int]) -> Result:
@@ -53,7 +54,8 @@ class Result:
         if math.prod(shape) > LARGEST_WINDOW:
             raise ValueError(f"a stencil's offsets may span {LARGEST_WINDOW:,} cells, not {shape}")
         formula = replace(formula, arrays=tuple((type, len(own)) for type, own in arrays.items()))
-        return cls(formula, images, shape, offsets, [[*own.values()] for own in arrays.values()])
+        taken = [[*own.values()] for own in arrays.values()]
+        return cls(formula, images, shape, offsets, taken, output.span)
 
     def arrays(self, values: Sequence[Any]) -> list[NDArray[Any]]:
         """The formula's parameters, from the value of each number at one call."""

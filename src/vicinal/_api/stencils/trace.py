@@ -13,7 +13,7 @@ import vicinal
 from vicinal._api.keywords import ascending
 from vicinal._api.lazy import LazyImage
 from vicinal._api.operators import TruthError
-from vicinal._api.stencils.numbers import Tape
+from vicinal._api.stencils.numbers import Tape, span_around
 from vicinal._api.stencils.pixels import Image, Pixels
 from vicinal._api.stencils.results import Result
 from vicinal._ir.graph import in_order
@@ -32,7 +32,9 @@ def is_number(value: Any) -> bool:
 def kind_of(value: Any) -> Any:
     """All that a trace depends on in an argument."""
     if isinstance(value, LazyImage):
-        return LazyImage, value.dtype, not value.shape
+        return LazyImage, value.dtype, not value.shape, value._expr.span
+    if type(value) is int:
+        return span_around(value)
     return type(value) if is_number(value) else (freeze(value),)
 
 
@@ -68,7 +70,7 @@ class Trace(Entry):
 
     def _stand_in(self, index: int, value: Any) -> Any:
         if isinstance(value, LazyImage):
-            image = Image(self.tape, index, value.dtype)
+            image = Image(self.tape, index, value.dtype, value._expr.span)
             return image if value.shape else image[()]
         return self.tape.argument(value) if is_number(value) else value
 

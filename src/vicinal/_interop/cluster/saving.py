@@ -34,23 +34,22 @@ def write_chunks(arrays: Sequence[Any], writer: Writer) -> None:
     import dask.array
 
     sides, ones = tuple(max(side, 1) for side in arrays[0].chunksize), (1,) * arrays[0].ndim
-    with drafting(writer.path, overwrite=writer.options.overwrite) as draft:
+    with drafting(writer.path, overwrite=writer.options.overwrite, is_folder=True) as draft:
         writer.begin(draft, sides)
         if arrays[0].size:
             even = [array.rechunk(sides) for array in arrays]
-            moved = dask.array.map_blocks(
-                _write, *even, writer=writer, chunks=ones, meta=np.ones(ones, int)
-            )
-            writer.moved = int(moved.compute().sum())
+            dask.array.map_blocks(
+                _write, *even, writer=writer, chunks=ones, meta=np.ones(ones, bool)
+            ).compute()
             writer.finish()
 
 
-def _write(*chunks: Any, writer: Writer, block_info: Any) -> NDArray[np.int64]:
-    """Gives a single pixel, for Dask to wait for: the count of those that had to be moved."""
+def _write(*chunks: Any, writer: Writer, block_info: Any) -> NDArray[np.bool_]:
+    """Write one chunk, and give a single pixel for Dask to wait for."""
     box = tuple(range(*ends) for ends in block_info[0]["array-location"])
-    (pixels, *valid), moved = (as_numpy(chunk, "a chunk") for chunk in chunks), 0
+    pixels, *valid = (as_numpy(chunk, "a chunk") for chunk in chunks)
     if valid:
-        moved = writer.write_masked(box, pixels.copy(), *valid)
+        writer.write_masked(box, pixels, *valid)
     else:
         writer.write(box, pixels)
-    return np.full((1,) * pixels.ndim, moved)
+    return np.ones((1,) * pixels.ndim, bool)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import warnings
+import os
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,13 +13,15 @@ import numpy as np
 import tifffile
 
 from vicinal._io import gdal
-from vicinal._io.metadata import Band, Metadata
+from vicinal._io.metadata import Band, Marks, Metadata
 
 _SCALE, _TIEPOINTS, _TRANSFORM, _RPCS = _PLACEMENT = 33550, 33922, 34264, 50844
 _KEYS, *_ = _CRS = 34735, 34736, 34737
 _GDAL_METADATA, _NODATA = 42112, 42113
 _TYPES = dict(zip((*_PLACEMENT, *_CRS, _GDAL_METADATA), "ddddHdss", strict=True))
 _IS_POINT = (1025, 0, 1, 2)  # the key which says that a pixel's coordinates are its centre's
+_OF_MISSING = re.compile(b"NoDataValue|NODATA_VALUES")
+_OF_SCALES = re.compile(b'<Scale>|<Offset>|role="(?:scale">(?!1<)|offset">(?!0<))')
 _TABLES = b"<GDALRasterAttributeTable", b"<CategoryNames"
 
 
@@ -37,7 +40,7 @@ def _is_whole(code: int, count: int) -> bool:
 
 def beside(path: Path, *endings: str) -> list[Path]:
     """The sidecars that exist, of those whose names are the file's and an ending."""
-    return [*filter(Path.is_file, (path.with_name(path.name + ending) for ending in endings))]
+    return [*filter(os.path.isfile, (path.with_name(path.name + ending) for ending in endings))]
 
 
 def cameras_beside(path: Path) -> list[Path]:
@@ -48,33 +51,43 @@ def read(metadata: Metadata, page: Any, path: Path, band_axis: int | None) -> Me
     tags, notes = _values(page), beside(path, ".aux.xml")
     worlds = beside(path.with_suffix(""), ".tfw", ".TFW", ".tifw", ".wld")
     sidecars = notes + cameras_beside(path) + worlds
-    unparsed = ["scales and band names"] * (tags.pop(_GDAL_METADATA, None) is not None)
+    texts = [tags.pop(_GDAL_METADATA, b""), *(each.read_bytes() for each in notes)]
+    unparsed = ["scales and band names"] * bool(texts[0])
     unparsed += ["RPCs"] * (_RPCS in tags) + [each.name for each in sidecars]
-    metadata = replace(metadata, geo=tags, nodata=_nodata(page.tags.valueof(_NODATA)))
-    if _SCALE in tags:
-        metadata = metadata.measured(
-            {r: (abs(n), None) for r, n in zip("XY", tags[_SCALE], strict=False)}
-        )
+    metadata = replace(metadata, geo=tags, nodata=nodata_of(page), marks=Marks(is_loose=True))
+    if _SCALE in tags:  # only GDAL knows its unit
+        sizes = zip("XY", tags[_SCALE], strict=False)
+        metadata = metadata.measured({role: (abs(n), None, True) for role, n in sizes})
     if not (tags or unparsed):
         return metadata
     if not gdal.is_installed():
         tags.pop(_RPCS, None)
-        if notes:  # it may have a no-data value
-            warnings.warn(f"{notes[0].name} is not read: {gdal.NEEDS_GDAL}", stacklevel=6)
-        return replace(metadata, unparsed=tuple(unparsed))
+        return _unread(metadata, texts, unparsed, gdal.NEEDS_GDAL)
     try:
         metadata = gdal.described(metadata, path, page.index, band_axis)
-    except OSError:  # tifffile knows codecs and layouts that GDAL does not
-        return replace(metadata, unparsed=tuple(unparsed))
-    has_table = any(table in each.read_bytes() for each in notes for table in _TABLES)
+    except OSError as error:  # tifffile knows codecs and layouts that GDAL does not
+        return _unread(metadata, texts, unparsed, f"GDAL cannot open it ({error})")
+    has_table = any(table in text for text in texts for table in _TABLES)
     unread = (*metadata.unread, *["table of classes"] * has_table)
     return replace(metadata, geo={} if sidecars else tags, unread=unread)  # a sidecar overrules
 
 
-def _nodata(text: Any) -> float | None:
+def _unread(metadata: Metadata, texts: Sequence[bytes], names: Sequence[str], why: str) -> Metadata:
+    """Return the metadata of a file with texts that only GDAL can parse, and has not."""
+    if any(map(_OF_MISSING.search, texts)):
+        raise ValueError(f"its missing pixels are named in GDAL's own XML, and {why}")
+    unknown_scale = why if any(map(_OF_SCALES.search, texts)) else None
+    return replace(metadata, unparsed=tuple(names), unknown_scale=unknown_scale)
+
+
+def is_geotiff(page: Any) -> bool:
+    return any(code in page.tags for code in (*_TYPES, _NODATA))
+
+
+def nodata_of(page: Any) -> float | None:
     for number in (int, float):
         try:
-            return number(text)
+            return number(page.tags.valueof(_NODATA))
         except (TypeError, ValueError):
             continue
     return None

@@ -6,7 +6,7 @@ It is written only if the no-data value does not say rightly which pixels are mi
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -28,9 +28,16 @@ class Mask:
     """Notes the valid pixels that would read as missing. Without a no-data value, all would."""
 
     def __init__(
-        self, path: Path, shape: Shape, bands: int | None, sentinel: Sentinel | None
+        self,
+        path: Path,
+        shape: Shape,
+        bands: int | None,
+        sentinel: Sentinel | None,
+        *,
+        has_alpha: bool,
     ) -> None:
         """`bands` is the axis of the samples: the first or the last."""
+        self._has_alpha = has_alpha
         self._spill, self._shape, self._bands = Spill(path, shape, BOOL), shape, bands
         os.truncate(path, self._spill.raw.end)  # what is never written takes no room, and is false
         self._sentinel, self.is_needed = sentinel, sentinel is None
@@ -57,17 +64,42 @@ class Mask:
         return lambda box: np.moveaxis(self.valid(image, (*lead, bands, *box)), -3, -1)
 
     @property
+    def _plane_axes(self) -> list[int]:
+        return [axis for axis in range(len(self._shape)) if axis != self._bands][-2:]
+
+    @property
     def _plane(self) -> Shape:
-        return tuple(n for axis, n in enumerate(self._shape) if axis != self._bands)[-2:]
+        return tuple(self._shape[axis] for axis in self._plane_axes)
+
+    def _colours(self, image: Raw, memory: int) -> Iterator[tuple[Box, NDArray[np.bool_]]]:
+        """Yield boxes of rows and columns, with the validity of each band that is no alpha."""
+        count = self._shape[self._bands or 0]
+        read, size = (
+            self._reader(image, range(count - self._has_alpha)),
+            count * image.dtype.itemsize,
+        )
+        for box in tiles.runs(self._plane, size, memory, is_interleaved=False):
+            yield box, read(box)
 
     def is_shared(self, image: Raw, memory: int) -> bool:
         """Whether the same pixels are missing in every band."""
-        if self._bands is None:
-            return True
-        count = self._shape[self._bands]
-        read, size = self._reader(image, range(count)), count * image.dtype.itemsize
-        parts = map(read, tiles.runs(self._plane, size, memory, is_interleaved=False))
-        return all((part == part[..., :1]).all() for part in parts)
+        parts = () if self._bands is None else self._colours(image, memory)
+        return all((part == part[..., :1]).all() for _, part in parts)
+
+    def is_said_by_alpha(self, image: Raw, memory: int) -> bool:
+        """Whether GDAL would take just the missing pixels for such, by the last band alone."""
+        if not self._has_alpha or self._sentinel or self._bands is None:
+            return False
+        for box, valid in self._colours(image, memory):
+            spans = iter(box)
+            whole = [
+                next(spans) if a in self._plane_axes else range(n)[-1:]
+                for a, n in enumerate(self._shape)
+            ]
+            alpha = tiles.part_of(image, tuple(whole)).reshape(*map(len, box), 1)
+            if (valid != (alpha != 0)).any():
+                return False
+        return True
 
     def append(self, path: Path, image: Raw, memory: int) -> None:
         """Bits if the bands share it, and else a byte for each."""

@@ -15,6 +15,17 @@ from vicinal._runtime.storage import Shape
 
 _NOT_IN_OME = "float16", "int64", "uint64"
 _SPACINGS = {**{role: (f"PhysicalSize{role}", "µm") for role in "XYZ"}, "T": ("TimeIncrement", "s")}
+# XML cannot hold control characters, so they are written as Unicode's pictures of them.
+_PICTURES = {code: 0x2400 + code for code in range(32)}
+_CONTROLS = {picture: code for code, picture in _PICTURES.items()}
+
+
+def companion_of(text: str | None) -> str | None:
+    """Return the name of the file that holds a set's XML, if this text only points to it."""
+    if not text or "BinaryOnly" not in text:
+        return None
+    pointer = ElementTree.fromstring(text).find("{*}BinaryOnly")
+    return None if pointer is None else pointer.get("MetadataFile")
 
 
 def suits(roles: str, dtype: Type) -> bool:
@@ -22,6 +33,7 @@ def suits(roles: str, dtype: Type) -> bool:
 
 
 def read(text: str, metadata: Metadata, shape: Shape, series: int) -> Metadata:
+    metadata = replace(metadata, dialect="ome")
     images = ElementTree.fromstring(text).findall(".//{*}Pixels")
     if not -len(images) <= series < len(images):
         return metadata
@@ -36,19 +48,14 @@ def read(text: str, metadata: Metadata, shape: Shape, series: int) -> Metadata:
         metadata = replace(
             metadata, axes=tuple(_placed(axis, plane.attrib) for axis in metadata.axes)
         )
-    if not any(names := [channel.get("Name") for channel in channels]):
-        return metadata
-    metadata = metadata.named(names, shape)
-    if len(channels) != len(metadata.bands):
-        return metadata
-    tints = (_tint(channel.get("Color", "")) for channel in channels)
-    bands = [replace(band, tint=tint) for band, tint in zip(metadata.bands, tints, strict=True)]
-    return metadata.with_bands(bands, metadata.band_axis)
+    names = [channel.get("Name", "").translate(_CONTROLS) for channel in channels]
+    tints = [_tint(channel.get("Color", "")) for channel in channels]
+    return metadata.named(names, shape).by_channel(shape, tint=tints)
 
 
 def _placed(axis: Axis, plane: dict[str, str]) -> Axis:
     name = f"Position{axis.role}"
-    if name not in plane or not axis.spacing:
+    if name not in plane or not axis.is_calibrated:
         return axis
     unit = symbol_of(plane.get(f"{name}Unit", ""))
     return replace(axis, origin=converted(float(plane[name]), unit, axis.unit))
@@ -66,22 +73,24 @@ def written(metadata: Metadata, roles: str, shape: Shape) -> dict[str, Any]:
     count, planes = math.prod(shape[: len(outer)]), dict[str, Any]()
     for role, (name, _) in _SPACINGS.items():
         axis = metadata.axis(role)
-        if not (axis.spacing and axis.unit):
+        if not (axis.spacing and axis.unit) or axis.is_nominal:
             continue
         unit = "in" if axis.unit == "inch" else axis.unit
         description |= {name: axis.spacing, f"{name}Unit": unit}
-        if axis.origin and role != "T":
+        if axis.position and role != "T":
             steps = [0] * count
             if role in outer:
                 inner = math.prod(shape[outer.index(role) + 1 : len(outer)])
                 length = shape[outer.index(role)]
                 steps = [plane // inner % length for plane in range(count)]
-            planes[f"Position{role}"] = [axis.origin + axis.spacing * step for step in steps]
+            planes[f"Position{role}"] = [axis.position + axis.spacing * step for step in steps]
             planes[f"Position{role}Unit"] = [unit] * count
     channels = shape[outer.index("C")] if "C" in outer else 1
-    if names_channels(metadata) and len(metadata.bands) == channels:
+    is_by_channel = metadata.band_axis is None or metadata.roles[metadata.band_axis] == "C"
+    is_described = any(band.name or band.tint for band in metadata.bands)
+    if is_described and is_by_channel and len(metadata.bands) == channels:
         description["Channel"] = [
-            {"Name": band.name or ""}
+            {"Name": (band.name or "").translate(_PICTURES)}
             | (
                 {"Color": int.from_bytes(bytes.fromhex(f"{band.tint}FF"), signed=True)}
                 if band.tint

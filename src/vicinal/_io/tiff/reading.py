@@ -13,24 +13,36 @@ from typing import Any, NamedTuple
 import numpy as np
 import tifffile
 from numpy.typing import NDArray
-from tifffile import COMPRESSION, PHOTOMETRIC
+from tifffile import PHOTOMETRIC
 
-from vicinal._io.access import Contents, Differing, Pixels, Selection, Shape, Whole, in_parcels
+from vicinal._compiler.ir import BOOL, I16
+from vicinal._io import gdal
+from vicinal._io.access import (
+    Contents,
+    Differing,
+    Pixels,
+    Reinterpreted,
+    Selection,
+    Shape,
+    Whole,
+    in_parcels,
+)
 from vicinal._io.axes import UNNAMED, lettered
-from vicinal._io.metadata import Band, Metadata
-from vicinal._io.tiff import geo, tags
+from vicinal._io.metadata import Metadata
+from vicinal._io.tiff import geo, imagej, tags
+from vicinal._io.tiff.codecs import blank, decoder, may_have_lerc_mask
 from vicinal._io.tiff.series import images_in, masks_of, opened
 from vicinal._ir.regions import Box, cut_at, region_of, slices
 from vicinal._runtime.raw import Raw
 from vicinal._runtime.storage import RegionSource
 
-_JPEG = {COMPRESSION.OJPEG, COMPRESSION.JPEG, COMPRESSION.JPEG_LOSSY, COMPRESSION.ALT_JPEG}
 _IMAGE_CODECS = tifffile.TIFF.IMAGE_COMPRESSIONS
 _OTHER_COLOURS = {
     PHOTOMETRIC.SEPARATED: "CMYK",
     PHOTOMETRIC.YCBCR: "YCbCr",
     **dict.fromkeys((PHOTOMETRIC.CIELAB, PHOTOMETRIC.ICCLAB, PHOTOMETRIC.ITULAB), "Lab"),
 }
+_GDAL_ROLES = "YX", "YXS", "SYX"
 _SAMPLES = 4  # the last of a page's axes, after its planes, depth, rows and columns
 
 
@@ -41,42 +53,56 @@ def read(path: Path, selection: Selection) -> Contents:
         parts = chosen.at(selection)
         first, page, full = parts[0], parts[0].keyframe, chosen.parts[0].keyframe
         roles = UNNAMED * (len(parts) > 1) + first.axes.replace("I", UNNAMED)
-        stored, palette = _stored(path, selection, parts), _palette(page, file)
-        is_mapped = palette is not None and not selection.as_indices
-        pixels = _Mapped(stored, palette[:, :3]) if is_mapped else _as_shown(stored, page)
+        pixels = _stored(path, selection, parts)
+        _check_colours(page)
 
         unread = [f"series {index}" for index, image in enumerate(images) if image is not chosen]
         unread += ["full resolution"] * (first is not chosen.parts[0])
         count = sum(not image.is_accessory for image in images)
-        metadata = Metadata(lettered(roles + "S" * is_mapped), series=count, unread=tuple(unread))
+        metadata = Metadata(lettered(roles), series=count, unread=tuple(unread))
         metadata = tags.read(file, full, metadata, pixels.shape, selection.series or 0)
         metadata = _on_ground(metadata, full, path, roles.index("S") if "S" in roles else None)
         if first is not chosen.parts[0]:
             factors = full.imagelength / page.imagelength, full.imagewidth / page.imagewidth
             metadata = metadata.reduced(dict(zip("YX", factors, strict=True)))
+        if not file.is_imagej:  # its palette only shows measurements
+            metadata = replace(metadata, palette=_palette(page))
+        if imagej.is_signed(file.imagej_metadata, pixels.dtype):
+            pixels = Reinterpreted(pixels, I16, imagej.SIGN)
 
-        mask = _mask(file, path, selection, metadata.roles, pixels.shape)
-        if is_mapped:  # the no-data value and the scale are those of the indices
-            if mask is None and metadata.nodata is not None:
-                mask = Differing(stored, metadata.nodata, gains_axis=True)
-            metadata = replace(metadata.with_bands([Band()], None), nodata=None)
-        elif palette is not None:
-            metadata = replace(metadata, palette=palette.tobytes(), is_rgb=False)
-        elif isinstance(pixels, _Inverted) and metadata.nodata is not None:
-            metadata = replace(metadata, nodata=2**page.bitspersample - 1 - metadata.nodata)
-        return Contents(pixels, metadata, mask)
+        mask = _mask(file, path, selection, roles, pixels.shape)
+        if roles in _GDAL_ROLES and metadata.marks.is_gdals and not mask:
+            mask = gdal.Raster(path, page.index, pixels, roles, is_mask=True)
+        if roles in _GDAL_ROLES and may_have_lerc_mask(page) and gdal.is_installed():
+            pixels = gdal.Raster(path, page.index, pixels, roles, is_mask=False)
+
+        is_data = bool(file.is_imagej or metadata.is_on_ground or geo.is_geotiff(full))
+        # tifffile calls a NumPy array of bool min-is-white, unless it is told otherwise.
+        if pixels.dtype == BOOL and file.is_shaped and not is_data:
+            metadata = replace(metadata, is_negative=False)
+        is_inverted = metadata.is_negative and pixels.dtype.kind in "bu" and not is_data
+        white = 2**page.bitspersample - 1 if is_inverted else None
+        is_picture = not (is_data or file.ome_metadata)
+        return Contents(pixels, metadata, mask, is_picture, white, _other_files(first, path))
+
+
+def _other_files(series: Any, path: Path) -> tuple[Path, ...]:
+    """Return the further files that an OME stack lies in."""
+    if not series.is_multifile:
+        return ()
+    paths = {Path(page.parent.filehandle.path).resolve() for page in series if page}
+    return tuple(sorted(paths - {path}))
 
 
 def _on_ground(metadata: Metadata, page: Any, path: Path, samples: int | None) -> Metadata:
     """GDAL sees only the samples of one page. Channels that are pages keep their names."""
     described = geo.read(metadata, page, path, samples)
-    if not metadata.channel_names or described.channel_names or described.bands is metadata.bands:
+    if described.bands is metadata.bands:
         return described
-    seen = (
-        described.bands
-        if len(described.bands) == len(metadata.bands)
-        else described.bands[:1] * len(metadata.bands)
-    )
+    if not metadata.channel_names or described.channel_names:
+        return described
+    is_alike = len(described.bands) == len(metadata.bands)
+    seen = described.bands if is_alike else described.bands[:1] * len(metadata.bands)
     bands = [
         replace(a, name=b.name, tint=b.tint) for a, b in zip(seen, metadata.bands, strict=True)
     ]
@@ -101,24 +127,21 @@ def _mask(
     return mask
 
 
-def _palette(page: Any, file: tifffile.TiffFile) -> Any:
-    """A row of RGBA for each index. ImageJ's is only how it shows measurements."""
-    if page.photometric != PHOTOMETRIC.PALETTE or file.is_imagej:
+def _palette(page: Any) -> bytes | None:
+    """Return red, green, blue and alpha for each index."""
+    if page.photometric != PHOTOMETRIC.PALETTE or page.colormap is None:
         return None
     colours = page.colormap >> 8 if page.colormap.max() > 255 else page.colormap
-    return np.insert(colours.astype(np.uint8).T, 3, 255, axis=1)
+    return bytes(np.insert(colours.astype(np.uint8).T, 3, 255, axis=1).tobytes())
 
 
-def _as_shown(stored: RegionSource, page: Any) -> RegionSource:
-    """As grey, or as RGB."""
-    if page.photometric == PHOTOMETRIC.MINISWHITE and stored.dtype.kind in "bu":
-        return _Inverted(stored, 2**page.bitspersample - 1)
+def _check_colours(page: Any) -> None:
+    """Refuse what is neither grey nor RGB once it is decoded."""
     is_decoded_to_rgb = page.compression in _IMAGE_CODECS and page.shaped[_SAMPLES] > 1
     if page.photometric == PHOTOMETRIC.YCBCR and is_decoded_to_rgb:
-        return stored
+        return
     if space := _OTHER_COLOURS.get(page.photometric):
         raise ValueError(f"its colours are {space}: convert them to RGB first")
-    return stored
 
 
 def _stored(path: Path, selection: Selection, parts: Sequence[Any]) -> RegionSource:
@@ -143,7 +166,7 @@ def _parts(file: tifffile.TiffFile, selection: Selection) -> Sequence[Any]:
 
 
 def _load_reshaped(path: Path, selection: Selection) -> NDArray[Any]:
-    with tifffile.TiffFile(path) as file:
+    with opened(path) as file:
         return np.stack([part.asarray(maxworkers=1) for part in _parts(file, selection)])
 
 
@@ -182,10 +205,7 @@ class _Page(NamedTuple):
             raise ValueError(f"it claims the shape {key.shape}, but lists too few strips or tiles")
         if max(map(operator.add, offsets, lengths)) > handle.size:
             raise ValueError("it is cut short")
-        decode = key.decode
-        if key.compression in _JPEG:
-            decode = partial(decode, jpegtables=page.jpegtables, jpegheader=key.jpegheader)
-        return cls(Path(handle.path), segment, counts, offsets, lengths, decode, key.nodata)
+        return cls(Path(handle.path), segment, counts, offsets, lengths, decoder(page), blank(key))
 
     def read(self, box: Box, into: NDArray[Any]) -> None:
         """Along a page's five axes."""
@@ -200,7 +220,7 @@ class _Page(NamedTuple):
                     target[...] = self.blank
                     continue
                 file.seek(self.offsets[index])
-                segment = self.decode(file.read(self.lengths[index]), index)[0][None]
+                segment = self.decode(file.read(self.lengths[index]), index)[None]
                 target[...] = segment[
                     tuple(slice(s, s + n) for s, n in zip(within, target.shape, strict=True))
                 ]
@@ -240,35 +260,5 @@ class _Segments(Pixels):
 
 
 def _reopen(path: Path, selection: Selection) -> RegionSource:
-    with tifffile.TiffFile(path) as file:
+    with opened(path) as file:
         return _stored(path, selection, _parts(file, selection))
-
-
-class _Inverted(Pixels):
-    def __init__(self, stored: RegionSource, white: int) -> None:
-        self.shape, self.dtype, self.chunk_shape = stored.shape, stored.dtype, stored.chunk_shape
-        self._stored, self._white = stored, stored.dtype.type(white)
-
-    def read(self, box: Box, into: NDArray[Any]) -> None:
-        self._stored.read(box, into)
-        into ^= self._white
-
-
-class _Mapped(Pixels):
-    """Through a palette."""
-
-    def __init__(self, indices: RegionSource, colours: NDArray[np.uint8]) -> None:
-        self.shape, self.chunk_shape = (*indices.shape, 3), (*indices.chunk_shape, 3)
-        self.dtype, self._indices, self._colours = colours.dtype, indices, colours.copy()
-
-    @property
-    def memory(self) -> int:
-        return 2 * super().memory
-
-    def read(self, box: Box, into: NDArray[Any]) -> None:
-        in_parcels(self._read, box, into, self.shape, self.chunk_shape)
-
-    def _read(self, box: Box, into: NDArray[Any]) -> None:
-        indices = np.empty(into.shape[:-1], self._indices.dtype)
-        self._indices.read(box[:-1], indices)
-        self._colours.take(indices, axis=0, out=into, mode="clip")

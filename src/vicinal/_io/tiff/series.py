@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import logging
+import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 
 import tifffile
 
 from vicinal._io.access import Selection
+from vicinal._io.tiff import ome
 
 _ACCESSORIES = "Thumbnail", "Label", "Macro", "Map"  # as tifffile names those of a slide
 _FROM_GDAL = {"geotiff", "gdal"}
@@ -70,7 +72,7 @@ def opened(path: Path) -> Iterator[tifffile.TiffFile]:
     """tifffile only logs damage, and returns the pages before it. Its log may be silenced too."""
     token = _errors.set(errors := list[str]())
     try:
-        with tifffile.TiffFile(path) as file:
+        with _with_companion(path) as file:
             yield file
             if file.flags & _FROM_GDAL:  # it copies tifffile's note of a shape that no longer holds
                 errors[:] = (error for error in errors if "shaped series" not in error)
@@ -80,6 +82,22 @@ def opened(path: Path) -> Iterator[tifffile.TiffFile]:
         _errors.reset(token)
     if errors:
         raise ValueError(f"it is damaged or cut short ({errors[0]})")
+
+
+def _with_companion(path: Path) -> tifffile.TiffFile:
+    """Open a TIFF with the XML of its set, which OME allows to lie in another file."""
+    with ExitStack() as unneeded:
+        file = unneeded.enter_context(tifffile.TiffFile(path))
+        if not (name := ome.companion_of(file.ome_metadata)):
+            unneeded.pop_all()
+            return file
+    if not os.path.isfile(companion := path.parent / PureWindowsPath(name).name):
+        raise ValueError(f"it is one file of a set that {name} describes: put that beside it")
+    if companion.suffix.lower() in (".tif", ".tiff"):
+        text = str(tifffile.tiffcomment(companion))
+    else:
+        text = companion.read_text(encoding="utf-8-sig")
+    return tifffile.TiffFile(path, omexml=text.strip())
 
 
 def _lacks_pages(file: tifffile.TiffFile) -> bool:

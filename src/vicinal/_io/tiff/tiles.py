@@ -46,12 +46,17 @@ def arguments(
     *,
     is_interleaved: bool,
 ) -> dict[str, Any]:
-    """Those of `TiffWriter.write` that give it the pixels."""
+    """Return the arguments of `TiffWriter.write` that give it the pixels."""
+    samples = shape[-1:] if is_interleaved and shape[-1] > 1 else ()
 
     def tiles() -> Iterator[NDArray[Any]]:
         for box in runs(shape, dtype.itemsize, memory, is_interleaved=is_interleaved):
-            run = read(box).reshape([*map(len, box[-2 - is_interleaved :])])
-            yield from (run[:, left : left + TILE].copy() for left in range(0, run.shape[1], TILE))
+            run = read(box).reshape(*map(len, box[-2 - is_interleaved :][:2]), *samples)
+            for left in range(0, run.shape[1], TILE):
+                # tifffile would take a lone column for a sample, and predict along the wrong axis.
+                part, tile = run[:, left : left + TILE], np.zeros((TILE, TILE, *samples), dtype)
+                tile[: len(part), : part.shape[1]] = part
+                yield tile
 
     return {
         "data": tiles(),

@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 import math
 import re
+import shutil
 import warnings
 from dataclasses import replace
 from pathlib import Path
@@ -18,20 +19,22 @@ import numpy as np
 import tifffile
 from numpy.typing import NDArray
 
-from vicinal._compiler.ir import BOOL, U8
+from vicinal._compiler.ir import BOOL, U8, U16
 from vicinal._io import gdal, pyramids, writer
 from vicinal._io.access import Shape, as_grey
 from vicinal._io.drafts import scratch_folder
 from vicinal._io.metadata import Band
-from vicinal._io.nodata import Sentinel
-from vicinal._io.tiff import geo, ome, tags, tiles
+from vicinal._io.nodata import ClashError, Sentinel
+from vicinal._io.tiff import geo, imagej, ome, tags, tiles
 from vicinal._io.tiff.masks import Mask
 from vicinal._io.tiff.strips import LARGEST_CLASSIC, Strips
 from vicinal._ir.regions import Box
-from vicinal._runtime.raw import Raw, Spill, check_room
+from vicinal._runtime.raw import Spill, check_room
 
 _RGB = ["red", "green", "blue"]
 _OF_LEVELS = "photometric", "planarconfig", "extrasamples", "colormap"
+# These keep tifffile from dropping a width of 1, as it would a lone sample.
+_AS_IT_IS = {"planarconfig": "contig", "extrasamples": ()}
 
 
 class Writer(writer.Writer):
@@ -61,6 +64,7 @@ class Writer(writer.Writer):
         self._is_one_page = len(shape) > 1 and math.prod(shape) == self._samples * math.prod(
             shape[axis] for axis in self._plane_axes
         )
+        self._is_one_column = shape[self._plane_axes[1]] == 1
         self._check_layout()
         self._choose_dialect(wants_ome=wants_ome)
         self._note_what_is_kept()
@@ -79,12 +83,16 @@ class Writer(writer.Writer):
     def _choose_dialect(self, *, wants_ome: bool) -> None:
         """The input's, where that can hold the image. ImageJ reads no tiles."""
         metadata, dialect = self.metadata, "ome" if wants_ome else self.metadata.dialect
-        is_plain = not (self._is_tiled or metadata.palette)
+        is_plain = not (self._is_tiled or metadata.palette or self._is_one_column)
         if dialect == "imagej" and not (
-            is_plain and tags.suits_imagej(metadata, self._roles, self.dtype)
+            is_plain and imagej.suits(metadata, self._roles, self.dtype)
         ):
             dialect = "ome"
-        if self._is_cog or (dialect == "ome" and not ome.suits(self._roles, self.dtype)):
+        # tifffile cannot describe a stack of lone samples that is one pixel wide.
+        is_thin = self._is_one_column and self._roles.endswith("XS") and self.shape[-1] == 1
+        if self._is_cog or (
+            dialect == "ome" and (is_thin or not ome.suits(self._roles, self.dtype))
+        ):
             dialect = ""
         if wants_ome and not dialect:
             warnings.warn(
@@ -96,7 +104,7 @@ class Writer(writer.Writer):
 
     def _note_what_is_kept(self) -> None:
         metadata, dialect = self.metadata, self.metadata.dialect
-        self.keeps |= {"orientation tag", "min-is-white tag", "pixel size", "extra band"}
+        self.keeps |= {"orientation tag", "pixel size", "extra band", "premultiplied alpha"}
         is_by_sample = (
             metadata.band_axis == self._sample_axis and len(metadata.bands) == self._samples
         )
@@ -107,36 +115,47 @@ class Writer(writer.Writer):
             else (replace(common, name=None, colour=None),) * self._samples
         )
         is_scaled = not {"scale and offset", "unit"}.isdisjoint(metadata.facts(self.dtype))
-        needs_gdal = metadata.place or is_scaled or metadata.attributes
+        needs_gdal = metadata.place or (is_scaled and dialect != "imagej") or metadata.attributes
         self._by_gdal = bool(needs_gdal) and gdal.is_installed()
         meanings = {(band.scale, band.offset, band.unit) for band in metadata.bands}
+        has_meaning = (self._by_gdal and is_by_sample) or (
+            (self._by_gdal or dialect == "imagej") and len(meanings) == 1
+        )
         kept = {
             "place on the ground": self._by_gdal or metadata.geo,
-            "scale and offset": self._by_gdal and (is_by_sample or len(meanings) == 1),
-            "unit": self._by_gdal and (is_by_sample or len(meanings) == 1),
+            "scale and offset": has_meaning and not metadata.unknown_scale,
+            "unit": has_meaning,
             "channel names": dialect != "ome" or ome.names_channels(metadata),
-            "position": dialect == "ome"
-            and all(a.unit and a.role != "T" for a in metadata.axes if a.origin),
+            "position": not metadata.is_on_ground
+            and (not dialect or all(a.role != "T" for a in metadata.axes if a.origin))
+            and (dialect != "ome" or all(a.unit for a in metadata.axes if a.origin)),
             "palette": self._samples == 1,
+            # Readers invert the unsigned pixels of any other file that has this tag.
+            "min-is-white tag": dialect == "imagej"
+            or metadata.is_on_ground
+            or self.dtype.kind != "u",
         }
         self.keeps |= {fact for fact, is_kept in kept.items() if is_kept}
         # To OME and ImageJ, a mask would be one more plane. Levels of ours have none either.
-        if self._is_one_page and not dialect and (self._is_cog or not self.options.pyramid):
-            self.keeps.add("missing pixels")
-        else:
+        has_room = self._is_one_page and not dialect and (self._is_cog or not self.options.pyramid)
+        self._has_mask = (
+            metadata.has_missing
+            and has_room
+            and self._plane_axes[1] + self._is_interleaved == len(self.shape) - 1
+        )
+        if not self._has_mask:
             self.mark_missing_by_value()
-        if not self.keeps_missing or self.dtype == BOOL:
+        if self.dtype == BOOL:
             self.metadata = replace(self.metadata, nodata=None)
 
     def advice(self, fact: str) -> str:
         is_gdals = fact in ("place on the ground", "scale and offset", "unit")
         if is_gdals and not gdal.is_installed():
             return gdal.NEEDS_GDAL
-        return (
-            "use to_xarray"
-            if fact == "coordinates"
-            else "save its planes one by one, or write .ome.zarr"
-        )
+        if fact == "min-is-white tag":
+            return "its values are as they were, and a viewer shows them the other way round"
+        by_plane = "save its planes one by one, or write .ome.zarr"
+        return super().advice(fact) if fact == "coordinates" else by_plane
 
     def _description(self) -> dict[str, Any]:
         """Arguments of `tifffile.imwrite`, for all but the pixels and their layout."""
@@ -145,21 +164,30 @@ class Writer(writer.Writer):
             colours[:3] == _RGB if all(colours) else metadata.is_rgb and self._samples in (3, 4)
         )
         facts = metadata.facts(self.dtype)
-        grey = "miniswhite" if "min-is-white tag" in facts else "minisblack"
-        options = tags.written(metadata, self._roles, self.shape)
+        grey = "miniswhite" if "min-is-white tag" in {*facts} & self.keeps else "minisblack"
+        options = tags.written(metadata, self._roles, self.shape, self.dtype)
         options["extratags"] += geo.written(
             metadata, self._bands, is_rgb=is_rgb, by_gdal=self._by_gdal
         )
         if self._is_cog:  # tifffile would take its masks and levels for a damaged stack
             options["metadata"] = None
-        options["photometric"] = "rgb" if is_rgb else grey if len(self.shape) > 1 else None
+        options.setdefault(
+            "photometric", "rgb" if is_rgb else grey if len(self.shape) > 1 else None
+        )
         if self._sample_axis is not None:
             options["planarconfig"] = "contig" if self._is_interleaved else "separate"
             if all(colours):
                 alpha = "assocalpha" if metadata.is_premultiplied else "unassalpha"
                 extra = colours[3 if is_rgb else 1 :]
                 options["extrasamples"] = [alpha if c == "alpha" else "unspecified" for c in extra]
-        elif "palette" in facts and metadata.palette and len(self.shape) > 1:
+        elif self._is_one_column and self._plane_axes[1] == len(self.shape) - 1:
+            options |= _AS_IT_IS
+        if (
+            self._sample_axis is None
+            and "palette" in facts
+            and metadata.palette
+            and len(self.shape) > 1
+        ):
             entries = np.frombuffer(metadata.palette, U8).reshape(-1, 4)[: 256**self.dtype.itemsize]
             options["colormap"] = colormap = np.zeros((3, 256**self.dtype.itemsize), np.uint16)
             colormap[:, : len(entries)] = entries[:, :3].T * np.uint16(257)
@@ -168,13 +196,19 @@ class Writer(writer.Writer):
 
     def begin(self, draft: Path, block: Shape) -> None:
         self._draft, self._folder, self._mask = draft, scratch_folder(draft), None
-        has_mask = self.keeps_missing and not self.sentinel
-        if has_mask or self._is_tiled or self._is_cog:
-            self._folder.mkdir()
+        if (has_mask := self._has_mask) or self._is_tiled or self._is_cog:
+            self._folder.mkdir(0o700)
         if has_mask:
             nodata = self.metadata.nodata
             sentinel = None if nodata is None else Sentinel(nodata, self.dtype)
-            self._mask = Mask(self._folder / "mask", self.shape, self._sample_axis, sentinel)
+            self._mask = Mask(
+                self._folder / "mask",
+                self.shape,
+                self._sample_axis,
+                sentinel,
+                has_alpha=self.metadata.alpha_axis is not None
+                and self.metadata.alpha_axis == self._sample_axis,
+            )
         # A mask is written as bits, where it has rows of them. GDAL would give those a palette.
         has_rows = self._samples == 1 and len(self.shape) > 1 and self.shape[-1] > 1
         self._stored = U8 if self.dtype == BOOL and (self._is_cog or not has_rows) else self.dtype
@@ -192,15 +226,24 @@ class Writer(writer.Writer):
     def write(self, box: Box, pixels: NDArray[Any]) -> None:
         self._rows.write(box, pixels if self._stored == BOOL else as_grey(pixels))
 
-    def write_masked(self, box: Box, pixels: NDArray[Any], valid: NDArray[np.bool_]) -> int:
-        if not self._mask:
-            return super().write_masked(box, pixels, valid)
-        self._mask.note(box, pixels, valid)
-        self.write(box, pixels)
-        return 0
+    def write_masked(self, box: Box, pixels: NDArray[Any], valid: NDArray[np.bool_]) -> None:
+        if self._mask:
+            self._mask.note(box, pixels, valid)
+            self.write(box, pixels)
+        else:
+            super().write_masked(box, pixels, valid)
 
     def finish(self) -> None:
         mask = self._mask if self._mask and self._mask.is_needed else None
+        if (
+            mask
+            and self.metadata.is_on_ground
+            and self._stored in (U8, U16)
+            and self._samples in (2, 4)
+        ):
+            mask = (
+                None if mask.is_said_by_alpha(self._rows.raw, self.options.budget.bytes) else mask
+            )
         if self._is_cog:
             self._optimise(mask)
             return
@@ -228,8 +271,13 @@ class Writer(writer.Writer):
         }
         is_big = 1.5 * sum(level.end for level in levels) > LARGEST_CLASSIC  # LZW can grow noise
         is_interleaved = self._plane_axes[1] < len(self.shape) - 1
-        if (is_ome := options.pop("ome")) and not self._is_interleaved:  # it has no lone sample
-            options["metadata"]["axes"] = self._roles[: self._plane_axes[1] + 1]
+        # A lone sample has no place in OME, in a level, or in a stack that is one pixel wide.
+        is_ome, kept_axes = options.pop("ome"), slice(self._plane_axes[1] + 1)
+        if is_cut := not self._is_interleaved and (
+            is_ome or (self._is_one_column and len(self.shape) > 3)
+        ):
+            options["metadata"]["axes"] = self._roles[kept_axes]
+            options |= {} if self._is_planar else _AS_IT_IS
         with tifffile.TiffWriter(self._draft, bigtiff=is_big, ome=is_ome) as file:
             options["subifds"] = len(levels) - 1
             for level in levels:
@@ -237,18 +285,21 @@ class Writer(writer.Writer):
                 pixels = tiles.arguments(
                     read, level.shape, level.dtype, budget.bytes, is_interleaved=is_interleaved
                 )
-                if not self._is_interleaved and (is_ome or level is not levels[0]):
-                    pixels["shape"] = level.shape[: self._plane_axes[1] + 1]
+                if is_cut or (not self._is_interleaved and level is not levels[0]):
+                    pixels["shape"] = level.shape[kept_axes]
                 file.write(**pixels, **coding, **options)
                 kept = {name: options[name] for name in _OF_LEVELS if name in options}
+                kept |= _AS_IT_IS if self._sample_axis is None else {}
                 options = kept | {"subfiletype": 1, "extratags": geo.nodata_tag(self.metadata)}
 
     def _optimise(self, mask: Mask | None) -> None:
-        plain, memory, nodata = self._folder / "plain.tif", self.options.budget.bytes, None
+        plain, memory = self._folder / "plain.tif", self.options.budget.bytes
         if mask and mask.is_shared(self._rows.raw, memory):
             mask.append(plain, self._rows.raw, memory)
-        elif mask and self.dtype != BOOL:  # such a file has room for only one mask
-            nodata = self._mark_by_value(mask, self._rows.raw).value
+        elif mask and self.dtype == BOOL:
+            self.refuse_missing()
+        elif mask:  # such a file has room for only one mask, so a value has to serve
+            raise ClashError
         compression, options = self.options.compression, dict[str, Any]()
         if count := len(pyramids.level_shapes(self.shape, self._plane_axes)):
             options["overview_count"] = count
@@ -257,24 +308,14 @@ class Writer(writer.Writer):
         gdal.optimise(
             plain,
             done := self._folder / "done.tif",
-            nodata,
             memory,
             compress=compression or "NONE",
             blocksize=pyramids.TILE,
             overview_resampling="AVERAGE" if self.averages else "NEAREST",
             **options,
         )
+        shutil.copymode(self._draft, done)
         done.replace(self._draft)
-
-    def _mark_by_value(self, mask: Mask, image: Raw) -> Sentinel:
-        self.sentinel = sentinel = Sentinel.of(self.metadata.nodata, self.dtype)
-        memory, size = self.options.budget.bytes, self.dtype.itemsize
-        for box in tiles.runs(self.shape, size, memory, is_interleaved=self._is_interleaved):
-            valid, pixels = mask.valid(image, box), tiles.part_of(image, box)
-            self.moved += sentinel.separate(pixels, valid)
-            pixels[~valid] = sentinel.value
-            image.write(box, pixels)
-        return sentinel
 
     def announce(self) -> None:
         """GDAL would trust an older file's sidecars over the new one."""
@@ -282,8 +323,9 @@ class Writer(writer.Writer):
         stale = [".ovr", ".ovr.aux.xml", ".msk", ".msk.ovr"]
         is_unread = f"{self.path.name}.aux.xml" in self.metadata.unparsed  # and the only copy
         path = self.path.resolve()
-        cameras = (
-            geo.cameras_beside(path) if self.metadata.place and self.metadata.place.rpcs else []
-        )
+        namesakes = geo.beside(path.with_suffix(""), ".tif", ".tiff", ".TIF", ".TIFF")
+        has_camera = self.metadata.place and self.metadata.place.rpcs
+        is_alone = all(map(path.samefile, namesakes))  # or else the camera may be another's
+        cameras = geo.cameras_beside(path) if has_camera and is_alone else []
         for sidecar in geo.beside(path, *stale, *[".aux.xml"] * (not is_unread)) + cameras:
             sidecar.unlink()

@@ -6,6 +6,7 @@ import base64
 import re
 import struct
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -14,15 +15,16 @@ import zarr
 from numpy.typing import NDArray
 from zarr.buffer.cpu import NDBuffer
 
+from vicinal._compiler.ir import BOOL
 from vicinal._devices.host import native
-from vicinal._io import cf
-from vicinal._io.access import Contents, Pixels, Selection, Shape, in_parcels
+from vicinal._io import cf, grid_fields
+from vicinal._io.access import Contents, Pixels, Reinterpreted, Selection, Shape, in_parcels
 from vicinal._io.axes import Axis, named
 from vicinal._io.metadata import Metadata
 from vicinal._ir.regions import Box, slices
 
 XARRAY_NAMES = "_ARRAY_DIMENSIONS"  # Zarr 2 has no field for them
-_OURS = XARRAY_NAMES, "spacing", "spacing_units", "channel_names"  # attributes that are parsed
+_OURS = XARRAY_NAMES, *grid_fields.NAMES, "channel_names", cf.COLOURS  # attributes that are parsed
 
 
 def read(path: Path, selection: Selection) -> Contents:
@@ -30,32 +32,43 @@ def read(path: Path, selection: Selection) -> Contents:
     node, scales = chosen = selection.of_series(images)
     unread = [f"series {index}" for index, image in enumerate(images) if image is not chosen]
     if scales:
-        array = node[(level := selection.of_levels(scales["datasets"]))["path"]]
+        array, group = node[(level := selection.of_levels(scales["datasets"]))["path"]], None
         metadata = Metadata(_ome_axes(scales, level, array.shape), is_rgb=True, dialect="ome")
         unread += ["full resolution"] * (level is not scales["datasets"][0])
-        unread += ["labels"] * ("labels" in node)
     else:
-        metadata = Metadata(_axes(array := selection.of_levels([node])), is_rgb=True)
-        unread += ["coordinates"] * (node is not root and len([*root.members()]) > 1)  # type: ignore[union-attr]
-    attributes = {name: value for name, value in array.attrs.items() if name not in _OURS}
-    metadata = cf.described(metadata, attributes).named(
-        array.attrs.get("channel_names"), array.shape
-    )
-    group = None if scales else group_above(path / array.path)
+        group = group_above(path / (array := selection.of_levels([node])).path)
+        names = dimensions_of(array) or [None] * array.ndim
+        coordinates = [*map(partial(_coordinate, group), names, array.shape)]
+        metadata = Metadata(cf.axes_of(names, coordinates, array.shape), is_rgb=True)
+    fields, stored = _attributes(array, is_in_group=group is not None), native(array.dtype)
+    metadata = replace(metadata, axes=grid_fields.read(metadata.axes, fields))
+    metadata = cf.described(metadata, {k: v for k, v in fields.items() if k not in _OURS})
+    metadata = metadata.named(fields.get("channel_names"), array.shape)
+    metadata = cf.with_colours(metadata, fields.get(cf.COLOURS), array.shape)
     if scales:
         metadata = _with_channels(metadata, node.attrs.get("ome", node.attrs), array.shape)
     elif group is not None:
-        metadata = _with_coordinates(metadata, array, group)
+        metadata = cf.with_coordinates(metadata, coordinates, _crs(array, group), array.shape)
+    if stored != BOOL:
+        metadata = cf.with_missing(metadata, fields, stored, {})
+    pixels: Pixels = _Chunks(array)
+    if (meant := cf.meant_type(stored, fields)) != stored:
+        pixels = Reinterpreted(pixels, meant)
+    version = root.metadata.zarr_format
     return Contents(
-        _Chunks(array),
-        replace(
-            metadata,
-            zarr_format=root.metadata.zarr_format,
-            series=len(images),
-            unread=tuple(unread),
-            nodata=_nodata(array, is_in_group=group is not None),
-        ),
+        pixels, replace(metadata, zarr_format=version, series=len(images), unread=tuple(unread))
     )
+
+
+def arrays_of(path: Path) -> list[str]:
+    """Return the paths, within a Zarr, of the arrays of its image. A plain group has none."""
+    node = zarr.open(path, mode="r")
+    if isinstance(node, zarr.Array):
+        return [""]
+    fields: Any = node.attrs.get("ome", node.attrs)
+    return [
+        each["path"] for scales in fields.get("multiscales", ())[:1] for each in scales["datasets"]
+    ]
 
 
 def group_above(path: Path) -> Any:
@@ -63,21 +76,25 @@ def group_above(path: Path) -> Any:
     return zarr.open_group(path.parent, mode="r", use_consolidated=False) if is_group else None
 
 
-def _nodata(array: Any, *, is_in_group: bool) -> float | None:
-    """A Zarr's own fill value is only what empty chunks hold, unless xarray wrote version 2."""
-    value = array.attrs.get(cf.FILL_VALUE)
-    if (
-        value is None
-        and is_in_group
-        and array.metadata.zarr_format == 2
-        and XARRAY_NAMES in array.attrs
-    ):
-        value = None if (own := array.metadata.fill_value) is None else np.asarray(own).item()
-    value = array.attrs.get(cf.MISSING_VALUE) if value is None else value
-    if isinstance(value, str):  # JSON has no NaN, so xarray encodes the bytes of a float
-        is_encoded = re.fullmatch(r"[\w+/]{11}=", value)
-        return struct.unpack("<d", base64.b64decode(value))[0] if is_encoded else float(value)
-    return value if isinstance(value, int | float) and array.dtype != bool else None
+def _attributes(array: Any, *, is_in_group: bool) -> dict[str, Any]:
+    """Return an array's attributes, with its fill values as numbers.
+
+    A Zarr's own fill value is only what empty chunks hold, unless xarray wrote version 2.
+    """
+    fields, own = dict(array.attrs), array.metadata.fill_value
+    is_xarrays = is_in_group and array.metadata.zarr_format == 2 and XARRAY_NAMES in fields
+    if is_xarrays and own is not None:
+        fields.setdefault(cf.FILL_VALUE, np.asarray(own).item())
+    for name in fields.keys() & {cf.FILL_VALUE, cf.MISSING_VALUE}:
+        values = fields[name] if isinstance(fields[name], list) else [fields[name]]
+        fields[name] = [_number(each) if isinstance(each, str) else each for each in values]
+    return fields
+
+
+def _number(text: str) -> float:
+    """JSON has no NaN, so xarray encodes the bytes of a float."""
+    is_encoded = re.fullmatch(r"[\w+/]{11}=", text)
+    return float(struct.unpack("<d", base64.b64decode(text))[0] if is_encoded else text)
 
 
 def dimensions_of(array: Any) -> Any:
@@ -90,26 +107,29 @@ def coordinate_in(group: Any, name: str | None, length: int) -> Any:
     return member if isinstance(member, zarr.Array) and member.shape == (length,) else None
 
 
-def _with_coordinates(metadata: Metadata, array: Any, group: Any) -> Metadata:
-    found = (
-        coordinate_in(group, a.name, n) for a, n in zip(metadata.axes, array.shape, strict=True)
-    )
-    coordinates = [None if c is None else (c[:], c.attrs.get("units")) for c in found]
-    mapping = array.attrs.get("grid_mapping", "spatial_ref")
-    mapping = group.get(mapping) if isinstance(mapping, str) and mapping.isidentifier() else None
-    crs = None if mapping is None else mapping.attrs.get("crs_wkt")
-    return cf.with_coordinates(metadata, coordinates, crs, array.shape)
+def _coordinate(group: Any, name: str | None, length: int) -> cf.Coordinate | None:
+    array = None if group is None else coordinate_in(group, name, length)
+    return None if array is None else cf.Coordinate(array[:], dict(array.attrs))
+
+
+def _crs(array: Any, group: Any) -> Any:
+    name = array.attrs.get("grid_mapping", "spatial_ref")
+    mapping = group.get(name) if isinstance(name, str) and name.isidentifier() else None
+    return None if mapping is None else mapping.attrs.get("crs_wkt")
 
 
 def _with_channels(metadata: Metadata, fields: Any, shape: Shape) -> Metadata:
     channels = fields.get("omero", {}).get("channels", [])
-    metadata = replace(metadata, is_labels="image-label" in fields)
-    metadata = metadata.named([channel.get("label") for channel in channels], shape)
-    if len(channels) != len(metadata.bands):
-        return metadata
     tints = (re.fullmatch("[0-9A-Fa-f]{6}", str(channel.get("color"))) for channel in channels)
-    bands = [replace(b, tint=t and t[0]) for b, t in zip(metadata.bands, tints, strict=True)]
-    return metadata.with_bands(bands, metadata.band_axis)
+    windows = ([c.get("window", {}).get(end) for end in ("start", "end")] for c in channels)
+    metadata = replace(metadata, is_labels="image-label" in fields)
+    return metadata.named([channel.get("label") for channel in channels], shape).by_channel(
+        shape,
+        tint=[tint and tint[0] for tint in tints],
+        shown=[
+            (*ends,) if all(isinstance(n, int | float) for n in ends) else None for ends in windows
+        ],
+    )
 
 
 def _images_in(node: Any) -> list[tuple[Any, Any]]:
@@ -118,7 +138,7 @@ def _images_in(node: Any) -> list[tuple[Any, Any]]:
         return [(node, None)]
     fields = node.attrs.get("ome", node.attrs)
     if scales := fields.get("multiscales"):
-        return [(node, scales[0])]
+        return [(node, each) for each in scales]
     members = dict(node.members())
     if "bioformats2raw.layout" in fields:
         numbered = sorted(filter(str.isdigit, members), key=int)
@@ -136,15 +156,6 @@ def _is_coordinate(name: str, member: Any) -> bool:
     return isinstance(member, zarr.Array) and (
         not member.ndim or [*(dimensions_of(member) or ())] == [name]
     )
-
-
-def _axes(array: Any) -> tuple[Axis, ...]:
-    nothing = [None] * array.ndim
-    axes = named(dimensions_of(array) or nothing, array.shape)
-    spacings, units = (array.attrs.get(key) for key in ("spacing", "spacing_units"))
-    if not isinstance(spacings, list) or len(spacings) != array.ndim:
-        return axes
-    return tuple(map(Axis.measured, axes, spacings, units or nothing))
 
 
 def _ome_axes(scales: Any, level: Any, shape: Shape) -> tuple[Axis, ...]:

@@ -17,7 +17,7 @@ import zarr
 from numpy.typing import NDArray
 from zarr.codecs import GzipCodec
 
-from vicinal._io import cf, pyramids, writer
+from vicinal._io import cf, grid_fields, pyramids, writer
 from vicinal._io.access import Pixels, Shape, in_parcels, parcel_memory
 from vicinal._io.axes import UNIT_NAMES, Axis
 from vicinal._io.metadata import Band
@@ -127,14 +127,11 @@ class Writer(writer.Writer):
                 if k not in ("coordinates", "grid_mapping")
             }
             self.metadata = replace(metadata, attributes=attributes)
-        self.keeps |= {"pixel size", "channel names", "extra band"} | (
-            {"position"} if self._is_ome else set()
-        )
-        if len({(band.scale, band.offset, band.unit) for band in metadata.bands}) == 1:
+        self.keeps |= {"pixel size", "channel names", "extra band", "position"}
+        self.keeps |= {"premultiplied alpha"}
+        meanings = {(band.scale, band.offset, band.unit) for band in metadata.bands}
+        if len(meanings) == 1 and not metadata.unknown_scale:
             self.keeps |= {"scale and offset", "unit"}
-
-    def advice(self, fact: str) -> str:
-        return "use to_xarray" if fact == "coordinates" else super().advice(fact)
 
     def memory(self, block: Shape) -> int:
         return parcel_memory(block, tuple(map(min, self._chunks, block)), self.dtype)
@@ -163,15 +160,19 @@ class Writer(writer.Writer):
             fields[cf.FILL_VALUE] = encoded if is_float(self.dtype) else value
         if self.options.compression == "deflate":
             options["compressors"] = GzipCodec() if version == 3 else {"id": "gzip"}
+        if colours := cf.colours_of(metadata, self.shape):
+            fields[cf.COLOURS] = colours
         if self._is_ome:
+            if any(axis.is_nominal for axis in axes):  # OME's scale would make that a calibration
+                fields |= grid_fields.written(
+                    [replace(a if a.is_nominal else Axis(), origin=None) for a in axes]
+                )
             options["chunk_key_encoding"] = (
                 {"name": "v2", "separator": "/"} if version == 2 else None
             )
             self._begin_ome(draft, options)
             return
-        if any(axis.spacing for axis in axes):
-            fields["spacing"] = [axis.spacing for axis in axes]
-            fields["spacing_units"] = [axis.unit for axis in axes]
+        fields |= grid_fields.written(axes)
         if metadata.channel_names:
             fields["channel_names"] = metadata.channel_names
         array = zarr.create_array(
@@ -191,6 +192,9 @@ class Writer(writer.Writer):
             chunks = self._stored(
                 [max(min(pair), 1) for pair in zip(self._chunks, shape, strict=True)]
             )
+            if index:  # a resolution for print is that of the first level
+                own = options["attributes"].items()
+                options["attributes"] = {k: v for k, v in own if k not in grid_fields.NAMES}
             array = group.create_array(
                 str(index), shape=self._stored(shape), chunks=chunks, **options
             )
@@ -200,7 +204,11 @@ class Writer(writer.Writer):
         metadata, stored = self.metadata, self._stored(self.metadata.axes)
         axes = [
             {"name": axis.name, "type": _OME_TYPES[axis.role]}
-            | ({"unit": UNIT_NAMES.get(axis.unit, axis.unit)} if axis.unit else {})
+            | (
+                {"unit": UNIT_NAMES.get(axis.unit, axis.unit)}
+                if axis.unit and axis.is_calibrated
+                else {}
+            )
             for axis in stored
         ]
         datasets = [
@@ -210,7 +218,7 @@ class Writer(writer.Writer):
         version = {"version": "0.4" if metadata.zarr_format == 2 else "0.5"}
         own = version if metadata.zarr_format == 2 else {}
         fields: dict[str, Any] = {"multiscales": [own | {"axes": axes, "datasets": datasets}]}
-        if metadata.channel_names:
+        if any(band.name or band.tint for band in metadata.bands):
             fields["omero"] = {"channels": [*map(self._channel, metadata.bands)]}
         if metadata.is_labels:
             fields["image-label"] = own
@@ -219,16 +227,19 @@ class Writer(writer.Writer):
     def _transformations(self, factor: int) -> list[dict[str, Any]]:
         """Of a level. A mean lies amid the pixels that it covers, and a pick on the first."""
         axes = self._stored(self.metadata.axes)
-        sizes = [(axis.spacing or 1.0, factor if axis.role in "YX" else 1) for axis in axes]
+        sizes = [
+            ((a.is_calibrated and a.spacing) or 1.0, factor if a.role in "YX" else 1) for a in axes
+        ]
         steps = [{"type": "scale", "scale": [size * n for size, n in sizes]}]
         shifts = (size * (n - 1) / 2 * self.averages for size, n in sizes)
-        origins = [(axis.origin or 0.0) + shift for axis, shift in zip(axes, shifts, strict=True)]
+        origins = [(axis.position or 0.0) + shift for axis, shift in zip(axes, shifts, strict=True)]
         return steps + [{"type": "translation", "translation": origins}] * any(origins)
 
     def _channel(self, band: Band) -> dict[str, Any]:
         """OME-Zarr wants a colour and a range beside each name."""
         least, most = (0, 1) if is_float(self.dtype) else bounds(self.dtype)
-        window = {"min": least, "max": most, "start": least, "end": most}
+        start, end = band.shown or (least, most)
+        window = {"min": min(least, start), "max": max(most, end), "start": start, "end": end}
         return {"label": band.name or "", "color": band.tint or "FFFFFF", "window": window}
 
     def write(self, box: Box, pixels: NDArray[Any]) -> None:

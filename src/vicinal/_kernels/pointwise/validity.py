@@ -7,9 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from vicinal._compiler.ir import BOOL, I32, I64, U8, Type
-from vicinal._compiler.language import Value, clamp, constant, maximum, select
+from vicinal._compiler.language import Value, clamp, constant, fabs, maximum, select
 from vicinal._ir.nodes import Pointwise
 from vicinal._kernels.numbers import decode, integer, storage
+
+NEAR = 2.0**-22  # to GDAL, two floats are equal if they differ by less than this share of their sum
 
 
 @dataclass(frozen=True)
@@ -33,16 +35,22 @@ class Pixel:
 
 @dataclass(frozen=True)
 class IsValid:
-    """Whether a pixel differs from the no-data value. Without one, every pixel is valid."""
+    """Whether a pixel is neither the no-data value nor NaN. Without a value, every one is valid."""
 
     nodata: Pixel | None
+    is_loose: bool = False  # a float that is `NEAR` the value is missing too
     result: Type = BOOL
 
     def __call__(self, *values: Value) -> Value:
         if (nodata := self.nodata) is None:
             return constant(1, U8, values[0].lanes)
         x = decode(values[0], nodata.type)
-        is_valid = x.equals(x) if nodata.is_nan else x.differs(decode(nodata.stored(), nodata.type))
+        if nodata.is_nan:
+            return x.equals(x).cast(U8)
+        value = decode(nodata.stored(), nodata.type)
+        is_valid = (x < value) | (x > value) if x.type.kind == "f" else x.differs(value)
+        if self.is_loose:
+            is_valid &= fabs(x - value) >= fabs(x + value) * NEAR
         return is_valid.cast(U8)
 
 

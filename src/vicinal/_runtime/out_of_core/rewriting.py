@@ -10,6 +10,7 @@ from vicinal._ir.graph import in_order
 from vicinal._ir.nodes import Gather, Node, Pick, Slice, Stencil
 from vicinal._kernels.distance.algorithms import Distance, Nearest
 from vicinal._kernels.global_node import Algorithm, KernelGlobal
+from vicinal._kernels.guard import Guard
 from vicinal._kernels.labelling.labels import Label
 from vicinal._kernels.labelling.selection import SelectComponents
 from vicinal._kernels.measurement.selection import SelectLabels
@@ -35,6 +36,7 @@ _METHODS: Mapping[type[Algorithm], type[Method]] = {
     Watershed: propagation.Flooding,
     Totals: statistics.MergedTotals,
     TotalsAcross: statistics.MergedTotals,
+    Guard: statistics.Guards,
     Histogram: statistics.MergedHistograms,
     Threshold: statistics.Thresholds,
     LiThreshold: statistics.LiThresholds,

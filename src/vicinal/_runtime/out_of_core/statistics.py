@@ -134,6 +134,20 @@ class MergedTotals(_Reduction):
             result[box] = [self._totals(task, group, self._algorithm, *self._extra(task, box))]
 
 
+class Guards(Method):
+    """Checks the few bools of a guard, a block at a time."""
+
+    passes, is_reduction, keeps_axes = 1, True, True
+
+    def memory(self, sides: Shape) -> int:
+        return math.prod(sides)
+
+    def run(self, task: Task, result: Images) -> None:
+        check = functools.partial(_run, task.driver.worker, self.node.algorithm, self.node.axes, ())
+        for box in map(task.partition.box, task.partition):
+            result[box] = [task.driver.call(check, *task.inputs[box])]
+
+
 class MergedHistograms(_Reduction):
     passes = 1
 

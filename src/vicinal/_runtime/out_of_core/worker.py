@@ -39,10 +39,10 @@ class Worker:
     ) -> NDArray[Any]:
         """An algorithm, as if the block were the whole image."""
 
-        def build(placement: Placement, traced: Sequence[Any]) -> tuple[Graph, Sequence[str]]:
+        def build(placement: Placement, traced: Sequence[Any]) -> Graph:
             sources = tuple(Source(each.shape, each.dtype, ()) for each in placement.inputs)
             node = GlobalOp(algorithm.result, algorithm, axes).lower(*sources, *traced)
-            return Graph((node,), sources), ()
+            return Graph((node,), sources)
 
         placement = Placement(tuple(map(layout_of, inputs)))
         structure, parameters = (algorithm, axes, len(values)), (values, freeze([*values]))

@@ -1,0 +1,42 @@
+"""What an xarray `DataArray` says of its pixels. Nothing here imports xarray."""
+
+from __future__ import annotations
+
+import sys
+import uuid
+from dataclasses import replace
+from typing import Any
+
+from vicinal._compiler.ir import BOOL
+from vicinal._devices.host import native
+from vicinal._io import cf
+from vicinal._io.metadata import Metadata
+
+MAPPING = "spatial_ref"  # rioxarray's name for the coordinate that holds the CRS
+
+
+def is_data_array(value: object) -> bool:
+    """If one arrives, xarray has been imported already."""
+    return (xarray := sys.modules.get("xarray")) is not None and isinstance(value, xarray.DataArray)
+
+
+def read(array: Any) -> tuple[Any, Metadata]:
+    """Return the data of a `DataArray`, and its metadata."""
+    attributes, stored, data = array.attrs, native(array.dtype), array.data
+    coordinates = [
+        cf.Coordinate(array[name].values, array[name].attrs) if name in array.coords else None
+        for name in array.dims
+    ]
+    axes = cf.axes_of([*map(str, array.dims)], coordinates, array.shape)
+    metadata = cf.described(Metadata(axes, is_rgb=True, source=uuid.uuid4().hex), attributes)
+    mapping = attributes.get("grid_mapping") or array.encoding.get("grid_mapping", MAPPING)
+    crs = array[mapping].attrs.get("crs_wkt") if mapping in array.coords else None
+    metadata = cf.with_coordinates(metadata, coordinates, crs, array.shape)
+    if cf.COLOURS in array.coords:
+        metadata = cf.with_colours(metadata, array[cf.COLOURS].values.tolist(), array.shape)
+    if stored != BOOL:
+        metadata = cf.with_missing(metadata, attributes, stored, array.encoding)
+    if stored.kind == "f" and metadata.nodata is None:
+        metadata = replace(metadata, nodata=float("nan"))
+    meant = cf.meant_type(stored, attributes)
+    return data if meant == stored else data.astype(meant), metadata
