@@ -135,7 +135,8 @@ def check(seed, device):
 
 def _expected(term, images, numbers, mask, axes, mode, cval, fill, dtype):
     valid = np.ones(images[0].shape, bool) if mask is None else mask
-    padded = [_Padded(image, valid, axes, mode, cval) for image in images]
+    own = [valid & (mask is None or image == image) for image in images]  # a NaN is missing too
+    padded = [_Padded(*pair, axes, mode, cval) for pair in zip(images, own, strict=True)]
     with np.errstate(all="ignore"):
         result = term(padded, numbers)
         if dtype and result.dtype != dtype:
@@ -146,4 +147,6 @@ def _expected(term, images, numbers, mask, axes, mode, cval, fill, dtype):
                 else convert(result.astype(object) + 0, np.dtype(dtype))
             )
     valid = functools.reduce(operator.and_, (each.all_valid for each in padded), valid | fill)
+    for index, each in enumerate(padded):
+        valid = valid & (own[index] | fill | (index > 0 and each.all_valid is True))
     return np.where(valid, result, result.dtype.type(np.nan if is_float(result.dtype) else 0))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 import numpy as np
 
 from vicinal._compiler.ir import BOOL, F32, F64, I32, U8, U16, U32, Type
@@ -36,6 +38,7 @@ def integer(kind: str, size: int) -> Type:
     return np.dtype(f"{kind}{size}")
 
 
+@functools.cache
 def bounds(type: Type) -> tuple[int, int]:
     return (0, 1) if type == BOOL else (int(np.iinfo(type).min), int(np.iinfo(type).max))
 

@@ -115,9 +115,7 @@ class Objects:
         if not all(x.shape):
             return converted(x, BOOL)
         least, most = ends(Masked(x, image.valid), self.axes)
-        return applied(
-            "logical_and", self._plateaus(Masked(x, image.valid)), applied("less", least, most)
-        )
+        return self._plateaus(Masked(x, image.valid), applied("greater_equal", least, most))
 
     def _lowered(self, image: Masked, h: float) -> Expr:
         """Return an image with its peaks cut down by `h`, in a type that keeps its order."""
@@ -131,8 +129,8 @@ class Objects:
             )
         return x
 
-    def _plateaus(self, image: Masked) -> Expr:
-        """Return the pixels whose whole plateau has no higher neighbour."""
+    def _plateaus(self, image: Masked, barred: Expr | None = None) -> Expr:
+        """Return the pixels whose whole plateau has no higher neighbour, and is not `barred`."""
         x, type = image.pixels, image.pixels.dtype
         valid = both(image.valid, differs(x, math.nan) if is_float(type) else None)
         lowest = -math.inf if is_float(type) else bounds(type)[0]
@@ -141,7 +139,9 @@ class Objects:
         is_slope = both(valid, negated(is_top))
         assert is_slope
         is_level = applied("equal", self._dilated(substituted(x, is_slope, lowest)), x)
-        return self._components(is_top, "unseeded", both(is_level, self._dilated(is_slope)))
+        seeds = applied("logical_and", is_level, self._dilated(is_slope))
+        seeds = applied("logical_or", seeds, barred) if barred else seeds
+        return self._components(is_top, "unseeded", seeds)
 
     def minima(self, image: Masked, h: float) -> Expr:
         flipped = applied("negative" if is_float(image.pixels.dtype) else "invert", image.pixels)

@@ -154,6 +154,8 @@ def exactly(
         first = name == "where"
         terms = [*terms[:first], *(_widened(term, plan.working) for term in terms[first:])]
     result = operation(name, terms, shape)
+    if plan and name == "power" and plan.result == F64:
+        result = operation("rint", [result], shape)  # a GPU's power may miss a whole number
     if plan:
         result = cast(result, plan.result) if plan.working else result
         result.span = plan.span

@@ -64,7 +64,8 @@ def test_other_libraries(module):
     for name in FEATURES:
         result = _call(name, given)
         assert type(result) is type(given)
-        assert_array_equal(result.tolist(), _call(name, IMAGE))
+        slack = 1e-5 * (name == "richardson_lucy")  # an FFT's last bits depend on the device
+        np.testing.assert_allclose(result.tolist(), _call(name, IMAGE), rtol=slack)
 
 
 @every_feature

@@ -10,7 +10,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from vicinal._compiler.ir import Type
 from vicinal._kernels.numbers import bounds
@@ -20,7 +19,7 @@ from vicinal._ops.global_op import Axes
 from vicinal._ops.graph import Expr, Masked
 from vicinal._ops.statistics import ends
 
-_SAMPLES = 1021  # a prime, so that they do not all lie in a few columns
+_SAMPLES = 61, 4093  # primes, so that they do not all lie in a few columns
 
 
 def are_of_a_mask(least: Any, most: Any, dtype: Type) -> bool:
@@ -41,6 +40,8 @@ def shows_labels(image: Any, keywords: Mapping[str, Any]) -> bool:
         return False
     if not keywords.keys().isdisjoint(("axes", "channel_axis", "mask", "nodata")):
         return False
-    some: NDArray[Any] = image.flat[:: image.size // _SAMPLES | 1]
-    some = some[some != 0]
-    return bool(some.size) and not are_of_a_mask(some.min(), some.max(), image.dtype)
+    for count in _SAMPLES:
+        some = {*image.flat[:: image.size // count | 1].tolist()} - {0}
+        if some and not are_of_a_mask(min(some), max(some), image.dtype):
+            return True
+    return False
