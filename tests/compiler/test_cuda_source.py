@@ -26,6 +26,9 @@ class _Compiler(Cpu):
         self.translate = lambda source, name: nvrtc.translate(source, name, "sm_90")
         self.launched = {}
 
+    def precompile(self, source, name):
+        pass
+
     def compile(self, source, name, threads):
         return name, self.translate(source, name)
 

@@ -21,6 +21,9 @@ class _Assembler(Cpu):
         self._machine = target.create_target_machine("neoverse-n1", "+neon", opt=2, reloc="pic")
         self.listings = {}
 
+    def precompile(self, source, name):
+        pass
+
     def compile(self, source, name, threads):
         self.listings[name] = self._machine.emit_assembly(llvm.parse_assembly(source))
         return Address(0, None)

@@ -89,7 +89,9 @@ def test_files_and_arrays_join_a_chain_that_saves_to_any_format(da, rng, tmp_pat
     )
     for name in ("out.png", "out.zarr"):
         lazy.save(tmp_path / name)
-        assert_same_bits(vc.open(tmp_path / name), vc.erode(image ^ image[::-1], 3) + image)
+        assert_same_bits(
+            vc.open(tmp_path / name), (vc.lazy(vc.erode(image ^ image[::-1], 3)) + image).compute()
+        )
 
 
 def test_chunks_on_a_gpu_stay_there(da, cuda, rng):

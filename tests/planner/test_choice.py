@@ -9,6 +9,7 @@ from checks import assert_same_bits
 import vicinal as vc
 from vicinal._devices import find, first_gpu
 from vicinal._planner import choice
+from vicinal._runtime import specialise
 from vicinal._runtime.cache import CACHE
 
 _HEAVY = np.ones((700, 700), np.float32), np.ones((61, 61))
@@ -24,6 +25,7 @@ def pretend_gpu(opencl, monkeypatch):
     device.transfer_queues = lambda memory: events.append("used") or queues(memory)
     CACHE.clear()
     monkeypatch.setattr(choice, "first_gpu", lambda: events.append("sought") or device)
+    monkeypatch.setattr(choice, "is_awake", lambda: True)
     yield device
     CACHE.clear()
 
@@ -32,6 +34,19 @@ def test_a_small_call_never_looks_for_a_gpu(pretend_gpu):
     vc.correlate(np.ones((128, 128), np.float32), np.ones((15, 15)))
     vc.erode(np.ones((1024, 1024), np.uint8), 3)
     assert pretend_gpu.events == []
+
+
+def test_a_driver_sleeps_until_waking_it_would_have_paid(pretend_gpu, monkeypatch):
+    monkeypatch.setattr(choice, "_forgone", 0.0)
+    for module in choice, specialise:
+        monkeypatch.setattr(module, "is_awake", lambda: "sought" in pretend_gpu.events)
+    monkeypatch.setattr(specialise, "first_gpu", choice.first_gpu)
+    vc.correlate(*_HEAVY)
+    assert pretend_gpu.events == []
+    for _ in range(200):
+        if "used" not in pretend_gpu.events:
+            vc.correlate(*_HEAVY)
+    assert pretend_gpu.events == ["sought", "sought", "used"]
 
 
 def test_heavy_work_goes_to_a_fast_gpu(pretend_gpu):

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.testing import assert_allclose
 
-from vicinal._api.evaluation import Placeholder
+from vicinal._api.placeholder import Placeholder
 from vicinal._api.traced import Traced
 from vicinal._interop.operators import Operator
 

@@ -15,6 +15,9 @@ class Recorder(Cpu):
         if limits:
             self.limits, self.language, self.is_host = limits, "cuda", False
 
+    def precompile(self, source, name):
+        pass
+
     def compile(self, source, name, threads):
         return name, hash(source)
 

@@ -158,3 +158,34 @@ def test_a_stencil_of_several_arrays_with_several_results(dem):
     for result, values in zip(results, expected, strict=True):
         assert result.dims == dem.dims
         assert_same_bits(result, values)
+
+
+def _raster(xr, transform, **attributes):
+    """Return three bands as rioxarray opens them."""
+    crs = library("rasterio").CRS.from_epsg(32633).to_wkt()
+    a, b, c, d, e, f = transform
+    rows, columns = np.indices((4, 5)) + 0.5
+    x, y = a * columns + b * rows + c, d * columns + e * rows + f
+    centres = {"xc": (("y", "x"), x), "yc": (("y", "x"), y)} if b else {"x": x[0], "y": y[:, 0]}
+    coordinates = {"band": [1, 2, 3], "spatial_ref": ((), 0, {"crs_wkt": crs}), **centres}
+    return xr.DataArray(np.ones((3, 4, 5), "u2"), coordinates, ("band", "y", "x"), None, attributes)
+
+
+@pytest.mark.parametrize("transform", [(2, 0, 100, 0, -2, 900), (2, 1, 100, 1, -2, 900)])
+def test_bands_are_saved_as_one_geotiff(xr, transform):
+    vc.lazy(_raster(xr, transform)).save("a.tif")
+    with library("rasterio").open("a.tif") as file:
+        assert (file.count, file.transform[:6]) == (3, transform)
+
+
+def test_each_band_has_its_own_scale(xr):
+    raster = _raster(xr, (2, 0, 100, 0, -2, 900), scales=(1.0, 2.0, 4.0), offsets=(0.0, 1.0, 1.0))
+    with pytest.raises(ValueError, match="mask_and_scale"):
+        vc.lazy(raster).mean()
+    values = vc.lazy(vc.erode(raster, 3)[1:], mask_and_scale=True)
+    assert values.mean("yx").compute().tolist() == [3, 5]
+
+
+def test_floats_keep_a_fill_value(dem):
+    dem.encoding = {"dtype": np.dtype("i2"), "_FillValue": -9}
+    assert np.isnan(vc.gaussian(dem, 1).encoding["_FillValue"])

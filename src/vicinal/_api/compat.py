@@ -29,10 +29,10 @@ from vicinal._kernels.numbers import bounds, float_accumulator, is_float
 from vicinal._kernels.pointwise.functions import Operation
 from vicinal._kernels.reduction.recipes import Footprint, Mask
 from vicinal._kernels.stencil import SHORTEST_ROW
-from vicinal._ops.correlation import OrderedCorrelation
 from vicinal._ops.graph import Expr
 from vicinal._ops.limits import LONGEST_SIDE, MOST_CELLS, MOST_ITERATIONS, check_cells, check_window
 from vicinal._ops.morphology import Element, ExtremumOfSums
+from vicinal._ops.ordered import OrderedCorrelation
 from vicinal._runtime.flood import flood
 
 __all__ = [

@@ -10,7 +10,6 @@ import numpy as np
 
 from vicinal._api.arguments import as_image, prepare
 from vicinal._api.checks import spacing_along
-from vicinal._api.evaluation import in_torch_graph
 from vicinal._api.filter import typed_as
 from vicinal._api.jit import jit
 from vicinal._api.keywords import BaseKeywords, Call, ImageKeywords
@@ -20,6 +19,7 @@ from vicinal._api.meaning.lengths import proportions
 from vicinal._api.meaning.sources import Meant
 from vicinal._api.missing import Validity
 from vicinal._api.sources import is_foreign
+from vicinal._api.torch_graph import in_torch_graph
 from vicinal._interop.arrays import is_compiling
 from vicinal._io.metadata import Metadata
 from vicinal._ops.elementwise import converted

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from vicinal._api.evaluation import distributed
 from vicinal._api.lazy import LazyImage, as_lazy, compute_into, described, program_of
 from vicinal._api.meaning.values import check_unpacked
 from vicinal._api.missing import Validity
 from vicinal._compiler.ir import BOOL
-from vicinal._interop import cluster
 from vicinal._io import cf
 from vicinal._io.gdal import NEEDS_GDAL, moved_place
 from vicinal._io.metadata import Band, Metadata
@@ -90,6 +90,8 @@ def _like(image: LazyImage, array: Any) -> Any:
     is_unpacked = array.encoding.get("dtype", image.dtype) == image.dtype == array.dtype
     kept = ["grid_mapping", "coordinates", *_PACKING * is_unpacked]
     result.encoding = {name: array.encoding[name] for name in kept if name in array.encoding}
+    if is_float(data.dtype) and cf.FILL_VALUE in array.encoding and not is_unpacked:
+        result.encoding[cf.FILL_VALUE] = np.nan
     return result
 
 
@@ -124,7 +126,7 @@ def _values_of(image: LazyImage, chunks: Any = None) -> tuple[Any, dict[str, Any
     from dask.array.core import normalize_chunks
 
     program, sizes = program_of([image]), normalize_chunks(chunks, image.shape, dtype=image.dtype)
-    return cluster.distribute(program.lower(), program.images, image._device, sizes)[0], attributes
+    return distributed(program, program.images, image._device, sizes)[0], attributes
 
 
 def to_xarray(image: LazyImage, chunks: Any) -> Any:

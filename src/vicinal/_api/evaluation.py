@@ -1,68 +1,27 @@
-"""Computes a program of operations into arrays, or saves it to a file."""
+"""Computes a program of operations into arrays, or hands it to a backend for any other end."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from vicinal._compiler.ir import Type
 from vicinal._devices import find
-from vicinal._interop import cluster
-from vicinal._interop.arrays import adapter_of, as_numpy, is_dask, is_tracked
+from vicinal._forks import without_forks
+from vicinal._interop.arrays import is_dask, is_tracked
 from vicinal._interop.binding import Binding
 from vicinal._interop.calls import call
-from vicinal._interop.operators import Operator
-from vicinal._interop.site import Site, falling_back
-from vicinal._io import Writer
-from vicinal._io.drafts import drafting
-from vicinal._ir.graph import Graph
-from vicinal._ir.nodes import Source
+from vicinal._interop.site import Site
 from vicinal._ops.graph import Program
 from vicinal._runtime.budget import Budget
 from vicinal._runtime.cache import CACHE
-from vicinal._runtime.out_of_core.driver import Task
-from vicinal._runtime.out_of_core.in_process import Computed, InProcess
-from vicinal._runtime.out_of_core.measurements import Measurement
-from vicinal._runtime.progress import Progress
-from vicinal._runtime.schedule import Schedule, scheduled, streaming
+from vicinal._runtime.progress import SILENT, Progress
 from vicinal._runtime.signatures import freeze
-from vicinal._runtime.specialise import choose
 from vicinal._runtime.storage import RegionSource
 
-
-@dataclass(eq=False)
-class Placeholder:
-    """Stands for an array argument of a function that `jit` is tracing."""
-
-    shape: tuple[int, ...]
-    dtype: Type
-    array: Any  # until the trace ends
-    is_tracked: bool = False  # by PyTorch or JAX, for a gradient or a transformation
-    is_read: bool = False
-    has_channels_first: bool = False  # as its array's adapter has it
-
-    def values(self, name: str) -> NDArray[Any]:
-        """For a filter that takes it as its weights or its footprint."""
-        if self.array is None and self.is_tracked:
-            raise TypeError(
-                f"{name} is being traced, but its values are needed: pass a NumPy array"
-            )
-        if self.array is None:
-            raise TypeError("an argument of a function under vicinal.jit was kept after its call")
-        self.is_read = True
-        return as_numpy(self.array, name)
-
-    def detached(self) -> Any:
-        """Its array without any gradient, or None if a transformation hides the values."""
-        array = adapter_of(self.array).detached(self.array)
-        self.is_read |= array is not None
-        return array
+if TYPE_CHECKING:
+    from vicinal._interop.backend import Backend
 
 
 class _Chains:
@@ -73,13 +32,6 @@ class _Chains:
     def bind(self, arguments: tuple[Program, Budget], site: Site) -> Binding:
         program, budget = arguments
         return Binding(site.executable_for(program, budget), site, is_tuple=True)
-
-
-def in_torch_graph(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
-    """A call, as one step of the graph that `torch.compile` is building."""
-    from vicinal._api import torch_compile
-
-    return torch_compile.call(function, arguments, keywords)
 
 
 def refuse_out(out: object) -> None:
@@ -99,9 +51,12 @@ def compute(
     """An array for each output. `images` take the place of those that the leaves hold."""
     images = program.images if images is None else images
     if any(map(is_dask, images)):
-        return cluster.distribute(program.lower(), images, asked)
+        return distributed(program, images, asked)
     signature = program.structure, freeze(program.parameters), budget
     if any(map(is_tracked, images)):
+        with without_forks():
+            from vicinal._interop.operators import Operator
+
         refuse_out(outs or None)
         key = *signature[:2], asked, *((leaf.shape, leaf.dtype) for leaf in program.leaves)
         if (operator := CACHE.get(key)) is None:
@@ -114,34 +69,26 @@ def compute(
     return results
 
 
-def save(program: Program, writer: Writer, asked: str | None, progress: Progress) -> None:
-    """Write a program's outputs: the pixels, and then their validity if some may be missing.
+def distributed(
+    program: Program, images: Sequence[Any], asked: str | None, chunks: Any = ()
+) -> list[Any]:
+    """Return a Dask array for each output, in the chunks that are given or that suit the images."""
+    with without_forks():
+        from vicinal._interop.cluster.planner import distribute
+    return distribute(program.lower(), images, asked, chunks)
 
-    Dask's workers write a Zarr's chunks themselves. Other formats have one writer: this one.
-    """
-    graph, images, options = program.lower(), program.images, writer.options
-    if any(map(is_dask, images)):
-        arrays = cluster.distribute(graph, images, asked)
-        if writer.is_shared:
-            cluster.write_chunks(arrays, writer)
-            return
-        sources = tuple(Source(array.shape, array.dtype, ()) for array in arrays)
-        graph, images, asked = Graph(sources, sources), [*map(cluster.Computed, arrays)], "cpu"
 
-    def work(site: Site) -> None:
-        sinks, device = writer.sinks, site.device or choose(graph)
-        with ExitStack() as unfinished:
-            with streaming(graph, site.images, sinks, device, options.budget, progress) as (
-                stream,
-            ):
-                draft = unfinished.enter_context(
-                    drafting(writer.path, overwrite=options.overwrite, is_folder=writer.is_shared)
-                )
-                writer.begin(draft, stream.blocks.sides)
-                stream.run(sinks, progress)
-            writer.finish()
+def backend(
+    program: Program, asked: str | None, budget: Budget, progress: Progress = SILENT
+) -> Backend:
+    """Return a program as a job for Dask, if it reads a Dask array, or else for this process."""
+    with without_forks():  # the scheduler takes a while to import, and many scripts never need it
+        if any(map(is_dask, program.images)):
+            from vicinal._interop.cluster.backend import Cluster
 
-    falling_back(work, images, asked)
+            return Cluster(program, asked, budget, progress)
+        from vicinal._interop.local import Local
+    return Local(program, asked, budget, progress)
 
 
 def fits(program: Program, size: int, asked: str | None, budget: Budget) -> bool:
@@ -152,53 +99,11 @@ def fits(program: Program, size: int, asked: str | None, budget: Budget) -> bool
     return budget.allows_whole(size, device)
 
 
-@contextmanager
 def stored(
     program: Program, asked: str | None, budget: Budget, progress: Progress
-) -> Iterator[Sequence[Any]]:
-    """Its outputs, which have one shape, computed once for several readers."""
-    if any(map(is_dask, program.images)):
-        yield [
-            array.persist() for array in cluster.distribute(program.lower(), program.images, asked)
-        ]
-        return
-    graph, site = program.lower(), Site.of(program.images, asked)
-    size = sum(math.prod(node.shape) * node.dtype.itemsize for node in graph.outputs)
+) -> AbstractContextManager[Sequence[Any]]:
+    """Compute a program's outputs, which have one shape, once for several readers."""
+    size = sum(math.prod(expr.shape) * expr.dtype.itemsize for expr in program.outputs)
     if not size or (not budget.is_firm and fits(program, size, asked, budget)):
-        yield compute(program, asked, budget)
-        return
-    setting = graph, site.images, site.device or choose(graph), budget
-    with scheduled(*setting, lambda schedule: schedule.stored(graph.outputs)) as (schedule, stores):
-        schedule.run(stores, progress)
-        yield stores
-
-
-def measured(
-    program: Program,
-    measurement: Measurement,
-    asked: str | None,
-    budget: Budget,
-    progress: Progress,
-) -> NDArray[Any]:
-    """The table of its outputs, block by block."""
-    graph = program.lower()
-    if any(map(is_dask, program.images)):
-        return np.asarray(cluster.measured(graph, program.images, asked, measurement))
-
-    def plan(schedule: Schedule) -> Any:
-        return schedule.blocks(graph.outputs, measurement.memory, has_tables=True)
-
-    def work(site: Site) -> NDArray[Any]:
-        device = site.device or choose(graph)
-        with scheduled(graph, site.images, device, budget, plan) as (schedule, (inputs, partition)):
-            schedule.run(inputs[1], progress)
-            driver = InProcess(schedule.worker, schedule.storage)
-            return np.asarray(
-                measurement.run(
-                    Task(
-                        driver, partition, Computed(inputs[0], inputs[1], device, progress.advance)
-                    )
-                )
-            )
-
-    return falling_back(work, program.images, asked)
+        return nullcontext(compute(program, asked, budget))
+    return backend(program, asked, budget, progress).stored()

@@ -5,21 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
+from vicinal._api.evaluation import backend
 from vicinal._compiler.build import source_of
-from vicinal._interop import cluster
-from vicinal._interop.arrays import is_dask
-from vicinal._interop.site import Site
 from vicinal._kernels.correlation.node import Correlate
 from vicinal._kernels.fourier.node import would_pay
 from vicinal._kernels.stencil import by
 from vicinal._ops.graph import Expr, Program
 from vicinal._ops.indexing import Index, Stacking
-from vicinal._runtime import specialise
-from vicinal._runtime.blocks import Blocks, Sizer, plain_layout
-from vicinal._runtime.blockwise import Blockwise
-from vicinal._runtime.budget import Budget, spelt
+from vicinal._runtime.budget import Budget
 from vicinal._runtime.executable import Executable
-from vicinal._runtime.schedule import scheduled
 
 
 class Explanation(str):
@@ -29,7 +23,7 @@ class Explanation(str):
     __repr__ = str.__str__
 
 
-def explain(program: Program, asked: object, budget: Budget, *, source: bool) -> Explanation:
+def explain(program: Program, asked: str | None, budget: Budget, *, source: bool) -> Explanation:
     result, steps = program.outputs[0], [expr.step for expr in program.exprs if expr.step]
     lines = [
         f"image    {by(result.shape)} {result.dtype}",
@@ -37,10 +31,11 @@ def explain(program: Program, asked: object, budget: Budget, *, source: bool) ->
     ]
     if halo := _halo(program):
         lines.append(f"halo     {'×'.join('all' if n == math.inf else str(n) for n in halo)}")
-    find = _task if any(map(is_dask, program.images)) else _call
-    executable, cutting = find(program, asked, budget)
+    executable, stages, blocks = backend(program, asked, budget).outline()
     device = executable.summary.device
-    lines += [f"device   {device} ({device.description})", *cutting, *_passes(executable)]
+    lines.append(f"device   {device} ({device.description})")
+    lines += [f"stage {number:<2} {stage}" for number, stage in enumerate(stages, 1)]
+    lines += [*filter(None, [blocks]), *_passes(executable)]
     sums = (node for node in program.lower().nodes if isinstance(node, Correlate))
     if any(would_pay(node, device.limits) for node in sums):
         lines.append('advice   method="fft" would be faster for so many weights, with other bits')
@@ -64,38 +59,6 @@ def _halo(program: Program) -> list[float] | None:
         ]
     halo = halos[program.outputs[0]]
     return halo if any(halo) else None
-
-
-def _call(program: Program, asked: object, budget: Budget) -> tuple[Executable, list[str]]:
-    """The executable that `compute` runs, or that of a typical block, and how blocks are cut."""
-    site = Site.of(program.images, asked)
-    executable = site.executable_for(program, budget)
-    if not isinstance(executable, Blockwise) or not all(executable.graph.shape):
-        return executable, []
-    graph, targets, device = executable.graph, executable.results, executable.summary.device
-    setting = graph, site.images, device, budget
-    with scheduled(*setting, lambda s: s.streams(graph.outputs, targets)) as (schedule, (stream,)):
-        blocks = stream.blocks
-    lines = [f"stage {number:<2} {stage}" for number, stage in enumerate(schedule.stages, 1)]
-    lines.append(f"blocks   {len(blocks)} of {by(blocks.sides)}, in {spelt(blocks.memory)}")
-    return stream.typical, lines
-
-
-def _task(program: Program, asked: object, budget: Budget) -> tuple[Executable, list[str]]:
-    """The executable of a typical task for Dask, and how many tasks there are."""
-    graph, images, stages = cluster.outline(program.lower(), program.images)
-    chunks = cluster.chunks_for(graph, images)
-    sides = tuple(max(*sizes, 1) for sizes in chunks)
-    site = Site.of([cluster.Computed(i) if is_dask(i) else i for i in images], asked)
-    box = Blocks(graph.shape, sides).samples[0]
-    device = site.device or specialise.choose(graph, box)
-    sizer = Sizer(graph, site.images, [plain_layout(graph.shape, n) for n in graph.outputs], device)
-    executable = specialise.for_block(object(), graph, sizer.placement(box), device)
-    lines = [f"stage {number:<2} {stage}" for number, stage in enumerate(stages, 1)]
-    return executable, [
-        *lines,
-        f"tasks    {math.prod(map(len, chunks))} for Dask, of up to {by(sides)}",
-    ]
 
 
 def _passes(executable: Executable) -> Iterator[str]:

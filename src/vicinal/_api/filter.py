@@ -11,7 +11,6 @@ import numpy as np
 
 from vicinal._api.arguments import as_image, prepare, refilled
 from vicinal._api.data_arrays import on_data_arrays
-from vicinal._api.evaluation import in_torch_graph
 from vicinal._api.jit import jit
 from vicinal._api.keywords import Call, Keywords, WindowKeywords
 from vicinal._api.lazy import LazyImage, as_lazy, compute_into, extended, is_deferred, remade
@@ -20,6 +19,7 @@ from vicinal._api.meaning.axes import of_tensor
 from vicinal._api.meaning.sources import Meant
 from vicinal._api.meaning.values import check_same_scale, check_unpacked
 from vicinal._api.missing import COMPLETE, Validity
+from vicinal._api.torch_graph import in_torch_graph
 from vicinal._api.variables import NO_VARIABLES, Variables, may_vary
 from vicinal._compiler.ir import BOOL
 from vicinal._interop.arrays import as_numpy, is_compiling, is_plain, is_tracked
@@ -40,6 +40,7 @@ from vicinal._ops.indexing import cropped
 from vicinal._ops.masking import masked, premultiplied
 from vicinal._planner.planner import Placement
 from vicinal._planner.views import Layout
+from vicinal._records import frozen
 from vicinal._runtime.buffers import Buffer
 from vicinal._runtime.cache import CACHE, Entry
 from vicinal._runtime.signatures import freeze, size_of
@@ -94,7 +95,7 @@ def _mixed(program: Program) -> set[int]:
     return {a for e in program.exprs if e.op for a, halo in e.op.halo.items() if any(halo)}
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Filter:
     """`build` takes a `Call` and the filter's own arguments, and gives the result's expression.
 
@@ -294,7 +295,16 @@ class Filter:
         expr, validity = step.over(image._expr, validity, variables)
         meant = Meant(expr, metadata and step.metadata(metadata, image.shape), validity)
         if metadata and metadata.alpha_axis is not None:
-            meant = _with_alpha(meant, image, step, keywords)
+
+            def filtered(picture: Expr) -> Expr:
+                bare = Meant(picture, metadata, image._validity._replace(opacity=None))
+                typed = own, keywords | {"dtype": picture.dtype}, signature
+                again: LazyImage = self._defer(
+                    remade(image, bare), typed, mask, None, asked, variables
+                )
+                return again._expr
+
+            meant = _with_alpha(meant, image, step, keywords, filtered)
         if image._expr.span and expr.dtype.itemsize > 2 and _quantity(step.plain) >= Quantity.LEVEL:
             meant.pixels.span = image._expr.span
         result = extended(
@@ -338,14 +348,27 @@ def _weighing_axis(call: Call, plain: Program) -> int | None:
     return known.alpha_axis if is_window and alpha.weighs(known, _quantity(plain)) else None
 
 
-def _with_alpha(result: Meant, image: LazyImage, step: _Step, keywords: Mapping[str, Any]) -> Meant:
-    """Return a filter's result with the alpha of its picture, unless the filter blurs that."""
+def _with_alpha(
+    result: Meant,
+    image: LazyImage,
+    step: _Step,
+    keywords: Mapping[str, Any],
+    filtered: Callable[[Expr], Expr],
+) -> Meant:
+    """Return a filter's result with the alpha of its picture, unless the filter blurs that.
+
+    `filtered` applies the same filter to another picture, and keeps that one's type.
+    """
     assert image._metadata
     quantity, is_asked = _quantity(step.plain), keywords.get("premultiply")
     is_blurred = quantity >= Quantity.LEVEL and (is_asked or not image._metadata.is_on_ground)
     is_moved = not step.picks or any(pick.start < 0 for pick in step.picks)
     if is_moved or is_asked is False or (is_blurred and image.dtype != BOOL):
-        return result._replace(validity=result.validity._replace(opacity=None))
+        picture = image._validity.opacity or image._expr
+        is_retyped = picture is not image._expr or picture.dtype != result.pixels.dtype
+        is_followed = is_retyped and is_blurred and not is_moved and picture.shape == image.shape
+        opacity = filtered(picture) if is_followed else None
+        return result._replace(validity=result.validity._replace(opacity=opacity))
     box = zip(step.picks, result.pixels.shape, strict=True)
     return alpha.kept(result, image[*(slice(p.start, p.start + n) for p, n in box)]._meant)
 

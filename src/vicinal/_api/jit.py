@@ -12,7 +12,6 @@ import numpy as np
 from vicinal._api import evaluation
 from vicinal._api.arguments import hollowed, refilled
 from vicinal._api.data_arrays import on_data_arrays
-from vicinal._api.evaluation import Placeholder, in_torch_graph
 from vicinal._api.lazy import (
     LazyImage,
     as_lazy,
@@ -21,6 +20,8 @@ from vicinal._api.lazy import (
     is_deferred,
 )
 from vicinal._api.missing import fill_value_of, is_masked_array, parts_of
+from vicinal._api.placeholder import Placeholder
+from vicinal._api.torch_graph import in_torch_graph
 from vicinal._api.traced import Traced, is_image
 from vicinal._devices.host import native
 from vicinal._interop.arrays import adapter_of, is_compiling, is_tracked

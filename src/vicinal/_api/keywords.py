@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias, TypedDict, get_args
 
 import numpy as np
@@ -31,6 +30,7 @@ from vicinal._ir.types import pixel_type
 from vicinal._ops.graph import Expr
 from vicinal._ops.limits import check_window
 from vicinal._ops.numbers import Cval
+from vicinal._records import frozen
 
 Mode: TypeAlias = Literal["reflect", "mirror", "nearest", "wrap", "constant", "ignore"]
 PerAxis: TypeAlias = int | Sequence[int]
@@ -100,7 +100,7 @@ class WindowKeywords(BorderKeywords, total=False):
     anchor: PerAxis | None
 
 
-@dataclass(frozen=True)
+@frozen
 class Call:
     """One call of a filter: its image, and its shared keywords, each checked when asked for."""
 

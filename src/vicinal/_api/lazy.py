@@ -15,10 +15,8 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from vicinal import _io
-from vicinal._api import evaluation, saving
+from vicinal._api import evaluation
 from vicinal._api.checks import pixel_value, truth
-from vicinal._api.evaluation import Placeholder, in_torch_graph
-from vicinal._api.explanation import explain
 from vicinal._api.meaning import alpha, values
 from vicinal._api.meaning.axes import of_tensor
 from vicinal._api.meaning.sources import Meant, resolved
@@ -30,14 +28,15 @@ from vicinal._api.missing import (
     joined,
     parts_of,
 )
-from vicinal._api.operators import Operators, constant, operate
+from vicinal._api.operators import Operators, constant
+from vicinal._api.placeholder import Placeholder
 from vicinal._api.statistics import reduced_axes, statistic
 from vicinal._compiler.ir import Type
+from vicinal._forks import without_forks
 from vicinal._interop.arrays import (
     NUMPY,
     adapter_of,
     as_numpy,
-    is_compiling,
     is_dask,
     is_plain,
     is_tracked,
@@ -206,6 +205,9 @@ class LazyImage(Operators):
         self._save(_io.path_of(path), device, options, SILENT)
 
     def _save(self, path: Path, device: Any, options: _io.Options, progress: Progress) -> None:
+        with without_forks():
+            from vicinal._api import saving
+
         images = program_of([self]).images
         if not self.shape:
             raise ValueError("a single number is no image to save: use compute")
@@ -241,6 +243,9 @@ class LazyImage(Operators):
         pass 1   minimum over a box of 3×3 along axes (0, 1), greater -> bool
                  by tables: min_uint8_to_uint8
         """
+        with without_forks():
+            from vicinal._api.explanation import explain
+
         return explain(program_of([self]), self._asked(device), Budget.of(memory), source=source)
 
     def _as_step(self, inputs: Sequence[LazyImage], device: str | None) -> LazyImage:
@@ -579,24 +584,6 @@ def check_complete(image: LazyImage, taker: str) -> None:
             f"{taker} would take missing pixels for valid ones: give it image.filled(value), "
             "or use Vicinal's own filters"
         )
-
-
-def where(condition: Any, x: Any, y: Any) -> Any:
-    """`x` where the condition holds, else `y`, as `numpy.where`. It is lazy if any of them is.
-
-    >>> image = vc.lazy([1.0, np.nan, 3.0])
-    >>> vc.where(np.isnan(image), 0, image).compute()
-    array([1., 0., 3.])
-    """
-    operands = condition, x, y
-    if is_compiling():
-        return in_torch_graph(where, *operands)
-    if any(isinstance(operand, Operators) for operand in operands):
-        return operate("where", operands)
-    if any(map(xarrays.is_data_array, operands)):
-        calls = importlib.import_module("vicinal._api.data_arrays")
-        return calls.on_data_arrays(where, operands, {}, None)
-    return operate("where", (as_lazy(condition), x, y)).compute()
 
 
 def on_host(argument: Any, name: str = "an argument") -> Any:

@@ -113,6 +113,15 @@ def _clip(
     return a.clip(min if a_min is None else a_min, max if a_max is None else a_max)
 
 
+def _diff(a: LazyImage, n: int = 1, axis: int = -1) -> Any:
+    if a.dtype == bool or not a.shape or n < 0:
+        return NotImplemented
+    before = [slice(None)] * range(a.ndim)[axis]
+    for _ in range(n):
+        a = a[*before, 1:] - a[*before, :-1]
+    return a
+
+
 def _histogram(a: LazyImage, bins: Any = 10, range: Any = None) -> Any:
     return (
         NotImplemented
@@ -143,5 +152,6 @@ _OWN: Mapping[Any, Callable[..., Any]] = {
     np.histogram: _histogram,
     np.where: _where,
     np.clip: _clip,
+    np.diff: _diff,
     np.astype: lambda x, dtype, /: x.astype(dtype),
 }

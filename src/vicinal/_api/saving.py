@@ -11,7 +11,7 @@ from vicinal import _io
 from vicinal._api import evaluation
 from vicinal._api.meaning import alpha
 from vicinal._api.meaning.sources import Meant
-from vicinal._compiler.ir import BOOL
+from vicinal._compiler.ir import BOOL, U8, U16
 from vicinal._io.advice import AdviceError, Fix
 from vicinal._io.metadata import Metadata
 from vicinal._io.nodata import ClashError, Sentinel
@@ -37,7 +37,9 @@ def save(
     check_output(path, inputs, shape, overwrite=options.overwrite)
     image = image._replace(metadata=Metadata.or_guessed(image.metadata, shape))
     if image.pixels.dtype == BOOL and format.name in ("PNG", "TIFF"):
-        image = alpha.as_bytes(image)
+        image = alpha.for_a_file(image, U8)
+    elif image.pixels.dtype in (U8, U16):
+        image = alpha.for_a_file(image, image.pixels.dtype)
     if image.metadata and image.metadata.is_premultiplied and format.name not in ("TIFF", "Zarr"):
         image = alpha.straightened(image)
 
@@ -53,7 +55,9 @@ def save(
             continue
         tried.add(value)
         with suppress(ClashError):
-            evaluation.save(_program(image, writer.metadata.nodata), writer, device, progress)
+            evaluation.backend(
+                _program(image, writer.metadata.nodata), device, options.budget, progress
+            ).write([writer])
             writer.announce()
             return
         progress.expect(1)

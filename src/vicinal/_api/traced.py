@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from vicinal._api.evaluation import Placeholder
 from vicinal._api.lazy import LazyImage, as_lazy, held, is_deferred, named_device, outputs_of
-from vicinal._devices.forks import cached_property
+from vicinal._api.placeholder import Placeholder
+from vicinal._forks import cached_property, without_forks
 from vicinal._interop.arrays import adapter_of, as_numpy, is_plain
-from vicinal._interop.operators import Operator
 from vicinal._ops.graph import Program
 from vicinal._runtime.cache import Entry
 from vicinal._runtime.signatures import freeze
+
+if TYPE_CHECKING:
+    from vicinal._interop.operators import Operator
 
 
 def is_image(value: Any) -> bool:
@@ -58,6 +60,9 @@ class Traced(Entry):
 
     @cached_property
     def operator(self) -> Operator:
+        with without_forks():
+            from vicinal._interop.operators import Operator  # with all the rules for gradients
+
         if self.has_masks:
             raise TypeError("a masked array cannot go with a tracked one: pass its mask as mask=")
         return Operator(self.program, self.device)

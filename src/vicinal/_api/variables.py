@@ -14,9 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._api.arguments import hollowed, nested
-from vicinal._api.evaluation import Placeholder
 from vicinal._api.keywords import Call
 from vicinal._api.lazy import LazyImage, on_host
+from vicinal._api.placeholder import Placeholder
 from vicinal._compiler.ir import BOOL, F64
 from vicinal._interop.arrays import adapter_of, as_numpy, is_tracked
 from vicinal._ir.nodes import Pick

@@ -6,7 +6,6 @@ import operator
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 from vicinal._api.checks import for_each
@@ -16,11 +15,12 @@ from vicinal._api.meaning.lengths import sizes_in
 from vicinal._cli.grammar import GRAMMARS, SHAPES, Grammar, Length
 from vicinal._compiler.ir import Type
 from vicinal._io.advice import AdviceError
+from vicinal._records import frozen
 
 Axes: TypeAlias = tuple[int, ...] | None  # those of --axes, or None for the image's own
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Step:
     text: str
     grammar: Grammar

@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import functools
-from dataclasses import dataclass
-from typing import Protocol
+import marshal
+from collections.abc import Collection, Sequence
+from contextlib import ExitStack
+from typing import Any, Protocol
 
 import numpy as np
 
-from vicinal._compiler import c, ir, llvm
+from vicinal._compiler import ir
 from vicinal._compiler.dialects import DIALECTS
+from vicinal._compiler.fingerprints import fingerprint
 from vicinal._compiler.language import trace
-from vicinal._devices import Device, DeviceError
+from vicinal._devices import Device, DeviceError, cache
+from vicinal._devices.host import Executor, thread_count
+from vicinal._forks import helping
 
 
 class Description(Protocol):
@@ -28,14 +33,20 @@ class Description(Protocol):
     def __hash__(self) -> int: ...
 
 
-@dataclass(frozen=True)
 class Compiled:
-    kernel: object
-    buffers: tuple[str, ...]
-    struct: np.dtype[np.void]
+    """A kernel for one device. Its code is loaded by `load`."""
+
+    def __init__(self, source: str, name: str, buffers: Sequence[str], fields: Any) -> None:
+        self.source, self.name, self.buffers = source, name, tuple(buffers)
+        self.struct: np.dtype[np.void] = np.dtype([*map(tuple, fields)], align=True)
+        self.kernel: object = None
+        self.is_new = False  # it has just been traced, so its binary is unlikely to be on disk
 
 
 def render(kernel: ir.Kernel, language: str) -> str:
+    # A process whose kernels are all on disk needs neither renderer.
+    from vicinal._compiler import c, llvm
+
     return llvm.render(kernel) if language == "llvm" else c.render(kernel, DIALECTS[language])
 
 
@@ -55,11 +66,42 @@ def source_of(description: Description, device: Device) -> str:
 
 @functools.lru_cache(maxsize=512)
 def build(description: Description, device: Device) -> Compiled:
-    kernel = _traced(description, device)
-    if not device.has_float64 and c.uses_float64(kernel):
-        raise DeviceError(
-            f"{device} ({device.description}) has no float64, which this call computes in: "
-            'convert the image to float32, or use device="cpu"'
+    """Return a kernel with its source, which comes from the disk if it has been traced before."""
+    traced = list[ir.Kernel]()
+
+    def write() -> bytes:
+        traced.append(kernel := _traced(description, device))
+        if not device.has_float64 and ir.uses_float64(kernel):
+            raise DeviceError(
+                f"{device} ({device.description}) has no float64, which this call computes in: "
+                'convert the image to float32, or use device="cpu"'
+            )
+        fields = [(name, each.type.name) for name, each in kernel.parameters.items()]
+        return marshal.dumps(
+            (render(kernel, device.language), kernel.name, [*kernel.buffers], fields)
         )
-    loaded = device.compile(render(kernel, device.language), kernel.name, kernel.threads)
-    return Compiled(loaded, tuple(kernel.buffers), kernel.struct)
+
+    if key := fingerprint(description):
+        target = f"{device.language} {device.has_float64} {device.toolchain} {marshal.version}"
+        compiled = Compiled(*cache.compiled(f"{target} {key}", write, marshal.loads))
+    else:
+        compiled = Compiled(*marshal.loads(write()))
+    compiled.is_new = bool(traced)
+    return compiled
+
+
+def load(descriptions: Collection[Description], device: Device) -> dict[Description, Compiled]:
+    """Return kernels that are ready to launch. New ones are compiled side by side."""
+    kernels = dict[Description, Compiled]()
+    with ExitStack() as stack:
+        pool = None
+        for description in descriptions:
+            kernels[description] = each = build(description, device)
+            if each.is_new and len(descriptions) > 1 and cache.is_on():
+                pool = pool or stack.enter_context(Executor(thread_count()))
+                pool.submit(helping(device.precompile), each.source, each.name)
+            each.is_new = False
+    for description, each in kernels.items():
+        if source := each.source:
+            each.kernel, each.source = device.compile(source, each.name, description.threads), ""
+    return kernels

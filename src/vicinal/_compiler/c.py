@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter, defaultdict
-from dataclasses import dataclass
 from typing import Any, cast
 
 import numpy as np
@@ -21,8 +20,10 @@ from vicinal._compiler.ir import (
     Loop,
     Type,
     While,
+    uses_float64,
     walk,
 )
+from vicinal._records import frozen
 
 _OPERATORS = {
     **{"add": "+", "sub": "-", "mul": "*", "div": "/", "rem": "%"},
@@ -37,11 +38,6 @@ def render(kernel: Kernel, dialect: Dialect) -> str:
     return _Renderer(kernel, dialect).source()
 
 
-def uses_float64(kernel: Kernel) -> bool:
-    values = [*walk(kernel.body), *kernel.buffers.values(), *kernel.parameters.values()]
-    return any(isinstance(value, Instruction) and value.type == F64 for value in values)
-
-
 def _atomics_preludes(kernel: Kernel, dialect: Dialect) -> list[str]:
     types = {s.type for s in walk(kernel.body) if isinstance(s, Instruction) and s.op == "atomic"}
     needs = {
@@ -51,7 +47,7 @@ def _atomics_preludes(kernel: Kernel, dialect: Dialect) -> list[str]:
     return [prelude for prelude, is_needed in needs.items() if prelude and is_needed]
 
 
-@dataclass(frozen=True)
+@frozen
 class _Expression:
     text: str
     compound: bool = False  # needs parentheses as an operand

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from vicinal._compiler.ir import Space
+from vicinal._records import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Dialect:
     prelude: str
     float64_prelude: str

@@ -107,6 +107,11 @@ def walk(block: Block) -> Iterator[Statement]:
             yield from walk(statement.orelse)
 
 
+def uses_float64(kernel: Kernel) -> bool:
+    values = [*walk(kernel.body), *kernel.buffers.values(), *kernel.parameters.values()]
+    return any(isinstance(value, Instruction) and value.type == F64 for value in values)
+
+
 def prune(block: Block, used: set[Instruction]) -> None:
     """Drop the values that nothing uses, so that kernel authors need not avoid making them."""
     kept: Block = []

@@ -27,6 +27,7 @@ import numpy as np
 
 from vicinal._compiler import comparators, ir
 from vicinal._compiler.ir import BOOL, I32, I64, U8, U32, U64, ZERO, Instruction, Space, Type
+from vicinal._records import frozen
 
 WIDEST_PACK = 16  # bytes that a GPU thread moves at once
 _LANES = 4  # of a vector on a GPU
@@ -114,7 +115,7 @@ def _comparison(op: str) -> Callable[[Value, Operand], Value]:
 _NEUTRAL = {"add": 0, "sub": 0, "mul": 1, "div": 1, "shl": 0, "shr": 0}
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Value:
     """A scalar or a vector. `//` and `%` truncate, as in C; signed overflow is not allowed."""
 
@@ -301,7 +302,7 @@ def _index(index: Index) -> Instruction:
     return (index if isinstance(index, Value) else constant(index, I32)).instruction
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Pointer:
     """An address of elements. Only packed accesses need more than an element's alignment."""
 

@@ -10,7 +10,7 @@ from vicinal._devices.base import (
     Memory,
     Queue,
 )
-from vicinal._devices.registry import find, first_gpu, survey
+from vicinal._devices.registry import find, first_gpu, is_awake, survey
 
 __all__ = [
     "Address",
@@ -23,5 +23,6 @@ __all__ = [
     "Queue",
     "find",
     "first_gpu",
+    "is_awake",
     "survey",
 ]

@@ -7,7 +7,6 @@ import struct
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any, TypeAlias
 
@@ -15,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._devices import cache
+from vicinal._records import frozen
 
 Memory: TypeAlias = Any  # a device's own handle on an allocation, which keeps it alive
 Grid: TypeAlias = tuple[int, int, int]
@@ -52,7 +52,7 @@ def argument_packer(header: int, places: tuple[int, ...], parameters: int) -> tu
     return struct.Struct(f"{header}s{len(places)}P{parameters}s").pack, pick
 
 
-@dataclass(frozen=True)
+@frozen
 class Limits:
     """The properties that schedules are chosen by."""
 
@@ -144,11 +144,15 @@ class Device(ABC):
         """The kernel `name`, whose work-groups have `threads` threads, ready to launch."""
 
     def compile(self, source: str, name: str, threads: int) -> object:
-        return cache.compiled(
-            f"{self.toolchain}\n{source}",
-            lambda: self.translate(source, name),
-            lambda binary: self.load(binary, name, threads),
-        )
+        return self._cached(source, name, lambda binary: self.load(binary, name, threads))
+
+    def precompile(self, source: str, name: str) -> None:
+        """Put a binary on the disk for `compile` to find. Any thread may do so."""
+        self._cached(source, name, len)
+
+    def _cached(self, source: str, name: str, load: Callable[[bytes], object]) -> object:
+        key = f"{self.toolchain}\n{source}"
+        return cache.compiled(key, lambda: self.translate(source, name), load)
 
     @abstractmethod
     def bind(

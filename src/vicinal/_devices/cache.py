@@ -11,7 +11,7 @@ from typing import TypeVar
 
 import platformdirs
 
-from vicinal._devices.forks import without_forks
+from vicinal._forks import without_forks
 
 _T = TypeVar("_T")
 _SUFFIX = ".vicinal-kernel"

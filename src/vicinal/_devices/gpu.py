@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from vicinal._devices import copies, host
 from vicinal._devices.base import Device, DeviceError, Memory, Queue
-from vicinal._devices.forks import in_child
+from vicinal._forks import in_child
 
 PINNED_BYTES = 8 << 20  # of each buffer
 TRANSFER_QUEUES = 3

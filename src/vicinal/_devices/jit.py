@@ -2,27 +2,28 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import itertools
 import platform
 import sys
 import threading
-from dataclasses import dataclass
 from typing import Any
 
 import llvmlite
 import llvmlite.binding as llvm
 
 from vicinal._devices.base import DeviceError
-from vicinal._devices.forks import without_forks
+from vicinal._forks import cached_property, without_forks
+from vicinal._records import frozen
 
 _OPTIONS = {"opt": 2, "reloc": "pic", "jit": True}
 
-_lock = threading.Lock()  # a target machine serves one compile at a time
+_lock = threading.Lock()  # for the linker
 _serials = itertools.count()
 
 
-@dataclass(frozen=True)
+@frozen
 class Processor:
     """An instruction set, by LLVM's names for it."""
 
@@ -30,6 +31,7 @@ class Processor:
     features: frozenset[str]
 
     @classmethod
+    @functools.cache
     @without_forks()  # llvmlite has a lock of its own
     def host(cls) -> Processor:
         try:
@@ -38,7 +40,7 @@ class Processor:
             features = ""
         return cls(llvm.get_host_cpu_name(), frozenset(filter(None, features.split(","))))
 
-    @property
+    @cached_property
     @without_forks()
     def toolchain(self) -> str:
         versions = llvmlite.__version__, llvm.llvm_version_info, llvm.get_process_triple()
@@ -53,17 +55,25 @@ class Processor:
         return 32 if {"+avx512bw", "+neon"} & self.features else 16
 
 
-@functools.cache
-def _backend(processor: Processor) -> tuple[Any, Any]:
+def _machine(processor: Processor) -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
+    return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
         cpu=processor.name, features=",".join(sorted(processor.features)), **_OPTIONS
     )
-    engine = llvm.create_lljit_compiler(
-        machine, use_jit_link=_needs_jit_link(), suppress_errors=True
+
+
+@functools.cache
+def _idle_machines(processor: Processor) -> list[Any]:
+    """Return the target machines that no compile is using. Each serves one at a time."""
+    return []
+
+
+@functools.cache
+def _linker(processor: Processor) -> Any:
+    return llvm.create_lljit_compiler(
+        _machine(processor), use_jit_link=_needs_jit_link(), suppress_errors=True
     )
-    return machine, engine
 
 
 def _needs_jit_link() -> bool:
@@ -75,14 +85,39 @@ def _needs_jit_link() -> bool:
 
 
 def translate(source: str, name: str, processor: Processor) -> bytes:
-    with without_forks(), _lock:
+    with without_forks():
+        try:
+            machine = (idle := _idle_machines(processor)).pop()
+        except IndexError:
+            machine = _machine(processor)
         try:
             # A context keeps every constant that it has seen, so each module has its own.
             with llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
                 module.verify()
-                return bytes(_backend(processor)[0].emit_object(module))
+                return _object_code(machine, module)
         except RuntimeError as error:
             raise DeviceError(f"cpu could not compile {name}: {error}") from error
+        finally:
+            idle.append(machine)
+
+
+def _object_code(machine: Any, module: Any) -> bytes:
+    """Do what `machine.emit_object` does, but outside the lock that llvmlite takes for every call.
+
+    LLVM needs no lock between threads that each have their own context and machine.
+    """
+    library = llvm.ffi.lib
+    with llvm.ffi.OutputString() as complaint:
+        if not (
+            code := library.LLVMPY_TargetMachineEmitToMemory._cfn(machine, module, 1, complaint)
+        ):
+            raise RuntimeError(str(complaint))
+    try:
+        return ctypes.string_at(
+            library.LLVMPY_GetBufferStart(code), library.LLVMPY_GetBufferSize(code)
+        )
+    finally:
+        library.LLVMPY_DisposeMemoryBuffer(code)
 
 
 def link(binary: bytes, names: list[str], processor: Processor) -> Any:
@@ -93,6 +128,6 @@ def link(binary: bytes, names: list[str], processor: Processor) -> Any:
         for name in names:
             library.export_symbol(name)
         try:
-            return library.link(_backend(processor)[1], f"vicinal{next(_serials)}")
+            return library.link(_linker(processor), f"vicinal{next(_serials)}")
         except RuntimeError as error:  # an unresolved symbol ends here, not in a crash
             raise DeviceError(f"cpu could not link {names[0]}: {error}") from error

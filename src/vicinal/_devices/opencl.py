@@ -161,6 +161,9 @@ class OpenCl(Gpu):
                 return super().compile(source, name, threads)
         return self._kernel(self._built(source), name, threads)  # a binary costs PoCL seconds
 
+    def precompile(self, source: str, name: str) -> None:
+        """Do nothing, since OpenCL's drivers build one program at a time."""
+
     def _kernel(self, program: Any, name: str, threads: int) -> _Kernel:
         kernel, asked = cl.Kernel(program, name), cl.kernel_work_group_info
         most, local = (

@@ -9,7 +9,7 @@ import threading
 
 from vicinal._devices.base import Device, DeviceError
 from vicinal._devices.cpu import Cpu
-from vicinal._devices.forks import without_forks
+from vicinal._forks import without_forks
 
 # Each family of GPUs is a module here with a `discover`. The first that has one is preferred.
 _REMEDIES = {
@@ -17,6 +17,7 @@ _REMEDIES = {
     "opencl": "pip install pyopencl",
 }
 _locks = {family: threading.Lock() for family in ("cpu", *_REMEDIES)}
+_asked = set[str]()
 
 
 @functools.cache
@@ -37,6 +38,7 @@ def _family(family: str) -> tuple[list[Device], list[str]]:
         without_forks(),
         _locks[family],
     ):  # a device is made once: its memory belongs to its context
+        _asked.add(family)
         return _discover(family)
 
 
@@ -49,6 +51,11 @@ def survey() -> tuple[list[Device], list[str]]:
 def first_gpu() -> Device | None:
     gpus = (d for family in _REMEDIES for d in _family(family)[0] if d.is_gpu)
     return next(gpus, None)
+
+
+def is_awake() -> bool:
+    """Whether a GPU's driver has been asked for, so that asking again costs nothing."""
+    return bool(_asked - {"cpu"})
 
 
 def parse(name: str) -> tuple[str, int]:

@@ -15,8 +15,8 @@ import threading
 from typing import Any, NamedTuple
 
 from vicinal._devices import cache, jit
-from vicinal._devices.forks import in_child
 from vicinal._devices.host import CACHE_LINE, aligned, once, thread_count
+from vicinal._forks import in_child
 
 _IDLE_SPINS = 8192  # about a fifth of a millisecond
 _LARGEST_KEPT_SCRATCH = 64 << 20

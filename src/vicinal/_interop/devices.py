@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from vicinal._devices import Device, find, registry, survey
+from vicinal._records import frozen
 
 # Every call reads the variable. Where it is not set, `os.environ.get` takes a microsecond.
 _environ: Any = os.environ
 environment, DEFAULT_DEVICE = _environ._data.get, _environ.encodekey("VICINAL_DEVICE")
 
 
-@dataclass(frozen=True)
+@frozen
 class DeviceInfo:
     """A device that filters can run on. Pass it, or its `str()`, as `device=`."""
 

@@ -7,7 +7,7 @@ import importlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from vicinal._devices.forks import without_forks
+from vicinal._forks import without_forks
 from vicinal._interop.arrays import adapter_of, as_numpy, is_plain, is_tracked
 from vicinal._interop.binding import Binding
 from vicinal._interop.calls import call

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from vicinal._compiler.ir import Type
-from vicinal._devices.forks import without_forks
+from vicinal._forks import without_forks
 from vicinal._io.access import LARGEST_CHUNK, Contents, NoSuchImageError, Pixels, Selection, Shape
 from vicinal._io.advice import AdviceError, Fix
 from vicinal._io.gdal import NEEDS_GDAL

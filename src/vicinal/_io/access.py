@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -15,6 +14,7 @@ from vicinal._compiler.ir import BOOL, Type
 from vicinal._devices.host import Executor, thread_count
 from vicinal._io.metadata import Metadata
 from vicinal._ir.regions import Box, cut_at, region_of, slices
+from vicinal._records import frozen
 from vicinal._runtime.storage import RegionSource
 from vicinal._runtime.storage import Shape as Shape
 
@@ -65,7 +65,7 @@ class Pixels(RegionSource):
         return parcel_memory(self.shape, self.chunk_shape, self.dtype)
 
 
-@dataclass(frozen=True)
+@frozen
 class Whole(Pixels):
     """An image that comes all at once."""
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any, Self
 
 from numpy.typing import NDArray
 
 from vicinal._ir.nodes import Pick
+from vicinal._records import frozen
 
 UNNAMED = "Q"
 
@@ -47,7 +48,7 @@ UNIT_NAMES = {symbol: name for symbol, name, _ in _UNITS}
 _METRES = {symbol: metres for symbol, _, metres in _UNITS}
 
 
-@dataclass(frozen=True)
+@frozen
 class Axis:
     role: str = UNNAMED  # a letter, as tifffile has them: T, Z, C, Y, X, and S for samples
     name: str | None = None
@@ -63,6 +64,13 @@ class Axis:
     @property
     def is_calibrated(self) -> bool:
         return self.spacing is not None and not self.is_nominal
+
+    @property
+    def has_coordinates(self) -> bool:
+        """Whether it has coordinates that say more than the numbers of a raster's bands."""
+        if (values := self.coordinates) is None:
+            return False
+        return self.role not in "CS" or values.tolist() != [*range(1, len(values) + 1)]
 
     @property
     def position(self) -> float | None:

@@ -19,6 +19,7 @@ FILL_VALUE, MISSING_VALUE, UNSIGNED = "_FillValue", "missing_value", "_Unsigned"
 COLOURS = "colorinterp"  # our name for the role of each band, as GDAL has them
 _PREMULTIPLIED = "premultiplied alpha"
 _MEANING = "scale_factor", "add_offset", "units"
+_BY_BAND = {"scales": "scale", "offsets": "offset"}  # rioxarray's, where the bands differ
 _RANGES = (
     "actual_range",
     "valid_range",
@@ -91,11 +92,31 @@ def described(metadata: Metadata, attributes: Mapping[str, Any]) -> Metadata:
     scale, offset = _packing(attributes)
     unit = attributes.get("units")
     band = Band(scale=scale, offset=offset, unit=unit if isinstance(unit, str) else None)
-    known = FILL_VALUE, MISSING_VALUE, UNSIGNED, *_MEANING
+    known = FILL_VALUE, MISSING_VALUE, UNSIGNED, *_MEANING, *_BY_BAND
     others = {
         k: v for k, v in attributes.items() if k not in known and not str(k).startswith(_RANGES)
     }
     return replace(metadata, bands=(band,), attributes=others)
+
+
+def with_band_scales(
+    metadata: Metadata, attributes: Mapping[str, Any], shape: Sequence[int]
+) -> Metadata:
+    """Return the metadata with a scale and an offset for each band, if the attributes list them."""
+    for name, fact in _BY_BAND.items():
+        if len({*(values := _numbers(attributes.get(name)))}) > 1:
+            axis = next((a for a, role in enumerate(metadata.roles) if role in "CS"), None)
+            numbers = None if axis is None else metadata.axes[axis].coordinates
+            if numbers is not None and {*numbers.tolist()} <= {*range(1, len(values) + 1)}:
+                values = [values[int(number) - 1] for number in numbers]  # some may be picked
+            if len({*values}) > 1 and (axis is None or len(values) != shape[axis]):
+                return replace(
+                    metadata, unknown_scale="its attributes list the scales of other bands"
+                )
+        metadata = metadata.by_channel(
+            shape, **{fact: values[: 1 if len({*values}) == 1 else None]}
+        )
+    return metadata
 
 
 def _numbers(value: Any) -> list[Any]:
@@ -151,7 +172,11 @@ def attributes_of(metadata: Metadata) -> dict[str, Any]:
     band = Band.common(*metadata.bands)
     meaning = dict(zip(_MEANING, (band.scale, band.offset, band.unit), strict=True))
     kept = _MEANING[:2] * band.is_scaled + _MEANING[2:] * bool(band.unit)
-    return {**metadata.attributes, **{name: meaning[name] for name in kept}}
+    listed = {
+        name: tuple(getattr(b, fact) for b in metadata.bands) for name, fact in _BY_BAND.items()
+    }
+    by_band = listed if metadata.is_scaled and not band.is_scaled else {}
+    return {**metadata.attributes, **by_band, **{name: meaning[name] for name in kept}}
 
 
 def colours_of(metadata: Metadata, shape: Sequence[int]) -> list[str] | None:

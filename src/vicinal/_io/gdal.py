@@ -21,8 +21,8 @@ from typing import Any
 from numpy.typing import NDArray
 
 from vicinal._compiler.ir import BOOL
-from vicinal._devices.forks import without_forks
 from vicinal._devices.host import thread_count
+from vicinal._forks import without_forks
 from vicinal._io.access import Pixels
 from vicinal._io.metadata import Band, Marks, Metadata, Place
 from vicinal._ir.regions import Box

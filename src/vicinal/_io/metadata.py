@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import field, fields, replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from vicinal._io.axes import UNNAMED, Axis, guessed
 from vicinal._ir.nodes import Pick
 from vicinal._ops.graph import Quantity
+from vicinal._records import frozen
 
 # Attributes that describe the values, as CF names them, and the least that keeps each true.
 _TRUE_OF = {
@@ -20,7 +21,7 @@ _TRUE_OF = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class Band:
     """What the values of a channel mean: scale·x + offset, in `unit`."""
 
@@ -71,7 +72,7 @@ class Marks(NamedTuple):
     is_gdals: bool = False  # each band has its own value, so only GDAL's mask can tell
 
 
-@dataclass(frozen=True)
+@frozen
 class Metadata:
     axes: tuple[Axis, ...]
     is_rgb: bool = False  # its samples are colours, not a scene's bands
@@ -304,7 +305,7 @@ class Metadata:
             "min-is-white tag": self.is_negative and dtype.kind != "b",
             "place on the ground": self.is_on_ground,
             "position": any(axis.origin for axis in self.axes),
-            "coordinates": any(axis.coordinates is not None for axis in listed),
+            "coordinates": any(axis.has_coordinates for axis in listed),
             "pixel size": any(axis.is_calibrated for axis in self.axes),
             "channel names": self.channel_names,
             "extra band": len(colours) in (2, 4) and colours[-1] not in (None, "alpha"),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -57,6 +58,8 @@ class Writer(writer.Writer):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.refuse_bfloat16()
+        if self.metadata.has_missing and self.dtype.kind == "f":  # only NaN needs no header
+            self.metadata = replace(self.metadata, nodata=math.nan)
 
     def begin(self, draft: Path, block: Shape) -> None:
         check_room(draft, math.prod(self.shape) * self.dtype.itemsize)

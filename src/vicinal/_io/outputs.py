@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from vicinal._forks import without_forks
 from vicinal._io import File, Selection, format_of, read, zarr_header
 from vicinal._io.drafts import check_absent
 
@@ -72,7 +73,8 @@ def _check_surroundings(path: Path, target: Path) -> None:
 
 def _levels(folder: Path) -> list[Path]:
     """Return the arrays that make up the image of a Zarr. A plain group has none."""
-    from vicinal._io.zarrs.reading import arrays_of
+    with without_forks():
+        from vicinal._io.zarrs.reading import arrays_of
 
     return [folder / name for name in arrays_of(folder)]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, NoReturn
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 
 from vicinal._compiler.ir import BOOL, Type
 from vicinal._io.advice import AdviceError, Fix
+from vicinal._io.drafts import drafting
 from vicinal._io.gdal import NEEDS_GDAL
 from vicinal._io.metadata import Metadata
 from vicinal._io.nodata import Sentinel, masked_sinks
@@ -83,6 +85,10 @@ class Writer(RegionSink):
         if self.metadata.has_missing and self.dtype != BOOL:
             self.sentinel = Sentinel.of(self.metadata.nodata, self.dtype)
             self.metadata = replace(self.metadata, nodata=self.sentinel.value)
+
+    def drafting(self) -> AbstractContextManager[Path]:
+        """Return a context with a draft, which takes the place of the file if all goes well."""
+        return drafting(self.path, overwrite=self.options.overwrite, is_folder=self.is_shared)
 
     def begin(self, draft: Path, block: Shape) -> None:
         """Blocks start at multiples of `block`, whose rows are whole or a multiple of 8 long."""

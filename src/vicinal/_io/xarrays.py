@@ -10,7 +10,7 @@ from typing import Any
 from vicinal._compiler.ir import BOOL
 from vicinal._devices.host import native
 from vicinal._io import cf
-from vicinal._io.metadata import Metadata
+from vicinal._io.metadata import Metadata, Place
 
 MAPPING = "spatial_ref"  # rioxarray's name for the coordinate that holds the CRS
 
@@ -32,6 +32,9 @@ def read(array: Any) -> tuple[Any, Metadata]:
     mapping = attributes.get("grid_mapping") or array.encoding.get("grid_mapping", MAPPING)
     crs = array[mapping].attrs.get("crs_wkt") if mapping in array.coords else None
     metadata = cf.with_coordinates(metadata, coordinates, crs, array.shape)
+    if isinstance(crs, str) and not metadata.place and "YX" in metadata.roles:
+        metadata = replace(metadata, place=_rotated_place(array, metadata, crs, mapping))
+    metadata = cf.with_band_scales(metadata, attributes, array.shape)
     if cf.COLOURS in array.coords:
         metadata = cf.with_colours(metadata, array[cf.COLOURS].values.tolist(), array.shape)
     if stored != BOOL:
@@ -40,3 +43,20 @@ def read(array: Any) -> tuple[Any, Metadata]:
         metadata = replace(metadata, nodata=float("nan"))
     meant = cf.meant_type(stored, attributes)
     return data if meant == stored else data.astype(meant), metadata
+
+
+def _rotated_place(array: Any, metadata: Metadata, crs: str, mapping: str) -> Place | None:
+    """Return the place of a rotated grid, whose centres rioxarray lists as `xc` and `yc`."""
+    plane = [array.dims[metadata.roles.index(role)] for role in "YX"]
+    grids = [array[name] for name in ("xc", "yc") if name in array.coords]
+    if len(grids) == 2 and all({*g.dims} == {*plane} and min(g.shape) > 1 for g in grids):
+        transform = list[float]()
+        for centres in (grid.transpose(*plane)[:2, :2].values.tolist() for grid in grids):
+            (first, right), (below, _) = centres
+            transform += right - first, below - first, 2 * first - (right + below) / 2
+        return Place(crs, tuple(transform))
+    numbers = str(array[mapping].attrs.get("GeoTransform", "")).split()
+    if len(numbers) != 6 or not {*plane}.isdisjoint(array.coords):
+        return None
+    c, a, b, f, d, e = map(float, numbers)
+    return Place(crs, (a, b, c, d, e, f)) if b or d else None

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
-from vicinal._devices.forks import cached_property
+from vicinal._forks import cached_property
 from vicinal._ir.nodes import Global, Node
 from vicinal._ir.regions import Box, Region, region_of, union
+from vicinal._records import frozen
 
 
 class _Vertex(Protocol):
@@ -44,7 +45,7 @@ class Alignment(NamedTuple):
         return math.prod(self.steps)
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Graph:
     """Any number of outputs, computed from sources in a fixed order. It pickles, however deep."""
 

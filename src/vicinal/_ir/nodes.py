@@ -6,7 +6,7 @@ A node says only which pixels it reads. What it makes of them is a function from
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, NamedTuple, Protocol
 
 from numpy.typing import NDArray
@@ -15,6 +15,7 @@ from vicinal._compiler.ir import Type
 from vicinal._compiler.language import Value
 from vicinal._ir.regions import Box, Region, Window, cut_at, merge, whole
 from vicinal._ir.tracing import interval
+from vicinal._records import frozen
 
 
 class Pointwise(Protocol):
@@ -44,7 +45,7 @@ class Pick(NamedTuple):
         return interval(min(ends), max(ends) + 1)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen(eq=False, repr=False)
 class Node:
     shape: tuple[int, ...]
     dtype: Type
@@ -79,21 +80,21 @@ class Source(Node):
     """One of the caller's arrays."""
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen(eq=False, repr=False)
 class Constant(Node):
     """A few values, such as a threshold, that are bound at the call."""
 
     values: NDArray[Any]
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen(eq=False, repr=False)
 class Map(Node):
     """A function of the pixels at one place in each input."""
 
     function: Pointwise
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen(eq=False, repr=False)
 class Slice(Node):
     """Pixels of its input. Along an axis that no pick names, they are broadcast."""
 
@@ -126,7 +127,7 @@ class Stack(Node):
         return {0: None}
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen(eq=False, repr=False)
 class Stencil(Node):
     """A function of a window of each input, whose type is one that kernels compute in.
 
@@ -176,7 +177,7 @@ class Stencil(Node):
         return {axis: sum(halo) for axis, halo in self.window.halo.items()}
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen(eq=False, repr=False)
 class Scan(Stencil):
     """Running totals along the axes of a window of one pixel, which pads if it has an offset."""
 
@@ -206,7 +207,7 @@ class Scan(Stencil):
         return dict.fromkeys(self.window.axes, self.period)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen(eq=False, repr=False)
 class Gather(Node):
     """A function of pixels at listed places. Axis 0 counts the list, and the batch axes follow."""
 
@@ -227,7 +228,7 @@ class Gather(Node):
         return {0: None}
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen(eq=False, repr=False)
 class Global(Node):
     """A function of whole images: any pixel along `axes` may bear on any other, as in labelling.
 

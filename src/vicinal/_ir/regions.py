@@ -6,13 +6,13 @@ import functools
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._ir.tracing import extent, interval
+from vicinal._records import frozen
 
 Box: TypeAlias = tuple[range, ...]
 Spans: TypeAlias = tuple[range, ...]  # ascending, and apart: `wrap` reads the far edge too
@@ -106,7 +106,7 @@ def extend(border: Border, indices: NDArray[np.int64], length: int) -> NDArray[n
     return np.minimum(phases, period - repeats_edge - phases)
 
 
-@dataclass(frozen=True)
+@frozen
 class Window:
     """Along each of `axes`, output p reads `shape` pixels from p + offset on."""
 

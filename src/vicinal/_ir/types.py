@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from vicinal._compiler.ir import Type
-from vicinal._devices.forks import without_forks
 from vicinal._devices.host import native
+from vicinal._forks import without_forks
 
 TYPES = "bool, 8- to 64-bit integers, float16, float32, float64 and bfloat16"
 

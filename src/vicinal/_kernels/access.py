@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import TypeAlias
 
 from vicinal._compiler.ir import BOOL, I32, I64, Type
@@ -25,6 +24,7 @@ from vicinal._compiler.language import (
 )
 from vicinal._devices.host import CACHE_LINE
 from vicinal._kernels.job import OUTSIDE, FusedCall, Fusion, Input, Operand
+from vicinal._records import frozen
 
 Results: TypeAlias = Value | tuple[Value, ...]  # at one pixel, of each stencil that shares a pass
 Stored: TypeAlias = tuple[Value, ...]  # at one position, of the source and of each further input
@@ -73,7 +73,7 @@ def evaluate(
     return [values[index] for index in (-1 if calls else 0, *others)]
 
 
-@dataclass(frozen=True)
+@frozen
 class Place:
     """A pointer into the source, and one to the same position of each further input."""
 

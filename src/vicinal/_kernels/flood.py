@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from vicinal._compiler.ir import I64, U8
 from vicinal._compiler.language import Variable, buffer, constant, loop, parameter, repeating, when
+from vicinal._records import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class FloodKernel:
     """Takes cells from the queue until `stop`, and closes and appends their open neighbours."""
 

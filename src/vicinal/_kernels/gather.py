@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,7 @@ from vicinal._ir.tracing import apply
 from vicinal._kernels.gpu.tiling import group_size
 from vicinal._kernels.job import Launch, Slot, ceil_div
 from vicinal._kernels.numbers import decode, encode, integer, is_float, storage
+from vicinal._records import frozen
 
 SHORT_RUN = 8  # elements; a CPU copies shorter ones along another axis
 _TASK = 4096  # items
@@ -64,7 +65,7 @@ def _offsets(item: Value, axes: int, names: Sequence[str]) -> list[Value]:
     return offsets
 
 
-@dataclass(frozen=True)
+@frozen
 class Strided:
     """An array in a slot, in elements."""
 
@@ -86,7 +87,7 @@ def _launch(
     return Launch(kernel, grid, {"count": count, **extents, **arguments}, method="strided")
 
 
-@dataclass(frozen=True)
+@frozen
 class CopyKernel:
     type: Type
     axes: int
@@ -123,7 +124,7 @@ def copy(
     return _launch(kernel, shape, source.arguments("source") | target.arguments("target"))
 
 
-@dataclass(frozen=True)
+@frozen
 class TransposeKernel:
     """A CPU's copy in blocks, whose lines stay in the cache until all their pixels are used."""
 
@@ -168,7 +169,7 @@ def transpose(
     )
 
 
-@dataclass(frozen=True)
+@frozen
 class BoxSumsKernel:
     """Sums boxes from the corners of a summed-area table. Axis 0 counts the boxes."""
 

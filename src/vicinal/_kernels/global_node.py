@@ -11,7 +11,7 @@ import itertools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, ClassVar, TypeAlias
 
 from vicinal._compiler.ir import Type
@@ -21,12 +21,13 @@ from vicinal._ir.tracing import static
 from vicinal._kernels.job import Check, Launch, Repeat
 from vicinal._kernels.parallel import Dense, Workers
 from vicinal._kernels.tuning import Tuning
+from vicinal._records import frozen
 
 Command: TypeAlias = Launch | Repeat | Check
 Offset: TypeAlias = tuple[int, int, int]  # in planes, rows and columns
 
 
-@dataclass(frozen=True)
+@frozen
 class Batch:
     """The job of an algorithm: `count` images in C order, one after the other."""
 
@@ -62,7 +63,7 @@ class Batch:
         return replace(self, count=count, inputs=inputs, target=self.target.moved(first))
 
 
-@dataclass(frozen=True)
+@frozen
 class Algorithm(ABC):
     """A function of whole images, and the launches that compute it on any device."""
 
@@ -100,7 +101,7 @@ def neighbours(ndim: int, connectivity: int) -> list[Offset]:
     ]
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen(eq=False, repr=False)
 class KernelGlobal(Global):
     """A global node with the algorithm that computes it."""
 

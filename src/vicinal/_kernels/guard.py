@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from vicinal._compiler.ir import U8, U32
 from vicinal._compiler.language import constant, when
 from vicinal._kernels.global_node import Algorithm, Batch, Command, named
 from vicinal._kernels.job import Check
 from vicinal._kernels.parallel import Workers, array, fill, kernel, workspace
+from vicinal._records import frozen
 
 
 @kernel
@@ -20,7 +20,7 @@ def _find_fault(workers: Workers) -> None:
             array("flag", U32, writable=True)[0] = constant(1, U32)
 
 
-@dataclass(frozen=True)
+@frozen
 class Guard(Algorithm):
     """Copies a few bools, and raises a `ValueError` if one of them is true."""
 

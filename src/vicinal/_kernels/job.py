@@ -12,7 +12,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -24,6 +24,7 @@ from vicinal._compiler.language import WIDEST_PACK
 from vicinal._ir.nodes import Pointwise
 from vicinal._ir.tracing import apply, decide
 from vicinal._kernels.tuning import Tuning
+from vicinal._records import frozen
 
 PACK = 4  # elements in a packed access
 OUTSIDE = -(2**62)  # in a table of margins: there is no pixel, use the fill value
@@ -55,7 +56,7 @@ class FusedCall(NamedTuple):
     arguments: tuple[int, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class Fusion:
     """The pointwise steps fused into a kernel: the prologue as it loads, the epilogue as it stores.
 
@@ -92,14 +93,14 @@ class Fusion:
         return f"{'paired_' * self.is_paired}{self.source.name}_to_{self.target.name}"
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Slot:
     """Stands for memory until a plan runs."""
 
     name: str
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Workspace(Slot):
     """Memory that launches hand to each other."""
 
@@ -175,7 +176,7 @@ def _places(start: int, stop: int, distances: NDArray[np.int64]) -> NDArray[np.i
     return np.where(distances == OUTSIDE, OUTSIDE, positions + distances)
 
 
-@dataclass(frozen=True)
+@frozen
 class Job:
     fusion: Fusion
     planes: int

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from vicinal._compiler.ir import BOOL, Type
 from vicinal._compiler.language import Value, constant, minimum
 from vicinal._kernels.numbers import bounds, integer, is_float, storage
 from vicinal._kernels.pointwise.functions import flip_negatives
+from vicinal._records import frozen
 
 
 def key_type(type: Type) -> Type:
@@ -60,7 +59,7 @@ def is_zero(stored: Value, type: Type) -> Value:
     return _magnitude(stored, type)[0].equals(0) if is_float(type) else stored.equals(0)
 
 
-@dataclass(frozen=True)
+@frozen
 class OfKey:
     """The pixel that has a key."""
 

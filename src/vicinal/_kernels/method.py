@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from vicinal._devices import Limits
 from vicinal._kernels.job import Job, Launch
+from vicinal._records import frozen
 
 _Work = TypeVar("_Work")  # what a family computes on a job: its weights, its footprint and so on
 
 
-@dataclass(frozen=True)
+@frozen
 class Method(Generic[_Work]):
     """One way to do a family's work. All of a family's methods give the same bits."""
 

@@ -14,7 +14,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
@@ -43,6 +43,7 @@ from vicinal._devices import Limits
 from vicinal._kernels.gpu.tiling import group_size
 from vicinal._kernels.job import Launch, Slot, Workspace, ceil_div
 from vicinal._kernels.tuning import Tuning
+from vicinal._records import frozen
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
@@ -70,7 +71,7 @@ def array(name: str, type: Type, *, writable: bool = False) -> Pointer:
     return buffer(name, type, writable=writable) + parameter(f"{name}_offset", I64)
 
 
-@dataclass(frozen=True)
+@frozen
 class Workers:
     """A CPU's tasks, or a GPU's threads."""
 
@@ -182,7 +183,7 @@ def across_lanes(combine: Callable[[Value, Value], Value], vector: Value) -> Val
     return combine(lane(vector, 0), lane(vector, 1)) if half else vector
 
 
-@dataclass(frozen=True)
+@frozen
 class Kernel:
     """A kernel's function, with the arguments that shape its code."""
 

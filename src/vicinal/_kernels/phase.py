@@ -6,7 +6,7 @@ import itertools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,6 +16,7 @@ from vicinal._compiler.ir import Type
 from vicinal._kernels.global_node import Algorithm, Batch, Command
 from vicinal._kernels.job import round_up
 from vicinal._kernels.parallel import Dense
+from vicinal._records import frozen
 
 Shape: TypeAlias = tuple[int, ...]
 Results: TypeAlias = Mapping[str, tuple[Type, Shape]]
@@ -44,7 +45,7 @@ def resized(shape: Sequence[int], axis: int, length: int) -> Shape:
     return tuple(lengths)
 
 
-@dataclass(frozen=True)
+@frozen
 class Packed(Algorithm):
     """A phase as a node along all axes, whose one result is the bytes of all the phase's."""
 

@@ -7,7 +7,6 @@ row for all the interior.
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,6 +30,7 @@ from vicinal._kernels.global_node import Algorithm, Batch, Command
 from vicinal._kernels.numbers import storage
 from vicinal._kernels.parallel import Workers, array, divide, kernel
 from vicinal._kernels.pointwise.validity import Pixel
+from vicinal._records import frozen
 
 
 class Sampling(NamedTuple):
@@ -51,7 +51,7 @@ class Sampling(NamedTuple):
         return samples[exists], pixels[exists]
 
 
-@dataclass(frozen=True)
+@frozen
 class Remap(Algorithm):
     """The samples along up to three axes, or if `is_transposed` the sum of each pixel's samples."""
 

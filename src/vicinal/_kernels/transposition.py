@@ -7,24 +7,20 @@ axis can take the place of the short one, in the window too.
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
-from vicinal._ir.nodes import Node, Pick, Slice
+from vicinal._ir.nodes import Node, Pick, Slice, Stencil
 from vicinal._ir.regions import Window
 from vicinal._kernels.reduction.recipes import Footprint
 from vicinal._kernels.stencil import Legalizer
-
-if TYPE_CHECKING:
-    from vicinal._kernels.rank.node import Select
-    from vicinal._kernels.reduction.node import Reduce
 
 _SHORT_ROW = 8  # elements; with as many, two copies cost more than the rows do
 _MOST_AXES = 3  # of a window
 
 
-def with_long_rows(node: Reduce | Select, planner: Legalizer) -> Node | None:
+def with_long_rows(node: Stencil, footprint: Footprint, planner: Legalizer) -> Node | None:
     """The same image by way of its transpose, or None if that would gain nothing."""
     window, shape, short = node.window, node.shape, node.window.axes[-1]
     if len(window.axes) < 2 or shape[short] * planner.channels(node) >= _SHORT_ROW:
@@ -50,9 +46,9 @@ def with_long_rows(node: Reduce | Select, planner: Legalizer) -> Node | None:
         tuple(offsets.get(swap[axis], 0) for axis in axes),
         window.border,
     )
-    cells = node.footprint.cells.reshape([sides.get(axis, 1) for axis in axes])
-    footprint = Footprint.of(np.swapaxes(cells, axes.index(long), axes.index(short)).copy())
+    cells = footprint.cells.reshape([sides.get(axis, 1) for axis in axes])
+    own: Any = {
+        "footprint": Footprint.of(np.swapaxes(cells, axes.index(long), axes.index(short)).copy())
+    }
     inputs = tuple(map(swapped, node.inputs))
-    return swapped(
-        replace(node, shape=inputs[0].shape, inputs=inputs, window=moved, footprint=footprint)
-    )
+    return swapped(replace(node, shape=inputs[0].shape, inputs=inputs, window=moved, **own))

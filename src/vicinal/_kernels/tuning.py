@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from vicinal._records import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Tuning:
     """Tests shrink these sizes, so that small images are cut as finely as huge ones."""
 

@@ -8,8 +8,6 @@ Burtscher 2018). So the sets, and the least element of each, do not depend on th
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from vicinal._compiler.ir import I32, I64
 from vicinal._compiler.language import (
     Pointer,
@@ -21,11 +19,12 @@ from vicinal._compiler.language import (
     repeating,
     when,
 )
+from vicinal._records import frozen
 
 _SHORT_PATH = 16
 
 
-@dataclass(frozen=True)
+@frozen
 class Forest:
     parents: Pointer
 

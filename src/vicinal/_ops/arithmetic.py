@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,9 +17,10 @@ from vicinal._kernels.pointwise.ufuncs import Ufunc, Where, table_for
 from vicinal._ops.elementwise import both, converted, filled, mapped
 from vicinal._ops.graph import Expr, Quantity, Span
 from vicinal._ops.indexing import broadcast
+from vicinal._records import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Unknown:
     """A Python number whose value comes only at the call."""
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -24,9 +24,10 @@ from vicinal._ops.graph import Expr, Quantity, WindowOp
 from vicinal._ops.morphology import Element
 from vicinal._ops.numbers import Cval
 from vicinal._ops.valid_cells import ValidCellsOp, Weighting
+from vicinal._records import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class BoxOp(WindowOp, ValidCellsOp):
     """An operation made of sums over a box."""
 
@@ -106,7 +107,7 @@ class BoxSum(BoxOp):
         return self.exact_sum(self.zeroed(image, valid))
 
 
-@dataclass(frozen=True)
+@frozen
 class BoxMean(BoxOp):
     truncate: bool  # an integer result, instead of rounding it
     is_mean = True

@@ -5,19 +5,18 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._compiler.ir import BOOL, F32, F64, I32, I64, Type
+from vicinal._forks import without_forks
 from vicinal._ir.nodes import Node
 from vicinal._ir.tracing import apply, decide, static
 from vicinal._kernels.correlation.node import Correlate, Separable
 from vicinal._kernels.correlation.taps import Weights
-from vicinal._kernels.fold.ordered_sum import Order, ordered_sum
-from vicinal._kernels.fourier.node import FourierCorrelate
 from vicinal._kernels.numbers import bounds, float_accumulator, is_float
 from vicinal._kernels.pointwise.functions import Operation, convert
 from vicinal._kernels.pointwise.means import exact_float
@@ -33,6 +32,7 @@ from vicinal._ops.numbers import Cval, are_whole, rounded
 from vicinal._ops.sums import as_numbers
 from vicinal._ops.taps import derivative_taps, least_sigma
 from vicinal._ops.valid_cells import ValidCellsOp, Weighting
+from vicinal._records import frozen
 
 NEAR = 1e-3  # weights that add up to within this of 1, or of 0, were meant to
 NO_MEAN = (
@@ -43,7 +43,7 @@ NO_MEAN = (
 _LARGEST_UNSPLIT_GAIN = 2.0**40
 
 
-@dataclass(frozen=True)
+@frozen
 class Correlation(WindowOp, ValidCellsOp):
     """A weighted sum. Its parameters are an array of weights, or a line of them for each axis.
 
@@ -195,8 +195,9 @@ class Correlation(WindowOp, ValidCellsOp):
         type = factors[0].dtype
         common = pixels.shape, type, (convert(pixels, type),), self.window, fill
         if len(factors) == 1:
-            node = FourierCorrelate if self.by_fft else Correlate
-            return node(*common, Weights.of(factors[0], self.window.shape), self.channel_axis)
+            return dense_node(by_fft=self.by_fft)(
+                *common, Weights.of(factors[0], self.window.shape), self.channel_axis
+            )
         return Separable(*common, tuple(factors))
 
     def _in_digits(
@@ -227,6 +228,16 @@ class Correlation(WindowOp, ValidCellsOp):
         ]
         first, *others = (term for _, term in terms)
         return first.map(Recombine(tuple(shift for shift, _ in terms), self.dtype), *others)
+
+
+def dense_node(*, by_fft: bool) -> type[Correlate]:
+    """Return the kind of node for an array of weights. The FFT is imported only if it is wanted."""
+    if not by_fft:
+        return Correlate
+    with without_forks():
+        from vicinal._kernels.fourier.node import FourierCorrelate
+
+    return FourierCorrelate
 
 
 def _gain(factors: Sequence[NDArray[Any]], period: int) -> float:
@@ -261,7 +272,7 @@ def _exact_accumulator(gain: float, largest: int) -> str | None:
     return next((type.char for type, limit in limits if gain * largest < limit), None)
 
 
-@dataclass(frozen=True)
+@frozen
 class Gaussian(Correlation):
     """A Gaussian blur or its derivative. Its parameters are a sigma for each axis."""
 
@@ -302,15 +313,3 @@ def _taps(
 
 def _ufunc(name: str, *operands: Any) -> Any:
     return getattr(np, name)(*operands)
-
-
-@dataclass(frozen=True)
-class OrderedCorrelation(WindowOp):
-    """A weighted sum in float64, in a given order and with every product rounded, as SciPy's."""
-
-    cval: Cval
-    order: Order
-
-    def lower(self, *operands: Any) -> Node:
-        image, weights = operands
-        return ordered_sum(convert(image, F64), self.window, self.cval.value, weights, self.order)

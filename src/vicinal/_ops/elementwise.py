@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from numpy.typing import NDArray
@@ -17,9 +16,10 @@ from vicinal._kernels.pointwise.functions import Convert, Difference, Sharpen
 from vicinal._kernels.pointwise.ufuncs import Ufunc, Where
 from vicinal._kernels.pointwise.validity import Indicator, IsValid, Pixel, Substitute
 from vicinal._ops.graph import Expr, Masked, Op, Quantity
+from vicinal._records import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Elementwise(Op):
     """A function of the pixels at one place in several images of one shape."""
 
@@ -37,7 +37,7 @@ class Elementwise(Op):
         return kinds.get(type(self.function), Quantity.OTHER)
 
 
-@dataclass(frozen=True)
+@frozen
 class Detail(Elementwise):
     """Sets an image against a smoothed version. A pixel that is filled has no detail of its own."""
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -26,11 +25,12 @@ from vicinal._ops.indexing import Index
 from vicinal._ops.morphology import ElementOp
 from vicinal._ops.sums import as_numbers
 from vicinal._ops.valid_cells import Weighting
+from vicinal._records import frozen
 
 _BILATERAL_STEPS = 16  # instructions for each cell
 
 
-@dataclass(frozen=True)
+@frozen
 class _FoldOp(ElementOp):
     def lower(self, *operands: Any) -> Node:
         image, *parameters = operands
@@ -51,7 +51,7 @@ class _FoldOp(ElementOp):
         return (*images, valid.as_numbers(U8)), [*fills, cval is not None]
 
 
-@dataclass(frozen=True)
+@frozen
 class Majority(_FoldOp):
     """The commonest value under an element, and of several the least."""
 
@@ -64,7 +64,7 @@ class Majority(_FoldOp):
         return convert(convert(fold, image.dtype), self.dtype)
 
 
-@dataclass(frozen=True)
+@frozen
 class Bilateral(_FoldOp):
     """Its parameters are the sigma of the values, and then that of each axis, in pixels.
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,12 +22,13 @@ from vicinal._ops.elementwise import Elementwise, both, converted
 from vicinal._ops.graph import Expr, Masked, WindowOp
 from vicinal._ops.morphology import Element
 from vicinal._ops.numbers import Cval
+from vicinal._records import frozen
 
 # A formula of one pixel is a map, which fuses with its neighbours, up to these sizes.
 _MOST_INLINED, _LONGEST_INLINED = 8, 400  # images and numbers; instructions
 
 
-@dataclass(frozen=True)
+@frozen
 class Evaluation(WindowOp):
     """Its parameters are the formula's arrays of numbers. Its inputs are widened to its types."""
 

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from vicinal._ir.nodes import Node
 from vicinal._kernels.global_node import Algorithm, KernelGlobal
 from vicinal._ops.graph import Expr, Op
+from vicinal._records import frozen
 
 Axes = tuple[int, ...]  # ascending
 
 
-@dataclass(frozen=True)
+@frozen
 class GlobalOp(Op):
     """An algorithm along some axes. The others are a batch."""
 

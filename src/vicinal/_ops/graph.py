@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from vicinal._compiler.ir import Type
-from vicinal._devices.forks import cached_property
+from vicinal._forks import cached_property
 from vicinal._ir.graph import Graph, in_order
 from vicinal._ir.nodes import Node, Source
 from vicinal._ir.regions import Window
 from vicinal._ir.tracing import static
+from vicinal._records import frozen
 
 Span: TypeAlias = tuple[int, int]  # the least and the greatest value that integer pixels can hold
 
@@ -38,7 +38,7 @@ class Masked(NamedTuple):
     full_weight: float = 1  # the pixel value that has a weight of 1
 
 
-@dataclass(frozen=True)
+@frozen
 class Op(ABC):
     """An operation. Its fields are structure; weights and the like come as `parameters`."""
 
@@ -68,7 +68,7 @@ class Op(ABC):
         return Expr(self.shape(*inputs), self.dtype, self, inputs, tuple(parameters))
 
 
-@dataclass(frozen=True)
+@frozen
 class WindowOp(Op):
     """An operation that slides a window over its one input."""
 
@@ -104,7 +104,7 @@ def leaf_like(image: Expr | Node) -> Expr:
     return Expr(static(image.shape), image.dtype)
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Program:
     """Any number of outputs, as a function of leaves in a fixed order. It pickles, however deep."""
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from vicinal._ir.nodes import Node, Pick, Slice, Stack
 from vicinal._ir.regions import Box, sides, whole
 from vicinal._ops.elementwise import Elementwise
 from vicinal._ops.graph import Expr, Masked, Op
+from vicinal._records import frozen
 
 
 def parse_index(index: Any, shape: tuple[int, ...]) -> tuple[tuple[int, ...], tuple[Pick, ...]]:
@@ -46,7 +47,7 @@ def parse_index(index: Any, shape: tuple[int, ...]) -> tuple[tuple[int, ...], tu
     return tuple(lengths), tuple(picks)
 
 
-@dataclass(frozen=True)
+@frozen
 class Index(Op):
     """Pixels of an image, picked along each of its axes."""
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from vicinal._compiler.ir import F64, U32, Type
@@ -17,6 +16,7 @@ from vicinal._kernels.pointwise.functions import convert
 from vicinal._ops import sums
 from vicinal._ops.elementwise import substituted
 from vicinal._ops.graph import Expr, Masked, Op
+from vicinal._records import frozen
 
 
 def summed_pixels(shape: tuple[int, ...], axes: tuple[int, ...]) -> int:
@@ -24,7 +24,7 @@ def summed_pixels(shape: tuple[int, ...], axes: tuple[int, ...]) -> int:
     return max(math.prod(shape[axis] for axis in axes), 1)
 
 
-@dataclass(frozen=True)
+@frozen
 class Integral(Op):
     """The sum of all pixels up to each one, after `lead` zeros along each axis."""
 
@@ -56,7 +56,7 @@ class Integral(Op):
         return sums.exact_sum(add, image, 0, summed_pixels(image.shape, self.axes), self.dtype)
 
 
-@dataclass(frozen=True)
+@frozen
 class RectSums(Op):
     """The sums of `count` boxes of a table. Its parameter is indexed by box, corner and axis."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +25,7 @@ from vicinal._kernels.stencil import as_tables
 from vicinal._ops.graph import Expr, Masked, Quantity
 from vicinal._ops.numbers import Cval, are_whole, rounded
 from vicinal._ops.valid_cells import ValidCellsOp, Weighting
+from vicinal._records import frozen
 
 _MOST_UNMERGED, _WIDEST_MERGED = 64, 192  # iterations, and pixels
 
@@ -54,7 +55,7 @@ class Element(NamedTuple):
         return Extremum(BOOL, element, operation)(valid)
 
 
-@dataclass(frozen=True)
+@frozen
 class ElementOp(ValidCellsOp):
     """An operation over the cells of a structuring element."""
 
@@ -74,7 +75,7 @@ class ElementOp(ValidCellsOp):
         return Quantity.LEVEL if parameters else Quantity.PIXEL
 
 
-@dataclass(frozen=True)
+@frozen
 class Extremum(ElementOp):
     """The "min" or the "max" over a flat element, so many times in a row."""
 

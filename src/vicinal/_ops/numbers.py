@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 
 from vicinal._compiler.ir import BOOL, F32, F64, Type
 from vicinal._kernels.numbers import bounds, is_float
+from vicinal._records import frozen
 
 _FLOAT32_OVERFLOW = 2.0**128 - 2.0**103  # the least that rounds to infinity
 
 
-@dataclass(frozen=True)
+@frozen
 class Cval:
     """The constant past the border. As a key it tells −0 from 0, and NaN equals itself."""
 

@@ -6,7 +6,6 @@ A missing pixel, or a NaN, lies outside the image. What a result holds there may
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -28,6 +27,7 @@ from vicinal._ops.global_op import Axes, over_images
 from vicinal._ops.graph import Expr, Masked
 from vicinal._ops.morphology import Element, Extremum
 from vicinal._ops.statistics import ends
+from vicinal._records import frozen
 
 
 def index_type(shape: tuple[int, ...], axes: Axes) -> Type:
@@ -39,7 +39,7 @@ def _or_else(image: Masked, value: float) -> Expr:
     return substituted(image.pixels, image.valid, value)
 
 
-@dataclass(frozen=True)
+@frozen
 class Objects:
     """The operations along some axes, in which neighbours differ along up to `connectivity`."""
 
@@ -170,7 +170,7 @@ class Objects:
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class Distances:
     """The operations along some axes, by one metric."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
@@ -23,11 +22,12 @@ from vicinal._ops.morphology import ElementOp, Extremum
 from vicinal._ops.numbers import blank
 from vicinal._ops.sums import as_numbers
 from vicinal._ops.valid_cells import Weighting
+from vicinal._records import frozen
 
 _MOST_PLACES = 38  # of a share, in binary: times a count of 24 bits, it fits 63
 
 
-@dataclass(frozen=True)
+@frozen
 class Rank(ElementOp):
     """The pixel of rank `index`, from 0 up, among those under a flat element.
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
@@ -30,6 +29,7 @@ from vicinal._ops.elementwise import converted, mapped
 from vicinal._ops.global_op import Axes, over_images
 from vicinal._ops.graph import Expr, Masked, Op
 from vicinal._ops.indexing import Index, broadcast
+from vicinal._records import frozen
 
 Counted = Literal["all", "numbers", "finite numbers"]
 
@@ -151,7 +151,7 @@ def percentiles(image: Masked, axes: Axes, percents: Sequence[float]) -> Expr:
     return converted(between, result_type("percentile", type))
 
 
-@dataclass(frozen=True)
+@frozen
 class Reduction(Op):
     """Its first input, which is a statistic of the image and the validity that follow.
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 from vicinal._compiler.ir import BOOL, Type
@@ -19,6 +18,7 @@ from vicinal._kernels.pointwise.validity import (
 )
 from vicinal._ops.elementwise import both
 from vicinal._ops.graph import Expr, Masked, Op
+from vicinal._records import frozen
 
 
 class Weighting(NamedTuple):
@@ -80,7 +80,7 @@ class ValidCellsOp(Op):
         return Masked(pixels, both(self.any_valid(valid, parameters), None if fill else valid))
 
 
-@dataclass(frozen=True)
+@frozen
 class OverValid(Op):
     """An operation, of an image, its validity, and then any other inputs of its own."""
 

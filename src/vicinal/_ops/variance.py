@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
@@ -22,6 +21,7 @@ from vicinal._ops.morphology import Extremum
 from vicinal._ops.numbers import rounded
 from vicinal._ops.sums import as_numbers
 from vicinal._ops.valid_cells import Weighting
+from vicinal._records import frozen
 
 _MOST_PIXELS = 2**43
 _MOST_EXACT = 2**24  # pieces in a sum
@@ -33,7 +33,7 @@ _PARTS: dict[int, tuple[list[Part], list[Part]]] = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class LocalStatistic(BoxOp):
     """Sauvola's threshold has the parameters k and r."""
 

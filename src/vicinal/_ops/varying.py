@@ -8,25 +8,24 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from vicinal._compiler.ir import F64, Type
-from vicinal._devices.forks import cached_property
+from vicinal._forks import cached_property
 from vicinal._ir.nodes import Node
 from vicinal._ir.regions import Window
-from vicinal._kernels.correlation.node import Correlate, Separable
+from vicinal._kernels.correlation.node import Separable
 from vicinal._kernels.correlation.taps import Weights
-from vicinal._kernels.fourier.node import FourierCorrelate
 from vicinal._kernels.numbers import float_accumulator
 from vicinal._kernels.pointwise.derivatives import Moment
 from vicinal._kernels.pointwise.functions import convert
 from vicinal._kernels.pointwise.validity import Premultiply, Renormalise
 from vicinal._kernels.stencil import as_tables
 from vicinal._ops.arithmetic import add, applied, divide, multiply, scaled, subtract, where
-from vicinal._ops.correlation import NEAR, NO_MEAN
+from vicinal._ops.correlation import NEAR, NO_MEAN, dense_node
 from vicinal._ops.elementwise import (
     both,
     converted,
@@ -40,9 +39,10 @@ from vicinal._ops.graph import Expr, Masked, Program, WindowOp, leaf_like
 from vicinal._ops.indexing import broadcast, first_along, placed
 from vicinal._ops.numbers import Cval
 from vicinal._ops.taps import derivative_taps, least_sigma
+from vicinal._records import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class VaryingCorrelation(WindowOp):
     """Its inputs are the image, and then a table of weights or one with a line for each axis."""
 
@@ -66,7 +66,7 @@ class VaryingCorrelation(WindowOp):
         if len(weights) > 1:
             return convert(Separable(*common, (), table_count=len(weights)), self.dtype)
         cells = Weights.in_table(0, type, np.ones(self.window.shape, bool))
-        node = FourierCorrelate if self.by_fft else Correlate
+        node = dense_node(by_fft=self.by_fft)
         return convert(node(*common, cells, table_count=1), self.dtype)
 
     def expanded(self, image: Expr, *tables: Expr) -> Expr:

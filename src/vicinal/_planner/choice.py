@@ -2,15 +2,20 @@
 
 Both estimates are for a warm call. The rates were fitted to the benchmark's rows; the choice
 only matters near the point where the two meet, and there either answer is nearly as good.
+
+Waking a driver takes longer than most short scripts do. So work stays on the CPU until the time
+that a GPU would have saved adds up to that of waking one.
 """
 
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
-from vicinal._devices import Device, find, first_gpu
+from vicinal._devices import Device, find, first_gpu, is_awake
 from vicinal._devices.gpu import Gpu
 from vicinal._ir.graph import Graph
+from vicinal._ir.tracing import example
 from vicinal._kernels.global_node import KernelGlobal
 from vicinal._kernels.stencil import KernelStencil
 
@@ -26,8 +31,25 @@ _TRANSFER_PASSES = 2.6  # through memory: the host copies each pixel to pinned m
 _GPU_TABLE_SHARE = 1 / 8  # a table entry costs a GPU as much as eight multiply-adds
 
 
-def best_device(graph: Graph, pixels: int) -> Device:
-    """For so many pixels of the graph's outputs."""
+_WAKING = 0.3  # seconds
+
+_forgone = 0.0  # seconds, in this process
+
+
+class Choice(NamedTuple):
+    device: Device
+    forgone: float = 0  # seconds of each run, which a GPU that is still asleep might have saved
+
+
+def forgo(seconds: float) -> bool:
+    """Note time that a GPU might have saved, and return whether it is now time to wake one."""
+    global _forgone
+    _forgone += seconds
+    return _forgone >= _WAKING
+
+
+def best_device(graph: Graph, pixels: int) -> Choice:
+    """Choose a device for so many pixels of a graph's outputs."""
     cpu = find("cpu")
     stencils = [node for node in graph.nodes if isinstance(node, KernelStencil)]
     wholes = [node for node in graph.nodes if isinstance(node, KernelGlobal)]
@@ -51,6 +73,10 @@ def best_device(graph: Graph, pixels: int) -> Device:
     at_home = math.hypot(in_memory, sum(map(on_cpu, stencils)) / cpu.limits.cores)  # they overlap
     at_home += 1e-9 * sum(node.algorithm.cost for node in wholes) / cpu.limits.cores
     saving = at_home - _TRANSFER_PASSES * in_memory
-    if not repays(saving, _TRANSFER + _LEAST_GAIN) or not isinstance(gpu := first_gpu(), Gpu):
-        return cpu
-    return gpu if repays(saving - sum(on_gpu(s, gpu) for s in stencils), _TRANSFER) else cpu
+    if not repays(saving, _TRANSFER + _LEAST_GAIN):
+        return Choice(cpu)
+    if not (is_awake() or forgo(seconds := saving * example(pixels))):
+        return Choice(cpu, seconds)
+    if not isinstance(gpu := first_gpu(), Gpu):
+        return Choice(cpu)
+    return Choice(gpu if repays(saving - sum(on_gpu(s, gpu) for s in stencils), _TRANSFER) else cpu)

@@ -7,7 +7,6 @@ import itertools
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import cast
 
 from vicinal._devices import Limits
@@ -25,6 +24,7 @@ from vicinal._kernels.pointwise.ufuncs import Ufunc
 from vicinal._kernels.pointwise.validity import Load, OfPair
 from vicinal._kernels.stencil import SHORTEST_ROW, KernelStencil
 from vicinal._planner.views import Orders
+from vicinal._records import frozen
 
 _LONGEST_EPILOGUE = 200  # instructions
 _LONGEST_ALONE = 1000  # with no stencil to be unrolled beside
@@ -32,7 +32,7 @@ _MOST_OPERANDS = 11  # OpenCL promises a kernel only 1 KB of arguments
 _MOST_TOGETHER = 3
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Pass:
     loads: tuple[Node, ...]  # what the prologues read, widest first
     prologues: tuple[tuple[FusedCall, ...], ...]  # one for each image under a window
@@ -98,7 +98,7 @@ def _title(function: Pointwise) -> str:
     return re.sub(r"(?<!^)(?=[A-Z])", " ", type(function).__name__).lower()
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Unfused:
     """A slice, a stack, a gather or a global operation, which takes no prologue and no epilogue."""
 

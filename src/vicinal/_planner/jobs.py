@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,11 +22,12 @@ from vicinal._kernels.tuning import Tuning
 from vicinal._planner import signals, tiles
 from vicinal._planner.fuse import Pass
 from vicinal._planner.views import Order, View, dense_strides, inside
+from vicinal._records import frozen
 
 _LONG_ROW = 4096
 
 
-@dataclass(frozen=True)
+@frozen
 class Frame:
     """The part that each axis plays. Those not named here are a batch."""
 

@@ -15,12 +15,13 @@ from vicinal._ir.regions import Region
 from vicinal._ir.tracing import Param, example
 from vicinal._kernels.job import Check, Launch, Repeat, Slot, Workspace
 from vicinal._planner.views import Layout, Order
+from vicinal._records import frozen
 
 _CELL_BYTES = 72  # of the lists that a window is planned with
 _COMMAND_BYTES = 1024  # roughly, once it is loaded
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Numbered(Slot):
     """A memory of a run: first the results, then the inputs, and then the workspaces."""
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 from vicinal._compiler.language import WIDEST_PACK
@@ -44,6 +44,7 @@ from vicinal._planner.views import (
     dense_strides,
     memory_order,
 )
+from vicinal._records import frozen
 
 
 class Placement(NamedTuple):
@@ -135,7 +136,7 @@ def _orders(graph: Graph, inputs: Sequence[Layout]) -> Orders:
     return Orders(order(len(graph.shape)), tuple(map(order, others)))
 
 
-@dataclass(frozen=True)
+@frozen
 class _Context:
     orders: Orders
     limits: Limits

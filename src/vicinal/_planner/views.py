@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -13,10 +12,11 @@ from numpy.typing import NDArray
 from vicinal._compiler.ir import Type
 from vicinal._devices import Device
 from vicinal._devices.host import native
-from vicinal._ir.nodes import Pick, Stencil
+from vicinal._ir.nodes import Node, Pick, Stencil
 from vicinal._ir.regions import Box, Region, place, region_of, shape_of
 from vicinal._ir.tracing import extent
 from vicinal._kernels.job import Slot
+from vicinal._records import frozen
 
 Order: TypeAlias = tuple[int, ...]  # axes as they nest in memory, outermost first
 
@@ -110,7 +110,12 @@ def dense_layout(shape: tuple[int, ...], dtype: Type, order: Order, *, is_numpy:
     return Layout(shape, dtype, strides, 0, is_numpy)
 
 
-@dataclass(frozen=True, eq=False)
+def plain_layout(shape: tuple[int, ...], node: Node) -> Layout:
+    """Return the layout of a NumPy array in C order, for a part of a node."""
+    return dense_layout(shape, node.dtype, tuple(range(len(shape))), is_numpy=True)
+
+
+@frozen(eq=False)
 class View:
     """A region of an image in a slot. Along each axis, its spans follow each other."""
 

@@ -11,17 +11,16 @@ import heapq
 import itertools
 import math
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from vicinal._devices import Device
 from vicinal._ir.graph import Graph
-from vicinal._ir.nodes import Node
 from vicinal._ir.regions import Box, Region, shape_of
 from vicinal._kernels.job import ceil_div, round_up
 from vicinal._kernels.stencil import KernelStencil
 from vicinal._planner.planner import Placement, plan
-from vicinal._planner.views import Layout, dense_layout
+from vicinal._planner.views import Layout, plain_layout
+from vicinal._records import frozen
 from vicinal._runtime import specialise
 from vicinal._runtime.budget import Budget
 from vicinal._runtime.buffers import layout_of
@@ -49,7 +48,7 @@ class _Size(NamedTuple):
     weight: float  # bytes that are read, made and written for a block
 
 
-@dataclass(frozen=True)
+@frozen
 class Blocks:
     shape: Shape
     sides: Shape
@@ -78,10 +77,6 @@ class Blocks:
         after = [(1 << (n // 2).bit_length() >> 1) // side * side for n, side in pairs]
         before = [max(start - side, 0) for start, side in zip(after, self.sides, strict=True)]
         return list(dict.fromkeys(map(self.at, (after, before, [0] * len(pairs)))))
-
-
-def plain_layout(shape: Shape, node: Node) -> Layout:
-    return dense_layout(shape, node.dtype, tuple(range(len(shape))), is_numpy=True)
 
 
 class Sizer:
@@ -125,8 +120,8 @@ class Sizer:
         for source, image in self._images.items():
             if source not in self._files:
                 inputs.append((layout_of(image), None))
-            elif blank := unread(source, regions):
-                inputs.append((layout_of(blank[0]), None))
+            elif source not in regions or not all(source.shape):
+                inputs.append((layout_of(unread(source)[0]), None))
             else:
                 region = in_chunks(regions[source], image)
                 inputs.append((plain_layout(shape_of(region), source), region))
@@ -179,9 +174,11 @@ class Sizer:
         for sink in (target for target in self._targets if isinstance(target, RegionSink)):
             buffers += min(len(blocks), 2) * pixels * sink.dtype.itemsize + sink.memory(sides)
             cost += _RUN * math.prod(sides[:cut]) * sink.seeks_each_row
+        fullest = max(samples, key=len)  # blocks of joined images read different files
         for source, file in self._files.items():
-            if source in samples[0] and all(source.shape):
-                held = max((_most_read(each[source], file) for each in samples), key=math.prod)
+            if source in fullest and all(source.shape):
+                reads = (_most_read(each[source], file) for each in samples if source in each)
+                held = max(reads, key=math.prod)
                 size, is_whole = math.prod(held) * file.dtype.itemsize, held == file.shape
                 buffers += (1 if is_whole else 2) * size + file.memory
                 weight += 2 * size

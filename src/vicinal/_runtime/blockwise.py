@@ -7,12 +7,12 @@ from contextlib import suppress
 from typing import Any
 
 from vicinal._devices import Device, DeviceError
+from vicinal._forks import without_forks
 from vicinal._ir.graph import Graph
-from vicinal._runtime.blocks import plain_layout
+from vicinal._planner.views import plain_layout
 from vicinal._runtime.budget import Budget
 from vicinal._runtime.buffers import layout_of
 from vicinal._runtime.executable import Executable, Summary
-from vicinal._runtime.schedule import by_shape, streaming
 
 
 class Blockwise(Executable):
@@ -33,6 +33,9 @@ class Blockwise(Executable):
         self.graph, self.budget = graph, budget
 
     def run(self, arrays: Sequence[Any]) -> None:
+        with without_forks():
+            from vicinal._runtime.schedule import by_shape, streaming  # few scripts need it
+
         graph, count = self.graph, len(self.graph.outputs)
         targets = [*map(layout_of, arrays[:count])]
         with streaming(graph, arrays[count:], targets, self.summary.device, self.budget) as streams:

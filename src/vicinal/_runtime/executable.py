@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vicinal._compiler.build import Compiled, build
+from vicinal._compiler import build
+from vicinal._compiler.build import Compiled
 from vicinal._compiler.ir import ZERO
 from vicinal._devices import Device, Launcher, Memory, Queue
 from vicinal._devices.host import address_of
 from vicinal._ir.tracing import Param, Size, apply
-from vicinal._kernels.job import Check, Repeat
+from vicinal._kernels.job import Check, Repeat, launches_in
 from vicinal._planner.plan import Command, Copy, Numbered, Plan, Stage, table_key
 from vicinal._planner.views import Layout
 from vicinal._runtime.buffers import Buffer
@@ -100,9 +101,16 @@ class Executable:
                     command(queue, memories, arrays)
 
 
-def load(plan: Plan) -> Executable:
-    """Compile a plan's kernels and upload its tables. What is traced is left for a replay to do."""
+def load(plan: Plan, after: Sequence[Launcher] = ()) -> Executable:
+    """Compile a plan's kernels and upload its tables. What is traced is left for a replay to do.
+
+    Each run ends with the calls that come `after`.
+    """
     device, places, constants = plan.device, dict[object, int](), list[Memory]()
+    launches = launches_in(
+        each for tile in plan.tiles for each in tile if not isinstance(each, Copy)
+    )
+    kernels = build.load(dict.fromkeys(launch.kernel for launch in launches), device)
 
     def place_of(argument: Any) -> int:
         if isinstance(argument, Numbered):
@@ -121,12 +129,14 @@ def load(plan: Plan) -> Executable:
             return functools.partial(_check, command.message, place_of(command.flag))
         if isinstance(command, Copy):
             return apply(functools.partial, _transfer, command)
-        compiled, arguments = build(command.kernel, device), command.arguments
+        compiled, arguments = kernels[command.kernel], command.arguments
         buffers = tuple(place_of(arguments[name]) for name in compiled.buffers)
         parameters, work = _packed(compiled, arguments), (command.grid, command.scratch)
         return apply(device.bind, compiled.kernel, buffers, parameters, *work)
 
     tiles = [[*map(loaded, commands)] for commands in plan.tiles]
+    for last in tiles[-1:]:
+        last += after
     summary = Summary(device, plan.stages, plan.nbytes)
     parts = tiles, plan.tile_shape, plan.workspaces, constants, plan.memory
     return apply(Executable, summary, plan.results, *parts)

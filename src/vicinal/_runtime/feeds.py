@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,10 +18,8 @@ from vicinal._runtime.storage import RegionSource
 Part: TypeAlias = tuple[Any, Region | None]
 
 
-def unread(source: Node, regions: Mapping[Node, Region]) -> Part | None:
-    """A stand-in for a source that gives no pixel, as to the padded integral of an empty slice."""
-    if source in regions and all(source.shape):
-        return None
+def unread(source: Node) -> Part:
+    """Return a stand-in for a source of which a block reads no pixel."""
     return np.broadcast_to(np.empty((), source.dtype), source.shape), None
 
 
@@ -49,12 +47,21 @@ class DoubleBuffer:
 
 
 class Feed:
-    def __init__(self, pixels: RegionSource) -> None:
-        self._pixels, self._buffers = pixels, DoubleBuffer()
-        self._last: tuple[NDArray[Any], Region] = np.empty(0), ((),) * len(pixels.shape)
+    """Reads one file for a series of blocks."""
 
-    def fetch(self, region: Region) -> tuple[NDArray[Any], Region]:
-        """An array with at least that region, and its region. The one before it stays valid."""
+    def __init__(self, pixels: RegionSource) -> None:
+        self._pixels = pixels
+        self._forget()
+
+    def _forget(self) -> None:
+        self._buffers = DoubleBuffer()
+        self._last: tuple[NDArray[Any], Region] = np.empty(0), ((),) * len(self._pixels.shape)
+
+    def fetch(self, region: Region | None) -> tuple[NDArray[Any], Region] | None:
+        """Return an array with at least a region, and its region. The one before it stays valid."""
+        if region is None:  # a stack of many files holds only those that it has got to
+            self._forget()
+            return None
         (last, held), region = self._last, in_chunks(region, self._pixels)
         if all(merge(spans + more) == spans for spans, more in zip(held, region, strict=True)):
             return self._last

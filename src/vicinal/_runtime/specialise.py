@@ -16,15 +16,15 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, TypeAlias
 
-from vicinal._devices import Device, GroupTooLargeError, Limits
-from vicinal._devices.forks import without_forks
+from vicinal._devices import Device, GroupTooLargeError, Launcher, Limits, first_gpu, is_awake
+from vicinal._forks import without_forks
 from vicinal._ir.graph import Graph
 from vicinal._ir.nodes import Stencil
 from vicinal._ir.regions import Box, sides, volume
 from vicinal._ir.tracing import Replay, Trace, example, interval
 from vicinal._kernels.tuning import Tuning
 from vicinal._planner import planner
-from vicinal._planner.choice import best_device
+from vicinal._planner.choice import best_device, forgo
 from vicinal._planner.plan import Plan
 from vicinal._planner.planner import Placement
 from vicinal._planner.views import Layout
@@ -97,9 +97,10 @@ def _traced(
     _check_outs(graph, traced.outs)
     if any(node.shape[axis] > tuning.longest_scan for node, axis in _serial_axes(graph)):
         raise TooLargeError
-    device = device or choose(graph)
+    device, forgone = (device, 0) if device else best_device(graph, math.prod(graph.shape))
+    after = [partial(_hesitate, forgone, [])] if forgone else []
     plan, executable = _loaded(
-        partial(_plan_whole, general, values[1], graph, traced, device), device
+        partial(_plan_whole, general, values[1], graph, traced, device), device, after
     )
     if plan.is_provisional:
         return example(executable)
@@ -144,7 +145,15 @@ def for_block(token: Hashable, graph: Graph, placement: Placement, device: Devic
 
 def choose(graph: Graph, box: Box | None = None) -> Device:
     """The device that suits a graph, or a box of it, whose images are on the host."""
-    return best_device(graph, math.prod(graph.shape) if box is None else volume(box))
+    return best_device(graph, math.prod(graph.shape) if box is None else volume(box)).device
+
+
+def _hesitate(seconds: float, done: list[bool], *run: object) -> None:
+    """End a run that a GPU might have done sooner. Once one is awake, calls are planned anew."""
+    if not done and (forgo(seconds) or is_awake()):
+        done.append(True)
+        if first_gpu():
+            CACHE.clear()
 
 
 def _replayed(key: Hashable, sizes: Any, values: Values) -> Executable | None:
@@ -187,13 +196,15 @@ def _plan_whole(
     return plan
 
 
-def _loaded(plan_for: Callable[[Limits], Plan], device: Device) -> tuple[Plan, Executable]:
+def _loaded(
+    plan_for: Callable[[Limits], Plan], device: Device, after: Sequence[Launcher] = ()
+) -> tuple[Plan, Executable]:
     """It is planned again with smaller work-groups, for as long as the device refuses them."""
     limits = device.limits
     while True:
         plan = plan_for(limits)
         try:
-            return plan, load(plan)
+            return plan, load(plan, after)
         except GroupTooLargeError:  # only the built kernel can tell
             if limits.group_threads == 1:
                 raise

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from vicinal._ir.graph import Graph
 from vicinal._kernels.stencil import by
+from vicinal._records import frozen
 from vicinal._runtime.out_of_core.driver import Method, Task
-from vicinal._runtime.out_of_core.in_process import Computed, InProcess, Stores
+from vicinal._runtime.out_of_core.in_process import ComputedInputs, InProcess, Stores
 from vicinal._runtime.out_of_core.partition import Partition
 from vicinal._runtime.out_of_core.worker import Worker
 from vicinal._runtime.progress import Progress
@@ -18,7 +18,21 @@ from vicinal._runtime.stream import Stream
 from vicinal._runtime.temporary import Storage, Store, StoreSink
 
 
+class Outline(NamedTuple):
+    """A stage as plain data, which `explain` prints: what it does, and in which blocks."""
+
+    title: str
+    blocks: int
+    sides: Sequence[int]
+
+    def __str__(self) -> str:
+        return f"{self.title}: {self.blocks} of {by(self.sides)}"
+
+
 class Stage(Protocol):
+    @property
+    def outline(self) -> Outline: ...
+
     @property
     def passes(self) -> int: ...
 
@@ -28,7 +42,7 @@ class Stage(Protocol):
     def run(self, progress: Progress) -> None: ...
 
 
-@dataclass(frozen=True)
+@frozen
 class StreamStage:
     """Computes a graph into stores."""
 
@@ -41,14 +55,15 @@ class StreamStage:
     def reads(self) -> Sequence[Any]:
         return self.stream.images
 
-    def __str__(self) -> str:
-        return f"{self.title}: {len(self.stream.blocks)} of {by(self.stream.blocks.sides)}"
+    @property
+    def outline(self) -> Outline:
+        return Outline(self.title, len(self.stream.blocks), self.stream.blocks.sides)
 
     def run(self, progress: Progress) -> None:
         self.stream.run([*map(StoreSink, self.stores)], progress)
 
 
-@dataclass(frozen=True)
+@frozen
 class MethodStage:
     """Runs a global algorithm. Its graphs, each with its images, are the inputs and any extra."""
 
@@ -67,8 +82,9 @@ class MethodStage:
     def reads(self) -> Sequence[Any]:
         return [image for _, images in self.graphs for image in images]
 
-    def __str__(self) -> str:
-        return f"{self.method.summary}: {len(self.partition)} of {by(self.partition.sides)}"
+    @property
+    def outline(self) -> Outline:
+        return Outline(self.method.summary, len(self.partition), self.partition.sides)
 
     def run(self, progress: Progress) -> None:
         left, device = float(self.passes), self.worker.device
@@ -80,8 +96,10 @@ class MethodStage:
             progress.advance(share)
             left = max(left - share, 0)
 
-        inputs = Computed(*self.graphs[0], device, report)
-        extra = next((Computed(*each, device, lambda _: None) for each in self.graphs[1:]), None)
+        inputs = ComputedInputs(*self.graphs[0], device, report)
+        extra = next(
+            (ComputedInputs(*each, device, lambda _: None) for each in self.graphs[1:]), None
+        )
         with closing(InProcess(self.worker, self.storage)) as driver:
             self.method.run(Task(driver, self.partition, inputs, extra), Stores([self.result]))
         progress.advance(left)

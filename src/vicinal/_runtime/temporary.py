@@ -19,8 +19,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._compiler.ir import BOOL, Type
-from vicinal._devices.forks import without_forks
 from vicinal._devices.host import Executor, thread_count
+from vicinal._forks import without_forks
 from vicinal._ir.regions import Box, cut_at, region_of, slices
 from vicinal._kernels.job import ceil_div
 from vicinal._runtime.budget import Budget

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,7 @@ from vicinal._api.compat import (
     extremum_of_sums,
     is_float,
 )
+from vicinal._records import frozen
 from vicinal.ndimage._conventions import (
     UnsupportedError,
     Window,
@@ -50,7 +51,7 @@ from vicinal.ndimage._conventions import (
 from vicinal.ndimage._dispatch import Function, traced
 
 
-@dataclass(frozen=True)
+@frozen
 class Probe:
     """The arguments that say what is reduced."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from vicinal._api.compat import (
     is_float,
     whole_number,
 )
+from vicinal._records import frozen
 from vicinal.opencv import _constants as cv
 from vicinal.opencv._calls import CENTRE, anchor_in, keywords_for, matrix, run
 
@@ -100,7 +101,7 @@ def _median(image: LazyImage, dtype: Type, ksize: Any) -> Any:
     return vc.median(image, shape, axes=(0, 1), mode="nearest")
 
 
-@dataclass(frozen=True)
+@frozen
 class _Kernel:
     anchor: tuple[int, ...]
     mode: Any

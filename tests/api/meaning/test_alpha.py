@@ -66,3 +66,17 @@ def test_statistics_leave_the_alpha_out():
     Image.fromarray(np.insert(COLOURS, 3, 255, axis=2)).save("in.png")
     assert np.mean(vc.open("in.png")) == pytest.approx(COLOURS.mean())
     assert vc.histogram(vc.open("in.png"))[0].sum() == COLOURS.size
+
+
+@pytest.mark.parametrize(
+    ("step", "scale"),
+    [
+        (lambda x: x + 10, 257),
+        (lambda x: vc.gaussian(x, 1, dtype="u2"), 257),
+        (lambda x: vc.gaussian(x * 0.5, 1).astype("u1"), 1),
+    ],
+)
+def test_another_type_is_as_opaque(step, scale):
+    Image.fromarray(np.dstack([COLOURS, np.full((20, 30), 200, "u1")])).save("in.png")
+    step(vc.open("in.png")).save("out.tif")
+    assert {*tifffile.imread("out.tif")[..., 3].flat} == {200 * scale}

@@ -75,3 +75,20 @@ def test_rasters_on_different_grids_do_not_meet(other, cause):
             meet(a, b)
     assert not np.any(a - same)
     assert not np.any(a - vc.lazy(b, like=a))
+
+
+def test_channels_are_found_by_their_role(rng):
+    image, labels = rng.random((4, 4, 4)), np.ones((4, 4), "i4")
+    table = vc.measure(labels, vc.lazy(image, axes="cyx"))
+    assert np.allclose([table[f"intensity_mean-{c}"][0] for c in range(4)], image.mean((1, 2)))
+    with pytest.raises(ValueError, match="must have the shape"):
+        vc.measure(labels, vc.lazy(image, axes="zyx"))
+
+
+def test_differences_do_not_wrap():
+    assert np.diff(vc.lazy(np.uint8([9, 2, 200]))).compute().tolist() == [-7, 198]
+
+
+def test_missing_floats_are_nan_in_an_npy(tmp_path):
+    vc.lazy(np.float32([1, -9]), nodata=-9).save(tmp_path / "a.npy")
+    np.testing.assert_array_equal(np.load(tmp_path / "a.npy"), [1, np.nan])

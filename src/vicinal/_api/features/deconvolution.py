@@ -9,12 +9,13 @@ from numpy.typing import ArrayLike
 
 from vicinal._api.arguments import as_image
 from vicinal._api.checks import finite_numbers, whole_number
+from vicinal._api.choosing import where
 from vicinal._api.composite import Composite, CompositeCall, Window
-from vicinal._api.evaluation import in_torch_graph
 from vicinal._api.filter import typed_as
 from vicinal._api.filters.linear import convolve, correlate
 from vicinal._api.keywords import PlainBorderKeywords
-from vicinal._api.lazy import LazyImage, as_lazy, on_host, where
+from vicinal._api.lazy import LazyImage, as_lazy, on_host
+from vicinal._api.torch_graph import in_torch_graph
 from vicinal._api.variables import is_followed
 from vicinal._interop.arrays import as_numpy, is_compiling
 from vicinal._kernels.numbers import float_accumulator

@@ -11,11 +11,12 @@ from numpy.typing import ArrayLike
 
 from vicinal._api.arguments import plain
 from vicinal._api.checks import real_number
+from vicinal._api.choosing import where
 from vicinal._api.features.call import Feature, FeatureCall, FeatureKeywords, by_sigma
 from vicinal._api.features.eigenvalues import Pixel
 from vicinal._api.filters.smoothing import gaussian
 from vicinal._api.keywords import RealPerAxis
-from vicinal._api.lazy import LazyImage, where
+from vicinal._api.lazy import LazyImage
 from vicinal._api.objects.components import hysteresis
 from vicinal._api.stencils.function import stencil
 

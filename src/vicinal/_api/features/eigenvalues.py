@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from vicinal._api.lazy import where
+from vicinal._api.choosing import where
 
 Pixel: TypeAlias = Any
 

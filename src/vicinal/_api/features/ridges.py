@@ -11,10 +11,11 @@ from numpy.typing import ArrayLike
 
 from vicinal._api.arguments import plain
 from vicinal._api.checks import positive_number, truth
+from vicinal._api.choosing import where
 from vicinal._api.features.call import Feature, FeatureCall, FeatureKeywords
 from vicinal._api.features.eigenvalues import Pixel, eigenvalues, squared_norm
 from vicinal._api.filter import typed_as
-from vicinal._api.lazy import LazyImage, where
+from vicinal._api.lazy import LazyImage
 from vicinal._api.stencils.function import stencil
 from vicinal._interop.arrays import is_compiling, is_tracked
 

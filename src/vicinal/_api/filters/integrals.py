@@ -10,11 +10,20 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from vicinal._api.checks import truth
-from vicinal._api.evaluation import in_torch_graph
+from vicinal._api.evaluation import backend
 from vicinal._api.filter import CONVERT, Filter
 from vicinal._api.keywords import Call, Keywords, PerAxis
-from vicinal._api.lazy import LazyImage, as_lazy, check_complete, is_deferred, is_traced, on_host
-from vicinal._api.points import pixels_at
+from vicinal._api.lazy import (
+    LazyImage,
+    as_lazy,
+    check_complete,
+    held,
+    is_deferred,
+    is_traced,
+    on_host,
+    program_of,
+)
+from vicinal._api.torch_graph import in_torch_graph
 from vicinal._compiler.ir import BOOL, F32, F64
 from vicinal._interop.arrays import as_numpy, is_compiling
 from vicinal._interop.devices import DeviceLike, choose_device
@@ -25,6 +34,7 @@ from vicinal._ops.elementwise import converted
 from vicinal._ops.graph import Expr, Program
 from vicinal._ops.integrals import Integral, RectSums, summed_pixels
 from vicinal._ops.sums import natural_sum_type
+from vicinal._runtime.budget import Budget
 
 
 def integral(image: ArrayLike, *, pad: bool = False, **keywords: Unpack[Keywords]) -> Any:
@@ -140,7 +150,8 @@ def _deferred_sums(
     table: LazyImage, axes: tuple[int, ...], corners: NDArray[np.int64]
 ) -> LazyImage:
     """In the kernel's order and type."""
-    values = pixels_at(table, axes, corners.reshape(-1, len(axes)))
+    job = backend(program_of([table]), table._device, Budget.of(None))
+    values = held(job.pixels_at(axes, corners.reshape(-1, len(axes))))
     values = values.astype(F32) if is_half(table.dtype) else values
     for _ in axes:
         values = (values[1::2] - values[::2]).astype(values.dtype)  # a table may have wrapped

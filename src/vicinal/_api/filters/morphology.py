@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, Unpack
 
 import numpy as np
@@ -22,6 +21,7 @@ from vicinal._ops.graph import Expr
 from vicinal._ops.indexing import flipped
 from vicinal._ops.limits import MOST_ITERATIONS
 from vicinal._ops.morphology import Element, Extremum, NonFlatExtremum
+from vicinal._records import frozen
 
 
 @takes_footprint
@@ -152,7 +152,7 @@ def morphological_gradient(
     return _GRADIENT(image, (footprint, iterations), keywords)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Repeated:
     """An element, and how often each erosion and each dilation applies it."""
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from vicinal._api.meaning.sources import Meant
-from vicinal._compiler.ir import BOOL, F32, U8
+from vicinal._compiler.ir import BOOL, F32, U8, Type
 from vicinal._io.metadata import Metadata
 from vicinal._kernels.numbers import bounds, is_float
 from vicinal._ops.arithmetic import applied, divide, multiply, where
@@ -57,20 +57,21 @@ def _opaque(image: Expr) -> float:
     return 1 if is_float(image.dtype) else bounds(image.dtype)[1]
 
 
-def as_bytes(mask: Meant) -> Meant:
-    """Return a mask as 0 and 255, with all the levels of the alpha that it came from."""
-    pixels, metadata, validity = mask
+def for_a_file(image: Meant, dtype: Type) -> Meant:
+    """Return an image of bytes or words whose alpha spans that type, as it spanned its own.
+
+    A mask becomes 0 and 255, so that its alpha keeps all its levels.
+    """
+    pixels, metadata, validity = image
     original = validity.opacity
-    if (
-        not metadata
-        or metadata.alpha_axis is None
-        or not original
-        or original.shape != pixels.shape
-    ):
-        return mask
-    alpha = converted(multiply(converted(original, F32), 255 / _opaque(original)), U8)
-    grey = where(pixels, np.array(255, U8), 0)
-    return mask._replace(pixels=where(metadata.alpha_channel, alpha, grey))
+    if not (metadata and original) or metadata.alpha_axis is None:
+        return image
+    if original.shape != pixels.shape or pixels.dtype == original.dtype:
+        return image
+    factor = bounds(dtype)[1] / _opaque(original)
+    alpha = converted(multiply(converted(original, F32), factor), dtype)
+    colours = where(pixels, np.array(255, U8), 0) if pixels.dtype == BOOL else pixels
+    return image._replace(pixels=where(metadata.alpha_channel, alpha, colours))
 
 
 def straightened(image: Meant) -> Meant:

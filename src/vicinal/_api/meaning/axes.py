@@ -90,5 +90,5 @@ def _refuse(shape: Sequence[int], metadata: Metadata | None, axis: int) -> NoRet
         f"{f'the axis {name!r}' if name else f'axis {axis}'} of the shape {tuple(shape)} may be "
         "depth, time or channels",
         volume,
-        Fix.keyword("axes", "yx", "for separate planes"),
+        Fix('pass axes="yx" to the call', "add --axes yx", "for separate planes"),
     )

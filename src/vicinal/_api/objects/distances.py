@@ -11,8 +11,9 @@ from numpy.typing import ArrayLike
 
 from vicinal._api.arguments import plain
 from vicinal._api.checks import real_number, truth
+from vicinal._api.choosing import where
 from vicinal._api.keywords import ImageKeywords
-from vicinal._api.lazy import LazyImage, where
+from vicinal._api.lazy import LazyImage
 from vicinal._api.objects.call import ObjectCall, ObjectFunction
 from vicinal._compiler.ir import BOOL, F32
 from vicinal._kernels.distance.metric import Name

@@ -5,7 +5,7 @@ from __future__ import annotations
 import builtins
 import math
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Unpack
 
 import numpy as np
@@ -26,6 +26,7 @@ from vicinal._kernels.statistics.histogram import Binning, ByEdges, ByValue, His
 from vicinal._ops.global_op import GlobalOp, over_images
 from vicinal._ops.graph import Expr
 from vicinal._ops.statistics import extremes, pixels_of
+from vicinal._records import frozen
 from vicinal._runtime.budget import Budget, Folder, Memory
 
 _MOST_BINS = 1 << 24
@@ -66,7 +67,7 @@ def histogram(
     return counter.histogram(bins, range)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Counter:
     image: LazyImage
     axes: tuple[int, ...]

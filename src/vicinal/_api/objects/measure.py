@@ -64,7 +64,8 @@ def measure(
     centroid, inertia_tensor_eigvals, axis_major_length and axis_minor_length; in 2-D, eccentricity
     and orientation; and with an image, centroid_weighted and intensity_min, _max, _mean, _std and
     _sum. The default is the first four and the intensities. A batch adds a column for each of its
-    axes, and an image with one more axis, which is last, has columns for each of its channels.
+    axes, and an image with an axis of channels that the labels lack has columns for each. In a
+    plain array, that axis is the last.
     Lengths are in the unit of a calibrated image, which a column `unit` names, and boxes are
     indices. `spacing=1` gives pixels. Lazy images are computed at once, within `memory`, and so are
     Dask arrays.
@@ -91,17 +92,18 @@ def measured(
         image = aligned(image, labels, may_have_more=True) if is_data_array(image) else image
         if is_data_array(mask := keywords.get("mask")):
             keywords["mask"] = aligned(mask, labels)
-    if image is None or image.shape[:-1] != labels.shape or not image.shape[-1]:
+    axis = None if image is None else _channel_axis(labels, image)
+    if axis is None:
         table, names = tabulate(labels, image, properties, spacing, keywords, budget, progress)
         _check_is_no_mask(labels, table, keywords, budget)
         return table.columns(names)
     columns = dict[str, NDArray[Any]]()
     properties = [*properties] if isinstance(properties, Iterator) else properties
     with stored(as_lazy(labels), keywords.get("device"), budget, progress) as once:
-        for channel in range(image.shape[-1]):
+        for channel in range(image.shape[axis]):
             own = measured(
                 once,
-                as_lazy(image)[..., channel],
+                as_lazy(image)[*[slice(None)] * axis, channel],
                 properties,
                 spacing,
                 budget,
@@ -112,6 +114,18 @@ def measured(
                 f"{n}-{channel}" if n.startswith(OF_IMAGE) else n: c for n, c in own.items()
             }
     return dict(sorted(columns.items(), key=lambda column: column[0] == UNIT))
+
+
+def _channel_axis(labels: Any, image: Any) -> int | None:
+    """Return the axis of an image that its labels lack: that of its channels, or else the last."""
+    shape = tuple(image.shape)
+    if len(shape) != len(labels.shape) + 1:
+        return None
+    known, last = as_lazy(image)._metadata, len(shape) - 1
+    named = [a for a, each in enumerate(known.axes if known else ()) if each.role in "CS"]
+    is_last_free = not known or known.roles[last] not in "YX" or is_data_array(labels)
+    axes = reversed(named + [last] * is_last_free)
+    return next((a for a in axes if shape[a] and shape[:a] + shape[a + 1 :] == labels.shape), None)
 
 
 def _check_is_no_mask(labels: Any, table: Table, keywords: Any, budget: Budget) -> None:
@@ -128,7 +142,7 @@ def _check_is_no_mask(labels: Any, table: Table, keywords: Any, budget: Budget) 
             raise AdviceError(
                 f"the labels are a mask of 0 and {numbers[0]}, which has several objects",
                 Fix("pass them through vicinal.label", "end the steps with label"),
-                Fix("convert them to int64", "add --dtype int64", "to measure them as one"),
+                Fix("convert them to int32", "add --dtype int32", "to measure them as one"),
             )
 
 
@@ -195,7 +209,7 @@ def _totals(
     size = labels.size * sum(each.dtype.itemsize for each in inputs) + room * rows_of(layout).bytes
     if specialise.tuning.block_sides or not evaluation.fits(program, size, asked, budget):
         measurement = Measurement(inputs[0].shape, labels.dtype, layout)
-        return evaluation.measured(program, measurement, asked, budget, progress).T, False
+        return evaluation.backend(program, asked, budget, progress).table(measurement).T, False
 
     def run(algorithm: Algorithm, axes: Axes, *inputs: Expr, values: Any = ()) -> NDArray[Any]:
         expr = over_images(algorithm, axes, *inputs, parameters=values)

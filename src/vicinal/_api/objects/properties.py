@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._compiler.ir import F64, I64, U64, Type
-from vicinal._devices.forks import cached_property
+from vicinal._forks import cached_property
 from vicinal._kernels.keys import key_type
 from vicinal._kernels.measurement.moments import Layout
 from vicinal._kernels.numbers import bounds

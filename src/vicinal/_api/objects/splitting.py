@@ -2,28 +2,26 @@
 
 from __future__ import annotations
 
-import functools
-import itertools
 from typing import Any, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from vicinal._api.arguments import plain
+from vicinal._api.choosing import where
 from vicinal._api.keywords import OutputKeywords
-from vicinal._api.lazy import LazyImage, where
+from vicinal._api.lazy import LazyImage
 from vicinal._api.objects.call import ObjectCall, ObjectFunction
 from vicinal._api.objects.distances import Spacing
 from vicinal._api.objects.reconstruction import height
-from vicinal._api.stencils.function import stencil
 from vicinal._compiler.ir import BOOL, F32, Type
-from vicinal._kernels.numbers import bounds, is_float
+from vicinal._forks import without_forks
+from vicinal._kernels.numbers import is_float
 from vicinal._ops.elementwise import both, converted, differs, substituted
 from vicinal._ops.graph import Expr, Masked
-from vicinal._ops.objects import Distances, Objects, index_type
+from vicinal._ops.objects import Distances, index_type
 
 _DEFAULT_H = 2  # pixels of the finest axis
-_ROUNDS = 3  # so many thin ends of different labels may lie side by side
 
 
 def split_objects(
@@ -71,54 +69,14 @@ def _split(call: ObjectCall, h: Any, spacing: Any, connectivity: Any, is_mask: b
     if is_mask or pixels.dtype == BOOL or not call.image.size:
         return call.result(parts_of(pixels, dtype), is_labels=True)
     # A flood would cross from one label to the next, so the seams between them are left out of it.
-    labels, near = call.numbers(substituted(pixels, valid, 0)), _neighbourhood(objects)
-    seams = _seams(labels, **near)
+    with without_forks():
+        from vicinal._api.objects.seams import completed, seams_of
+
+    seams = seams_of(labels := call.numbers(substituted(pixels, valid, 0)), objects)
     cores = parts_of(
         where(seams, 0, labels)._expr, index_type(pixels.shape, call.axes), seams._expr
     )
-    return call.result(_completed(call, objects, call.numbers(cores), labels)._expr, is_labels=True)
-
-
-def _neighbourhood(objects: Objects) -> dict[str, Any]:
-    """Return the keywords of a stencil over a pixel's neighbours. The pixel itself comes first."""
-    steps = itertools.product((0, -1, 1), repeat=len(objects.axes))
-    offsets = tuple(each for each in steps if np.count_nonzero(each) <= objects.connectivity)
-    return {"offsets": offsets, "axes": objects.axes, "mode": "nearest"}
-
-
-@stencil
-def _seams(labels: Any, *, offsets: Any, differs: Any = np.not_equal) -> Any:
-    """Whether a pixel of one label has a neighbour of another."""
-    own, *others = (labels[each] for each in offsets)
-    return (own != 0) & functools.reduce(
-        np.logical_or, ((x != 0) & differs(x, own) for x in others)
-    )
-
-
-@stencil
-def _grown(parts: Any, labels: Any, *, offsets: Any) -> Any:
-    """A pixel's part, or else the greatest among its neighbours of the same label."""
-    here, *others = offsets
-    alike = (where(labels[each] == labels[here], parts[each], 0) for each in others)
-    return where(parts[here] == 0, functools.reduce(np.maximum, alike), parts[here])
-
-
-def _completed(
-    call: ObjectCall, objects: Objects, cores: LazyImage, labels: LazyImage
-) -> LazyImage:
-    """Give the pixels on seams, and thin ends behind those, to a part of their own label."""
-    near = _neighbourhood(objects)
-    parts, top = _grown(cores, labels, **near), cores.dtype.type(bounds(cores.dtype)[1])
-    for _ in range(_ROUNDS):  # of two ends that touch, the greater label's is flooded first
-        rest = where(parts == 0, labels, 0)
-        room = where((rest != 0) & ~_seams(rest, differs=np.greater, **near), top, 0)
-        parts = _grown(parts, labels, **near)
-        ends = call.numbers(objects.reconstruction(parts._expr, Masked(room._expr), "dilation"))
-        parts = where(ends == 0, parts, ends)
-    parts = _grown(parts, labels, **near)
-    thin = call.numbers(objects.label(Masked(where(parts == 0, labels, 0)._expr), parts.dtype))
-    whole: LazyImage = where(thin == 0, parts, thin + parts.max(call.axes, keepdims=True))
-    return whole
+    return call.result(completed(call, objects, call.numbers(cores), labels)._expr, is_labels=True)
 
 
 _SPLIT = ObjectFunction("split_objects", _split, OutputKeywords, "mask")

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from vicinal._api.arguments import as_image, prepare
-from vicinal._api.evaluation import in_torch_graph
 from vicinal._api.filter import typed_as
 from vicinal._api.jit import jit
 from vicinal._api.lazy import LazyImage
 from vicinal._api.stencils.call import StencilCall
 from vicinal._api.stencils.trace import Trace, is_number, kind_of
+from vicinal._api.torch_graph import in_torch_graph
 from vicinal._interop.arrays import is_compiling
 from vicinal._runtime.cache import CACHE
 from vicinal._runtime.signatures import size_of

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,11 +18,12 @@ from vicinal._kernels.pointwise.functions import Convert, Wrap
 from vicinal._ops.elementwise import Elementwise
 from vicinal._ops.formulas import Read, written
 from vicinal._ops.graph import Expr, Span
+from vicinal._records import frozen
 
 LARGEST_WINDOW = 2**18  # cells of the box around all offsets
 
 
-@dataclass(frozen=True)
+@frozen
 class Result:
     """One image that a stencil gives. Its window's axes are in the image's order."""
 

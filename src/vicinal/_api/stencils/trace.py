@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-import vicinal
 from vicinal._api.keywords import ascending
 from vicinal._api.lazy import LazyImage
 from vicinal._api.operators import TruthError
@@ -22,7 +21,7 @@ from vicinal._ops.graph import Expr
 from vicinal._runtime.cache import Entry
 from vicinal._runtime.signatures import freeze
 
-_LIBRARIES = [Path(module.__path__[0]) for module in (vicinal, np)]
+_LIBRARIES = [Path(__file__).parents[2], Path(np.__path__[0])]
 
 
 def is_number(value: Any) -> bool:

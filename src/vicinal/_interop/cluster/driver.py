@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import dask.array
@@ -19,6 +18,7 @@ from vicinal._devices import Device
 from vicinal._interop.arrays import as_numpy
 from vicinal._interop.devices import choose_device
 from vicinal._ir.regions import Box, overlap, region_of, slices
+from vicinal._records import frozen
 from vicinal._runtime.out_of_core.driver import Driver, Future, Rows
 from vicinal._runtime.out_of_core.partition import Partition
 from vicinal._runtime.out_of_core.worker import Worker
@@ -28,7 +28,7 @@ _FAN_IN = 8  # of the tree in which summaries are merged
 _OBJECT = np.dtype(object)
 
 
-@dataclass(frozen=True)
+@frozen
 class _RemoteWorker(Worker):
     """It holds only its device's name, which each process looks up for itself."""
 

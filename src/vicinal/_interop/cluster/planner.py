@@ -7,11 +7,15 @@ import math
 import pickle
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import dask.array
 import numpy as np
+from dask.array.core import normalize_chunks
+from dask.base import tokenize
 
 from vicinal._interop.arrays import is_dask, is_plain
+from vicinal._interop.cluster.driver import DaskDriver
 from vicinal._interop.cluster.tasks import chunks_for, tasks_for
 from vicinal._ir.graph import Graph
 from vicinal._ir.nodes import Node, Scan, Source
@@ -23,9 +27,7 @@ from vicinal._runtime.out_of_core.measurements import Measurement
 from vicinal._runtime.out_of_core.partition import Chunks, Partition
 from vicinal._runtime.out_of_core.rewriting import without_globals
 from vicinal._runtime.schedule import by_shape
-
-if TYPE_CHECKING:
-    from vicinal._interop.cluster.driver import DaskDriver
+from vicinal._runtime.stages import Outline
 
 
 def distribute(
@@ -35,7 +37,7 @@ def distribute(
 
     Their chunks are those that are `wanted`, or else follow the inputs'.
     """
-    planner = _Planner(graph, images, device, wanted)
+    planner = _ChunkPlanner(graph, images, device, wanted)
     outputs, results = without_globals(graph.outputs, planner), dict[int, Any]()
     for group in by_shape(outputs):
         arrays = planner.arrays([outputs[index] for index in group], wanted)
@@ -47,14 +49,14 @@ def measured(
     graph: Graph, images: Sequence[Any], device: str | None, measurement: Measurement
 ) -> Any:
     """The table of a graph's outputs, which is computed now."""
-    planner = _Planner(graph, images, device)
+    planner = _ChunkPlanner(graph, images, device)
     arrays = planner.inputs(without_globals(graph.outputs, planner))
     driver = planner.driver(measurement, arrays)
     inputs = driver.reading(arrays)
     return driver.computed(measurement.run(Task(driver, inputs.partition, inputs)))
 
 
-class _Planner:
+class _ChunkPlanner:
     """Makes Dask arrays of the nodes of one graph."""
 
     def __init__(
@@ -62,6 +64,10 @@ class _Planner:
     ) -> None:
         self.images: dict[Node, Any] = dict(zip(graph.sources, images, strict=True))
         self._device, self._wanted, self._own = device, wanted, set[Node]()
+        self.stages = list[Outline]()
+
+    def _note(self, title: str, chunks: Chunks) -> None:
+        self.stages.append(Outline(title, math.prod(map(len, chunks)), [*map(max, chunks)]))
 
     def _source(self, array: Any) -> Node:
         self.images[source := Source(array.shape, array.dtype, ())] = array
@@ -69,7 +75,13 @@ class _Planner:
         return source
 
     def arrays(self, nodes: Sequence[Node], chunks: Chunks = ()) -> list[Any]:
-        """They have one shape, and follow from no global node."""
+        """Return a Dask array for each of some nodes of one shape, which need no global node."""
+        return tasks_for(*self.last_stage(nodes, chunks), self._device)
+
+    def last_stage(
+        self, nodes: Sequence[Node], chunks: Chunks = ()
+    ) -> tuple[Graph, list[Any], Chunks]:
+        """Return a graph of which any chunk can be computed alone, its images, and its chunks."""
         images = self.images
 
         def period_of(node: Scan, axis: int) -> int:
@@ -79,16 +91,15 @@ class _Planner:
             own = list(chunks_for(*(part := needed([node], images))))
             if isinstance(node, Scan):
                 own[axis] = (node.shape[axis],)
+            self._note("the carries of an integral", tuple(own))
             return self._source(*tasks_for(*part, tuple(own), self._device))
 
         chunks = chunks or chunks_for(*needed(nodes, images))
         local = localised(Graph((*nodes,), ()), period_of, store)
-        return tasks_for(*needed(local, images), chunks, self._device)
+        return *needed(local, images), chunks
 
     def _chunks(self, nodes: Sequence[Node]) -> Chunks:
         """Without empty ones. An image that no Dask array bears on is cut as Dask would cut it."""
-        from dask.array.core import normalize_chunks
-
         graph, images = needed(nodes, self.images)
         chunks: Chunks = chunks_for(graph, images)
         if not any(is_dask(image) and image.size > 1 for image in images):
@@ -105,10 +116,6 @@ class _Planner:
         return given if is_ready else self.arrays(nodes, chunks)
 
     def driver(self, work: Any, arrays: Sequence[Any]) -> DaskDriver:
-        from dask.base import tokenize
-
-        from vicinal._interop.cluster.driver import DaskDriver
-
         names = [array.name for array in arrays]
         return DaskDriver(tokenize(pickle.dumps(work), names, self._device), self._device)
 
@@ -134,11 +141,10 @@ class _Planner:
             recut = [self._source(array.rechunk(uncut.chunks)) for array in self.inputs(pixels)]
             node = replace(node, inputs=(*recut, ranks))
         chunks = uncut.resized({axis: node.shape[axis] for axis in node.axes}).chunks
+        self._note(f"{node.algorithm.title}, of whole images", chunks)
         return self._source(*self.arrays([node], chunks))
 
     def apply(self, method: Method, shared: Collection[Node]) -> Node:
-        import dask
-
         arrays = self.inputs(method.inputs)
         extra = self.inputs([method.extra]) if method.extra else []
         if method.has_rounds:  # what they compute is kept for whatever else will read it
@@ -162,28 +168,17 @@ class _Planner:
         return self._source(array)
 
 
-class _Outliner(_Planner):
-    """Names the stages, and runs none."""
-
-    def __init__(self, graph: Graph, images: Sequence[Any]) -> None:
-        super().__init__(graph, images, None)
-        self.stages = list[str]()
-
-    def whole(self, node: KernelGlobal) -> Node | None:
-        if source := super().whole(node):
-            self.stages.append(f"{node.algorithm.title}, of whole images")
-        return source
+class _Outliner(_ChunkPlanner):
+    """Builds no tasks for a global node, since those of some would run at once."""
 
     def apply(self, method: Method, shared: Collection[Node]) -> Node:
-        import dask.array
-
-        self.stages.append(method.summary)
         partition = Partition(self._chunks(method.inputs))
+        self._note(method.summary, partition.chunks)
         chunks = (method.written(partition) if method.is_reduction else partition).chunks
         return self._source(dask.array.empty(method.node.shape, dtype=method.dtype, chunks=chunks))
 
 
-def outline(graph: Graph, images: Sequence[Any]) -> tuple[Graph, list[Any], list[str]]:
-    """For `explain`: the graph of the last tasks, its images, and the stages before them."""
-    outliner = _Outliner(graph, images)
-    return *needed(without_globals(graph.outputs, outliner), outliner.images), outliner.stages
+def outline(graph: Graph, images: Sequence[Any]) -> tuple[Graph, list[Any], Chunks, list[Outline]]:
+    """Return the graph of the last tasks, its images and chunks, and the stages before it."""
+    outliner = _Outliner(graph, images, None)
+    return *outliner.last_stage(without_globals(graph.outputs, outliner)), outliner.stages

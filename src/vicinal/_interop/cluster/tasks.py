@@ -11,10 +11,14 @@ import math
 import operator
 import pickle
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
+import dask.array
 import numpy as np
+from dask.base import tokenize
+from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import List, TaskRef
+from dask.task_spec import Task as DaskTask
 from numpy.typing import NDArray
 
 from vicinal._interop.arrays import is_dask
@@ -35,8 +39,10 @@ from vicinal._ir.regions import (
     slices,
     volume,
 )
+from vicinal._records import frozen
 from vicinal._runtime import specialise
-from vicinal._runtime.feeds import Feed, Part, unread
+from vicinal._runtime.block import BlockRunner, fetched, fetcher_for
+from vicinal._runtime.feeds import Part
 from vicinal._runtime.out_of_core.partition import Chunks, Partition
 
 
@@ -56,12 +62,6 @@ def chunks_for(graph: Graph, images: Sequence[Any]) -> Chunks:
 
 def tasks_for(graph: Graph, images: Sequence[Any], chunks: Chunks, device: str | None) -> list[Any]:
     """A Dask array for each output of a graph that has no scan and no global node."""
-    import dask.array
-    from dask.base import tokenize
-    from dask.highlevelgraph import HighLevelGraph
-    from dask.task_spec import List, TaskRef
-    from dask.task_spec import Task as DaskTask
-
     images = [i if isinstance(i, Pixels) else dask.array.asarray(i) for i in images]
     arrays = [image for image in images if not isinstance(image, Pixels)]
     files = tuple(image if isinstance(image, Pixels) else None for image in images)
@@ -98,7 +98,7 @@ def _meeting(spans: Spans, edges: NDArray[np.int64]) -> dict[int, range]:
     return {i: span for i in numbers if (span := range(edges[i], edges[i + 1]))}
 
 
-@dataclass(frozen=True)
+@frozen
 class _Work:
     graph: Graph
     token: str  # names the graph in every worker's cache
@@ -111,23 +111,19 @@ class _Work:
         if not volume(box):
             empty = tuple(np.empty([*map(len, box)], node.dtype) for node in outputs)
             return empty if len(empty) > 1 else empty[0]
-        regions = self.graph.regions_for(box)
-        parts: list[Part] = []
-        for source, file, own, arrays in zip(
-            self.graph.sources, self.files, places, chunks, strict=True
-        ):
-            if blank := unread(source, regions):
-                parts.append(blank)
-            elif file:
-                parts.append(Feed(file).fetch(regions[source]))
-            else:
-                parts.append(_gathered(regions[source], own, arrays, source))
-        images, held = zip(*parts, strict=True)
+        fetchers = [
+            fetcher_for(file) if file else functools.partial(_gathered, own, arrays, source)
+            for file, own, arrays, source in zip(
+                self.files, places, chunks, self.graph.sources, strict=True
+            )
+        ]
+        images, held = zip(*fetched(self.graph, box, fetchers), strict=True)
 
         def work(site: Site) -> Any:
-            placement = site.placement._replace(box=box, regions=held)
-            device = site.device or specialise.choose(self.graph, box)
-            executable = specialise.for_block(self.token, self.graph, placement, device)
+            runner = BlockRunner(
+                self.graph, site.device or specialise.choose(self.graph, box), self.token
+            )
+            executable = runner.executable(site.placement._replace(box=box, regions=held))
             return Binding(executable, site, is_tuple=True).run(images, site.arrays, [])
 
         results = falling_back(work, images, self.device)
@@ -135,8 +131,11 @@ class _Work:
 
 
 def _gathered(
-    region: Region, places: Sequence[Box], chunks: Sequence[Any], source: Node
-) -> tuple[Any, Region]:
+    places: Sequence[Box], chunks: Sequence[Any], source: Node, region: Region | None
+) -> Part | None:
+    """Return a region of a source, from the chunks that lie in some places."""
+    if region is None:
+        return None
     for chunk in chunks:
         if isinstance(chunk, np.ma.MaskedArray):
             raise TypeError("a chunk is a masked array, whose mask would be lost: fill it first")

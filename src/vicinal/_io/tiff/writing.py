@@ -51,6 +51,10 @@ class Writer(writer.Writer):
         wants_ome = self.is_named_ome or (bool(pyramid) and not self._is_cog)
         if wants_ome and not re.search("YX.$", self.metadata.roles.replace("S", "")):
             self.metadata = self.metadata.with_roles("ZTC")
+        if self.metadata.roles == "CYX" and self.metadata.is_on_ground and not self.is_ome:
+            bands, *plane = self.metadata.axes  # GDAL would see only the first of several pages
+            axes = replace(bands, role="S"), *plane
+            self.metadata = replace(self.metadata, axes=axes, is_rgb=False)
         roles, shape = self.metadata.roles, self.shape
         self._is_interleaved = bool(re.search("YX.$", roles)) and shape[-1] > 1
         self._is_planar = roles.endswith("SYX") and shape[-3] > 1

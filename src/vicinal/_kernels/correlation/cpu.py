@@ -6,7 +6,7 @@ A separable filter filters each row as it enters the ring.
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,12 +34,13 @@ from vicinal._kernels.cpu.tasks import Strips, is_streamed
 from vicinal._kernels.cpu.vectors import is_one_step, shifted
 from vicinal._kernels.job import Fusion, Job, Launch, Positions
 from vicinal._kernels.method import Method
+from vicinal._records import frozen
 
 _ROW_VECTORS = 8  # enough totals to hide the latency of a multiply-add
 _MOST_STREAMED_TAPS = 9  # with so few, a stream gains nothing from sharing loads between rows
 
 
-@dataclass(frozen=True)
+@frozen
 class CorrelateKernel:
     fusion: Fusion
     row_pass: Taps | None

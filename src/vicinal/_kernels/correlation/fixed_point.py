@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,11 +21,12 @@ from vicinal._kernels.correlation.taps import Sweeps
 from vicinal._kernels.job import Fusion, Job
 from vicinal._kernels.numbers import encode
 from vicinal._kernels.pointwise.functions import Convert
+from vicinal._records import frozen
 
 _MOST_PLACES = 8  # after the binary point
 
 
-@dataclass(frozen=True)
+@frozen
 class _Round:
     """Drops binary places: to nearest, ties to even, saturating."""
 

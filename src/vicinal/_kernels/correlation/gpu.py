@@ -7,7 +7,6 @@ of segments. If its halo does not fit, it is staged a few columns at a time.
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -50,6 +49,7 @@ from vicinal._kernels.gpu.tiling import (
 )
 from vicinal._kernels.job import Fusion, Job, Launch
 from vicinal._kernels.method import Method
+from vicinal._records import frozen
 
 _LARGEST_UNROLLED = 49
 _LONGEST_UNROLLED_LINE = 33  # longer ones share one kernel for every length
@@ -62,7 +62,7 @@ _MOST_SHARED_BYTES = 200  # of each of the sets of weights in one pass
 _LONGEST_REGISTER_ONLY = LONGEST_UNPADDED
 
 
-@dataclass(frozen=True)
+@frozen
 class CorrelateKernel:
     fusion: Fusion
     taps: Taps

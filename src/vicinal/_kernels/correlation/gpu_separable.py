@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from vicinal._compiler.ir import I32, Type
 from vicinal._compiler.language import (
@@ -27,12 +27,13 @@ from vicinal._kernels.correlation.taps import RegisterBlock, Segment, Taps, Weig
 from vicinal._kernels.gpu.tile import Piece, Tile
 from vicinal._kernels.gpu.tiling import WARP, Tiling, coarse, group_size, local_cells
 from vicinal._kernels.job import Fusion, Job, Launch, ceil_div, round_up
+from vicinal._records import frozen
 
 _THREADS_PER_ROW = 8
 _MOST_STAGED = 3  # cells for each output; with more, two passes are faster
 
 
-@dataclass(frozen=True)
+@frozen
 class SeparableKernel:
     fusion: Fusion
     row_pass: Taps

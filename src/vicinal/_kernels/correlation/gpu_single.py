@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from vicinal._compiler.ir import I32
 from vicinal._compiler.language import Value, group_id, named, parameter, select, thread_id, when
@@ -17,12 +16,13 @@ from vicinal._kernels.correlation.taps import RegisterBlock, Segment, Sweeps, Ta
 from vicinal._kernels.gpu.tiling import group_size
 from vicinal._kernels.job import Fusion, Job, Launch, ceil_div
 from vicinal._kernels.method import Method
+from vicinal._records import frozen
 
 _TINY_PLANE = 128  # elements
 _MANY_PLANES = 4  # for each compute unit
 
 
-@dataclass(frozen=True)
+@frozen
 class SingleKernel:
     fusion: Fusion
     taps: Taps

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from vicinal._compiler.ir import I32, Type
@@ -51,6 +50,7 @@ from vicinal._kernels.gpu.unrolled import reader
 from vicinal._kernels.job import PACK, Fusion, Job, Launch, ceil_div, round_up
 from vicinal._kernels.method import Method
 from vicinal._kernels.stencil import Legalizer
+from vicinal._records import frozen
 
 _THREADS = 128
 _SPAN = 16  # neighbouring outputs of a thread, along a row
@@ -62,7 +62,7 @@ _SHORTEST_STRIP = 1.5  # in lags; a shorter one is mostly the rows above its fir
 _MOST_WEIGHT_BYTES = 600  # OpenCL promises a kernel only 1 KB of arguments
 
 
-@dataclass(frozen=True)
+@frozen
 class StripKernel:
     fusion: Fusion
     tiling: Tiling  # its rows are those that a thread takes at once

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -15,12 +15,13 @@ from vicinal._devices import Limits
 from vicinal._ir.nodes import Node
 from vicinal._ir.regions import Window
 from vicinal._ir.tracing import apply, decide
-from vicinal._kernels.correlation import borders, cpu, gpu, gpu_separable, gpu_strips
+from vicinal._kernels.correlation import borders, cpu
 from vicinal._kernels.correlation.taps import Sweeps, Weights
 from vicinal._kernels.cpu.ring import fits_ring
 from vicinal._kernels.job import Job, Launch
 from vicinal._kernels.method import cheapest
 from vicinal._kernels.stencil import KernelStencil, Legalizer, described
+from vicinal._records import frozen
 
 
 class _Weighted(KernelStencil):
@@ -37,6 +38,8 @@ class _Weighted(KernelStencil):
     def launches(self, job: Job, limits: Limits, others: Sequence[Self] = ()) -> list[Launch]:
         each = [node.sweeps(job.window, job.weighted) for node in (self, *others)]
         if limits.group_threads:
+            from vicinal._kernels.correlation import gpu
+
             return cheapest(gpu.METHODS, each, job, limits)
         return cheapest(cpu.METHODS, each[0], job, limits)
 
@@ -45,10 +48,12 @@ class _Weighted(KernelStencil):
         is_plain = self.weighted_axis is None and not self.tables
         if not (limits.group_threads and len(self.window.axes) == 2 and is_plain):
             return False
+        from vicinal._kernels.correlation import gpu
+
         return gpu.can_share_pass(self.sweeps((1, *self.window.shape)), channels, limits)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen(eq=False, repr=False)
 class Correlate(_Weighted):
     """The sum of w·x over a window, or the least or greatest of x + w."""
 
@@ -86,7 +91,7 @@ class Correlate(_Weighted):
         return apply(_column_sums, weights.in_order(weights.period), weights.period, shape)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen(eq=False, repr=False)
 class Separable(_Weighted):
     """A correlation along each axis, the last axis first."""
 
@@ -149,6 +154,8 @@ class Separable(_Weighted):
         channels = planner.channels(self)
         if not limits.group_threads:
             return fits_ring(shape, self.shape[axes[0]], channels, self.dtype)
+        from vicinal._kernels.correlation import gpu_separable, gpu_strips
+
         if gpu_separable.tiling_for(shape, channels, self.dtype, limits):
             return True
         if self.tables or not all(self.shape):

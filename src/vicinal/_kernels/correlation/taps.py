@@ -9,7 +9,7 @@ they cannot spread a NaN.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,13 +33,14 @@ from vicinal._kernels.access import record, table
 from vicinal._kernels.numbers import integer
 from vicinal._kernels.pointwise.functions import Operation, combine, flip_negatives, identity
 from vicinal._kernels.reduction.recipes import Mask
+from vicinal._records import frozen
 
 _SHORT_LINE = 5  # longer lines, as Gaussians have, share one kernel for every length
 _LONGEST_SEGMENT = 16
 _ANY_LENGTH = (8, 4, 2, 1)
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Weights:
     """A window of weights. Which cells count is structure, and their values may be a `Param`."""
 
@@ -100,7 +101,7 @@ class Sweeps(NamedTuple):
         return sum(each.used.size for each in self if each)
 
 
-@dataclass(frozen=True)
+@frozen
 class Arithmetic:
     """How taps make a total."""
 
@@ -144,7 +145,7 @@ class Segment(NamedTuple):
     column: Value
 
 
-@dataclass(frozen=True)
+@frozen
 class Taps:
     """The part of a set of weights that shapes the code which applies them."""
 

@@ -6,7 +6,6 @@ A line grows to one of a few lengths, so that a sweep over sigmas shares kernels
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -18,12 +17,13 @@ from vicinal._kernels.access import table
 from vicinal._kernels.correlation.taps import Arithmetic, Weights
 from vicinal._kernels.gpu.direct import Image
 from vicinal._kernels.job import round_up
+from vicinal._records import frozen
 
 LONGEST_UNPADDED = 5
 _SPARE_TAPS = 4  # at each end of a line, which are skipped if their weights are zero
 
 
-@dataclass(frozen=True)
+@frozen
 class UnrolledTaps:
     """Sets of taps, each applied to the result of the last."""
 

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -34,6 +33,7 @@ from vicinal._kernels.parallel import (
     vectors,
     workspace,
 )
+from vicinal._records import frozen
 
 _CELLS = 8  # of one item, which share a load of the gradient
 _TERMS = 256  # in a register
@@ -41,7 +41,7 @@ _FAN_IN = 64  # of the tree
 _WARP = 32
 
 
-@dataclass(frozen=True)
+@frozen
 class WeightSums(Algorithm):
     """Its inputs are a gradient and an image of the same shape, and its result is a window.
 

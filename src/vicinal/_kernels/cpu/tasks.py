@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 from vicinal._compiler.ir import Type
@@ -10,6 +9,7 @@ from vicinal._devices import Limits
 from vicinal._devices.host import CACHE_LINE
 from vicinal._ir.tracing import derive
 from vicinal._kernels.job import Job, Workspace, ceil_div, even_share, round_up
+from vicinal._records import frozen
 
 _RING_BYTES = 384 << 10  # leaves room in the smallest L2 caches in use
 _ROWS_IN_L1 = 8  # of the widest
@@ -38,7 +38,7 @@ def _has_whole_lines(job: Job) -> bool:
     return job.target.pitch * job.fusion.target.itemsize % CACHE_LINE == 0
 
 
-@dataclass(frozen=True)
+@frozen
 class Strips:
     """A job cut into tasks of at most `width` by `height` outputs."""
 

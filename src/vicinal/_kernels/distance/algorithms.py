@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -25,9 +24,10 @@ from vicinal._kernels.distance.passes import columns_of, first_pass, later_pass,
 from vicinal._kernels.global_node import Algorithm, Batch, Command, named
 from vicinal._kernels.numbers import storage
 from vicinal._kernels.parallel import Workers, array, divide, kernel, workspace
+from vicinal._records import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Transform(Algorithm):
     """Its input is a mask, whose zeros are the targets unless it is inverted."""
 
@@ -51,7 +51,7 @@ class Transform(Algorithm):
                 yield from first_pass(columns, output, arguments)
 
 
-@dataclass(frozen=True)
+@frozen
 class Distance(Transform):
     """The distance from each pixel to the nearest target."""
 
@@ -110,7 +110,7 @@ def _trace_back(workers: Workers, metric: Metric, ndim: int, type: Type, is_labe
         array("target", type, writable=True)[item] = found.value
 
 
-@dataclass(frozen=True)
+@frozen
 class Nearest(Transform):
     """The flat index of each pixel's nearest target in its image, or −1.
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from fractions import Fraction
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -23,6 +22,7 @@ from vicinal._compiler.language import (
 )
 from vicinal._kernels.numbers import bounds, encode, integer, is_float, storage
 from vicinal._kernels.parallel import any_lane, array
+from vicinal._records import frozen
 
 Name: TypeAlias = Literal["euclidean", "taxicab", "chessboard"]
 
@@ -33,7 +33,7 @@ _EXACT_IN_FLOAT32 = 2**24
 _SIMPLEST = 10_000  # the largest denominator in a ratio of spacings that is taken to be meant
 
 
-@dataclass(frozen=True)
+@frozen
 class Metric:
     """In a kernel, the costs along one axis, whose weight is a parameter."""
 
@@ -127,7 +127,7 @@ class Scale(NamedTuple):
         return min(int(cost), self.metric.far - 1)
 
 
-@dataclass(frozen=True)
+@frozen
 class Output:
     """What a pass stores: its costs as they are, or distances of the type `result`."""
 

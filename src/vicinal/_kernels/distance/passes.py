@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from vicinal._kernels.distance import cpu, gpu
+from vicinal._kernels.distance import cpu
 from vicinal._kernels.distance.columns import Columns
 from vicinal._kernels.distance.metric import Lines, Output
 from vicinal._kernels.global_node import Batch, Command, named
@@ -41,6 +41,8 @@ def later_pass(batch: Batch, axis: int, output: Output, arguments: dict[str, Any
     """The argument `source` has the costs so far."""
     workers, lines = _workers(batch), lines_along(batch, axis)
     if workers.threads:
+        from vicinal._kernels.distance import gpu
+
         return named("finer samples", *gpu.launches(workers, lines, output, arguments))
     return named(
         "search or envelope", *cpu.launches(workers, lines, output, arguments, batch.tuning)

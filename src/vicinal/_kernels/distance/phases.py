@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from vicinal._compiler.ir import I32, Type
@@ -20,9 +19,10 @@ from vicinal._kernels.global_node import Batch, Command
 from vicinal._kernels.numbers import storage
 from vicinal._kernels.parallel import Dense, Workers, array, divide, kernel, workspace
 from vicinal._kernels.phase import Phase, Results, Shape, resized
+from vicinal._records import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class OutermostTargets(Phase):
     """Gives two rows: the last target of each column, and the first."""
 
@@ -52,7 +52,7 @@ def _take_from_sites(workers: Workers, type: Type, margin: int) -> None:
         array("target", type, writable=True)[item] = array("source", type)[place]
 
 
-@dataclass(frozen=True)
+@frozen
 class AlongAxis(Phase):
     """The pass along the first of its axes. It gives costs or distances.
 

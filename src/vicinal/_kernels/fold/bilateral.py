@@ -10,7 +10,6 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import TypeAlias
 
 from vicinal._compiler.ir import U8, Type
@@ -29,6 +28,7 @@ from vicinal._kernels.access import table
 from vicinal._kernels.fold.arithmetic import Cells
 from vicinal._kernels.numbers import encode, integer, storage
 from vicinal._kernels.pointwise.elementary import decay
+from vicinal._records import frozen
 
 WORD_BYTES = 8
 
@@ -36,7 +36,7 @@ WORD_BYTES = 8
 Colour: TypeAlias = Sequence[Value]  # a pixel's channels, and then its validity if it has one
 
 
-@dataclass(frozen=True)
+@frozen
 class Likeness:
     """The weight of a cell, in a fold whose first images are the channels and any validity.
 
@@ -93,7 +93,7 @@ class Likeness:
         return select(colour[-1].differs(0), value, 0.0) if self.has_validity else value
 
 
-@dataclass(frozen=True)
+@frozen
 class BilateralSum:
     """The means of some channels."""
 
@@ -140,7 +140,7 @@ class BilateralSum:
         return functools.reduce(operator.or_, shifted)
 
 
-@dataclass(frozen=True)
+@frozen
 class Channel:
     """One of those in a word that `BilateralSum` has made."""
 

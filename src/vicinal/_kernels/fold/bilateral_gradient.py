@@ -9,17 +9,17 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from vicinal._compiler.ir import Type
 from vicinal._compiler.language import Value, Variable, constant, fma, loop, select
 from vicinal._kernels.fold.arithmetic import Cells
 from vicinal._kernels.fold.bilateral import Colour, Likeness
+from vicinal._records import frozen
 
 _SLOPE = 2 * math.log(2)  # of 2 to the power of −x², over −x times itself
 
 
-@dataclass(frozen=True)
+@frozen
 class _Sum:
     """After those of its likeness, its images are each channel's means and then its shares."""
 
@@ -74,7 +74,7 @@ class TotalWeight(_Sum):
         return [total.value for total in totals]
 
 
-@dataclass(frozen=True)
+@frozen
 class OfPixels(_Sum):
     """The gradient of one channel. Two pixels weigh each other alike, so one weight serves both."""
 
@@ -111,7 +111,7 @@ class OfPixels(_Sum):
         return select(step < 0, -distance, select(step > 0, distance, 0.0))
 
 
-@dataclass(frozen=True)
+@frozen
 class OfScale(_Sum):
     """Each window's part of the gradient of the scale in one table, over that scale."""
 

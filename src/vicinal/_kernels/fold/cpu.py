@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from vicinal._compiler.ir import I64
 from vicinal._compiler.language import Value, loop, scratch
 from vicinal._devices import Limits
@@ -13,11 +11,12 @@ from vicinal._kernels.cpu.tasks import Strips
 from vicinal._kernels.fold.arithmetic import Arithmetic, Cells, Folding
 from vicinal._kernels.job import Fusion, Job, Launch
 from vicinal._kernels.method import Method
+from vicinal._records import frozen
 
 _MOST_VECTORS = 8  # enough totals to hide the latency of an addition
 
 
-@dataclass(frozen=True)
+@frozen
 class FoldKernel:
     fusion: Fusion
     arithmetic: Arithmetic

@@ -6,7 +6,7 @@ The second serves volumes, and windows whose halos leave no room for a tile.
 from __future__ import annotations
 
 import itertools
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -32,12 +32,13 @@ from vicinal._kernels.gpu.tile import Piece, Tile
 from vicinal._kernels.gpu.tiling import WARP, Tiling, coarse, group_size, local_cells
 from vicinal._kernels.job import Fusion, Job, Launch, round_up
 from vicinal._kernels.method import Method
+from vicinal._records import frozen
 
 _ROWS = 4  # outputs of each thread, without a tile
 _FEW_REGISTERS = 4  # for each output
 
 
-@dataclass(frozen=True)
+@frozen
 class DirectKernel:
     fusion: Fusion
     arithmetic: Arithmetic
@@ -96,7 +97,7 @@ def _directly(work: Folding, job: Job, limits: Limits) -> list[Launch]:
     return [Launch(kernel, tiling.grid(job), job.arguments() | arguments)]
 
 
-@dataclass(frozen=True)
+@frozen
 class TileKernel:
     fusion: Fusion
     arithmetic: Arithmetic

@@ -6,14 +6,13 @@ one can outdo that.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from vicinal._compiler.ir import U8, Type
 from vicinal._compiler.language import Value, Variable, constant, loop, select
 from vicinal._kernels.fold.arithmetic import Cells
+from vicinal._records import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Commonest:
     """Its images are the pixels, and any validity. Of equally common values it takes the least."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -15,9 +14,10 @@ from vicinal._kernels.fold.arithmetic import Arithmetic, Folding
 from vicinal._kernels.job import Job, Launch
 from vicinal._kernels.method import cheapest
 from vicinal._kernels.stencil import KernelStencil, described
+from vicinal._records import frozen
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen(eq=False, repr=False)
 class Fold(KernelStencil):
     arithmetic: Arithmetic
     kind: str  # what `explain` calls it

@@ -6,7 +6,6 @@ addition. A dense window so costs up to twice what it does in `taps`.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -19,13 +18,14 @@ from vicinal._ir.regions import Window
 from vicinal._ir.tracing import apply, decide
 from vicinal._kernels.fold.arithmetic import Cells
 from vicinal._kernels.fold.node import Fold
+from vicinal._records import frozen
 
 # "rows" takes the cells in C order, and "line" takes the last first. "even" and "odd" take the
 # middle, and then multiply the sum or the difference of each pair, from the outside in.
 Order: TypeAlias = Literal["rows", "line", "even", "odd"]
 
 
-@dataclass(frozen=True)
+@frozen
 class _Terms:
     """The single terms come first, and then the pairs."""
 

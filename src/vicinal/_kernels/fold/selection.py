@@ -6,16 +6,15 @@ that it has won, so no two threads add to one place. In both, the first cell is 
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from vicinal._compiler.ir import I32, Type
 from vicinal._compiler.language import Value, Variable, buffer, constant, loop, select
 from vicinal._kernels.access import table
 from vicinal._kernels.fold.arithmetic import Cells
 from vicinal._kernels.numbers import bounds
+from vicinal._records import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Winner:
     """The number of the first cell that holds the result, or 0. Its images are pixels and results.
 
@@ -59,7 +58,7 @@ class Winner:
         return [each.value for each in (places if self.gives_place else numbers)]
 
 
-@dataclass(frozen=True)
+@frozen
 class Winnings:
     """The sum of the gradients of the windows that a pixel has won.
 

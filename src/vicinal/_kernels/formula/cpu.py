@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from vicinal._compiler.ir import I64
 from vicinal._compiler.language import Value, constant, loop, scratch, when
@@ -15,6 +14,7 @@ from vicinal._kernels.cpu.tasks import Strips, is_streamed
 from vicinal._kernels.formula.steps import Formula, Place
 from vicinal._kernels.job import Fusion, Job, Launch
 from vicinal._kernels.numbers import storage
+from vicinal._records import frozen
 
 _LONGEST_BLOCK = 1600  # instructions, for the time that they take to compile
 _ROWS = 4
@@ -22,7 +22,7 @@ _SHORT = 60  # instructions
 _MOST_STREAMED_CELLS = 12  # with more, sharing loads between rows gains more than streaming does
 
 
-@dataclass(frozen=True)
+@frozen
 class FormulaKernel:
     fusion: Fusion
     formula: Formula

@@ -7,7 +7,6 @@ by one, so that the formula is compiled only once more for that.
 from __future__ import annotations
 
 import functools
-from dataclasses import dataclass
 
 from vicinal._compiler.ir import I32
 from vicinal._compiler.language import (
@@ -29,6 +28,7 @@ from vicinal._kernels.formula.steps import Formula, Place
 from vicinal._kernels.gpu.tiling import WARP, Tiling, group_size
 from vicinal._kernels.job import Fusion, Job, Launch
 from vicinal._kernels.numbers import storage
+from vicinal._records import frozen
 
 # Instructions of a thread. More spill from the registers, which only shared loads make up for.
 _LONGEST_BLOCK, _LONGEST_SHARING = 300, 1000
@@ -36,7 +36,7 @@ _FEW_CELLS = 20
 _GROUPS = 4
 
 
-@dataclass(frozen=True)
+@frozen
 class FormulaKernel:
     fusion: Fusion
     formula: Formula

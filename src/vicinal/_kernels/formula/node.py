@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, Self
 
 from numpy.typing import NDArray
@@ -13,9 +12,10 @@ from vicinal._kernels.formula import cpu, gpu
 from vicinal._kernels.formula.steps import Formula
 from vicinal._kernels.job import Job, Launch
 from vicinal._kernels.stencil import KernelStencil, described
+from vicinal._records import frozen
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen(eq=False, repr=False)
 class Evaluate(KernelStencil):
     """A formula of a window of each input."""
 

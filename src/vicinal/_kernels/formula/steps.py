@@ -6,7 +6,6 @@ import functools
 import itertools
 import statistics
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -14,17 +13,18 @@ from numpy.typing import NDArray
 
 from vicinal._compiler.ir import Type
 from vicinal._compiler.language import Value, buffer, opaque, parameters
-from vicinal._devices.forks import cached_property
+from vicinal._forks import cached_property
 from vicinal._ir.regions import Window
 from vicinal._kernels.job import FusedCall
 from vicinal._kernels.numbers import storage
 from vicinal._kernels.pointwise.ufuncs import Ufunc
 from vicinal._kernels.pointwise.validity import Pixel
+from vicinal._records import frozen
 
 _MOST_SCALARS = 8  # of a type; more go in a table, since OpenCL promises only 1 KB of arguments
 
 
-@dataclass(frozen=True)
+@frozen
 class Cell:
     """A pixel of one image, by its flat index into the window."""
 
@@ -32,7 +32,7 @@ class Cell:
     index: int
 
 
-@dataclass(frozen=True)
+@frozen
 class Number:
     """An item of one of the arrays that are bound at the call."""
 
@@ -52,7 +52,7 @@ class Place(NamedTuple):
     column: int
 
 
-@dataclass(frozen=True)
+@frozen
 class Formula:
     """The last step gives its result."""
 
@@ -153,7 +153,7 @@ class Formula:
         return min(orders, key=lambda order: sum(lifetimes(order)))
 
 
-@dataclass(frozen=True)
+@frozen
 class Inlined:
     """A formula of one pixel of each image, as a function of those and then of its numbers."""
 

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
 from vicinal._compiler.ir import I32, Type
@@ -27,6 +26,7 @@ from vicinal._kernels.access import Layer, Target
 from vicinal._kernels.gpu.tile import has_packed_stores
 from vicinal._kernels.job import Fusion, Job, Launch, ceil_div
 from vicinal._kernels.numbers import register_type
+from vicinal._records import frozen
 
 Image: TypeAlias = Callable[[int, int], Value]  # by row and element, from a thread's corner
 
@@ -47,7 +47,7 @@ class Stencil(Protocol):
     def __hash__(self) -> int: ...
 
 
-@dataclass(frozen=True)
+@frozen
 class DirectKernel:
     title: str
     fusion: Fusion

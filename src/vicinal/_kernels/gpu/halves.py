@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -34,13 +34,14 @@ from vicinal._kernels.job import (
 )
 from vicinal._kernels.method import Method, cheapest
 from vicinal._kernels.numbers import bounds
+from vicinal._records import frozen
 
 _Work = TypeVar("_Work")
 
 _LEAST_ELEMENTS = 1 << 20  # with fewer, half as many work-groups leave a GPU idle
 
 
-@dataclass(frozen=True)
+@frozen
 class _Join:
     """The prologue of both halves. Signed pixels are shifted up, which keeps their order."""
 
@@ -55,7 +56,7 @@ class _Join:
         return upper.cast(U32) + lower.cast(U32) * opaque(constant(1 << 16, U32))
 
 
-@dataclass(frozen=True)
+@frozen
 class _Part:
     """The epilogue of one half."""
 

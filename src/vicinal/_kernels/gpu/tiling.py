@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from vicinal._compiler.ir import Type
 from vicinal._devices import DeviceError, Limits
 from vicinal._kernels.job import PACK, Job, ceil_div, round_up
+from vicinal._records import frozen
 
 WARP = 32
 _GROUP = 256
@@ -19,7 +20,7 @@ _REGISTERS = 1 << 16  # of a compute unit
 _RESERVED_BYTES = 256  # drivers keep a little local memory for themselves
 
 
-@dataclass(frozen=True)
+@frozen
 class Tiling:
     across: int  # threads
     down: int

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
 from vicinal._compiler.ir import Type
@@ -28,6 +27,7 @@ from vicinal._kernels.gpu.tiling import WARP, Tiling, group_size, is_flat, local
 from vicinal._kernels.job import PACK, Fusion, Job, Launch
 from vicinal._kernels.method import Method
 from vicinal._kernels.numbers import register_type
+from vicinal._records import frozen
 
 _Work = TypeVar("_Work")
 
@@ -46,7 +46,7 @@ def reader(corner: Pointer, pitch: int, shift: int, pack: int) -> Image:
     return lambda y, x: load(y, (x + shift) // pack)[(x + shift) % pack]
 
 
-@dataclass(frozen=True)
+@frozen
 class UnrolledKernel:
     title: str
     fusion: Fusion

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,9 +11,10 @@ from vicinal._compiler.ir import I64, Type
 from vicinal._compiler.language import Variable, buffer, constant, fma, loop
 from vicinal._kernels.global_node import Algorithm, Batch, Command
 from vicinal._kernels.parallel import Workers, array, divide, fill, kernel
+from vicinal._records import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class SpreadCorners(Algorithm):
     """An image is a number for each box. Its value holds indices by box, corner and axis."""
 

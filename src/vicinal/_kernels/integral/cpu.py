@@ -7,7 +7,7 @@ it, adds its rows to those column totals one by one, and scans the totals across
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -29,6 +29,7 @@ from vicinal._devices import Limits
 from vicinal._kernels.cpu.strip import Strip
 from vicinal._kernels.cpu.tasks import Strips, is_streamed
 from vicinal._kernels.job import Fusion, Job, Launch, Workspace, ceil_div, round_up
+from vicinal._records import frozen
 
 
 def _staged(fusion: Fusion, type: Type) -> Type:
@@ -36,7 +37,7 @@ def _staged(fusion: Fusion, type: Type) -> Type:
     return type if fusion.prologue or fusion.source.itemsize > type.itemsize else fusion.source
 
 
-@dataclass(frozen=True)
+@frozen
 class BandTotalsKernel:
     fusion: Fusion
     type: Type
@@ -61,7 +62,7 @@ class BandTotalsKernel:
                 totals[x] = (totals + x).load(lanes) + (line + x).load(lanes).cast(self.type)
 
 
-@dataclass(frozen=True)
+@frozen
 class IntegralKernel:
     fusion: Fusion
     type: Type

@@ -11,7 +11,6 @@ import functools
 import itertools
 import operator
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from vicinal._compiler.ir import I32, I64, Type
 from vicinal._compiler.language import (
@@ -38,6 +37,7 @@ from vicinal._devices import Limits
 from vicinal._kernels.access import Source, Target
 from vicinal._kernels.gpu.tiling import WARP, group_size, local_cells
 from vicinal._kernels.job import Fusion, Job, Launch, Workspace, ceil_div
+from vicinal._records import frozen
 
 _BATCH = 8  # band totals that a thread loads at once
 
@@ -63,7 +63,7 @@ def _load_column(source: Source, top: Value, x: Value, rows: int) -> list[Value]
     return [pixel.value for pixel in pixels]
 
 
-@dataclass(frozen=True)
+@frozen
 class BandTotalsKernel:
     fusion: Fusion
     type: Type
@@ -86,7 +86,7 @@ class BandTotalsKernel:
             )
 
 
-@dataclass(frozen=True)
+@frozen
 class AccumulateKernel:
     """Replaces each band's totals by those of all bands above. Threads share out a column."""
 
@@ -132,7 +132,7 @@ class AccumulateKernel:
                 total.value += value
 
 
-@dataclass(frozen=True)
+@frozen
 class IntegralKernel:
     fusion: Fusion
     type: Type

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Self
 
 from vicinal._devices import Limits
@@ -12,11 +12,12 @@ from vicinal._kernels.integral import cpu, gpu
 from vicinal._kernels.job import Job, Launch
 from vicinal._kernels.method import Method, cheapest
 from vicinal._kernels.stencil import KernelStencil, Legalizer
+from vicinal._records import frozen
 
 _CPU, _GPU = [Method("bands", cpu.integral)], [Method("bands", gpu.integral)]
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen(eq=False, repr=False)
 class RunningSum(Scan, KernelStencil):
     """A scan that adds."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from vicinal._compiler.ir import U32, Type
 from vicinal._compiler.language import (
@@ -25,6 +24,7 @@ from vicinal._kernels.labelling.words import Words
 from vicinal._kernels.numbers import bounds
 from vicinal._kernels.parallel import Dense, Workers, array, divide, fill, kernel, workspace
 from vicinal._kernels.prefix import prefix_sums
+from vicinal._records import frozen
 
 _CPU_CHUNK, _GPU_CHUNK = 16, 4  # pixels that are written at once
 
@@ -157,7 +157,7 @@ def write_labels(found: Components, labels: Slot, held: Type, target: Dense, typ
     return write.over(chunks, size, **found.arguments, labels=labels, target=target)
 
 
-@dataclass(frozen=True)
+@frozen
 class Label(Algorithm):
     """Numbers each image's components from 1, in the C order of their first pixels."""
 

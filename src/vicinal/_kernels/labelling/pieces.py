@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from vicinal._compiler.ir import BOOL, I64, U8, U32, Type
 from vicinal._compiler.language import Variable, constant, minimum, parameter, when
@@ -18,6 +18,7 @@ from vicinal._kernels.labelling.runs import Adjacency, Components, Runs
 from vicinal._kernels.numbers import storage
 from vicinal._kernels.parallel import Dense, Workers, array, divide, fill, kernel, workspace
 from vicinal._kernels.phase import Phase, Results, Shape, resized
+from vicinal._records import frozen
 
 
 @kernel
@@ -64,7 +65,7 @@ def _write_faces(workers: Workers) -> None:
         array("target", U32, writable=True)[item] = piece.value
 
 
-@dataclass(frozen=True)
+@frozen
 class SummarisePieces(Phase):
     """Gives the count of pieces, their table if that has the capacity, and the block's faces.
 
@@ -116,7 +117,7 @@ def _look_up_pieces(workers: Workers, type: Type) -> None:
             labels[run] = table[piece]
 
 
-@dataclass(frozen=True)
+@frozen
 class PaintPieces(Phase):
     """Gives each pixel the entry of its piece in a table, which is the second input."""
 

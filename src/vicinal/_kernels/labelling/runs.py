@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -19,9 +18,10 @@ from vicinal._kernels.numbers import decode, is_float, storage
 from vicinal._kernels.parallel import Dense, Workers, array, divide, kernel, workspace
 from vicinal._kernels.prefix import prefix_sums
 from vicinal._kernels.union_find import Forest
+from vicinal._records import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Adjacency:
     """Which pixels make up components, and which of them touch."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from vicinal._compiler.ir import I64, U8
@@ -11,6 +10,7 @@ from vicinal._compiler.language import Variable, parameter, select, when
 from vicinal._kernels.global_node import Algorithm, Batch, Command, named
 from vicinal._kernels.labelling.runs import Adjacency, Components, Runs
 from vicinal._kernels.parallel import Workers, array, kernel
+from vicinal._records import frozen
 
 Criterion: TypeAlias = Literal["seeded", "unseeded", "large"]
 
@@ -42,7 +42,7 @@ def _write_kept(workers: Workers, criterion: Criterion, is_inverted: bool) -> No
         runs.words.unpack(target, word, ~kept.value if is_inverted else kept.value)
 
 
-@dataclass(frozen=True)
+@frozen
 class SelectComponents(Algorithm):
     """Keeps the components that hold a seed, that hold none, or that are large.
 

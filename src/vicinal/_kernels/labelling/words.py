@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 
 from vicinal._compiler.ir import U8, U32, U64, Type
 from vicinal._compiler.language import (
@@ -29,9 +28,10 @@ from vicinal._compiler.language import (
     when,
 )
 from vicinal._kernels.parallel import Workers, divide
+from vicinal._records import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Words:
     workers: Workers
 

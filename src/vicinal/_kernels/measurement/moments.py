@@ -7,7 +7,7 @@ there exactly, so a far origin costs no digits. Floats are summed about their ow
 from __future__ import annotations
 
 import itertools
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -24,7 +24,7 @@ from vicinal._compiler.language import (
     select,
     when,
 )
-from vicinal._devices.forks import cached_property
+from vicinal._forks import cached_property
 from vicinal._ir.tracing import apply
 from vicinal._kernels.global_node import Algorithm, Batch, Command, named
 from vicinal._kernels.keys import is_number, key_type, to_key
@@ -34,6 +34,7 @@ from vicinal._kernels.parallel import Workers, array, divide, fill, kernel
 from vicinal._kernels.pointwise.moments import SquareDigit
 from vicinal._kernels.pointwise.wide import Digit, digits
 from vicinal._kernels.statistics.totals import Pixels
+from vicinal._records import frozen
 
 Field: TypeAlias = tuple[Any, ...]  # a name, and perhaps some axes or a digit's place
 
@@ -41,7 +42,7 @@ MAXIMA = "low", "high", "least", "greatest", "centre"  # the other totals are su
 _MOST_PROBES = 64
 
 
-@dataclass(frozen=True)
+@frozen
 class Layout:
     """Which totals a table has. Each is a row of uint64, with a column for each slot.
 
@@ -229,7 +230,7 @@ def _sum_by_label(workers: Workers, type: Type, layout: Layout, axis: int) -> No
             walk.run(type, _Moments(walk, type, layout, axis))
 
 
-@dataclass(frozen=True)
+@frozen
 class Measure(Algorithm):
     """One table for a whole batch, after a word that is 1 if it has run out of slots.
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from vicinal._compiler.ir import BOOL, I64, U8, U64, Type
@@ -22,6 +22,7 @@ from vicinal._kernels.keys import key_type, top
 from vicinal._kernels.measurement.slots import Slots, Walk, over_walks, walk_axis
 from vicinal._kernels.parallel import Workers, array, divide, kernel, workspace
 from vicinal._kernels.statistics.totals import Extremes, Pixels, totals
+from vicinal._records import frozen
 
 
 def _slots(workers: Workers, type: Type) -> Slots:
@@ -116,7 +117,7 @@ def _write_kept_labels(workers: Workers, type: Type, keeps_counted: bool) -> Non
             array("target", type, writable=True)[place] = select(label.differs(0), kept.value, 0)
 
 
-@dataclass(frozen=True)
+@frozen
 class SelectLabels(Algorithm):
     """Keeps the labels that have as many pixels as its parameter says.
 

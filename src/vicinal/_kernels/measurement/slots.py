@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any, Protocol
 
 from vicinal._compiler.ir import BOOL, U64, Type
@@ -22,13 +21,14 @@ from vicinal._compiler.language import (
 from vicinal._kernels.job import Launch, ceil_div
 from vicinal._kernels.keys import to_key
 from vicinal._kernels.parallel import Kernel, Workers, array, divide
+from vicinal._records import frozen
 
 _GOLDEN = 0x9E3779B97F4A7C15  # 2⁶⁴ over the golden ratio (Knuth's multiplicative hashing)
 _CPU_WALK, _GPU_WALK, _GPU_ROW_WALK = 4096, 256, 32  # pixels
 _WARP = 32
 
 
-@dataclass(frozen=True)
+@frozen
 class Slots:
     """A table with a slot for each label of each image. A slot's *owner* is one of its pixels.
 
@@ -86,7 +86,7 @@ class Tally(Protocol):
     def close(self) -> None: ...
 
 
-@dataclass(frozen=True)
+@frozen
 class Walk:
     """One thread's part of a line."""
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import functools
 import operator
-from dataclasses import dataclass
 
 from vicinal._compiler.ir import F64, Type
 from vicinal._compiler.language import Value, Variable, constant, loop, select
 from vicinal._kernels.pointwise.elementary import exp
+from vicinal._records import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Scale:
     """A gradient times a derivative. Where there is no gradient, even a NaN gives 0."""
 
@@ -21,7 +21,7 @@ class Scale:
         return select(values[0].differs(0), values[0] * values[1], 0.0)
 
 
-@dataclass(frozen=True)
+@frozen
 class Moment:
     """Σ kⁿ·exp(a·k²) of a pixel a, for k within a radius. Its derivative is that of n + 2."""
 
@@ -39,7 +39,7 @@ class Moment:
         return total.value * 2.0 + float(self.n == 0)
 
 
-@dataclass(frozen=True)
+@frozen
 class Place:
     """A pixel's place in C order, from a term for each axis. The pixel itself comes first."""
 

@@ -10,7 +10,6 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from fractions import Fraction
 
 import numpy as np
@@ -18,13 +17,14 @@ import numpy as np
 from vicinal._compiler.ir import F32, I32, Type
 from vicinal._compiler.language import Value, constant, fabs, fma, select
 from vicinal._kernels.numbers import integer
+from vicinal._records import frozen
 
 _LN2 = Fraction("0.69314718055994530941723212145817656807550")
 _PI = Fraction("3.14159265358979323846264338327950288419717")
 _TERMS = 32  # of a series before it is shortened
 
 
-@dataclass(frozen=True)
+@frozen
 class _Series:
     """A power series on an interval, and the degrees that serve float32 and float64."""
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -36,6 +35,7 @@ from vicinal._kernels.numbers import (
     register_type,
     storage,
 )
+from vicinal._records import frozen
 
 LONGEST_FUSED = 120  # instructions; a register block has a copy for each output, to be compiled
 
@@ -101,7 +101,7 @@ def accumulators(name: str, count: int, operation: Operation, type: Type) -> lis
     return [Variable(name, start) for _ in range(count)]
 
 
-@dataclass(frozen=True)
+@frozen
 class Combine:
     operation: Operation
     result: Type
@@ -110,7 +110,7 @@ class Combine:
         return combine(self.operation, *values)
 
 
-@dataclass(frozen=True)
+@frozen
 class Convert:
     source: Type
     result: Type
@@ -122,7 +122,7 @@ class Convert:
         return encode(decode(values[0], self.source), self.result, truncate=self.truncate)
 
 
-@dataclass(frozen=True)
+@frozen
 class Wrap:
     """An integer modulo the size of another integer type."""
 
@@ -136,7 +136,7 @@ def flip_negatives(bits: Value) -> Value:
     return bits ^ ((bits >> (8 * bits.type.itemsize - 1)) & bounds(bits.type)[1])
 
 
-@dataclass(frozen=True)
+@frozen
 class ToKey:
     """A float as an integer of the same order, so that min and max agree on every device.
 
@@ -166,7 +166,7 @@ class ToKey:
         return bits ^ limits[1] if bits < 0 else bits
 
 
-@dataclass(frozen=True)
+@frozen
 class FromKey:
     result: Type
 
@@ -174,7 +174,7 @@ class FromKey:
         return flip_negatives(values[0]).bitcast(storage(self.result))
 
 
-@dataclass(frozen=True)
+@frozen
 class Difference:
     """a − b, exact and then saturated. For bool it is a & ~b."""
 
@@ -193,7 +193,7 @@ class Difference:
         return encode_signed(a < b, magnitude, self.result)
 
 
-@dataclass(frozen=True)
+@frozen
 class Sharpen:
     """x + amount·(x − blurred), of the arguments blurred, x and amount."""
 
@@ -206,7 +206,7 @@ class Sharpen:
         return fma(amount, pixel - blurred, pixel)
 
 
-@dataclass(frozen=True)
+@frozen
 class Replace:
     """Puts `value` in place of whatever is at least as far from zero as `limit`, on its side."""
 

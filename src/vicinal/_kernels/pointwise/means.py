@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import functools
 import operator
-from dataclasses import dataclass
 
 import numpy as np
 
 from vicinal._compiler.ir import F32, F64, I32, I64, U16, U32, U64, Type
 from vicinal._compiler.language import Value, constant, fabs, fma, has_float64, maximum, select
 from vicinal._kernels.numbers import round_small
+from vicinal._records import frozen
 
 
 def product(factors: tuple[Value, ...], type: Type) -> Value:
@@ -29,7 +29,7 @@ def _quotient(dividend: Value, count: Value, reciprocal: Value, low: Value | Non
     return fma(-(excess if low is None else excess - low), reciprocal, estimate)
 
 
-@dataclass(frozen=True)
+@frozen
 class FloatMean:
     """A sum over a count, as a float.
 
@@ -60,7 +60,7 @@ def exact_float(largest: int) -> Type | None:
     return F32 if largest < 2**22 else F64 if largest < 2**51 else None
 
 
-@dataclass(frozen=True)
+@frozen
 class IntegerMean:
     """An integer sum over the product of the other arguments, rounded exactly.
 
@@ -102,7 +102,7 @@ class IntegerMean:
         return quotient.cast(self.result)
 
 
-@dataclass(frozen=True)
+@frozen
 class ShortMean:
     """`mean` of a 16-bit sum, by the high half of a product (Granlund and Montgomery 1994).
 

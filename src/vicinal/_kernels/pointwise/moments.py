@@ -8,7 +8,6 @@ difference is then taken at twice the precision of float64 (Dekker 1971).
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from fractions import Fraction
 from typing import Literal, Protocol, TypeAlias
 
@@ -19,13 +18,14 @@ from vicinal._compiler.language import Value, constant, fma, select, sqrt
 from vicinal._kernels.numbers import decode
 from vicinal._kernels.pointwise.means import product
 from vicinal._kernels.pointwise.wide import LIMB, Digit, Recombine, magnitude
+from vicinal._records import frozen
 
 Part: TypeAlias = Literal["whole", "high", "low", "error"]
 
 _HIGH_BITS = 2**64 - 2**27
 
 
-@dataclass(frozen=True)
+@frozen
 class Square:
     """Of an integer, modulo the size of an unsigned type."""
 
@@ -35,7 +35,7 @@ class Square:
         return values[0].cast(self.result) * values[0].cast(self.result)
 
 
-@dataclass(frozen=True)
+@frozen
 class SquareDigit:
     """The products of an integer's digits that land on one place of its square."""
 
@@ -53,7 +53,7 @@ class SquareDigit:
         return sum(a.of(number) * b.of(number) for a, b in self._pairs())
 
 
-@dataclass(frozen=True)
+@frozen
 class Piece:
     """A part of a float or of its square. A square's "error" is what rounding it lost."""
 
@@ -88,7 +88,7 @@ class Moments(Protocol):
     def __hash__(self) -> int: ...
 
 
-@dataclass(frozen=True)
+@frozen
 class NarrowMoments:
     """The terms may wrap in the unsigned `word`, which holds their difference."""
 
@@ -100,7 +100,7 @@ class NarrowMoments:
         return sums[0].cast(type), (n * squares - total * total).cast(type)
 
 
-@dataclass(frozen=True)
+@frozen
 class WideMoments:
     """From sums of the digits of the pixels, and then of their squares."""
 
@@ -132,7 +132,7 @@ def _products(a: Sequence[Value], b: Sequence[Value]) -> list[tuple[int, Value]]
     ]
 
 
-@dataclass(frozen=True)
+@frozen
 class FloatMoments:
     """From sums of pieces of the pixels, and then of their squares.
 
@@ -173,7 +173,7 @@ def _double(pieces: Sequence[Value]) -> tuple[Value, Value]:
     return total, rest
 
 
-@dataclass(frozen=True)
+@frozen
 class Statistic:
     """Its arguments are the sums, the factors of the count, and for Sauvola k and r."""
 

@@ -3,21 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Self
 
-from vicinal._compiler.ir import I32, I64, Type
-from vicinal._compiler.language import group_id, loop, parameter, scratch, thread_id, when
+from vicinal._compiler.ir import Type
+from vicinal._compiler.language import loop, scratch
 from vicinal._devices import Limits
-from vicinal._kernels.access import Source, Target
 from vicinal._kernels.cpu.strip import SPILL_BYTES, Strip, load_block, row_pitch
 from vicinal._kernels.cpu.tasks import Strips, is_streamed
-from vicinal._kernels.gpu import unrolled
-from vicinal._kernels.gpu.direct import Image
-from vicinal._kernels.gpu.tiling import group_size
-from vicinal._kernels.job import Fusion, Job, Launch, ceil_div
+from vicinal._kernels.job import Fusion, Job, Launch
 from vicinal._kernels.method import Method, cheapest
 from vicinal._kernels.stencil import KernelStencil
+from vicinal._records import frozen
 
 _COST = 6  # of a pixel, in the table entries that `Strips.choose` counts
 _LONG_VECTORS = 2  # of a block whose epilogue is long, for the time that it takes to compile
@@ -30,10 +26,14 @@ class Identity(KernelStencil):
     cost = 2
 
     def launches(self, job: Job, limits: Limits, others: Sequence[Self] = ()) -> list[Launch]:
-        return cheapest(_GPU if limits.group_threads else _CPU, self.dtype, job, limits)
+        if limits.group_threads:
+            from vicinal._kernels.pointwise import gpu
+
+            return cheapest(gpu.METHODS, self.dtype, job, limits)
+        return cheapest(_CPU, self.dtype, job, limits)
 
 
-@dataclass(frozen=True)
+@frozen
 class VectorKernel:
     fusion: Fusion
     lanes: int
@@ -67,46 +67,4 @@ def _in_vectors(type: Type, job: Job, limits: Limits) -> list[Launch]:
     return [Launch(kernel, strips.grid, strips.arguments(), size)]
 
 
-@dataclass(frozen=True)
-class PixelKernel:
-    """A GPU thread for each pixel, so that a long epilogue is compiled once."""
-
-    fusion: Fusion
-    threads: int
-
-    @property
-    def name(self) -> str:
-        return f"map_{self.fusion.label}"
-
-    def write(self) -> None:
-        type, width = self.fusion.source, parameter("width", I32)
-        item = group_id(0) * self.threads + thread_id()
-        y, x = item // width, item % width
-        with when(y < parameter("height", I32)):
-            source = Source(self.fusion, group_id(2), type)
-            pixel = source.finish(source.row(y)[x.cast(I64)])
-            Target(self.fusion, group_id(2), y, type).store(x, pixel)
-
-
-def _by_pixel(type: Type, job: Job, limits: Limits) -> list[Launch]:
-    kernel = PixelKernel(job.fusion, group_size(limits))
-    grid = ceil_div(job.height * job.width, kernel.threads), 1, job.planes
-    return [Launch(kernel, grid, job.arguments())]
-
-
-def _pixels(layers: Sequence[Image], channels: int) -> Image:
-    return layers[0]
-
-
-def _unrolled(type: Type, job: Job, limits: Limits) -> unrolled.Unrolled | None:
-    tiling = None if job.fusion.is_long else unrolled.tiling_for(job.window, 1, type, limits)
-    if not tiling:
-        return None
-    return unrolled.Unrolled("map", job, tiling, job.window, type, (_pixels,))
-
-
 _CPU = [Method("vectors", _in_vectors)]
-_GPU = [
-    *unrolled.methods(_unrolled, lambda _: 1, is_general=True),
-    Method("single pixels", _by_pixel, lambda *_: 8),
-]

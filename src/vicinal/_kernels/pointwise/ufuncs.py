@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
@@ -28,6 +27,7 @@ from vicinal._compiler.language import (
 )
 from vicinal._kernels.numbers import bounds, decode, encode, integer, is_float
 from vicinal._kernels.pointwise import elementary
+from vicinal._records import frozen
 
 _Table: TypeAlias = Mapping[str, Callable[..., Value]]
 
@@ -210,7 +210,7 @@ def table_for(type: Type) -> _Table:
     return _FLOATS if is_float(type) else _BOOLS if type == BOOL else _INTEGERS
 
 
-@dataclass(frozen=True)
+@frozen
 class Ufunc:
     """Of arguments that all have one `type`."""
 
@@ -225,7 +225,7 @@ class Ufunc:
         return value.cast(U8 if self.result == BOOL else self.result)
 
 
-@dataclass(frozen=True)
+@frozen
 class Where:
     result: Type
 

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from vicinal._compiler.ir import BOOL, I32, I64, U8, Type
 from vicinal._compiler.language import Value, clamp, constant, fabs, maximum, select
 from vicinal._ir.nodes import Pointwise
 from vicinal._kernels.numbers import decode, integer, storage
+from vicinal._records import frozen
 
 NEAR = 2.0**-22  # to GDAL, two floats are equal if they differ by less than this share of their sum
 
 
-@dataclass(frozen=True)
+@frozen
 class Pixel:
     """A constant of a pixel type. Its bits tell −0 from 0, and make NaN equal itself."""
 
@@ -33,7 +32,7 @@ class Pixel:
         return constant(np.frombuffer(self.bits, storage(self.type))[0], storage(self.type))
 
 
-@dataclass(frozen=True)
+@frozen
 class IsValid:
     """Whether a pixel is neither the no-data value nor NaN. Without a value, every one is valid."""
 
@@ -58,7 +57,7 @@ class Load:
     """A function of an image and its validity, which is fused into each prologue that reads it."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Substitute(Load):
     """The pixel where it is valid, and else a constant."""
 
@@ -72,7 +71,7 @@ class Substitute(Load):
         return select(values[1].differs(0), values[0], self.value.stored())
 
 
-@dataclass(frozen=True)
+@frozen
 class Premultiply(Load):
     """A float times its weight. Under a weight of 0, even a NaN gives 0."""
 
@@ -82,7 +81,7 @@ class Premultiply(Load):
         return select(values[1].differs(0), values[0] * values[1], 0.0)
 
 
-@dataclass(frozen=True)
+@frozen
 class Indicator:
     """Validity as the number 0 or 1. It is a choice, which a GPU makes faster than it converts."""
 
@@ -92,7 +91,7 @@ class Indicator:
         return select(values[0].differs(0), constant(1, self.result), 0)
 
 
-@dataclass(frozen=True)
+@frozen
 class OfPair:
     """A function whose first two arguments come from one stencil, applied to two images.
 
@@ -109,7 +108,7 @@ class OfPair:
         return self.function(*values)
 
 
-@dataclass(frozen=True)
+@frozen
 class Renormalise:
     """Of a weighted sum, its valid weight and all the weight: the sum as if nothing were missing.
 
@@ -125,7 +124,7 @@ class Renormalise:
         return select(valid.equals(whole), total, scaled)
 
 
-@dataclass(frozen=True)
+@frozen
 class Tally:
     """An integer shifted above a 1, so that a sum of them also counts them. It wraps."""
 
@@ -139,7 +138,7 @@ class Tally:
         return (number << self.shift | 1) % (1 << 8 * self.result.itemsize)
 
 
-@dataclass(frozen=True)
+@frozen
 class TallyPart:
     """The count in a sum of `Tally`, or the sum of the integers."""
 
@@ -152,7 +151,7 @@ class TallyPart:
         return total & (2**self.shift - 1) if self.is_count else total >> self.shift
 
 
-@dataclass(frozen=True)
+@frozen
 class RankAmong:
     """The rank to take of n valid cells: ⌊n·factor/2^shift⌋ + offset, within 0 and n − 1."""
 

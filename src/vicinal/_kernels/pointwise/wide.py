@@ -7,19 +7,19 @@ weights. `Recombine` adds those up in 32-bit limbs, and converts the total once.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from vicinal._compiler.ir import BOOL, F32, F64, I64, U64, Type
 from vicinal._compiler.language import Value, constant, maximum, minimum, select
 from vicinal._kernels.numbers import encode, encode_signed, is_float, is_half
 from vicinal._kernels.pointwise.means import divisor, rounds_up
+from vicinal._records import frozen
 
 LIMB = 32
 _MASK = 2**LIMB - 1
 _FRACTION_LIMBS = 3  # the least mean is 2^-32, and float64 wants 55 bits of it
 
 
-@dataclass(frozen=True)
+@frozen
 class Digit:
     """`width` bits of an integer from bit `shift`; the top digit has no width, and the sign."""
 
@@ -42,7 +42,7 @@ def digits(type: Type, width: int) -> list[Digit]:
     return [Digit(s, width if s + width < bits else None) for s in range(0, bits, width)]
 
 
-@dataclass(frozen=True)
+@frozen
 class Recombine:
     """Σ termᵢ·2^shiftᵢ, over the product of any further arguments, which is below 2³²."""
 
@@ -71,7 +71,7 @@ class Recombine:
         return encode_signed(negative, size, self.result)
 
 
-@dataclass(frozen=True)
+@frozen
 class Half:
     """The lower or upper half of a 64-bit range, centred on zero, with room to add heights.
 
@@ -95,7 +95,7 @@ class Half:
         return max(x, -self.MARGIN) - 2**62 if self.is_upper else min(x, self.MARGIN) + 2**62
 
 
-@dataclass(frozen=True)
+@frozen
 class JoinHalves:
     source: Type
     result: Type

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 from vicinal._compiler.ir import BOOL, Type
@@ -18,16 +17,17 @@ from vicinal._compiler.language import (
     select,
     when,
 )
-from vicinal._devices.forks import cached_property
+from vicinal._forks import cached_property
 from vicinal._kernels.global_node import Batch, Offset, neighbours
 from vicinal._kernels.job import Launch, Slot, Workspace, ceil_div, round_up
 from vicinal._kernels.parallel import Dense, Kernel, Workers, divide, fill, vectors, workspace
+from vicinal._records import frozen
 
 ALIGNMENT = 32  # elements: the longest vector
 _PIECE = 4096
 
 
-@dataclass(frozen=True)
+@frozen
 class Neighbourhood:
     ndim: int
     connectivity: int
@@ -43,7 +43,7 @@ class Neighbourhood:
         return [plane * z + pitch * y + x for z, y, x in self.steps]
 
 
-@dataclass(frozen=True)
+@frozen
 class Grid:
     """A batch with its sentinels, between two margins of them."""
 

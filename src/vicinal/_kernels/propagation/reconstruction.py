@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from vicinal._compiler.ir import U8, Type
@@ -13,9 +12,10 @@ from vicinal._kernels.job import Slot
 from vicinal._kernels.keys import from_key, is_number, key_type, to_key, top
 from vicinal._kernels.numbers import storage
 from vicinal._kernels.parallel import Workers, array, kernel
-from vicinal._kernels.propagation import cpu, gpu_basins
+from vicinal._kernels.propagation import cpu
 from vicinal._kernels.propagation.grid import Grid, Neighbourhood, cells
 from vicinal._kernels.propagation.rules import AboveFloor
+from vicinal._records import frozen
 
 Kind: TypeAlias = Literal["dilation", "erosion", "sinks"]
 
@@ -25,6 +25,8 @@ def eroded(
 ) -> tuple[list[Command], Slot, Slot]:
     """Reconstruct by erosion: the commands, the slot that has the result, and the other."""
     if grid.workers.threads:
+        from vicinal._kernels.propagation import gpu_basins
+
         return named("basins", *gpu_basins.commands(grid, rule, seeds, floors)), floors, seeds
     return named("sweeps and a queue", *cpu.launches(grid, rule, seeds, floors)), seeds, floors
 
@@ -50,7 +52,7 @@ def _keys(type: Type, kind: Kind, values: Sequence[Value]) -> tuple[Value, Value
     return select(is_inside, start, outside), select(is_inside, own[0], outside)
 
 
-@dataclass(frozen=True)
+@frozen
 class ToKeys:
     """A reconstruction's inputs as the seed or the floor of an erosion, which lacks no pixel."""
 
@@ -63,7 +65,7 @@ class ToKeys:
         return _keys(self.source, self.kind, values)[self.is_floor]
 
 
-@dataclass(frozen=True)
+@frozen
 class FromKeys:
     """The way back. The key of what is outside gives a float NaN."""
 
@@ -93,7 +95,7 @@ def unpad_keys(workers: Workers, type: Type, ndim: int, kind: Kind) -> None:
             array("target", storage(type), writable=True)[pixel] = FromKeys(type, kind)(key)
 
 
-@dataclass(frozen=True)
+@frozen
 class Reconstruct(Algorithm):
     """Its inputs are the limit, the seed unless it fills sinks, and perhaps their validity."""
 

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import TypeAlias
 
 from vicinal._compiler.ir import U8, U32, Type
 from vicinal._compiler.language import Value, maximum, minimum, select
 from vicinal._kernels.keys import top
 from vicinal._kernels.propagation.grid import Neighbourhood
+from vicinal._records import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class AboveFloor:
     """The least neighbour, but no less than the pixel's floor: reconstruction by erosion."""
 
@@ -29,7 +29,7 @@ class AboveFloor:
         return maximum(functools.reduce(minimum, neighbours), floor)
 
 
-@dataclass(frozen=True)
+@frozen
 class AlongLinks:
     """The least of the neighbours that the pixel has a bit for, and one more if it `counts`."""
 

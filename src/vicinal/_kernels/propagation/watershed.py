@@ -10,7 +10,6 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
 
 from vicinal._compiler.ir import U8, Type
 from vicinal._compiler.language import Value, constant, minimum, select
@@ -20,13 +19,14 @@ from vicinal._kernels.keys import from_key, is_number, is_zero, key_type, to_key
 from vicinal._kernels.numbers import register_type, storage
 from vicinal._kernels.parallel import Dense, Workers, array, kernel
 from vicinal._kernels.phase import Phase, Results, Shape
-from vicinal._kernels.propagation import cpu, gpu_tiles
+from vicinal._kernels.propagation import cpu
 from vicinal._kernels.propagation.grid import Grid, Neighbourhood, cells, inner
 from vicinal._kernels.propagation.reconstruction import eroded, loaded, unpad_keys
 from vicinal._kernels.propagation.rules import AboveFloor, AlongLinks
+from vicinal._records import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Levels:
     """Heights as the watershed orders them."""
 
@@ -37,7 +37,7 @@ class Levels:
         return to_key(select(is_zero(values[0], self.source), 0, values[0]), self.source)
 
 
-@dataclass(frozen=True)
+@frozen
 class IsInside:
     """Whether a path may pass a pixel, from its height and perhaps a mask."""
 
@@ -150,11 +150,13 @@ def _resume_steps(workers: Workers, rule: AlongLinks) -> None:
 
 def _propagated(grid: Grid, rule: AlongLinks, keys: Slot, links: Slot) -> list[Command]:
     if grid.workers.threads:
+        from vicinal._kernels.propagation import gpu_tiles
+
         return named("active tiles", *gpu_tiles.commands(grid, rule, keys, links))
     return named("sweeps and a queue", *cpu.launches(grid, rule, keys, links))
 
 
-@dataclass(frozen=True)
+@frozen
 class Watershed(Algorithm):
     """Its inputs are the heights, the markers, and perhaps a mask."""
 
@@ -210,7 +212,7 @@ class Watershed(Algorithm):
                 yield grid.over_cells(unpad, keys=arrays[name], target=targets[name])
 
 
-@dataclass(frozen=True)
+@frozen
 class Flood(Phase):
     """The watershed in one block of a larger image. It also gives each pixel's cost.
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -33,13 +32,14 @@ from vicinal._kernels.rank.selection import (
     by_bits,
     count_type,
 )
+from vicinal._records import frozen
 
 _LARGEST_NETWORK = 81, 128  # cells: of bytes, and of wider pixels
 _NETWORK_ROWS = 4
 _VECTORS = 4  # bisected together
 
 
-@dataclass(frozen=True)
+@frozen
 class NetworkKernel:
     fusion: Fusion
     network: Network
@@ -81,7 +81,7 @@ class NetworkKernel:
         return functools.cache(lambda y, x: (rows[y] + left + x).load(self.lanes))
 
 
-@dataclass(frozen=True)
+@frozen
 class BisectionKernel:
     fusion: Fusion
     type: Type

@@ -10,7 +10,6 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from dataclasses import dataclass
 
 from vicinal._compiler.ir import I64, U8, Type
 from vicinal._compiler.language import (
@@ -30,12 +29,13 @@ from vicinal._kernels.cpu.tasks import Strips
 from vicinal._kernels.job import Fusion, Job, Launch, ceil_div
 from vicinal._kernels.parallel import across_lanes
 from vicinal._kernels.rank.selection import Ranking, count_type, from_unsigned, to_unsigned
+from vicinal._records import frozen
 
 _BINS = 256
 _LEAST_STRIP = 96  # pixels; their columns stay in L1
 
 
-@dataclass(frozen=True)
+@frozen
 class ColumnsKernel:
     fusion: Fusion
     type: Type

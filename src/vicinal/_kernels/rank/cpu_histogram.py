@@ -7,7 +7,6 @@ Pixels wider than a byte are first replaced by their places among the block's di
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -41,6 +40,7 @@ from vicinal._kernels.rank.selection import (
     from_unsigned,
     to_unsigned,
 )
+from vicinal._records import frozen
 
 _LINES = 32  # in a block, beside each other
 _DIGIT = 11  # the most bits that the radix sort takes at once
@@ -50,7 +50,7 @@ def _area(name: str, type: Type) -> Pointer:
     return scratch(type, parameter(f"{name}_at", I64))
 
 
-@dataclass(frozen=True)
+@frozen
 class HistogramKernel:
     fusion: Fusion
     type: Type

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -20,12 +20,13 @@ from vicinal._kernels.numbers import register_type
 from vicinal._kernels.rank import gpu_histogram, gpu_sorted
 from vicinal._kernels.rank.networks import Network, of_rank
 from vicinal._kernels.rank.selection import Ranking, Selection, by_bits
+from vicinal._records import frozen
 
 _LARGEST_NETWORK = 49
 _RUN_COST = {1: 11, 2: 32, 4: 80, 8: 80}  # of sliding a histogram, by the bytes of a pixel
 
 
-@dataclass(frozen=True)
+@frozen
 class TileKernel:
     """A bisection. Or else, for ranks that vary, a network over the `cells` of the tile."""
 

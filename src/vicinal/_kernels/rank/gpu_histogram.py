@@ -8,7 +8,6 @@ far. Neighbouring ranks are close to each other, so there are few.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
@@ -47,6 +46,7 @@ from vicinal._kernels.rank.selection import (
     from_unsigned,
     to_unsigned,
 )
+from vicinal._records import frozen
 
 _STEPS = 64  # outputs of a thread
 
@@ -104,7 +104,7 @@ class _Path:
         self._target(step).store_packed(self._x + step * self._dx, [from_unsigned(key, self._type)])
 
 
-@dataclass(frozen=True)
+@frozen
 class HistogramKernel:
     fusion: Fusion
     type: Type

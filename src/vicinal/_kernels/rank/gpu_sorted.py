@@ -11,7 +11,6 @@ import functools
 import math
 import operator
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -44,6 +43,7 @@ from vicinal._kernels.job import Fusion, Job, Launch, ceil_div
 from vicinal._kernels.numbers import bounds, register_type
 from vicinal._kernels.parallel import divide
 from vicinal._kernels.rank.selection import Ranking
+from vicinal._records import frozen
 
 _SIZES = 1024, 2048, 4096  # entries of a tile
 _STAGES = 3  # of the sort, which a thread takes in registers
@@ -79,7 +79,7 @@ class _Output(NamedTuple):
     found: Variable  # that entry
 
 
-@dataclass(frozen=True)
+@frozen
 class SortedKernel:
     fusion: Fusion
     type: Type

@@ -9,7 +9,6 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import TypeAlias, TypeVar
 
 import numpy as np
@@ -26,6 +25,7 @@ from vicinal._compiler.language import (
 from vicinal._kernels.numbers import integer
 from vicinal._kernels.rank.selection import Selection, or_nan
 from vicinal._kernels.reduction.recipes import Footprint
+from vicinal._records import frozen
 
 LARGEST_SHARED = 49  # cells; past that, shared lines save less than a fifth
 
@@ -121,7 +121,7 @@ def of_rank(cells: Sequence[Value], rank: Value, selection: Selection) -> Value:
     return or_nan(found, ordered[-1], selection.type) if selection.has_nan else found
 
 
-@dataclass(frozen=True)
+@frozen
 class Network:
     """Makes one image of a window's layers, whose pixels are `channels` elements apart."""
 

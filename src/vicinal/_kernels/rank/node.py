@@ -4,26 +4,27 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Self
 
 from vicinal._devices import Limits
-from vicinal._devices.forks import cached_property
+from vicinal._forks import cached_property
 from vicinal._ir.nodes import Node
 from vicinal._ir.regions import Region, Window
 from vicinal._kernels.job import Job, Launch
 from vicinal._kernels.method import cheapest
-from vicinal._kernels.rank import cpu, gpu
+from vicinal._kernels.rank import cpu
 from vicinal._kernels.rank.networks import LARGEST_SHARED
 from vicinal._kernels.rank.selection import Ranking, Selection, Slide
 from vicinal._kernels.reduction.recipes import Footprint
 from vicinal._kernels.stencil import KernelStencil, Legalizer, described
 from vicinal._kernels.transposition import with_long_rows
+from vicinal._records import frozen
 
 _HISTOGRAMS = 1000  # the least cost of any
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen(eq=False, repr=False)
 class Select(KernelStencil):
     """The pixel of one rank among those in a footprint. A second input has ranks that vary."""
 
@@ -59,9 +60,13 @@ class Select(KernelStencil):
         return replace(self, window=window, footprint=self.footprint.reshape(window.shape))
 
     def split(self, planner: Legalizer) -> Node:
-        return with_long_rows(self, planner) or self
+        return with_long_rows(self, self.footprint, planner) or self
 
     def launches(self, job: Job, limits: Limits, others: Sequence[Self] = ()) -> list[Launch]:
         footprint = self.footprint.reshape(job.window)
         ranking = Ranking(footprint, Slide.of(footprint.cells), self.selection)
-        return cheapest(gpu.METHODS if limits.group_threads else cpu.METHODS, ranking, job, limits)
+        if limits.group_threads:
+            from vicinal._kernels.rank import gpu
+
+            return cheapest(gpu.METHODS, ranking, job, limits)
+        return cheapest(cpu.METHODS, ranking, job, limits)

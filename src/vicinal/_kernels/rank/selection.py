@@ -7,7 +7,6 @@ and Tang 1979) costs two updates for each run of the footprint, but does not vec
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +32,7 @@ from vicinal._compiler.language import (
 )
 from vicinal._kernels.numbers import bounds, integer
 from vicinal._kernels.reduction.recipes import Footprint, Mask
+from vicinal._records import frozen
 
 
 class Selection(NamedTuple):
@@ -82,7 +82,7 @@ def by_bits(
     return [or_nan(a.value, b.value, type) for a, b in zip(found, largest, strict=True)]
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Slide:
     """The way in which a window has fewer runs, and the cells that a step along it changes."""
 
@@ -123,7 +123,7 @@ def from_unsigned(bits: Value, type: Type) -> Value:
     return (bits ^ -bounds(type)[0] if type.kind == "i" else bits).bitcast(type)
 
 
-@dataclass(frozen=True)
+@frozen
 class Bins:
     """A histogram of one digit. Blocks of bins are counted too, so that a search can skip them."""
 

@@ -6,7 +6,6 @@ The tables are filled one after another. Their taps are data, so one kernel serv
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -33,11 +32,12 @@ from vicinal._kernels.pointwise.functions import Operation, combine
 from vicinal._kernels.reduction import cpu_disks, cpu_unrolled, recipes
 from vicinal._kernels.reduction.cpu_tables import Cursor, Cursors, Tables, is_running, slide
 from vicinal._kernels.reduction.recipes import Reduction
+from vicinal._records import frozen
 
 _LARGEST_CACHED_RING = 512 << 10  # bytes; past this, a pass for each axis is quicker
 
 
-@dataclass(frozen=True)
+@frozen
 class ReductionKernel:
     fusion: Fusion
     operation: Operation

@@ -11,7 +11,6 @@ import functools
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +24,7 @@ from vicinal._kernels.cpu.vectors import reader
 from vicinal._kernels.job import Fusion, Job, Launch
 from vicinal._kernels.pointwise.functions import Operation, combine, identity
 from vicinal._kernels.reduction.recipes import Mask, Reduction
+from vicinal._records import frozen
 
 _ROWS = 4
 _LONGEST_SIDE = 128
@@ -35,7 +35,7 @@ class _Chord(NamedTuple):
     rows: tuple[int, ...]  # of the footprint, which have it
 
 
-@dataclass(frozen=True)
+@frozen
 class DiskKernel:
     fusion: Fusion
     operation: Operation

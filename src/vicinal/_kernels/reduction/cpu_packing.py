@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from vicinal._compiler.ir import I64, U8
 from vicinal._compiler.language import constant, loop, parameter, scratch, select
 from vicinal._devices import Limits
@@ -12,6 +10,7 @@ from vicinal._kernels.cpu.strip import SPILL_BYTES, Strip, row_pitch
 from vicinal._kernels.cpu.tasks import Strips
 from vicinal._kernels.job import Fusion, Job, Launch
 from vicinal._kernels.reduction.packing import Packing
+from vicinal._records import frozen
 
 WORD = U8
 LEAST_COST = 14  # of a footprint that gains
@@ -19,7 +18,7 @@ LEAST_COST = 14  # of a footprint that gains
 _WIDTH, _TASK = 8 << 10, 256 << 10  # pixels
 
 
-@dataclass(frozen=True)
+@frozen
 class PackKernel:
     fusion: Fusion
     lanes: int
@@ -46,7 +45,7 @@ class PackKernel:
                 strip.emit(target, x, [(words + x).load(lanes)])
 
 
-@dataclass(frozen=True)
+@frozen
 class UnpackKernel:
     fusion: Fusion
     lanes: int

@@ -20,6 +20,7 @@ from vicinal._kernels.job import Job, round_up
 from vicinal._kernels.numbers import sum_type
 from vicinal._kernels.pointwise.functions import Operation
 from vicinal._kernels.reduction.recipes import Footprint, Level, Recipe, Reduction
+from vicinal._records import frozen
 
 _TALLEST_PLAIN_SUM = 4
 _CURSOR_LANES = 4
@@ -65,7 +66,7 @@ def is_running(operation: Operation, result: Type, height: int) -> bool:
     return operation == "sum" and result.kind != "f" and height > _TALLEST_PLAIN_SUM
 
 
-@dataclass(frozen=True)
+@frozen
 class Tables:
     """The inputs, the tables of each layer's sweeps, and the output."""
 

@@ -11,7 +11,6 @@ import functools
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from vicinal._compiler.ir import I64, Type
@@ -35,6 +34,7 @@ from vicinal._kernels.pointwise.functions import Operation, combine
 from vicinal._kernels.reduction import recipes
 from vicinal._kernels.reduction.cpu_tables import Cursor, Cursors, Tables, slide
 from vicinal._kernels.reduction.recipes import Footprint, Recipe, Reduction
+from vicinal._records import frozen
 
 _MOST_TAPS = 160
 _VECTORS = 4  # of a block
@@ -56,7 +56,7 @@ class _Step(NamedTuple):
     layer: int
 
 
-@dataclass(frozen=True)
+@frozen
 class UnrolledKernel:
     fusion: Fusion
     operation: Operation

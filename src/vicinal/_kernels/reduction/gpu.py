@@ -12,7 +12,6 @@ import functools
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -41,6 +40,7 @@ from vicinal._kernels.numbers import register_type
 from vicinal._kernels.pointwise.functions import Operation, accumulators, combine
 from vicinal._kernels.reduction import gpu_disks, gpu_lines, recipes
 from vicinal._kernels.reduction.recipes import Footprint, Recipe, Reduction
+from vicinal._records import frozen
 
 _LONGEST_UNROLLED_SIDE = 33
 _LARGEST_NARROW_SQUARE = 21  # a second trip through memory costs narrow pixels little
@@ -72,7 +72,7 @@ def fits_one_pass(window: tuple[int, ...], channels: int, type: Type, limits: Li
     return _unrolled_tiling(Footprint((1, *window)), channels, type, limits) is not None
 
 
-@dataclass(frozen=True)
+@frozen
 class _Sweeps:
     operation: Operation
     layers: tuple[tuple[tuple[int, ...], tuple[Recipe, ...]], ...]  # indices, and their sweeps
@@ -94,7 +94,7 @@ class _Sweeps:
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class _Chords:
     """A flat mask. Each input row serves all of a thread's outputs, and is then done with."""
 
@@ -119,7 +119,7 @@ class _Chords:
         return lambda y, x: block(x - x % PACK)[y, x]
 
 
-@dataclass(frozen=True)
+@frozen
 class ReductionKernel:
     fusion: Fusion
     operation: Operation

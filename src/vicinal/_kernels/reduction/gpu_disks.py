@@ -9,7 +9,6 @@ outputs that have it. So the cost follows the footprint's sides, and no halo is 
 from __future__ import annotations
 
 import functools
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -42,6 +41,7 @@ from vicinal._kernels.job import Fusion, Job, Launch, ceil_div, round_up
 from vicinal._kernels.numbers import register_type
 from vicinal._kernels.pointwise.functions import Operation, accumulators, combine
 from vicinal._kernels.reduction.recipes import Mask, Reduction
+from vicinal._records import frozen
 
 _THREADS = 128
 _ROWS = 8  # that a thread takes at once
@@ -52,7 +52,7 @@ _HEIGHT_STEP = 8  # so that similar footprints share a kernel
 _FLATTEST = 2  # width over height; tables serve long chords better
 
 
-@dataclass(frozen=True)
+@frozen
 class DiskKernel:
     fusion: Fusion
     operation: Operation

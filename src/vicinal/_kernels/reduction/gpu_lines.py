@@ -12,7 +12,6 @@ import functools
 import itertools
 import operator
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 
 from vicinal._compiler.ir import I32, Type
 from vicinal._compiler.language import (
@@ -37,13 +36,14 @@ from vicinal._kernels.numbers import register_type
 from vicinal._kernels.pointwise.functions import Operation, combine
 from vicinal._kernels.reduction import recipes
 from vicinal._kernels.reduction.recipes import Reduction
+from vicinal._records import frozen
 
 _SPANS = 32, 16  # outputs of a thread
 _RUNS = tuple(recipes.RADIX**level for level in range(4))  # of a sum's tables
 _STORED_RUN = 16  # of the one table that is stored: more would wait on local memory
 
 
-@dataclass(frozen=True)
+@frozen
 class LineKernel:
     fusion: Fusion
     operation: Operation

@@ -5,8 +5,6 @@ A thread has a few neighbouring words, and moves their pixels at once where thos
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from vicinal._compiler.ir import I32, U8, U32
 from vicinal._compiler.language import (
     Value,
@@ -29,6 +27,7 @@ from vicinal._kernels.gpu.tile import has_packed_stores
 from vicinal._kernels.gpu.tiling import group_size
 from vicinal._kernels.job import PACK, Fusion, Job, Launch, ceil_div
 from vicinal._kernels.reduction.packing import Packing
+from vicinal._records import frozen
 
 WORD = U32
 LEAST_COST = 19  # of a footprint that gains
@@ -47,7 +46,7 @@ def _band(plane: Value, y: Value, band: Value) -> tuple[Value, Value]:
     return plane + band * parameter("plane_step", I32), y + band * parameter("row_step", I32)
 
 
-@dataclass(frozen=True)
+@frozen
 class PackKernel:
     fusion: Fusion
     threads: int
@@ -83,7 +82,7 @@ class PackKernel:
         return [pixel.value for pixel in pixels]
 
 
-@dataclass(frozen=True)
+@frozen
 class UnpackKernel:
     fusion: Fusion
     threads: int

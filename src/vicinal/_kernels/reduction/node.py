@@ -6,7 +6,7 @@ import functools
 import math
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -19,17 +19,18 @@ from vicinal._kernels.job import Job, Launch
 from vicinal._kernels.method import Method, cheapest
 from vicinal._kernels.numbers import sum_type
 from vicinal._kernels.pointwise.functions import BYTEWISE, Combine, Operation
-from vicinal._kernels.reduction import cpu, cpu_packing, gpu, gpu_packing, recipes
+from vicinal._kernels.reduction import cpu, cpu_packing, recipes
 from vicinal._kernels.reduction.packing import Packing
 from vicinal._kernels.reduction.recipes import Footprint, Reduction
 from vicinal._kernels.stencil import KernelStencil, Legalizer, described
 from vicinal._kernels.transposition import with_long_rows
+from vicinal._records import frozen
 
 _TITLES = {"sum": "sum", "min": "minimum", "max": "maximum", "all": "erosion", "any": "dilation"}
 _LEAST_PACKED_WORK = 1 << 22  # table entries; with fewer, two more launches cost more
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen(eq=False, repr=False)
 class Reduce(KernelStencil):
     operation: Operation
     footprint: Footprint
@@ -84,7 +85,7 @@ class Reduce(KernelStencil):
 
     def split(self, planner: Legalizer) -> Node:
         if self.footprint.mask is not None:
-            return with_long_rows(self, planner) or self._in_parts(planner)
+            return with_long_rows(self, self.footprint, planner) or self._in_parts(planner)
         if len(self.window.axes) == 1 or self._fits_one_pass(planner):
             return self
         (image,), window = self.inputs, self.window
@@ -104,6 +105,8 @@ class Reduce(KernelStencil):
             return False
         channels = planner.channels(self)
         if limits.group_threads:  # that pass has its window compiled in
+            from vicinal._kernels.reduction import gpu
+
             return not planner.tuning.is_general and gpu.fits_one_pass(
                 shape, channels, self.dtype, limits
             )
@@ -154,7 +157,20 @@ def _summed(number: float, shape: tuple[int, ...], dtype: Type) -> float:
 
 
 def _reduce(reduction: Reduction, job: Job, limits: Limits) -> list[Launch]:
-    return cheapest(gpu.METHODS if limits.group_threads else cpu.METHODS, reduction, job, limits)
+    if limits.group_threads:
+        from vicinal._kernels.reduction import gpu
+
+        return cheapest(gpu.METHODS, reduction, job, limits)
+    return cheapest(cpu.METHODS, reduction, job, limits)
+
+
+def _packer(limits: Limits) -> Any:
+    """Return the module that packs masks into bits on a kind of device."""
+    if limits.group_threads:
+        from vicinal._kernels.reduction import gpu_packing
+
+        return gpu_packing
+    return cpu_packing
 
 
 def _as_bytes(reduction: Reduction, job: Job, limits: Limits) -> list[Launch]:
@@ -162,7 +178,7 @@ def _as_bytes(reduction: Reduction, job: Job, limits: Limits) -> list[Launch]:
 
 
 def _as_bits(reduction: Reduction, job: Job, limits: Limits) -> list[Launch]:
-    schedule = gpu_packing if limits.group_threads else cpu_packing
+    schedule = _packer(limits)
     packing = Packing.choose(job, word := schedule.WORD)
     first, packed, last = packing.jobs()
     (middle,) = _reduce(reduction._replace(loaded=word, result=word), packed, limits)
@@ -175,13 +191,13 @@ def _as_bits(reduction: Reduction, job: Job, limits: Limits) -> list[Launch]:
 
 def _cost_as_bits(reduction: Reduction, job: Job, limits: Limits) -> float:
     """Packing costs the same for any footprint, and a small image cannot repay it."""
-    schedule = gpu_packing if limits.group_threads else cpu_packing
+    schedule = _packer(limits)
     entries = reduction.footprint.cost
     pixels = job.size
     if pixels < _LEAST_PACKED_WORK // entries:
         return math.inf
     is_mostly_halo = pixels < 2 * math.prod(Packing.choose(job, schedule.WORD).input_shape)
-    return math.inf if is_mostly_halo else schedule.LEAST_COST
+    return math.inf if is_mostly_halo else float(schedule.LEAST_COST)
 
 
 _OF_MASKS = [

@@ -8,7 +8,7 @@ operation. One kernel packs the bands with their halos, and another unpacks the 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from vicinal._compiler.ir import BOOL, U8, Type
@@ -23,11 +23,12 @@ from vicinal._kernels.job import (
     round_up,
 )
 from vicinal._kernels.pointwise.functions import Convert
+from vicinal._records import frozen
 
 _ROW_ALIGNMENT = 64  # bytes
 
 
-@dataclass(frozen=True)
+@frozen
 class Packing:
     """Bit k of the word at (z, y, x) is the pixel at (z + k·planes, y + k·rows, x)."""
 

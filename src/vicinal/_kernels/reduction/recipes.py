@@ -13,15 +13,15 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._compiler.ir import Type
-from vicinal._devices.forks import cached_property
+from vicinal._forks import cached_property
 from vicinal._kernels.pointwise.functions import Operation
+from vicinal._records import frozen
 
 Offset: TypeAlias = tuple[int, int]  # rows, columns
 Mask: TypeAlias = NDArray[np.bool_]
@@ -43,7 +43,7 @@ class Level(NamedTuple):
 Recipe: TypeAlias = tuple[Level, ...]
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Footprint:
     """The cells of a window that count: all of them, if there is no mask."""
 

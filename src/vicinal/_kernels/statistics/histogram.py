@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 from vicinal._compiler.ir import BOOL, I32, U32, U64, Type
@@ -33,6 +32,7 @@ from vicinal._kernels.keys import to_key
 from vicinal._kernels.numbers import decode, encode
 from vicinal._kernels.parallel import Dense, Workers, array, divide, kernel
 from vicinal._kernels.statistics.totals import Pixels
+from vicinal._records import frozen
 
 _CPU_PRIVATE, _GPU_PRIVATE = 1 << 16, 1 << 12  # counters
 _COPIES = 8  # of few bins on a CPU, so that equal pixels in a row do not wait for each other
@@ -56,7 +56,7 @@ class Binning(Protocol):
     def __hash__(self) -> int: ...
 
 
-@dataclass(frozen=True)
+@frozen
 class ByValue:
     """A bin for each key of a narrow integer."""
 
@@ -72,7 +72,7 @@ def corrected(guess: Value, x: Value, count: Value, edge: Callable[[Value], Valu
     return clamp(bin - (x < edge(bin)).cast(I32) + (x >= edge(bin + 1)).cast(I32), 0, count - 1)
 
 
-@dataclass(frozen=True)
+@frozen
 class ByEdges:
     """NumPy's bins, whose last one includes its upper edge."""
 
@@ -218,7 +218,7 @@ def count_pixels(
     )
 
 
-@dataclass(frozen=True)
+@frozen
 class Histogram(Algorithm):
     """Its inputs are the image, perhaps its validity, and perhaps an array that the binning reads.
 

@@ -11,7 +11,6 @@ import functools
 import math
 import operator
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from vicinal._compiler.ir import F64, I64, U32, U64, Type
@@ -24,6 +23,7 @@ from vicinal._kernels.parallel import Dense, Workers, array, fill, kernel, works
 from vicinal._kernels.phase import Phase, Results, Shape, resized
 from vicinal._kernels.pointwise.functions import Operation
 from vicinal._kernels.statistics.totals import Extremes, Pixels, totals
+from vicinal._records import frozen
 
 _STATE = 4  # numbers of an image: its least pixel, the threshold above that, the step, the rounds
 _MOST_ROUNDS = 1000
@@ -31,7 +31,7 @@ _DONE = -1.0
 _BASE = 65536.0
 
 
-@dataclass(frozen=True)
+@frozen
 class Classes:
     """The two pixels nearest to the threshold, and the count and the sum below it and above it.
 
@@ -116,7 +116,7 @@ def _move_threshold(workers: Workers, source: Type, result: Type, is_in_place: b
         array("target", storage(result), writable=True)[image] = encode(state[1] + least, result)
 
 
-@dataclass(frozen=True)
+@frozen
 class LiThreshold(Algorithm):
     """Its inputs are the image and perhaps its validity."""
 
@@ -150,7 +150,7 @@ class LiThreshold(Algorithm):
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class LiRound(Phase):
     """One round alone: from the classes' sums and the state, or at first from the extremes."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from vicinal._compiler.ir import I32, I64, U64, Type
 from vicinal._compiler.language import Value, Variable, constant, loop, parameter, select
@@ -13,11 +12,12 @@ from vicinal._kernels.numbers import storage
 from vicinal._kernels.parallel import Workers, array, fill, kernel, workspace
 from vicinal._kernels.statistics.histogram import Bins, count_pixels
 from vicinal._kernels.statistics.totals import Pixels
+from vicinal._records import frozen
 
 _DIGIT = 11  # bits
 
 
-@dataclass(frozen=True)
+@frozen
 class ByDigit:
     """The next digit of those keys whose higher digits are the ones found so far."""
 
@@ -52,7 +52,7 @@ def _choose_digit(workers: Workers, type: Type) -> None:
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class SelectRanks(Algorithm):
     """Its inputs are the image, perhaps its validity, and `count` ranks for each image."""
 

@@ -7,7 +7,6 @@ nearly flat at its best, so any other rounding would often choose a neighbouring
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from vicinal._compiler.ir import BOOL, F32, F64, I32, U64, Type
@@ -32,6 +31,7 @@ from vicinal._kernels.numbers import decode, encode, float_accumulator, is_float
 from vicinal._kernels.parallel import Dense, Workers, array, divide, kernel, workspace
 from vicinal._kernels.statistics.histogram import Bins, corrected, count_pixels
 from vicinal._kernels.statistics.totals import Extremes, Pixels, totals
+from vicinal._records import frozen
 
 Method: TypeAlias = Literal["otsu", "yen", "triangle"]
 
@@ -92,7 +92,7 @@ class _Range:
         return select(self._least > self._most, 0, from_key(key, self._source))
 
 
-@dataclass(frozen=True)
+@frozen
 class OverRange:
     """The bins from an image's least pixel to its greatest."""
 
@@ -263,7 +263,7 @@ class _Choice:
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class Threshold(Algorithm):
     """Its inputs are the image and perhaps its validity."""
 
@@ -290,7 +290,7 @@ class Threshold(Algorithm):
             yield from choice.launches(self, part, counts=counts, extremes=extremes)
 
 
-@dataclass(frozen=True)
+@frozen
 class ThresholdOfCounts(Algorithm):
     """The last phase of a threshold alone. Its inputs are the histograms and the extremes."""
 

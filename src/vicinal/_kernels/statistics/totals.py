@@ -6,7 +6,6 @@ import functools
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
 from vicinal._compiler.ir import BOOL, F64, I64, U8, Type
@@ -28,12 +27,13 @@ from vicinal._kernels.parallel import (
 from vicinal._kernels.pointwise.functions import Operation, combine
 from vicinal._kernels.pointwise.moments import SquareDigit
 from vicinal._kernels.pointwise.wide import Digit
+from vicinal._records import frozen
 
 _CPU_PIECE = 1 << 16
 _GPU_PIECE, _GPU_LATER_PIECE = 128, 32  # terms of one thread
 
 
-@dataclass(frozen=True)
+@frozen
 class Pixels:
     """In a kernel, an image and which of its pixels count."""
 
@@ -74,7 +74,7 @@ class Terms(Protocol):
     def __hash__(self) -> int: ...
 
 
-@dataclass(frozen=True)
+@frozen
 class Extremes:
     """The least key and the greatest. If no pixel counts, they are the wrong way round."""
 
@@ -90,7 +90,7 @@ class Extremes:
         return select(is_plain, key, 0), select(is_plain, key, top(source))  # NaN wins both
 
 
-@dataclass(frozen=True)
+@frozen
 class DigitSums:
     """The count, and exact sums of some digits of integers and of their squares."""
 
@@ -105,7 +105,7 @@ class DigitSums:
         return [constant(1, I64, stored.lanes), *(d(decode(stored, source)) for d in self.digits)]
 
 
-@dataclass(frozen=True)
+@frozen
 class FloatSums:
     """The count, and the sum of the pixels or of their squared distances from a `centre`."""
 
@@ -206,7 +206,7 @@ def totals(
         piece = _GPU_LATER_PIECE if workers.threads else piece
 
 
-@dataclass(frozen=True)
+@frozen
 class Totals(Algorithm):
     """Its inputs are the image, perhaps its validity, and perhaps a centre for each image."""
 
@@ -240,7 +240,7 @@ def _add_up_across(workers: Workers, terms: Terms, pixels: Pixels) -> None:
             )
 
 
-@dataclass(frozen=True)
+@frozen
 class TotalsAcross(Totals):
     """The same over only its first few axes, as in a projection. The others are a batch within."""
 

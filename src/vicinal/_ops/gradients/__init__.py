@@ -26,6 +26,7 @@ from vicinal._ops.gradients import (
 from vicinal._ops.gradients.reverse import Gradients, NoGradientError, Rule, Step
 from vicinal._ops.graph import Expr
 from vicinal._ops.indexing import Index, Stacking
+from vicinal._ops.ordered import OrderedCorrelation
 from vicinal._ops.ranks import Rank
 from vicinal._ops.statistics import Reduction
 from vicinal._ops.valid_cells import OverValid
@@ -44,7 +45,7 @@ _RULES: Mapping[type, Rule] = {
     Reduction: means.of_statistic,
     correlation.Correlation: linear.of_correlation,
     correlation.Gaussian: linear.of_correlation,
-    correlation.OrderedCorrelation: linear.of_ordered_correlation,
+    OrderedCorrelation: linear.of_ordered_correlation,
     VaryingCorrelation: linear.of_varying_correlation,
     linear.WeightGradient: linear.of_weight_gradient,
     integrals.Integral: linear.of_integral,

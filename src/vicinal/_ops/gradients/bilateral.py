@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from vicinal._ir.nodes import Node
@@ -21,9 +21,10 @@ from vicinal._ops.gradients.shapes import summed_to
 from vicinal._ops.graph import Expr, Op
 from vicinal._ops.indexing import first_along
 from vicinal._ops.valid_cells import OverValid, Weighting
+from vicinal._records import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class _Sums(Op):
     """The total weight of each window, which all its channels share.
 
@@ -51,7 +52,7 @@ class _PixelSums(_Sums):
         return [OfPixels(likeness, channel) for channel in range(likeness.channels)]
 
 
-@dataclass(frozen=True)
+@frozen
 class _ScaleSums(_Sums):
     table: int
     others = 2

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from vicinal._kernels.global_node import KernelGlobal
 from vicinal._kernels.integral.corners import SpreadCorners
 from vicinal._kernels.remap import Sampling
 from vicinal._ops.boxes import BoxMean, BoxSum
-from vicinal._ops.correlation import Correlation, OrderedCorrelation
+from vicinal._ops.correlation import Correlation
 from vicinal._ops.elementwise import converted
 from vicinal._ops.global_op import over_images
 from vicinal._ops.gradients import means
@@ -27,7 +27,9 @@ from vicinal._ops.graph import Expr, Op, Program, WindowOp, leaf_like
 from vicinal._ops.indexing import cropped, flipped
 from vicinal._ops.integrals import Integral, RectSums
 from vicinal._ops.numbers import Cval
+from vicinal._ops.ordered import OrderedCorrelation
 from vicinal._ops.varying import VaryingCorrelation
+from vicinal._records import frozen
 
 
 def of_correlation(step: Step[Correlation]) -> Gradients:
@@ -83,7 +85,7 @@ def _varying_adjoint(op: VaryingCorrelation, g: Expr, tables: Sequence[Expr]) ->
     return adjoint(gather, op.window, [g], is_symmetric=op.is_blur)
 
 
-@dataclass(frozen=True)
+@frozen
 class WeightGradient(WindowOp):
     """That of a correlation's table, from the gradient of its result and from its image."""
 
@@ -131,7 +133,7 @@ def of_integral(step: Step[Integral]) -> Gradients:
     return [flipped(Integral(g.dtype, axes, 0)(flipped(g, axes)), axes)]
 
 
-@dataclass(frozen=True)
+@frozen
 class CornerSpread(Op):
     """The adjoint of `RectSums`, whose parameter it has: a table from a number for each box."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, Generic, TypeAlias, TypeVar
 
 from vicinal._compiler.ir import BOOL, F32, F64, Type
@@ -13,6 +12,7 @@ from vicinal._ops.arithmetic import add
 from vicinal._ops.elementwise import Fill, converted
 from vicinal._ops.global_op import GlobalOp
 from vicinal._ops.graph import Expr, Op, Program, leaf_like
+from vicinal._records import frozen
 
 _Op_co = TypeVar("_Op_co", bound=Op, covariant=True)
 
@@ -29,7 +29,7 @@ def working_type(dtype: Type) -> Type:
     return F64 if dtype == F64 else F32
 
 
-@dataclass(frozen=True)
+@frozen
 class Step(Generic[_Op_co]):
     """One use of an operation, with the gradient of its result."""
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -35,6 +35,7 @@ from vicinal._ops.graph import Expr, Op
 from vicinal._ops.morphology import Element, Extremum, NonFlatExtremum
 from vicinal._ops.ranks import Rank
 from vicinal._ops.valid_cells import OverValid
+from vicinal._records import frozen
 
 _STEPS = 4  # instructions for each cell
 _LARGEST_WHOLE = 64  # cells of a rectangle; a larger one is taken an axis at a time
@@ -172,7 +173,7 @@ def _fold(
     return Fold(*common, *own, other_fills=tuple(fills), steps=_STEPS, table_count=len(tables))
 
 
-@dataclass(frozen=True)
+@frozen
 class _Winners(Op):
     """Of pixels, results and any terms that were added, as a table or a parameter.
 
@@ -198,7 +199,7 @@ class _Winners(Op):
         return _fold(winner, window, offsets, images, tables, **arguments)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Winnings(Op):
     """Of the results' gradients, and of their winners."""
 

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import itertools
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from vicinal._compiler.ir import I64, Type
 from vicinal._ir.regions import Box, overlap
 from vicinal._kernels.distance.metric import Scale
 from vicinal._kernels.global_node import KernelGlobal
+from vicinal._records import frozen
 from vicinal._runtime.out_of_core.distances import Distances
 from vicinal._runtime.out_of_core.driver import Images, Task
 from vicinal._runtime.out_of_core.partition import Partition, widened
@@ -60,7 +60,7 @@ class _Counts:
                 np.copyto(low[axis], middle, where=~is_in_half)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Search:
     scale: Scale
     shape: Shape  # of one image

@@ -10,7 +10,6 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any, cast
 
 import numpy as np
@@ -23,6 +22,7 @@ from vicinal._kernels.labelling.labels import Label
 from vicinal._kernels.labelling.pieces import PaintPieces, SummarisePieces
 from vicinal._kernels.labelling.runs import Adjacency
 from vicinal._kernels.labelling.selection import SelectComponents
+from vicinal._records import frozen
 from vicinal._runtime.out_of_core.driver import Future, Images, Method, Rows, Task
 from vicinal._runtime.out_of_core.partition import Direction, contacts, directions, edge, opposite
 from vicinal._runtime.out_of_core.tables import (
@@ -42,7 +42,7 @@ _AT_SEAMS = Rows(128, "objects that cross from block to block")
 _PIXELS_PER_PIECE = 256  # a first guess
 
 
-@dataclass(frozen=True)
+@frozen
 class _Pieces:
     """A column for each, whose first row is the background."""
 
@@ -51,7 +51,7 @@ class _Pieces:
     values: NDArray[Any]
 
 
-@dataclass(frozen=True)
+@frozen
 class _Faces:
     """For each axis, the first and the last layer of a block."""
 
@@ -63,7 +63,7 @@ class _Faces:
         return [edge(each[axis], direction) for each in (self.names, self.values) if each]
 
 
-@dataclass(frozen=True)
+@frozen
 class _Labelling:
     """The work on single blocks of an array of this shape."""
 
@@ -180,7 +180,7 @@ class _ByPieces(Method):
             result[box] = [driver.call(self._labelling.paint, self._task.inputs[box][0], table)]
 
 
-@dataclass(frozen=True)
+@frozen
 class _Numbering:
     forest: Table
     objects: NDArray[np.int64]  # their names, in order

@@ -9,7 +9,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, TypeAlias, cast
 
 import numpy as np
@@ -23,6 +23,7 @@ from vicinal._kernels.distance.columns import NONE
 from vicinal._kernels.distance.metric import Output, Scale
 from vicinal._kernels.distance.phases import AlongAxis, OutermostTargets
 from vicinal._kernels.global_node import KernelGlobal
+from vicinal._records import frozen
 from vicinal._runtime.out_of_core.driver import Images, Method, Shelf, Task
 from vicinal._runtime.out_of_core.partition import Partition
 from vicinal._runtime.out_of_core.worker import Worker
@@ -41,7 +42,7 @@ def _nearer(far: _Carry | None, ends: Sequence[_Carry], side: int) -> _Carry:
     )
 
 
-@dataclass(frozen=True)
+@frozen
 class _Passes:
     """The work on single blocks. Axes are counted from the last."""
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from vicinal._compiler.ir import Type
 from vicinal._ir.nodes import Node
 from vicinal._ir.regions import Box
 from vicinal._kernels.global_node import KernelGlobal
+from vicinal._records import frozen
 from vicinal._runtime.out_of_core.partition import Partition
 from vicinal._runtime.out_of_core.worker import Worker
 from vicinal._runtime.storage import Shape
@@ -83,7 +83,7 @@ class Driver(ABC):
         return result
 
 
-@dataclass(frozen=True)
+@frozen
 class Task:
     """One run of a method."""
 

@@ -13,16 +13,12 @@ from numpy.typing import NDArray
 from vicinal._compiler.ir import Type
 from vicinal._devices import Device
 from vicinal._ir.graph import Graph
-from vicinal._ir.nodes import Node
 from vicinal._ir.regions import Box, Region, boxes, region_of, shape_of, slices, volume
-from vicinal._planner.planner import Placement
-from vicinal._runtime.buffers import layout_of
-from vicinal._runtime.feeds import Feed, Part, unread
+from vicinal._runtime.block import BlockRunner, Fetcher, fetched, fetcher_for
 from vicinal._runtime.out_of_core.driver import Driver, Rows
 from vicinal._runtime.out_of_core.partition import Partition
 from vicinal._runtime.out_of_core.worker import Worker
-from vicinal._runtime.specialise import for_block
-from vicinal._runtime.storage import RegionSource, Shape
+from vicinal._runtime.storage import Shape
 from vicinal._runtime.temporary import Shelf, Storage, Store
 
 
@@ -47,38 +43,30 @@ def _read(store: Store, region: Region) -> NDArray[Any]:
     return array
 
 
-class Computed:
+def _exact_fetcher(image: Any) -> Fetcher:
+    """Return a fetcher that takes no more of a store than a block needs."""
+    if not isinstance(image, Store):
+        return fetcher_for(image)
+    return lambda region: None if region is None else (_read(image, region), region)
+
+
+class ComputedInputs:
     """The outputs of a graph, computed whenever a box is read. It reports each one's share."""
 
     def __init__(
         self, graph: Graph, images: Sequence[Any], device: Device, report: Callable[[float], None]
     ) -> None:
-        self._graph, self._device, self._report = graph, device, report
-        self._images = dict(zip(graph.sources, images, strict=True))
-        self._feeds = {n: Feed(i) for n, i in self._images.items() if isinstance(i, RegionSource)}
-        self._stored = {n for n in graph.outputs if isinstance(self._images.get(n), Store)}
-        self._rest = Graph(tuple(n for n in graph.outputs if n not in self._stored), graph.sources)
-
-    def _fetch(self, source: Node, regions: dict[Node, Region]) -> Part:
-        if source not in self._feeds:
-            return self._images[source], None
-        if blank := unread(source, regions):
-            return blank
-        if isinstance(store := self._images[source], Store):
-            return _read(store, regions[source]), regions[source]
-        return self._feeds[source].fetch(regions[source])
+        self._graph, self._report = graph, report
+        own = dict(zip(graph.sources, images, strict=True))
+        self._stored = {n: own[n] for n in graph.outputs if isinstance(own.get(n), Store)}
+        rest = Graph(tuple(n for n in graph.outputs if n not in self._stored), graph.sources)
+        self._runner, self._fetchers = BlockRunner(rest, device), [*map(_exact_fetcher, images)]
 
     def __getitem__(self, box: Box) -> list[NDArray[Any]]:
-        arrays = {node: _read(self._images[node], region_of(box)) for node in self._stored}
-        if (rest := self._rest).outputs:
-            regions = rest.regions_for(box)
-            inputs, held = zip(
-                *(self._fetch(source, regions) for source in rest.sources), strict=True
-            )
-            outs = [np.empty([*map(len, box)], node.dtype) for node in rest.outputs]
-            placement = Placement([*map(layout_of, inputs)], [*map(layout_of, outs)], box, held)
-            for_block(rest, rest, placement, self._device).run([*outs, *inputs])
-            arrays.update(zip(rest.outputs, outs, strict=True))
+        arrays = {node: _read(store, region_of(box)) for node, store in self._stored.items()}
+        if rest := self._runner.graph.outputs:
+            made = self._runner.run(box, fetched(self._runner.graph, box, self._fetchers))
+            arrays.update(zip(rest, made, strict=True))
         self._report(volume(box) / math.prod(self._graph.shape))
         return [arrays[node] for node in self._graph.outputs]
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,6 +13,7 @@ from vicinal._compiler.ir import F64, I64, U64, Type
 from vicinal._ir.regions import Box
 from vicinal._kernels.measurement.moments import MAXIMA, Field, Layout, Measure
 from vicinal._kernels.statistics.totals import Extremes, Pixels, Totals
+from vicinal._records import frozen
 from vicinal._runtime.out_of_core.driver import Future, Rows, Task
 from vicinal._runtime.out_of_core.tables import run_starts
 from vicinal._runtime.out_of_core.worker import Worker
@@ -70,7 +70,7 @@ def _rounded_up(count: int) -> int:
     return -(-count // step) * step
 
 
-@dataclass(frozen=True)
+@frozen
 class Measurement:
     """Its inputs are labels, and perhaps intensities and their validity, with the batch axes first.
 

@@ -7,14 +7,14 @@ import functools
 import itertools
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
 
-from vicinal._devices.forks import cached_property
+from vicinal._forks import cached_property
 from vicinal._ir.regions import Box
 from vicinal._kernels.global_node import neighbours
+from vicinal._records import frozen
 from vicinal._runtime.storage import Shape
 
 Block: TypeAlias = tuple[int, ...]  # its number along each axis
@@ -22,7 +22,7 @@ Direction: TypeAlias = tuple[int, ...]  # −1, 0 or 1 along each of the last fe
 Chunks: TypeAlias = tuple[tuple[int, ...], ...]  # the blocks' lengths by axis, as Dask has them
 
 
-@dataclass(frozen=True)
+@frozen
 class Partition:
     chunks: Chunks
 

@@ -14,7 +14,6 @@ import math
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, TypeAlias, cast
 
 import numpy as np
@@ -27,6 +26,7 @@ from vicinal._kernels.global_node import KernelGlobal
 from vicinal._kernels.keys import key_type, top
 from vicinal._kernels.propagation.reconstruction import FromKeys, Reconstruct, ToKeys
 from vicinal._kernels.propagation.watershed import Flood, IsInside, Levels, Watershed
+from vicinal._records import frozen
 from vicinal._runtime.out_of_core.driver import Images, Method, Task
 from vicinal._runtime.out_of_core.partition import (
     Block,
@@ -47,7 +47,7 @@ _WIDEST_MARGIN = 64, 64, 24  # by the number of axes
 _MARGIN_SHARE = 8  # of a block's side
 
 
-@dataclass(frozen=True)
+@frozen
 class _Side:
     """What a visit has left at one face, edge or corner of its block."""
 
@@ -56,7 +56,7 @@ class _Side:
     ring: _State
 
 
-@dataclass(frozen=True)
+@frozen
 class _Problem(ABC):
     """The work on single blocks of an array of this shape."""
 
@@ -119,7 +119,7 @@ def _beyond(core: Sequence[slice], direction: Direction) -> tuple[slice, ...]:
     return tuple(each[step] for each, step in zip(choices, steps, strict=True))
 
 
-@dataclass(frozen=True)
+@frozen
 class _Erosion(_Problem):
     """Its inputs are floors and seeds, and its state is a key."""
 
@@ -143,7 +143,7 @@ class _Erosion(_Problem):
         return a[0] < b[0]
 
 
-@dataclass(frozen=True)
+@frozen
 class _Flooding(_Problem):
     """Its inputs are levels, markers and a mask, and its state is a level, steps and a label."""
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from numpy.typing import NDArray
@@ -17,6 +16,7 @@ from vicinal._kernels.global_node import Algorithm
 from vicinal._kernels.phase import Packed, Phase
 from vicinal._ops.global_op import Axes, GlobalOp
 from vicinal._planner.planner import Placement
+from vicinal._records import frozen
 from vicinal._runtime import specialise
 from vicinal._runtime.budget import Budget, spelt
 from vicinal._runtime.buffers import layout_of
@@ -25,7 +25,7 @@ from vicinal._runtime.signatures import freeze
 TABLES_SHARE = 2  # tables may take one part in so many of the budget
 
 
-@dataclass(frozen=True)
+@frozen
 class Worker:
     device: Device | None = None
     budget: Budget | None = None

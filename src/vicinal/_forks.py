@@ -37,6 +37,19 @@ def without_forks() -> Iterator[None]:
         _inside.remove(thread)
 
 
+def helping(work: Callable[..., _Value]) -> Callable[..., _Value]:
+    """Wrap work that a thread inside `without_forks` waits for, and that no fork may hold up."""
+
+    def inside(*arguments: Any) -> _Value:
+        _inside.append(thread := threading.get_ident())
+        try:
+            return work(*arguments)
+        finally:
+            _inside.remove(thread)
+
+    return inside
+
+
 def _before() -> None:
     _door.acquire()
     deadline = time.monotonic() + _PATIENCE

@@ -1,0 +1,135 @@
+from ._api.choosing import where
+from ._api.device_array import DeviceArray, to_device
+from ._api.features.deconvolution import richardson_lucy
+from ._api.features.derivatives import (
+    gradient_magnitude,
+    hessian_eigenvalues,
+    laplacian_of_gaussian,
+    structure_tensor_eigenvalues,
+)
+from ._api.features.edges import canny
+from ._api.features.guided import guided
+from ._api.features.neighbours import bilateral, majority
+from ._api.features.ridges import frangi
+from ._api.filters.boxes import box_mean, box_sum
+from ._api.filters.derivatives import laplacian, scharr, sobel
+from ._api.filters.integrals import integral, rect_sums
+from ._api.filters.linear import convolve, correlate, separable
+from ._api.filters.morphology import (
+    black_tophat,
+    closing,
+    dilate,
+    erode,
+    morphological_gradient,
+    opening,
+    white_tophat,
+)
+from ._api.filters.ranks import median, percentile, rank
+from ._api.filters.rolling_ball import rolling_ball
+from ._api.filters.smoothing import difference_of_gaussians, gaussian, unsharp
+from ._api.filters.variance import local_std, local_variance, sauvola
+from ._api.footprints import ball, diamond, disk, line
+from ._api.jit import jit
+from ._api.lazy import LazyImage, compute
+from ._api.objects.components import (
+    clear_border,
+    hysteresis,
+    label,
+    remove_small_holes,
+    remove_small_objects,
+)
+from ._api.objects.distances import distance_transform, expand_labels
+from ._api.objects.histogram import histogram
+from ._api.objects.measure import measure
+from ._api.objects.reconstruction import fill_holes, local_maxima, local_minima, reconstruct
+from ._api.objects.splitting import split_objects
+from ._api.objects.thresholds import (
+    threshold_li,
+    threshold_otsu,
+    threshold_triangle,
+    threshold_yen,
+)
+from ._api.objects.watershed import watershed
+from ._api.sources import lazy, open
+from ._api.stencils.function import stencil
+from ._api.subtraction import subtract
+from ._devices import DeviceError
+from ._interop.devices import DeviceInfo, devices
+
+__version__: str
+
+__all__ = [
+    "DeviceArray",
+    "DeviceError",
+    "DeviceInfo",
+    "LazyImage",
+    "ball",
+    "bilateral",
+    "black_tophat",
+    "box_mean",
+    "box_sum",
+    "canny",
+    "clear_border",
+    "closing",
+    "compute",
+    "convolve",
+    "correlate",
+    "devices",
+    "diamond",
+    "difference_of_gaussians",
+    "dilate",
+    "disk",
+    "distance_transform",
+    "erode",
+    "expand_labels",
+    "fill_holes",
+    "frangi",
+    "gaussian",
+    "gradient_magnitude",
+    "guided",
+    "hessian_eigenvalues",
+    "histogram",
+    "hysteresis",
+    "integral",
+    "jit",
+    "label",
+    "laplacian",
+    "laplacian_of_gaussian",
+    "lazy",
+    "line",
+    "local_maxima",
+    "local_minima",
+    "local_std",
+    "local_variance",
+    "majority",
+    "measure",
+    "median",
+    "morphological_gradient",
+    "open",
+    "opening",
+    "percentile",
+    "rank",
+    "reconstruct",
+    "rect_sums",
+    "remove_small_holes",
+    "remove_small_objects",
+    "richardson_lucy",
+    "rolling_ball",
+    "sauvola",
+    "scharr",
+    "separable",
+    "sobel",
+    "split_objects",
+    "stencil",
+    "structure_tensor_eigenvalues",
+    "subtract",
+    "threshold_li",
+    "threshold_otsu",
+    "threshold_triangle",
+    "threshold_yen",
+    "to_device",
+    "unsharp",
+    "watershed",
+    "where",
+    "white_tophat",
+]
