@@ -12,6 +12,8 @@ from measure import heading, line
 from scipy import ndimage
 
 import vicinal as vc
+from vicinal import ndimage as drop_in
+from vicinal import opencv
 
 _CALLS, _ROUNDS = 200, 9  # no call of any round is like an earlier one
 
@@ -29,9 +31,15 @@ def _work(side, dtype=np.float32):
     shapes = _rng.permutation([*itertools.product(sides, sides)])[:count]
     images = [_image(shape, dtype) for shape in shapes]
     blur, weigh = (vc.gaussian, ndimage.gaussian_filter), (vc.correlate, ndimage.correlate)
-    erode = vc.erode, ndimage.minimum_filter
+    erode, sigmas = (vc.erode, ndimage.minimum_filter), _rng.uniform(0.5, 2, count).tolist()
+    slope = vc.gradient_magnitude, ndimage.gaussian_gradient_magnitude
+    curvature = vc.laplacian_of_gaussian, ndimage.gaussian_laplace
     return {
-        "new sigma, 0.5 to 2": (*blur, [(image, s) for s in _rng.uniform(0.5, 2, count).tolist()]),
+        "new sigma, 0.5 to 2": (*blur, [(image, s) for s in sigmas]),
+        "new sigma, gradient magnitude": (*slope, [(image, s) for s in sigmas]),
+        "new sigma, Laplacian": (*curvature, [(image, s) for s in sigmas]),
+        "new sigma, under jit": (vc.jit(vc.gaussian), blur[1], [(image, s) for s in sigmas]),
+        "new sigma, drop-in": (drop_in.gaussian_filter, blur[1], [(image, s) for s in sigmas]),
         "new weights, 3×3": (*weigh, [(image, w / 9) for w in _rng.random((count, 3, 3))]),
         "new weights, 7×7": (*weigh, [(image, w / 49) for w in _rng.random((count, 7, 7))]),
         "new weights, 15×15": (*weigh, [(image, w / 225) for w in _rng.random((count, 15, 15))]),
@@ -76,6 +84,25 @@ def cpu():
             line(title, f"64² {dtype.__name__}", *times, times[0] / times[1])
 
 
+def beside_opencv():
+    import cv2
+
+    heading(["Call on about 640×480 bytes"], ["Vicinal, µs", "OpenCV, µs", "Ratio"])
+    count, frame = _CALLS * (_ROUNDS + 1), _image((480, 640), np.uint8)
+    shapes = _rng.permutation([*itertools.product(range(457, 504), range(617, 664))])[:count]
+    pool = _image(504 * 664, np.uint8)
+    frames = [(pool[: h * w].reshape(h, w), 1.5) for h, w in shapes]
+    values = [(frame, each) for each in _rng.uniform(0.5, 2, count).tolist()]
+    for title, call, calls in [
+        ("new level, threshold", lambda cv, x, v: cv.threshold(x, 100 * v, 255, 0), values),
+        ("new sigma, GaussianBlur", lambda cv, x, v: cv.GaussianBlur(x, (9, 9), v), values),
+        ("new shape, GaussianBlur", lambda cv, x, v: cv.GaussianBlur(x, (9, 9), v), frames),
+        ("new shape, medianBlur", lambda cv, x, v: cv.medianBlur(x, 5), frames),
+    ]:
+        times = _microseconds(*((functools.partial(call, cv), calls) for cv in (opencv, cv2)))
+        line(title, *times, times[0] / times[1])
+
+
 def gpu():
     """The host's time alone: the GPU keeps up, so its queue never fills."""
     cupy, torch = libraries.CuPy(), libraries.PyTorch()
@@ -111,5 +138,5 @@ def gpu():
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("where", choices=["cpu", "gpu"])
-    {"cpu": cpu, "gpu": gpu}[parser.parse_args().where]()
+    parser.add_argument("where", choices=["cpu", "opencv", "gpu"])
+    {"cpu": cpu, "opencv": beside_opencv, "gpu": gpu}[parser.parse_args().where]()

@@ -30,7 +30,8 @@ from ._api.filters.smoothing import difference_of_gaussians, gaussian, unsharp
 from ._api.filters.variance import local_std, local_variance, sauvola
 from ._api.footprints import ball, diamond, disk, line
 from ._api.jit import jit
-from ._api.lazy import LazyImage, compute
+from ._api.joining import concatenate, stack
+from ._api.lazy import LazyImage, compute, save
 from ._api.objects.components import (
     clear_border,
     hysteresis,
@@ -72,6 +73,7 @@ __all__ = [
     "clear_border",
     "closing",
     "compute",
+    "concatenate",
     "convolve",
     "correlate",
     "devices",
@@ -116,10 +118,12 @@ __all__ = [
     "richardson_lucy",
     "rolling_ball",
     "sauvola",
+    "save",
     "scharr",
     "separable",
     "sobel",
     "split_objects",
+    "stack",
     "stencil",
     "structure_tensor_eigenvalues",
     "subtract",

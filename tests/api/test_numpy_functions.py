@@ -29,7 +29,7 @@ def test_choices_stay_lazy_and_keep_what_is_missing():
         assert (result.valid.compute() == (HEIGHTS >= 0)).all()
 
 
-@pytest.mark.parametrize("function", [np.sort, np.cumsum, np.argmin, np.unique])
+@pytest.mark.parametrize("function", [np.sort, np.cumsum, np.argsort, np.unique])
 def test_any_other_is_refused_if_a_pixel_is_missing(function):
     with pytest.raises(ValueError, match="filled"):
         function(LAND)

@@ -231,6 +231,9 @@ def test_each_pixel_keeps_its_place(grid, area, part, has_gdal, monkeypatch):
     with monkeypatch.context() as patch:
         if not has_gdal:
             patch.setitem(sys.modules, "rasterio", None)
+            with pytest.raises(ValueError, match="extra geo"):
+                vc.open("in.tif")[1:].save("out.tif")
+            part = np.s_[:, :]
         vc.open("in.tif")[part].save("out.tif")
     rows, columns = range(32)[part[0]], range(48)[part[1]]
     with geotiffs.opened("in.tif") as before, geotiffs.opened("out.tif") as file:

@@ -9,7 +9,7 @@ import tifffile
 import zarr
 from cases import pixels
 from checks import assert_same_bits
-from harness import library
+from harness import library, python
 from numpy.testing import assert_allclose, assert_array_equal
 
 import vicinal as vc
@@ -161,3 +161,35 @@ def test_refusals(name, options, cause):
     with pytest.raises(ValueError, match=cause):
         vc.lazy(PLANE).save(name, **options)
     assert not [*Path().iterdir()]
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_labels_are_listed_in_their_image(version, tmp_path):
+    zarr, path = library("zarr"), tmp_path / "a.ome.zarr"
+    zarr.create_array(tmp_path / "b.zarr", data=np.eye(9, dtype="u1"), zarr_format=version)
+    vc.open(tmp_path / "b.zarr").save(path)
+    (path / "labels").mkdir()
+    for name in "cells", "nuclei", "cells":
+        vc.label(vc.lazy(np.eye(9, dtype=bool))).save(path / "labels" / name)
+    fields = zarr.open_group(path / "labels", mode="r").attrs
+    assert fields.get("ome", fields)["labels"] == ["cells", "nuclei"]
+    assert vc.open(path / "labels/cells").compute().max() == 9
+
+
+@pytest.mark.processes
+@pytest.mark.parametrize("delay", [0.002, 0.01, 0.05])
+def test_an_interrupt_leaves_no_draft(delay, tmp_path):
+    script = f"""
+        import os, signal, threading, zarr
+        from vicinal._io.zarrs.writing import ZarrWriter
+        begin = ZarrWriter.begin
+        stop = threading.Timer({delay}, os.kill, [os.getpid(), signal.SIGINT])
+        ZarrWriter.begin = lambda *given: stop.start() or begin(*given)
+        try:
+            noise = np.random.default_rng(0).random((3000, 3000))
+            vc.lazy(noise).save(r"{tmp_path}/a.zarr", pyramid=True)
+        except KeyboardInterrupt:
+            print("stopped")
+    """
+    assert python(script) == "stopped\n"
+    assert not [*tmp_path.iterdir()]

@@ -21,7 +21,7 @@ def test_every_radix(rng, monkeypatch, tune, radix):
     fixed = classmethod(
         lambda cls, outputs, window, *_: cls(outputs, window, (1, 16 * radix, 16 * radix), 32)
     )
-    monkeypatch.setattr(blocks.Blocks, "choose", fixed)
+    monkeypatch.setattr(blocks.FftBlocks, "choose", fixed)
     image, weights = rng.normal(size=(40, 50)), rng.normal(size=(9, 7))
     found, expected = (
         vc.correlate(image, weights, **FFT),

@@ -35,7 +35,8 @@ def _check(seed, log, put=lambda array: array):
             getattr(ndimage, name)(put(image), **given)
         return
     result = getattr(ndimage, name)(put(image), **given)
-    assert log.messages == [f"{name} ran on Vicinal"]
+    (message,) = log.messages
+    assert message == f"{name} ran on Vicinal" or "follows a mask for many steps" in message
     assert type(result) is type(put(image))
     assert not isinstance(result, np.ndarray) or result.flags.c_contiguous
     slack = 1e-12 * (name == "uniform_filter" and expected.dtype == np.float64)  # SciPy's drifts
@@ -76,7 +77,7 @@ def test_tiles_keep_the_order_of_a_sum(tune, rng):
 
 
 @pytest.mark.parametrize("iterations", [-1, 37])
-def test_a_flood_finds_its_way_through_a_maze(device, rng, iterations):
+def test_a_dilation_finds_its_way_through_a_maze(device, rng, iterations):
     mask, seeds = rng.random((60, 90)) < 0.65, np.zeros((60, 90), bool)
     seeds[30, 40:50] = True
     expected = scipy.ndimage.binary_dilation(seeds, None, iterations, mask)

@@ -40,6 +40,8 @@ def test_every_ufunc(rng, name):
         lambda x: x[::-2, 1, None, 2:],
         lambda x: x[1:, 1:, 1:, 1:] * x[0, 0, 0, 0],
         lambda x: x[:, :1] + x[0],
+        lambda x: vc.concatenate([x[:, 1:] * 2, x], 1).T,
+        lambda x: vc.stack([x, x * x], 2).transpose(1, 0, 2, 4, 3),
         lambda x: x.mean((0, 2)) * x.std((0, 2)) + x.sum(),
         lambda x: x.min(1) * x.max((0, 1)),
         lambda x: vc.lazy(x, mask=x > 0.3).std(-1).filled(0) + vc.lazy(x, mask=x < 0.8).max(),
@@ -155,3 +157,13 @@ def test_a_gradient_of_too_many_operations_is_refused(rng):
     image = rng.random(9)
     with pytest.raises(TypeError, match="gradient may have 30,000 operations"):
         Differentiated(nested, [image]).gradients(image, image)
+
+
+def test_a_backward_pass_that_goes_by_blocks(tune, rng):
+    def function(x):
+        return vc.integral(vc.gaussian(x, 1, mode="nearest"))
+
+    image, seed = rng.random((2, 5000))
+    (expected,) = Differentiated(function, [image]).gradients(seed, image)
+    tune(longest_scan=1000)
+    assert_allclose(Differentiated(function, [image]).gradients(seed, image)[0], expected)

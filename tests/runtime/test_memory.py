@@ -1,6 +1,7 @@
 """Memory, threads and caches stay bounded, and running out of memory is only an exception."""
 
 import sys
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -100,3 +101,13 @@ def test_a_hundred_thousand_calls(device):
     assert end[1] <= half[1]
     assert end[2] <= 512
     assert end[3] <= 1024
+
+
+def test_a_huge_window_is_refused_before_it_is_planned():
+    image = vc.lazy(np.zeros((1200, 1200), "f4"))
+    tracemalloc.start()
+    with pytest.raises(ValueError, match="too little"):
+        vc.median(image, 1001).compute("cpu", "16MB")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 16e6

@@ -17,8 +17,8 @@ from vicinal import _io
 from vicinal._devices import find
 from vicinal._io import access, npy
 from vicinal._io.tiff import reading
-from vicinal._runtime import blocks
 from vicinal._runtime.cache import CACHE
+from vicinal._runtime.sizer import Blocks, Sizer
 
 
 @pytest.fixture(autouse=True)
@@ -35,9 +35,9 @@ def tiny_blocks(monkeypatch):
         shape = sizer._graph.shape
         sides = [max(length // 4, 1) for length in shape]
         sides[-1] = max(sides[-1] // 8, 1) * 8
-        return blocks.Blocks(shape, (*shape[:-3], *sides[-3:]))
+        return Blocks(shape, (*shape[:-3], *sides[-3:]))
 
-    monkeypatch.setattr(blocks.Sizer, "choose", choose)
+    monkeypatch.setattr(Sizer, "choose", choose)
 
 
 def opened(image, name="in.npy"):
@@ -147,7 +147,7 @@ def test_a_band_decodes_no_strip_twice_and_a_crop_only_its_own(rng, monkeypatch)
 def test_reading_and_writing_overlap(rng, monkeypatch, tiny_blocks):
     """The first write lasts until the third read has begun, which takes the second block's work."""
     image, third_read = pixels(rng, (64, 5000), "u1"), threading.Event()
-    reads, read, write = [], _io.File.read, npy.Writer.write
+    reads, read, write = [], _io.File.read, npy.NpyWriter.write
 
     def counted(*arguments):
         reads.append(read(*arguments))
@@ -159,7 +159,7 @@ def test_reading_and_writing_overlap(rng, monkeypatch, tiny_blocks):
         write(*arguments)
 
     monkeypatch.setattr(_io.File, "read", counted)
-    monkeypatch.setattr(npy.Writer, "write", held_up)
+    monkeypatch.setattr(npy.NpyWriter, "write", held_up)
     (~opened(image)).save("out.npy")
     assert_same_bits(np.load("out.npy"), ~image)
 

@@ -74,7 +74,7 @@ def _command(preparation):
 @pytest.mark.parametrize(("cause", "status"), [("SIGTERM", 130), ("SIGKILL", -signal.SIGKILL)])
 def test_it_is_gone_after_a_signal(cause, status):
     done = _command(
-        "from vicinal._runtime.stages import MethodStage as Stage; run = Stage.run\n"
+        "from vicinal._runtime.stages import RuleStage as Stage; run = Stage.run\n"
         f"Stage.run = lambda *a: (run(*a), signal.raise_signal(signal.{cause}))"
     )
     assert done.returncode == status

@@ -6,11 +6,11 @@ import object_draws
 import scenes
 from cases import INTEGERS, TYPES
 from checks import assert_same_bits
+from forced_blocks import in_blocks
 from numpy.testing import assert_allclose
 from reference import is_float, limits
 
 import vicinal as vc
-from vicinal._runtime.specialise import tuned
 
 _MASKS = [np.dtype(bool)] * 8
 _MOST_PIXELS, _MOST_BLOCKS = 2500, 60
@@ -176,7 +176,7 @@ def check(seed, device, dask=None):
         print([array.chunks for array in arrays])
         found = _results(name, draw, [*map(vc.lazy, arrays)], *rest, device)
     else:
-        with tuned(block_sides=sides):
+        with in_blocks(sides):
             found = _results(name, draw, [*map(vc.lazy, images)], *rest, device)
     for ours, whole in zip(found, expected, strict=True):
         if name in _SUMS and is_float(images[-1].dtype) and is_float(whole.dtype):

@@ -9,6 +9,7 @@ from autodiff import Differentiated
 from cases import Case, pixels
 from checks import assert_same_bits
 from families import family
+from forced_blocks import in_blocks
 from holes import Holes
 
 import vicinal as vc
@@ -160,14 +161,14 @@ HOLES = {
 class _Objects:
     """A job, on an image of several tiles or blocks, against the CPU."""
 
-    def __init__(self, shape, job, **tuning):
+    def __init__(self, shape, job, blocks=(), **tuning):
         self.image, self.job = (scenes.smooth(shape, 1.5) * 2000).astype(np.uint16), job
-        self.tuning = tuning
+        self.blocks, self.tuning = blocks, tuning
 
     def check(self, device):
         image = vc.lazy(self.image)
         expected = vc.compute(*self.job(image), device="cpu")
-        with tuned(**self.tuning):
+        with in_blocks(self.blocks) if self.blocks else tuned(**self.tuning):
             found = vc.compute(*self.job(image), device=device)
         for ours, theirs in zip(found, expected, strict=True):
             assert_same_bits(ours, theirs)
@@ -212,7 +213,7 @@ OBJECTS = {
     "basins": _Objects((40, 45), _basins),
     "numbers": _Objects((20, 300), _numbers),
     "measurements": _Measurements(),
-    "blocks": _Objects((24, 70), _across_seams, block_sides=(12, 35)),
+    "blocks": _Objects((24, 70), _across_seams, blocks=(12, 35)),
 }
 
 

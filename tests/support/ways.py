@@ -2,10 +2,10 @@
 
 import cases
 import numpy as np
+from forced_blocks import in_blocks
 from harness import library
 
 import vicinal as vc
-from vicinal._runtime.specialise import tuned
 
 
 def _laid_out(rng, image):
@@ -34,9 +34,7 @@ def call(rng, function, images, device):
         padded = [np.pad(each, 1, constant_values=1) for each in images]
         results = vc.jit(lambda *wide: function(*map(_inside, wide), device=device))(*padded)
     elif way == "blocks":
-        with tuned(
-            block_sides=tuple(max(n // int(rng.integers(1, 4)), 1) for n in images[0].shape)
-        ):
+        with in_blocks(tuple(max(n // int(rng.integers(1, 4)), 1) for n in images[0].shape)):
             results = vc.compute(*_as_tuple(function(*map(vc.lazy, images), device=device)))
     else:
         arrays = library("dask.array")

@@ -1,52 +1,30 @@
-"""Tells a call's arrays from its other arguments, as `jit` needs to."""
+"""Tells a call's arrays from its other arguments."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from vicinal._api.sources import is_foreign
-from vicinal._interop.arrays import as_numpy, is_compiling
+from vicinal._api.lazy import is_deferred
+from vicinal._api.missing import is_masked_array
+from vicinal._interop.arrays import as_numpy, is_compiling, is_plain
+from vicinal._io.xarrays import is_data_array
+from vicinal._ir.types import pixel_type
 
 
-class Slot:
-    """This class itself stands where an array has been taken out."""
-
-
-def hollowed(
-    value: Any, is_taken: Callable[[Any], bool], taken: list[Any], slot: type = Slot
-) -> Any:
-    """Nested tuples, lists and dictionaries, less some of their items, which join a list."""
-
-    def take(item: Any) -> Any:
-        if not is_taken(item):
-            return item
-        taken.append(item)
-        return slot
-
-    return nested(take, value)
-
-
-def refilled(value: Any, items: Iterator[Any], slot: type = Slot) -> Any:
-    """The reverse of `hollowed`, with other items."""
-    return nested(lambda item: next(items) if item is slot else item, value)
-
-
-def nested(function: Callable[[Any], Any], value: Any) -> Any:
-    """With a function of each item in its place, however deeply that is nested."""
-    if type(value) is tuple or type(value) is list:
-        return type(value)([nested(function, item) for item in value])
-    if type(value) is dict:
-        return {name: nested(function, item) for name, item in value.items()}
-    return function(value)
+def is_foreign(array: Any) -> bool:
+    """Whether it is to go through `numpy.asarray`, which drops what it knows of missing pixels."""
+    is_own = is_deferred(array) or is_masked_array(array) or is_data_array(array)
+    return is_plain(array) and not is_own
 
 
 def as_image(given: Any, name: str) -> Any:
     """A list and its like as a NumPy array, and any other kind of array as it is."""
     image = as_numpy(given, name) if not is_compiling() and is_foreign(given) else given
     if not image.shape:
+        pixel_type(image.dtype, name)  # a path, say
         raise ValueError(f"{name} must have at least one axis")
     return image
 
@@ -62,3 +40,13 @@ def prepare(keywords: dict[str, Any]) -> None:
         keywords["mask"] = np.atleast_1d(as_numpy(mask, "mask"))
     for name in keywords.keys() & {"axes", "spacing"}:
         keywords[name] = plain(keywords[name])
+
+
+def typed_as(out: Any, keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the keyword `dtype` that an `out` sets."""
+    if not hasattr(out, "dtype"):
+        return {}
+    dtype, asked = pixel_type(out.dtype, "out"), keywords.get("dtype")
+    if asked is not None and (asked := pixel_type(asked, "dtype")) != dtype:
+        raise ValueError(f"dtype is {asked}, but out is {dtype}: leave dtype out")
+    return {"dtype": dtype}

@@ -5,11 +5,12 @@ from __future__ import annotations
 import numbers
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal._api.numbers import TracedNumber, derived, fixed
 from vicinal._compiler.ir import Type
 from vicinal._interop.arrays import as_numpy
 from vicinal._io.axes import Spacing
@@ -30,6 +31,8 @@ def whole_number(value: Any, name: str) -> int:
 
 
 def real_number(value: Any, name: str) -> float:
+    if type(value) is TracedNumber:
+        return cast(float, derived(real_number, value, name))
     number = as_numpy(value, name).item() if getattr(value, "shape", None) == () else value
     if not isinstance(number, numbers.Real) or isinstance(number, bool):
         raise TypeError(f"{name} must be a number, not {value!r}")
@@ -87,6 +90,7 @@ def truth(value: Any, name: str) -> bool:
 
 def pixel_value(given: Any, type: Type, name: str) -> float:
     """A number, as a pixel of the image would hold it."""
+    given = fixed(given)
     number = (
         given.item() if isinstance(given, np.generic | np.ndarray) and not given.ndim else given
     )

@@ -13,16 +13,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal._api.chains import with_metadata
 from vicinal._api.checks import finite_numbers, real_number, whole_number, whole_numbers
+from vicinal._api.compiled import compiled
 from vicinal._api.features.neighbours import BILATERAL
 from vicinal._api.filter import CONVERT, Filter
 from vicinal._api.keywords import Call
-from vicinal._api.lazy import LazyImage, as_lazy, check_complete, described, is_deferred, on_host
+from vicinal._api.lazy import LazyImage, as_lazy, check_complete, is_deferred, on_host
 from vicinal._api.missing import is_masked_array
+from vicinal._api.numbers import derived
 from vicinal._api.objects.measure import tabulate
 from vicinal._compiler.ir import BOOL, F32, F64, I32, I64, U8, U16, U32, U64, Type
 from vicinal._interop.adapter import lost_mask
 from vicinal._interop.arrays import adapter_of, as_numpy, is_dask, is_on_gpu, is_plain
+from vicinal._ir.tracing import apply
 from vicinal._ir.types import pixel_type
 from vicinal._kernels.fold.ordered_sum import Order
 from vicinal._kernels.numbers import bounds, float_accumulator, is_float
@@ -33,7 +37,6 @@ from vicinal._ops.graph import Expr
 from vicinal._ops.limits import LONGEST_SIDE, MOST_CELLS, MOST_ITERATIONS, check_cells, check_window
 from vicinal._ops.morphology import Element, ExtremumOfSums
 from vicinal._ops.ordered import OrderedCorrelation
-from vicinal._runtime.flood import flood
 
 __all__ = [
     "BOOL",
@@ -58,12 +61,13 @@ __all__ = [
     "bounds",
     "check_cells",
     "check_window",
+    "compiled",
     "convert",
     "correlate_in_order",
+    "derived",
     "extremum_of_sums",
     "finite_numbers",
     "float_accumulator",
-    "flood",
     "is_deferred",
     "is_float",
     "is_on_gpu",
@@ -92,7 +96,7 @@ def plain_image(image: Any, name: str) -> Any:
     if isinstance(image, LazyImage):
         check_complete(image, "a drop-in")
         known = image._metadata and replace(image._metadata, heeds_alpha=False, is_packed=False)
-        return described(image, known, image._validity)
+        return with_metadata(image, known, image._validity)
     if is_masked_array(image) and is_dask(image):
         check_complete(as_lazy(image), "a drop-in")
     if not is_plain(image) or is_deferred(image):
@@ -119,7 +123,9 @@ def correlate_in_order(
 def _in_order(call: Call, weights: NDArray[Any], order: Order) -> Expr:
     window, cval = call.weighted_window(call.axes(weights.ndim), weights.shape)
     assert cval is not None
-    return OrderedCorrelation(F64, window, cval, order)(call.image, parameters=[weights.copy()])
+    return OrderedCorrelation(F64, window, cval, order)(
+        call.image, parameters=[apply(np.copy, weights)]
+    )
 
 
 def extremum_of_sums(
@@ -135,7 +141,10 @@ def _of_sums(call: Call, mask: Mask, terms: NDArray[Any], operation: Operation) 
     return ExtremumOfSums(terms.dtype, element, operation)(call.image, parameters=[terms.copy()])
 
 
-_IN_ORDER, _OF_SUMS = Filter("correlate", "weights", _in_order), Filter("heights", "mask", _of_sums)
+_IN_ORDER, _OF_SUMS = (
+    Filter("correlate", "weights", _in_order, parameters=1),
+    Filter("heights", "mask", _of_sums),
+)
 
 
 def new_in_c_order(image: Any, dtype: Type, lead: int = 0) -> NDArray[Any] | None:

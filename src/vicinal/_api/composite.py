@@ -1,26 +1,20 @@
-"""Calls a function that is composed of steps on lazy images. `jit` does the rest."""
+"""A composite: a function that is made of steps on lazy images."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import Any, ClassVar, TypeAlias
 
-import numpy as np
-
-from vicinal._api.arguments import as_image, prepare
+from vicinal._api.chains import extended, with_metadata
 from vicinal._api.checks import spacing_along
-from vicinal._api.filter import typed_as
-from vicinal._api.jit import jit
+from vicinal._api.function import Function
 from vicinal._api.keywords import BaseKeywords, Call, ImageKeywords
-from vicinal._api.lazy import LazyImage, as_lazy, described, extended
+from vicinal._api.lazy import LazyImage, as_lazy
 from vicinal._api.meaning import alpha, values
 from vicinal._api.meaning.lengths import proportions
 from vicinal._api.meaning.sources import Meant
 from vicinal._api.missing import Validity
-from vicinal._api.sources import is_foreign
-from vicinal._api.torch_graph import in_torch_graph
-from vicinal._interop.arrays import is_compiling
 from vicinal._io.metadata import Metadata
 from vicinal._ops.elementwise import converted
 from vicinal._ops.graph import Expr, Masked, Quantity
@@ -131,11 +125,11 @@ class CompositeCall:
 def as_stored(image: LazyImage) -> LazyImage:
     """Return an image for the steps inside a call, which itself sees to the scale and the alpha."""
     known = image._metadata and replace(image._metadata, is_packed=False, heeds_alpha=False)
-    return described(image, known, image._validity)
+    return with_metadata(image, known, image._validity)
 
 
-class Composite:
-    """`build` takes a `call_type` and the function's own arguments, and gives lazy images.
+class Composite(Function):
+    """A function whose `build` takes a `call_type` and its own arguments, and gives lazy images.
 
     `window` takes those arguments too.
     """
@@ -149,25 +143,11 @@ class Composite:
         known: type[BaseKeywords] = ImageKeywords,
         image_name: str = "image",
         window: Callable[..., Window] = lambda *own: NO_WINDOW,
+        bound: Collection[int] = (),
     ) -> None:
-        def function(image: Any, /, *own: Any, **keywords: Any) -> Any:
-            return build(self.call_type(name, image, keywords, known, window(*own)), *own)
+        super().__init__(name, known, image_name, bound)
+        self._build, self._window = build, window
 
-        function.__name__ = name
-        self._compiled, self._image_name = jit(function), image_name
-        self._name, self._known = name, known
-        self._function = lambda *arguments: self(*arguments)
-
-    def __call__(self, image: Any, own: tuple[Any, ...], keywords: Any) -> Any:
-        """`keywords` is the caller's own dictionary of the shared ones, and is changed."""
-        if is_compiling():
-            return in_torch_graph(self._function, image, own, keywords)
-        image = np.asarray(image) if is_foreign(image) and "nodata" in keywords else image
-        image, out = as_image(image, self._image_name), keywords.pop("out", None)
-        if out is not None and "out" not in self._known.__annotations__:
-            Call(image, {"out": out}).check_names(self._name, self._known)
-        if keywords:
-            prepare(keywords)
-        if out is not None:
-            keywords |= typed_as(out[0] if isinstance(out, tuple) else out, keywords)
-        return self._compiled(image, *own, out=out, **keywords)
+    def step(self, image: LazyImage, own: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        call = self.call_type(self.name, image, keywords, self.known, self._window(*own))
+        return self._build(call, *own)

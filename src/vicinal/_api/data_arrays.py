@@ -1,26 +1,20 @@
-"""Calls on an xarray `DataArray`, and a lazy image as one."""
+"""Calls on an xarray `DataArray`."""
 
 from __future__ import annotations
 
 import sys
-import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from vicinal._api.evaluation import distributed
-from vicinal._api.lazy import LazyImage, as_lazy, compute_into, described, program_of
-from vicinal._api.meaning.values import check_unpacked
-from vicinal._api.missing import Validity
+from vicinal._api.lazy import LazyImage, as_lazy, compute_into
+from vicinal._api.to_xarray import values_of
 from vicinal._compiler.ir import BOOL
 from vicinal._io import cf
-from vicinal._io.gdal import NEEDS_GDAL, moved_place
-from vicinal._io.metadata import Band, Metadata
-from vicinal._io.xarrays import MAPPING, is_data_array
+from vicinal._io.metadata import Metadata
+from vicinal._io.xarrays import is_data_array
 from vicinal._kernels.numbers import is_float
-from vicinal._ops.numbers import fractional_type
 
 _PACKING = "dtype", "scale_factor", "add_offset", cf.FILL_VALUE, cf.MISSING_VALUE, cf.UNSIGNED
 
@@ -81,7 +75,7 @@ def _like(image: LazyImage, array: Any) -> Any:
     coordinates = coordinates.drop_dims({*coordinates.dims} - {*parts}).coords
     if image.dtype == BOOL or image._metadata.is_labels:  # NaN would make them floats
         image = image.filled(0)
-    data, attributes = _values_of(image)
+    data, attributes = values_of(image)
     fill = array.attrs.get(cf.FILL_VALUE)
     if is_float(data.dtype) and np.ndim(fill) == 0 and fill != fill:
         attributes.setdefault(cf.FILL_VALUE, data.dtype.type(fill))
@@ -111,75 +105,3 @@ def _for_each_image(numbers: LazyImage, array: Any) -> Any:
     return type(array)(
         (numbers[index] if index else numbers).compute(), rest.coords, rest.dims, rest.name
     )
-
-
-def _values_of(image: LazyImage, chunks: Any = None) -> tuple[Any, dict[str, Any]]:
-    """Return an image's array and attributes. Integers with no fill value become floats."""
-    if image._validity.valid and image.nodata is None:
-        image = image.astype(fractional_type(image.dtype))
-    attributes = cf.attributes_of(image._metadata) if image._metadata else {}
-    if (nodata := image.nodata) is not None and nodata == nodata and image.dtype != BOOL:
-        attributes[cf.FILL_VALUE] = image.dtype.type(nodata)
-    image = described(image, None, image._validity._replace(is_masked_array=False))
-    if chunks is None:
-        return image.compute(), attributes
-    from dask.array.core import normalize_chunks
-
-    program, sizes = program_of([image]), normalize_chunks(chunks, image.shape, dtype=image.dtype)
-    return distributed(program, program.images, image._device, sizes)[0], attributes
-
-
-def to_xarray(image: LazyImage, chunks: Any) -> Any:
-    """Return a lazy image as a `DataArray`, with coordinates as xarray and rioxarray have them."""
-    try:
-        import xarray
-    except ImportError as error:
-        raise ImportError('this needs the extra xarray: pip install "vicinal[xarray]"') from error
-
-    metadata, encoding = Metadata.or_guessed(image._metadata, image.shape), dict[str, Any]()
-    if not Band.common(*metadata.bands).is_scaled:  # attributes hold one scale for all bands
-        check_unpacked(metadata, "a DataArray")
-    if is_float(image.dtype) and image.nodata is not None:  # decoded, as xarray opens a file
-        encoding[cf.FILL_VALUE] = image.nodata
-        image = described(image, metadata, Validity(image._validity.valid))
-    data, attributes = _values_of(image, chunks)
-    axes = [replace(a, name=a.name or f"dim_{i}") for i, a in enumerate(metadata.axes)]
-    coordinates: dict[Any, Any] = {
-        axis.name: (axis.name, values, {"units": axis.unit} if axis.unit else {})
-        for axis, length in zip(axes, image.shape, strict=True)
-        if (values := cf.coordinates_of(axis, length)) is not None
-    }
-    if all(names := metadata.channel_names) and names and metadata.band_axis is not None:
-        coordinates[axes[metadata.band_axis].name] = [*names]
-    if colours := cf.colours_of(metadata, image.shape):
-        coordinates[cf.COLOURS] = axes[metadata.roles.index("S")].name, colours
-    if metadata.is_on_ground:
-        coordinates = _on_ground(metadata, image.shape, coordinates)
-        encoding |= {"grid_mapping": MAPPING} if MAPPING in coordinates else {}
-        attributes.pop("grid_mapping", None)
-    name = names[0] if names and metadata.band_axis is None else None
-    result = xarray.DataArray(data, coordinates, [axis.name for axis in axes], name, attributes)
-    result.encoding = encoding
-    return result
-
-
-def _on_ground(
-    metadata: Metadata, shape: tuple[int, ...], coordinates: dict[Any, Any]
-) -> dict[Any, Any]:
-    """Return the coordinates with those of the pixels' centres on the map."""
-    x, y = (metadata.roles.index(role) for role in "XY")
-    for index in x, y:
-        coordinates.pop(metadata.axes[index].name, None)
-    if not (place := moved_place(metadata)):
-        raise ValueError(f"the coordinates of a GeoTIFF have to be worked out: {NEEDS_GDAL}")
-    if not place.transform:
-        warnings.warn("a DataArray cannot keep control points or RPCs", stacklevel=4)
-        return coordinates
-    a, b, c, d, e, f = place.transform
-    for index, step, start in () if b or d else ((x, a, c), (y, e, f)):
-        axis, centres = metadata.axes[index], start + step * (np.arange(shape[index]) + 0.5)
-        is_own = axis.unit and np.isclose(abs(step), axis.spacing or 0, 1e-9, 0)
-        coordinates[axis.name] = axis.name, centres, {"units": axis.unit} if is_own else {}
-    mapping = {"GeoTransform": " ".join(map(repr, (c, a, b, f, d, e)))}
-    mapping |= dict.fromkeys(("crs_wkt", "spatial_ref"), place.crs or "")
-    return coordinates | {MAPPING: ((), 0, mapping)}

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vicinal._api.jit import jit
+from vicinal._api.compiled import compiled
 from vicinal._api.operators import Operators, constant, operate
 from vicinal._devices import find, first_gpu
 from vicinal._interop.arrays import adapter_of
@@ -90,7 +90,7 @@ class DeviceArray(ExportableBuffer, Operators):
         return array
 
 
-@jit
+@compiled
 def _arithmetic(name: str, spans: Sequence[Span | None], *terms: Any) -> Any:
     for term, span in zip(terms, spans, strict=False):
         if span:
@@ -110,7 +110,7 @@ def _span_of(name: str, terms: Sequence[Any], spans: Sequence[Span | None]) -> S
     return plan.span if plan else None
 
 
-@jit
+@compiled
 def _statistic(image: Any, *arguments: Any) -> Any:
     return image._statistic(*arguments)
 

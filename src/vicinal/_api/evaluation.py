@@ -7,18 +7,28 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any
 
+from numpy.typing import NDArray
+
 from vicinal._devices import find
 from vicinal._forks import without_forks
-from vicinal._interop.arrays import is_dask, is_tracked
+from vicinal._interop.arrays import as_numpy, is_dask, is_tracked
 from vicinal._interop.binding import Binding
 from vicinal._interop.calls import call
 from vicinal._interop.site import Site
-from vicinal._ops.graph import Program
+from vicinal._ir.regions import Axes
+from vicinal._kernels.blocks.tables import Tabulation
+from vicinal._kernels.global_node import Algorithm
+from vicinal._kernels.stencil import KernelStencil
+from vicinal._ops.global_op import over_images
+from vicinal._ops.graph import Expr, Program
+from vicinal._planner.plan import CELL_BYTES
+from vicinal._records import frozen
 from vicinal._runtime.budget import Budget
 from vicinal._runtime.cache import CACHE
 from vicinal._runtime.progress import SILENT, Progress
 from vicinal._runtime.signatures import freeze
 from vicinal._runtime.storage import RegionSource
+from vicinal._runtime.worker import HostWorker
 
 if TYPE_CHECKING:
     from vicinal._interop.backend import Backend
@@ -52,6 +62,7 @@ def compute(
     images = program.images if images is None else images
     if any(map(is_dask, images)):
         return distributed(program, images, asked)
+    _check_windows(program, budget)
     signature = program.structure, freeze(program.parameters), budget
     if any(map(is_tracked, images)):
         with without_forks():
@@ -67,6 +78,14 @@ def compute(
         _Chains(), (program, budget), signature, [*outs, *images], len(outs), asked
     )
     return results
+
+
+def _check_windows(program: Program, budget: Budget) -> None:
+    """Refuse a window whose very planning would take more than the budget."""
+    nodes = program.lower().nodes if budget.is_firm else ()
+    cells = max((node.listed_cells for node in nodes if isinstance(node, KernelStencil)), default=0)
+    if cells * CELL_BYTES > 2 * budget.bytes:
+        raise budget.too_little(2 * cells * CELL_BYTES)  # the rest is ample for its blocks
 
 
 def distributed(
@@ -88,6 +107,7 @@ def backend(
 
             return Cluster(program, asked, budget, progress)
         from vicinal._interop.local import Local
+    _check_windows(program, budget)
     return Local(program, asked, budget, progress)
 
 
@@ -99,11 +119,54 @@ def fits(program: Program, size: int, asked: str | None, budget: Budget) -> bool
     return budget.allows_whole(size, device)
 
 
+@frozen
+class _AnyArrayWorker(HostWorker):
+    """The `Worker` of whole images, which stay in whatever kind of array they are."""
+
+    asked: str | None = None
+
+    def run(
+        self, algorithm: Algorithm, axes: Axes, *inputs: Any, values: Sequence[Any] = ()
+    ) -> NDArray[Any]:
+        assert self.budget
+        program = Program((over_images(algorithm, axes, *inputs, parameters=values),))
+        return as_numpy(compute(program, self.asked, self.budget)[0], "image")
+
+
+def table(
+    tabulation: Tabulation, program: Program, asked: str | None, budget: Budget, progress: Progress
+) -> tuple[Any, bool]:
+    """Return a table of a program's outputs, and whether it was made of the whole images."""
+    size = _size(program) + 2 * tabulation.memory(tabulation.shape)
+    if not fits(program, size, asked, budget):
+        return backend(program, asked, budget, progress).table(tabulation), False
+    first, *others = program.outputs
+    if first.op:  # it is read more than once
+        first = Expr(first.shape, first.dtype, image=compute(Program((first,)), asked, budget)[0])
+    return tabulation.of_whole(_AnyArrayWorker(budget=budget, asked=asked), first, *others), True
+
+
+def _size(program: Program) -> int:
+    return sum(math.prod(expr.shape) * expr.dtype.itemsize for expr in program.outputs)
+
+
 def stored(
     program: Program, asked: str | None, budget: Budget, progress: Progress
 ) -> AbstractContextManager[Sequence[Any]]:
     """Compute a program's outputs, which have one shape, once for several readers."""
-    size = sum(math.prod(expr.shape) * expr.dtype.itemsize for expr in program.outputs)
+    size = _size(program)
     if not size or (not budget.is_firm and fits(program, size, asked, budget)):
         return nullcontext(compute(program, asked, budget))
     return backend(program, asked, budget, progress).stored()
+
+
+def persisted(program: Program, asked: str | None, budget: Budget) -> Sequence[Any]:
+    """Compute a program's outputs into memory if they fit half the budget, and else into files."""
+    is_held = not any(isinstance(image, RegionSource) for image in program.images)
+    if any(map(is_dask, program.images)) or (
+        2 * _size(program) > budget.bytes and (budget.is_firm or not is_held)
+    ):
+        with backend(program, asked, budget).stored() as arrays:
+            return [each.kept() if isinstance(each, RegionSource) else each for each in arrays]
+    room = budget._replace(reserved=min(_size(program), budget.bytes // 2))
+    return compute(program, asked, room if budget.is_firm else budget)

@@ -1,36 +1,40 @@
-"""Calls a filter: at once, or as a step of a lazy chain."""
+"""A filter: a function that builds one expression of its image."""
 
 from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from vicinal._api.arguments import as_image, prepare, refilled
+from vicinal._api.arguments import typed_as
+from vicinal._api.chains import extended, remade
 from vicinal._api.data_arrays import on_data_arrays
-from vicinal._api.jit import jit
+from vicinal._api.function import Function
 from vicinal._api.keywords import Call, Keywords, WindowKeywords
-from vicinal._api.lazy import LazyImage, as_lazy, compute_into, extended, is_deferred, remade
+from vicinal._api.lazy import LazyImage
 from vicinal._api.meaning import alpha
 from vicinal._api.meaning.axes import of_tensor
 from vicinal._api.meaning.sources import Meant
 from vicinal._api.meaning.values import check_same_scale, check_unpacked
 from vicinal._api.missing import COMPLETE, Validity
-from vicinal._api.torch_graph import in_torch_graph
+from vicinal._api.nesting import nested, refilled
+from vicinal._api.numbers import as_parameter, fixed
 from vicinal._api.variables import NO_VARIABLES, Variables, may_vary
 from vicinal._compiler.ir import BOOL
-from vicinal._interop.arrays import as_numpy, is_compiling, is_plain, is_tracked
+from vicinal._devices.host import native
+from vicinal._interop.arrays import is_compiling, is_plain, is_tracked
 from vicinal._interop.binding import Binding
 from vicinal._interop.calls import call
 from vicinal._interop.site import Site
 from vicinal._io.metadata import Metadata
 from vicinal._io.xarrays import is_data_array
+from vicinal._ir.access import Pick
 from vicinal._ir.graph import Graph
-from vicinal._ir.nodes import Pick
 from vicinal._ir.regions import Box
+from vicinal._ir.tracing import decide, example, is_traced, static
 from vicinal._ir.types import pixel_type
 from vicinal._kernels.pointwise.functions import Convert
 from vicinal._ops.elementwise import mapped
@@ -40,19 +44,18 @@ from vicinal._ops.indexing import cropped
 from vicinal._ops.masking import masked, premultiplied
 from vicinal._planner.planner import Placement
 from vicinal._planner.views import Layout
-from vicinal._records import frozen
 from vicinal._runtime.buffers import Buffer
 from vicinal._runtime.cache import CACHE, Entry
 from vicinal._runtime.signatures import freeze, size_of
 
 _Arguments: TypeAlias = tuple[tuple[Any, ...], dict[str, Any], tuple[Hashable, ...]]
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
+_Public = TypeVar("_Public", bound=Callable[..., Any])
 
 _ABSENT = inspect.Parameter.empty
 
 
-def takes_footprint(function: _Function) -> _Function:
+def takes_footprint(function: _Public) -> _Public:
     """Let a call without one reach our checks: Python's would not mention SciPy's `size=`."""
     public = inspect.signature(function)
     function.__defaults__ = (_ABSENT,) * (function.__code__.co_argcount - 1)
@@ -61,7 +64,7 @@ def takes_footprint(function: _Function) -> _Function:
 
 
 @dataclass
-class _Step(Entry):
+class _FilterStep(Entry):
     """A call of a filter on images of one shape and type."""
 
     program: Program  # of the pixels, any validity and any variables, into the first two
@@ -86,7 +89,7 @@ class _Step(Entry):
 
 
 def _quantity(program: Program) -> Quantity:
-    kinds = (expr.op.quantity(expr.parameters) for expr in program.exprs if expr.op)
+    kinds = (decide(expr.op.quantity, expr.parameters) for expr in program.exprs if expr.op)
     return min(kinds, default=Quantity.PIXEL)
 
 
@@ -95,109 +98,86 @@ def _mixed(program: Program) -> set[int]:
     return {a for e in program.exprs if e.op for a, halo in e.op.halo.items() if any(halo)}
 
 
-@frozen(eq=False)
-class Filter:
-    """`build` takes a `Call` and the filter's own arguments, and gives the result's expression.
+class Filter(Function):
+    """A function whose `build` takes a `Call` and its own arguments, and gives an expression.
 
     The first few of those may be `parameters`, which are bound at the call, so that a new value
     needs no new plan. `build` then reads them only through `apply` and `decide`.
-
     Its `variables` may reach `build` as expressions: see `variables`.
     """
 
-    name: str
-    argument: str  # the name of the first of its own
-    build: Callable[..., Expr]
-    keywords: type[Keywords] = WindowKeywords
-    parameters: int = 0
-    image_name: str = "image"
-    variables: Variables = NO_VARIABLES
-    in_values: int | None = None  # the place of an argument that is in the image's own values
-    _compiled: Callable[..., Any] = field(init=False, repr=False)
-    _function: Callable[..., Any] = field(init=False, repr=False)  # for `torch.compile` to name
     needs_arrays = False
 
-    def __post_init__(self) -> None:
-        def with_variables(image: LazyImage, own: Any, *variables: Any, **keywords: Any) -> Any:
-            mask, asked = keywords.pop("mask", None), keywords.pop("device", None)
-            arguments = own, keywords, (self, freeze(keywords), freeze(own))
-            return self._defer(image, arguments, mask, None, asked, variables)
+    def __init__(
+        self,
+        name: str,
+        argument: str,  # the name of the first of its own
+        build: Callable[..., Expr],
+        keywords: type[Keywords] = WindowKeywords,
+        parameters: int = 0,
+        image_name: str = "image",
+        variables: Variables = NO_VARIABLES,
+        in_values: int | None = None,  # the place of an argument that is in the image's own values
+    ) -> None:
+        super().__init__(name, keywords, image_name, [0])
+        self.argument, self.build, self.parameters = argument, build, parameters
+        self.variables, self.in_values = variables, in_values
 
-        with_variables.__name__ = self.name
-        vars(self).update(_compiled=jit(with_variables), _function=lambda *each: self(*each))
+    def laid_out(self, image: Any, own: tuple[Any, ...], keywords: Any) -> tuple[Any, ...]:
+        """Return its arguments as one tuple, in which arrays are values, and then any variables."""
+        if not may_vary(image, own, keywords):
+            return (own,)
+        own, variables = self.variables.taken(image, own, keywords, self.argument)
+        return own, *variables
 
     def __call__(self, image: Any, own: tuple[Any, ...], keywords: Any) -> Any:
-        """`keywords` is the caller's own dictionary of the shared ones, and is changed."""
-        out = asked = mask = None
-        is_foreign = image.__class__ is not np.ndarray and not isinstance(image, Buffer)
-        if is_foreign and is_compiling():
-            return in_torch_graph(self._function, image, own, keywords)
-        if is_foreign and is_data_array(image):
-            out = keywords.pop("out", None)
-            keywords |= typed_as(out, keywords)
-            return on_data_arrays(lambda x, **shared: self(x, own, shared), [image], keywords, out)
-        variables: Sequence[Any] = ()
+        """Take a shorter way for a lone array, on which a small filter runs in microseconds."""
+        cls, mask = image.__class__, keywords.get("mask") if keywords else None
+        if cls is not np.ndarray and not isinstance(image, Buffer):
+            if is_compiling():
+                return super().__call__(image, own, keywords)
+            if cls is LazyImage and mask is None and "out" not in keywords:
+                laid = self.laid_out(image, own, keywords)
+                if len(laid) == 1:
+                    return self._lazily(image, *laid, **keywords)
+            elif is_data_array(image):  # its names settle which arguments vary
+                keywords |= typed_as(out := keywords.pop("out", None), keywords)
+                return on_data_arrays(lambda x, **k: self(x, own, k), [image], keywords, out)
+            if is_plain(image) or is_tracked(image):
+                return super().__call__(image, own, keywords)
+        if mask is not None and (mask.__class__ is not cls or not mask.shape or is_tracked(mask)):
+            return super().__call__(image, own, keywords)
         if may_vary(image, own, keywords):
-            own, variables = self.variables.taken(image, own, keywords, self.argument)
-        if (
-            variables
-            or (is_foreign and is_tracked(image))
-            or (keywords and is_tracked(keywords.get("mask")))
-        ):
-            return self._compiled_call(image, own, variables, keywords)
+            taken, *variables = self.laid_out(image, own, keywords)
+            if variables:
+                return super().__call__(image, own, keywords)
+            own = taken
+        out = asked = None
         if keywords:
             out, asked = keywords.pop("out", None), keywords.pop("device", None)
-            mask = keywords.pop("mask", None)
+            keywords.pop("mask", None)
         signature = self, freeze(keywords) if keywords else None, *map(freeze, own)
-        arguments = own, keywords, signature
-        if is_foreign:
-            if _needs_chain(image):
-                return self._defer(image, arguments, mask, out, asked)
-            if (mask is not None or "nodata" in keywords) and is_plain(image):
-                image = np.asarray(image)  # the caller has said which pixels are missing
-        if mask is not None:
-            if _needs_chain(mask):
-                return self._defer(image, arguments, mask, out, asked)
-            mask = as_numpy(mask, "mask") if is_plain(image) or is_plain(mask) else mask
-            given = (image, mask if mask.shape else mask[None])
-            return call(
-                self,
-                arguments,
-                signature,
-                given if out is None else (out, *given),
-                int(out is not None),
-                asked,
-            )
+        given = (image,) if mask is None else (image, mask)
         if out is None:
-            return call(self, arguments, signature, (image,), 0, asked)
-        return call(self, arguments, signature, (out, image), 1, asked)
-
-    def _compiled_call(
-        self, image: Any, own: tuple[Any, ...], variables: Sequence[Any], keywords: Any
-    ) -> Any:
-        """`jit` takes several arrays, and those that a framework tracks."""
-        image, out = as_image(image, self.image_name), keywords.pop("out", None)
-        prepare(keywords)
-        if out is not None:
-            keywords |= typed_as(out, keywords)
-        return self._compiled(image, own, *variables, out=out, **keywords)
+            return call(self, (own, keywords, signature), signature, given, 0, asked)
+        return call(self, (own, keywords, signature), signature, (out, *given), 1, asked)
 
     def bind(self, arguments: _Arguments, site: Site) -> Binding:
         (own, keywords, signature), count = arguments, self.parameters
+        own = static(own)  # they may be those of a function that is being traced
         assumed = (
             of_tensor(site.placement.inputs[0].shape) if site.adapter.has_channels_first else None
         )
 
         def build(placement: Placement, values: Sequence[Any]) -> Graph:
             typed = {**keywords, **typed_as(placement.outs and placement.outs[0], keywords)}
-            image, *masks = leaves = tuple(
-                map(self._leaf, placement.inputs, (self.image_name, "mask"))
-            )
+            image = self._leaf(placement.inputs[0])
+            masks = [Expr(each.shape, native(each.dtype)) for each in placement.inputs[1:]]
             validity = COMPLETE.narrowed(image, keywords.get("nodata"), next(iter(masks), None))
             call = Call(image, typed, assumed)
             _, result = self._result(call, validity, (*values, *own[count:]))
             marked = validity.of(result.valid).marked(result.pixels)
-            program = Program((cropped(marked, call.box(marked.shape)),), leaves)
+            program = Program((cropped(marked, call.box(marked.shape)),), (image, *masks))
             return program.lower()
 
         # Weights of another shape are sure to need another plan.
@@ -211,23 +191,23 @@ class Filter:
             site.executable(structure, build, (own[:count], signature[2 : 2 + count])), site
         )
 
-    def _leaf(self, image: Layout | LazyImage, name: str) -> Expr:
-        leaf = Expr(image.shape, pixel_type(image.dtype, name))
+    def _leaf(self, image: Layout | LazyImage) -> Expr:
+        leaf = Expr(image.shape, pixel_type(image.dtype, self.image_name))
         if not image.shape:
-            raise ValueError(f"{name} must have at least one axis")
+            raise ValueError(f"{self.image_name} must have at least one axis")
         return leaf
 
     def _check_names(self, call: Call, own: Sequence[Any]) -> None:
         if "size" in call.keywords and self.argument == "footprint":
             size = call.keywords["size"]
             raise TypeError(f"{self.name} takes a size as its footprint: pass footprint={size}")
-        call.check_names(self.name, self.keywords)
+        call.check_names(self.name, self.known)
         if any(each is _ABSENT for each in own):
             what = self.argument if own[0] is _ABSENT else f"argument after the {self.argument}"
             raise TypeError(f"{self.name} is missing its {what}")
 
     def _result(self, call: Call, validity: Validity, own: Sequence[Any]) -> tuple[Program, Masked]:
-        """The program for a plain image, and the result for this one."""
+        """Return the program for a plain image, and the result for this one."""
         self._check_names(call, own)
         plain = Program((self.build(call, *own),), (call.image,))
         image, fill = Masked(call.image, validity.valid), call.flag("fill")
@@ -239,9 +219,9 @@ class Filter:
 
     def _step(
         self, image: LazyImage, own: Sequence[Any], keywords: Mapping[str, Any], more: list[Expr]
-    ) -> _Step:
+    ) -> _FilterStep:
         own = refilled(own, iter(more), Variables) if more else own
-        leaves = [leaf := self._leaf(image, self.image_name)]
+        leaves = [leaf := self._leaf(image)]
         validity = image._validity
         if validity.valid:
             leaves.append(Expr(leaf.shape, BOOL))
@@ -250,27 +230,15 @@ class Filter:
         box, grown = call.box(result.pixels.shape), result.pixels.shape
         outputs = tuple(cropped(each, box) for each in (result.pixels, result.valid) if each)
         program = Program(outputs, (*leaves, *more))
-        program.lower()  # raises now what computing would
-        return _Step(program, _picks(box, grown, image.shape), plain)
+        if not image._history.is_array:
+            program.lower(parameters=example(program.parameters))  # raises now what computing would
+        return _FilterStep(program, _picks(box, grown, image.shape), plain)
 
-    def _defer(
-        self,
-        given: Any,
-        arguments: _Arguments,
-        mask: Any,
-        out: Any,
-        asked: object,
-        variables: Sequence[LazyImage] = (),
-    ) -> Any:
-        """One more step of a chain. For Dask and for masked arrays, the chain then ends."""
-        own, keywords, signature = arguments
-        if out is not None:
-            if is_deferred(given) or is_deferred(mask):
-                raise TypeError(
-                    "out cannot be given for a lazy image or a Dask array: use the result"
-                )
-            keywords |= typed_as(out, keywords)
-        image = as_lazy(given)._narrowed(keywords.get("nodata"), mask)
+    def step(self, given: LazyImage, laid: tuple[Any, ...], keywords: dict[str, Any]) -> LazyImage:
+        (own, *variables), count, shared = laid, self.parameters, {**keywords}
+        own = *nested(as_parameter, own[:count]), *fixed(own[count:])
+        mask, asked = shared.pop("mask", None), shared.pop("device", None)
+        image = given._narrowed(shared.get("nodata"), mask)
         metadata, validity = image._metadata, image._validity
         forms: tuple[Any, ...] = (
             image.shape,
@@ -281,10 +249,14 @@ class Filter:
         )
         more = [self.variables.leaf(each, own) for each in variables]
         forms += tuple((leaf.shape, leaf.dtype, freeze(leaf.image)) for leaf in more)
-        key = signature, *forms, freeze(validity.nodata), freeze(keywords.get("dtype"))
-        if (step := CACHE.get(key)) is None:
-            CACHE.add(key, step := self._step(image, own, keywords, more), 2 * size_of(key))
-        step.is_recent = True
+        if is_traced((own, image.shape)):  # it holds only within that trace
+            step = self._step(image, own, shared, more)
+        else:
+            key = self, freeze(shared), freeze(own), *forms, freeze(validity.nodata)
+            step = CACHE.get(key) or self._step(image, own, shared, more)
+            if key not in CACHE:
+                CACHE.add(key, step, 2 * size_of(key))
+            step.is_recent = True
         if metadata and metadata.is_packed:
             self._check_packed(metadata, step, own)
         if metadata and metadata.is_labels and _quantity(step.plain) == Quantity.PIXEL:
@@ -298,16 +270,14 @@ class Filter:
 
             def filtered(picture: Expr) -> Expr:
                 bare = Meant(picture, metadata, image._validity._replace(opacity=None))
-                typed = own, keywords | {"dtype": picture.dtype}, signature
-                again: LazyImage = self._defer(
-                    remade(image, bare), typed, mask, None, asked, variables
-                )
-                return again._expr
+                return self.step(
+                    remade(image, bare), laid, keywords | {"dtype": picture.dtype}
+                )._expr
 
             meant = _with_alpha(meant, image, step, keywords, filtered)
         if image._expr.span and expr.dtype.itemsize > 2 and _quantity(step.plain) >= Quantity.LEVEL:
             meant.pixels.span = image._expr.span
-        result = extended(
+        return extended(
             self.name,
             meant.pixels,
             [image, *variables],
@@ -316,20 +286,13 @@ class Filter:
             asked,
             meant.validity,
         )
-        if isinstance(given, LazyImage) or isinstance(mask, LazyImage):
-            return result
-        return result.compute() if out is None else compute_into(result, out)
 
-    def _check_packed(self, metadata: Metadata, step: _Step, own: Sequence[Any]) -> None:
+    def _check_packed(self, metadata: Metadata, step: _FilterStep, own: Sequence[Any]) -> None:
         """Refuse scaled values, unless the result keeps the scale and no argument depends on it."""
         check_same_scale([metadata], self.name)
         has_values = self.in_values is not None and own[self.in_values] is not None
         if has_values or _quantity(step.plain) == Quantity.OTHER:
             check_unpacked(metadata, self.name)
-
-
-def _needs_chain(image: Any) -> bool:
-    return is_deferred(image) or isinstance(image, np.ma.MaskedArray)
 
 
 def _weighing_axis(call: Call, plain: Program) -> int | None:
@@ -351,7 +314,7 @@ def _weighing_axis(call: Call, plain: Program) -> int | None:
 def _with_alpha(
     result: Meant,
     image: LazyImage,
-    step: _Step,
+    step: _FilterStep,
     keywords: Mapping[str, Any],
     filtered: Callable[[Expr], Expr],
 ) -> Meant:
@@ -392,13 +355,3 @@ def _picks(box: Box, grown: Sequence[int], shape: Sequence[int]) -> list[Pick]:
     """A padded integral has grown at its start. The sums of boxes lie nowhere in their table."""
     spans = enumerate(zip(box, grown, shape, strict=True)) if len(box) == len(shape) else ()
     return [Pick(axis, span.start - (longer - n)) for axis, (span, longer, n) in spans]
-
-
-def typed_as(out: Any, keywords: Mapping[str, Any]) -> dict[str, Any]:
-    """The `dtype` that `out` sets."""
-    if not hasattr(out, "dtype"):
-        return {}
-    dtype, asked = pixel_type(out.dtype, "out"), keywords.get("dtype")
-    if asked is not None and (asked := pixel_type(asked, "dtype")) != dtype:
-        raise ValueError(f"dtype is {asked}, but out is {dtype}: leave dtype out")
-    return {"dtype": dtype}

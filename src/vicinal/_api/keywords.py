@@ -273,7 +273,7 @@ class Call:
 
 
 def _lengths(given: Any, name: str) -> Any:
-    if given.__class__ is float and 0 <= given < 1e300:
+    if type(given) is float and 0 <= given < 1e300:
         return given
     lengths = one_or_more(real_number, given, name)
     if min(lengths if isinstance(lengths, tuple) else [lengths], default=0) < 0:

@@ -165,6 +165,30 @@ class Operators:
         """
         return self._reduce("std", axis, keepdims, of_numpy)
 
+    def median(self, axis: Axis = None, *, keepdims: bool = False) -> Any:
+        """The middle pixel, or the mean of the two in the middle.
+
+        >>> vc.lazy([[1, 9, 3], [2, 8, 4]]).median(axis=1).compute()
+        array([3., 4.])
+        """
+        return self._statistic("percentile", axis, keepdims, 50)
+
+    def argmax(self, axis: Axis = None, *, keepdims: bool = False, **of_numpy: Any) -> Any:
+        """The index of the first greatest pixel. Over several axes, it counts in C order.
+
+        >>> vc.lazy([[1, 9, 9], [8, 2, 4]]).argmax(axis=1).compute()
+        array([1, 0])
+        """
+        return self._reduce("argmax", axis, keepdims, of_numpy)
+
+    def argmin(self, axis: Axis = None, *, keepdims: bool = False, **of_numpy: Any) -> Any:
+        """The index of the first least pixel.
+
+        >>> vc.lazy([[1, 9, 9], [8, 2, 4]]).argmin(axis=1).compute()
+        array([0, 1])
+        """
+        return self._reduce("argmin", axis, keepdims, of_numpy)
+
     def percentile(
         self, q: float | Sequence[float], axis: Axis = None, *, keepdims: bool = False
     ) -> Any:

@@ -11,11 +11,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from vicinal import _io
+from vicinal._api.arguments import is_foreign
+from vicinal._api.chains import remade, with_metadata
 from vicinal._api.checks import spacing_along, truth, whole_number
-from vicinal._api.lazy import LazyImage, as_lazy, described, held, is_deferred, remade
+from vicinal._api.lazy import LazyImage, as_lazy, held
 from vicinal._api.meaning.sources import as_shown, resolved, with_axes, with_scale
-from vicinal._api.missing import is_masked_array
-from vicinal._interop.arrays import is_plain
+from vicinal._api.numbers import fixed
 from vicinal._io.axes import UNNAMED, Spacing
 from vicinal._io.metadata import Marks, Metadata
 from vicinal._io.xarrays import is_data_array
@@ -54,24 +55,19 @@ def lazy(
     )
     if not (masked or is_data_array(array)):
         raise TypeError("masked=False is for a DataArray or a file: use filled, or an array's data")
-    image = as_lazy(array, masked=masked)
+    image, spacing = as_lazy(array, masked=masked), fixed(spacing)
+    image = image._of(image.shape, image._meant, image._history._replace(is_array=False))
     metadata = image._metadata if like is None else _copied(like, image)
     if axes is not None:
         metadata = with_axes(metadata, axes, image.shape)
     if spacing is not None or units is not None:
         metadata = _measured(_assumed(metadata, image.shape, spacing), spacing, units)
     if metadata is not image._metadata:
-        image = described(image, metadata, image._validity)
+        image = with_metadata(image, metadata, image._validity)
     if like is not None and not is_told and not image._validity.valid:
         is_alike = like.nodata is not None and (like.dtype == image.dtype or is_float(image.dtype))
         nodata = like._validity.nodata_in(image.dtype) if is_alike else None
     return _scaled(image._narrowed(nodata, mask), mask_and_scale)
-
-
-def is_foreign(array: Any) -> bool:
-    """Whether it is to go through `numpy.asarray`, which drops what it knows of missing pixels."""
-    is_own = is_deferred(array) or is_masked_array(array) or is_data_array(array)
-    return is_plain(array) and not is_own
 
 
 def _scaled(image: LazyImage, mask_and_scale: Any) -> LazyImage:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vicinal._api.jit import jit
+from vicinal._api.compiled import compiled
 from vicinal._api.operators import operate
 
 
@@ -23,6 +23,6 @@ def subtract(a: ArrayLike, b: ArrayLike, *, out: Any = None) -> Any:
     return _subtract(a, b, out=out)
 
 
-@jit
+@compiled
 def _subtract(a: Any, b: Any) -> Any:
     return operate("difference", (a, b))

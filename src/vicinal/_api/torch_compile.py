@@ -14,8 +14,8 @@ import torch
 from numpy.typing import NDArray
 from torch.fx.experimental.symbolic_shapes import guard_scalar
 
-from vicinal._api.arguments import hollowed, nested, refilled
 from vicinal._api.lazy import LazyImage
+from vicinal._api.nesting import hollowed, nested, refilled
 from vicinal._api.placeholder import Placeholder
 from vicinal._api.traced import Traced
 from vicinal._interop.arrays import is_tracked

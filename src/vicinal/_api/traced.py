@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from vicinal._api.lazy import LazyImage, as_lazy, held, is_deferred, named_device, outputs_of
+from vicinal._api.chains import named_device, outputs_of
+from vicinal._api.lazy import LazyImage, as_lazy, held, is_deferred
 from vicinal._api.placeholder import Placeholder
 from vicinal._forks import cached_property, without_forks
 from vicinal._interop.arrays import adapter_of, as_numpy, is_plain
+from vicinal._ir.tracing import example
 from vicinal._ops.graph import Program
-from vicinal._runtime.cache import Entry
+from vicinal._runtime.cache import LARGEST_ENTRY, Entry
 from vicinal._runtime.signatures import freeze
 
 if TYPE_CHECKING:
@@ -24,7 +27,7 @@ def is_image(value: Any) -> bool:
 
 
 class Traced(Entry):
-    """`apply` calls the function, with a lazy image for each of the stand-ins."""
+    """One run of a function. `apply` calls it, with a lazy image for each of the stand-ins."""
 
     def __init__(
         self,
@@ -32,6 +35,8 @@ class Traced(Entry):
         stand_ins: Sequence[Placeholder],
         name: str,
         device: str | None = None,
+        *,
+        is_kept: bool = True,
     ) -> None:
         arguments = [*map(held, stand_ins)]
         try:
@@ -52,6 +57,28 @@ class Traced(Entry):
         self.captured = self.program.images[len(arguments) :]
         if any(isinstance(image, Placeholder) for image in self.captured):
             raise TypeError(f"{name} uses an image of another function that jit traces: pass it in")
+        # They are new arrays, or small ones that their owner may change and this trace outlive.
+        self.captured = [
+            each.copy()
+            if type(each) is np.ndarray and each.nbytes <= LARGEST_ENTRY and is_kept
+            else each
+            for each in self.captured
+        ]
+        self.parameters = self.program.parameters  # which may be traced
+        for expr in self.program.exprs:
+            expr.parameters = example(expr.parameters)
+
+    def with_parameters(self, values: Sequence[Any]) -> Traced:
+        """Return the same run for other values of the function's numbers."""
+        other = copy.copy(self)
+        vars(other).pop("operator", None)
+        other.program = self.program.with_parameters(values)
+        return other
+
+    @property
+    def is_direct(self) -> bool:
+        """Whether its program reads only the arguments, and gives only plain images."""
+        return not (self.captured or self.has_masks) and all(self.shapes)
 
     @property
     def size(self) -> int:
@@ -68,12 +95,12 @@ class Traced(Entry):
         return Operator(self.program, self.device)
 
     def values_read(self, arrays: Sequence[Any]) -> Hashable:
-        """It holds only for these values of the arrays that served as footprints or the like."""
+        """Return a key for the arrays that served as footprints or the like."""
         known = (adapter_of(arrays[index]).detached(arrays[index]) for index in self.read)
         return freeze([each if each is None else as_numpy(each, "an argument") for each in known])
 
     def shaped(self, outputs: Sequence[Any]) -> Any:
-        """What the function returns, from its program's outputs."""
+        """Return what the function does, from its program's outputs."""
         results = [
             each if shape else each[0] for each, shape in zip(outputs, self.shapes, strict=True)
         ]

@@ -13,26 +13,28 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal._api.arguments import hollowed, nested
 from vicinal._api.keywords import Call
 from vicinal._api.lazy import LazyImage, on_host
+from vicinal._api.nesting import hollowed, nested
+from vicinal._api.numbers import TracedNumber
 from vicinal._api.placeholder import Placeholder
 from vicinal._compiler.ir import BOOL, F64
 from vicinal._interop.arrays import adapter_of, as_numpy, is_tracked
-from vicinal._ir.nodes import Pick
+from vicinal._ir.access import Pick
+from vicinal._ir.tracing import Param
 from vicinal._ops.arithmetic import multiply, where
 from vicinal._ops.elementwise import converted, everywhere
 from vicinal._ops.graph import Expr, Program, leaf_like
 from vicinal._ops.indexing import Index, placed
 
-_NUMBERS = frozenset({int, float, bool, str, type(None)})
+_NUMBERS = frozenset({int, float, bool, str, type(None), TracedNumber, Param})
 
 
 def may_vary(image: Any, own: Sequence[Any], keywords: Mapping[str, Any]) -> bool:
     """A quick test. A NumPy array varies only along a batch, which keywords or a file name."""
     has_batch = "axes" in keywords or "channel_axis" in keywords or image.__class__ is LazyImage
     for value in own:
-        if (cls := value.__class__) is np.ndarray:
+        if (cls := type(value)) is np.ndarray:
             if has_batch and 1 < value.ndim == len(getattr(image, "shape", ())):
                 return True
         elif cls not in _NUMBERS and not (cls is tuple and _NUMBERS.issuperset(map(type, value))):

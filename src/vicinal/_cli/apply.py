@@ -7,20 +7,21 @@ import functools
 from pathlib import Path
 
 from vicinal import _io
+from vicinal._api.saving import save
 from vicinal._cli.inputs import opened
-from vicinal._cli.jobs import Job, check_folder, for_each, images_in, is_folder, renamer
+from vicinal._cli.jobs import CommandJob, check_folder, for_each, images_in, is_folder, renamer
 from vicinal._cli.reports import attempt, printable, progress_bar
 from vicinal._io.writer import LossyError
 
 
-def _apply(job: Job, source: Path, target: Path, *spares: Path) -> bool:
+def _apply(job: CommandJob, source: Path, target: Path, *spares: Path) -> bool:
     """Write a file's result to a target, or if that would change it, to a spare PNG or TIFF."""
     _io.format_of(target)
     job.check_absent(target)
     result = job.chain(*opened(source, job.options))
     try:
         with progress_bar(source.name, passes=1) as progress:
-            result._save(target, job.options.device, job.saving, progress)
+            save([(target, result)], job.options.device, job.saving, progress)
     except LossyError:
         if not spares:
             raise
@@ -29,7 +30,7 @@ def _apply(job: Job, source: Path, target: Path, *spares: Path) -> bool:
 
 
 def apply(options: argparse.Namespace) -> bool:
-    job, source, target = Job(options), options.input, options.output
+    job, source, target = CommandJob(options), options.input, options.output
     if not is_folder(source):
         return _apply(job, source, target)
     check_folder(source, target)
@@ -44,7 +45,7 @@ def apply(options: argparse.Namespace) -> bool:
     return for_each(images, source.name, convert)
 
 
-def _explain(job: Job, source: Path) -> bool:
+def _explain(job: CommandJob, source: Path) -> bool:
     options, result = job.options, job.chain(*opened(source, job.options))
     text = result.explain(options.device, memory=options.memory, source=options.source)
     print(f"file     {printable(source)}\n{text}")
@@ -52,7 +53,7 @@ def _explain(job: Job, source: Path) -> bool:
 
 
 def explain(options: argparse.Namespace) -> bool:
-    job, source = Job(options), options.input
+    job, source = CommandJob(options), options.input
     if not is_folder(source):
         return _explain(job, source)
     outcomes = [attempt(functools.partial(_explain, job, path), path) for path in images_in(source)]

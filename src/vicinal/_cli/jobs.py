@@ -22,7 +22,7 @@ from vicinal._ir.types import pixel_type
 from vicinal._runtime.budget import Budget
 
 
-class Job:
+class CommandJob:
     """The steps and the options of one command, checked as far as they can be without a file."""
 
     def __init__(self, options: argparse.Namespace) -> None:

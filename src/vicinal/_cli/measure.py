@@ -8,20 +8,21 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from vicinal import _io
-from vicinal._api.lazy import program_of, stored
+from vicinal._api.chains import program_of, stored
 from vicinal._api.objects.measure import measured
 from vicinal._api.objects.properties import FILE, chosen
+from vicinal._api.saving import save
 from vicinal._cli.inputs import opened
-from vicinal._cli.jobs import Job, check_folder, for_each, images_in, is_folder, renamer
+from vicinal._cli.jobs import CommandJob, check_folder, for_each, images_in, is_folder, renamer
 from vicinal._cli.reports import progress_bar
 from vicinal._io.outputs import check_output
 from vicinal._io.tables import Columns, write_csv
-from vicinal._runtime.temporary import Shelf, Storage
+from vicinal._runtime.temporary import SpilledShelf, Storage
 
 _PHOTOS = ".png", ".jpg", ".jpeg"
 
 
-def _table(job: Job, source: Path, target: Path | None) -> Columns:
+def _table(job: CommandJob, source: Path, target: Path | None) -> Columns:
     """Return the table of one file, and save its labels if there is a `target`."""
     options = job.options
     image, axes = opened(source, options)
@@ -42,7 +43,7 @@ def _table(job: Job, source: Path, target: Path | None) -> Columns:
             labels, image, options.properties, job.spacing, job.budget, keywords, progress
         )
         if target:
-            labels._save(target, options.device, job.saving, progress)
+            save([(target, labels)], options.device, job.saving, progress)
     return columns
 
 
@@ -56,7 +57,7 @@ def _merged(names: Sequence[str], more: Sequence[str]) -> list[str]:
     return merged
 
 
-def _measure_folder(job: Job, source: Path, table: Path, labels: Path | None) -> bool:
+def _measure_folder(job: CommandJob, source: Path, table: Path, labels: Path | None) -> bool:
     """Files may have different columns, so their tables wait in temporary storage."""
     if labels:
         check_folder(source, labels)
@@ -69,7 +70,7 @@ def _measure_folder(job: Job, source: Path, table: Path, labels: Path | None) ->
     if labels:
         labels.mkdir(exist_ok=True)
     with closing(Storage(job.budget)) as storage:
-        shelf, names, count = Shelf(storage, (len(images),)), list[str](), 0
+        shelf, names, count = SpilledShelf(storage, (len(images),)), list[str](), 0
 
         def add(path: Path) -> bool:
             nonlocal names, count
@@ -89,7 +90,7 @@ def _measure_folder(job: Job, source: Path, table: Path, labels: Path | None) ->
 
 
 def measure(options: argparse.Namespace) -> bool:
-    job, source, table = Job(options), options.input, options.table
+    job, source, table = CommandJob(options), options.input, options.table
     if table.suffix.lower() != ".csv":
         raise ValueError(f"the table {table} must end in .csv")
     if table.is_dir():

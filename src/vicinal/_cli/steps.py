@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeAlias
 
+from vicinal._api.chains import MOST_STEPS
 from vicinal._api.checks import for_each
 from vicinal._api.keywords import Call, window_axes
-from vicinal._api.lazy import MOST_STEPS, LazyImage
+from vicinal._api.lazy import LazyImage
 from vicinal._api.meaning.lengths import sizes_in
 from vicinal._cli.grammar import GRAMMARS, SHAPES, Grammar, Length
 from vicinal._compiler.ir import Type
@@ -21,7 +22,7 @@ Axes: TypeAlias = tuple[int, ...] | None  # those of --axes, or None for the ima
 
 
 @frozen(eq=False)
-class Step:
+class CommandStep:
     text: str
     grammar: Grammar
     arguments: Sequence[Any]
@@ -82,7 +83,7 @@ def _in_pixels(value: Any, image: LazyImage, axes: Axes, *, is_spatial: bool) ->
     return pixels if len(pixels) > 1 else pixels[0]
 
 
-def parse(texts: Sequence[str]) -> list[Step]:
+def parse(texts: Sequence[str]) -> list[CommandStep]:
     if len(texts) > MOST_STEPS:
         raise ValueError(f"a chain may have {MOST_STEPS:,} steps, not {len(texts):,}")
     chain = []
@@ -92,7 +93,7 @@ def parse(texts: Sequence[str]) -> list[Step]:
     return chain
 
 
-def _step(text: str) -> Step:
+def _step(text: str) -> CommandStep:
     name, _, rest = text.partition(":")
     if name not in GRAMMARS:
         raise ValueError(f"there is no filter {name!r}; choose from {', '.join(GRAMMARS)}")
@@ -123,4 +124,4 @@ def _step(text: str) -> Step:
     for required in grammar.required:
         if required not in options:
             raise ValueError(f"{name} needs {required}=, as in {grammar.usage}")
-    return Step(text, grammar, arguments, options)
+    return CommandStep(text, grammar, arguments, options)

@@ -33,7 +33,7 @@ class Description(Protocol):
     def __hash__(self) -> int: ...
 
 
-class Compiled:
+class CompiledKernel:
     """A kernel for one device. Its code is loaded by `load`."""
 
     def __init__(self, source: str, name: str, buffers: Sequence[str], fields: Any) -> None:
@@ -65,7 +65,7 @@ def source_of(description: Description, device: Device) -> str:
 
 
 @functools.lru_cache(maxsize=512)
-def build(description: Description, device: Device) -> Compiled:
+def build(description: Description, device: Device) -> CompiledKernel:
     """Return a kernel with its source, which comes from the disk if it has been traced before."""
     traced = list[ir.Kernel]()
 
@@ -83,16 +83,18 @@ def build(description: Description, device: Device) -> Compiled:
 
     if key := fingerprint(description):
         target = f"{device.language} {device.has_float64} {device.toolchain} {marshal.version}"
-        compiled = Compiled(*cache.compiled(f"{target} {key}", write, marshal.loads))
+        compiled = CompiledKernel(*cache.compiled(f"{target} {key}", write, marshal.loads))
     else:
-        compiled = Compiled(*marshal.loads(write()))
+        compiled = CompiledKernel(*marshal.loads(write()))
     compiled.is_new = bool(traced)
     return compiled
 
 
-def load(descriptions: Collection[Description], device: Device) -> dict[Description, Compiled]:
+def load(
+    descriptions: Collection[Description], device: Device
+) -> dict[Description, CompiledKernel]:
     """Return kernels that are ready to launch. New ones are compiled side by side."""
-    kernels = dict[Description, Compiled]()
+    kernels = dict[Description, CompiledKernel]()
     with ExitStack() as stack:
         pool = None
         for description in descriptions:

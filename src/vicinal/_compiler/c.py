@@ -35,7 +35,7 @@ _LONGEST_INLINED = 60
 
 
 def render(kernel: Kernel, dialect: Dialect) -> str:
-    return _Renderer(kernel, dialect).source()
+    return _CRenderer(kernel, dialect).source()
 
 
 def _atomics_preludes(kernel: Kernel, dialect: Dialect) -> list[str]:
@@ -57,7 +57,7 @@ class _Expression:
         return f"({self.text})" if self.compound else self.text
 
 
-class _Renderer:
+class _CRenderer:
     """Folds each short value with one use into that use, so the source reads as if typed."""
 
     def __init__(self, kernel: Kernel, dialect: Dialect) -> None:

@@ -51,7 +51,7 @@ _Arm: TypeAlias = tuple[str, dict[Instruction, str]]  # a block, and the variabl
 
 
 def render(kernel: Kernel) -> str:
-    return _Renderer().function(kernel)
+    return _LlvmRenderer().function(kernel)
 
 
 def _bits(type: Type) -> int:
@@ -101,7 +101,7 @@ def _phi(variable: Instruction, *arms: _Arm) -> str:
     return f"phi {_type(variable)} {sources}"
 
 
-class _Renderer:
+class _LlvmRenderer:
     def __init__(self) -> None:
         self.lines: list[str] = []
         self.declarations: dict[str, None] = {}

@@ -98,7 +98,7 @@ class _Resource:
                 self.release()
 
 
-class _Kernel(NamedTuple):
+class _CudaKernel(NamedTuple):
     function: int
     threads: int
     module: _Resource
@@ -197,7 +197,7 @@ class Cuda(Gpu):
     def translate(self, source: str, name: str) -> bytes:
         return nvrtc.translate(source, name, self._architecture)
 
-    def load(self, binary: bytes, name: str, threads: int) -> _Kernel:
+    def load(self, binary: bytes, name: str, threads: int) -> _CudaKernel:
         module = self.call(driver.cuModuleLoadData, binary)
 
         def unload() -> None:
@@ -205,15 +205,15 @@ class Cuda(Gpu):
             self.call(driver.cuModuleUnload, module)
 
         function = self.call(driver.cuModuleGetFunction, module, name.encode())
-        return _Kernel(int(function), threads, _Resource(lambda: self.graphs.release(unload)))
+        return _CudaKernel(int(function), threads, _Resource(lambda: self.graphs.release(unload)))
 
-    def new_queue(self) -> Stream:
+    def new_queue(self) -> CudaStream:
         flags = driver.CUstream_flags.CU_STREAM_NON_BLOCKING
-        return Stream(self, int(self.call(driver.cuStreamCreate, flags)))
+        return CudaStream(self, int(self.call(driver.cuStreamCreate, flags)))
 
-    def stream(self, handle: int | None) -> Stream:
+    def stream(self, handle: int | None) -> CudaStream:
         """Somebody else's stream."""
-        return Stream(self, handle or _LEGACY_STREAM)
+        return CudaStream(self, handle or _LEGACY_STREAM)
 
     def constant(self, content: bytes) -> Address:
         """Small ones are cut from a slab, since freeing shared memory takes five driver calls."""
@@ -221,7 +221,7 @@ class Cuda(Gpu):
         with self._lock:
             slab, used = self._slab
             if slab is None or used + size > _SLAB_BYTES:
-                slab, used = Stream(self, uploader).allocate(max(size, _SLAB_BYTES)), 0
+                slab, used = CudaStream(self, uploader).allocate(max(size, _SLAB_BYTES)), 0
                 self.mark_shared(slab)
             if size <= _SLAB_BYTES:
                 self._slab = slab, used + size
@@ -230,14 +230,21 @@ class Cuda(Gpu):
         return Address(slab + used, slab)
 
     def bind(
-        self, kernel: _Kernel, places: tuple[int, ...], parameters: bytes, grid: Grid, scratch: int
+        self,
+        kernel: _CudaKernel,
+        places: tuple[int, ...],
+        parameters: bytes,
+        grid: Grid,
+        scratch: int,
     ) -> Launcher:
         table, native = self.context.launcher, cuda_launcher.native().launch
         size = 8 * len(places) + len(parameters)
         header = cuda_launcher.HEADER.pack(table, kernel.function, *grid, kernel.threads, size)
         pack, pick = argument_packer(len(header), places, len(parameters))
 
-        def launch(stream: Stream, memories: list[int], arrays: Any, code: object = kernel) -> bool:
+        def launch(
+            stream: CudaStream, memories: list[int], arrays: Any, code: object = kernel
+        ) -> bool:
             if self._is_forked:
                 self.refuse_fork()
             status: int = native(pack(header, *pick(memories), parameters), stream.pointer)
@@ -266,7 +273,7 @@ class Cuda(Gpu):
             memory.owner.release = functools.partial(self.graphs.release, free)
 
 
-class Stream(GpuQueue):
+class CudaStream(GpuQueue):
     device: Cuda
 
     def __init__(self, device: Cuda, handle: int) -> None:
@@ -321,7 +328,7 @@ class Stream(GpuQueue):
     def synchronize(self) -> None:
         self.device.call(driver.cuStreamSynchronize, self.handle)
 
-    def precede(self, other: Stream) -> None:
+    def precede(self, other: CudaStream) -> None:
         """Make another stream's later work wait for this one's so far. The host goes on."""
         event = _Event(self)
         self.device.call(driver.cuStreamWaitEvent, other.handle, event.handle, 0)
@@ -336,7 +343,7 @@ class _Event(_Resource):
 
     __slots__ = ("_call", "handle")
 
-    def __init__(self, stream: Stream, flags: int = 0) -> None:
+    def __init__(self, stream: CudaStream, flags: int = 0) -> None:
         super().__init__(lambda: None)
         self._call = call = stream.device.call
         self.handle = call(driver.cuEventCreate, _UNTIMED | flags)

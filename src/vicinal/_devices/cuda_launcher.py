@@ -88,18 +88,18 @@ done:
 """
 
 
-class _Native(NamedTuple):
+class _NativeLauncher(NamedTuple):
     code: Any
     launch: Any
     ask_capture: Any
 
 
 @host.once
-def native() -> _Native:
+def native() -> _NativeLauncher:
     code = threads.assemble(_SOURCE, ["launch"])
     # With no types declared, ctypes takes bytes and a `c_void_p` as they are, in half the time.
     function = ctypes.CFUNCTYPE(ctypes.c_int)
-    return _Native(code, function(code["launch"]), function(_address("StreamIsCapturing")))
+    return _NativeLauncher(code, function(code["launch"]), function(_address("StreamIsCapturing")))
 
 
 def _address(name: str) -> int:

@@ -51,7 +51,7 @@ class _PendingCopy(NamedTuple):
     destination: NDArray[Any] | None  # on the host, for a piece that is coming down
 
 
-class _Staging:
+class _PinnedStaging:
     """A ring of pinned staging buffers and its queues, for one caller at a time."""
 
     def __init__(self, device: Gpu) -> None:
@@ -91,7 +91,7 @@ class _Staging:
 
 class GpuQueue(Queue):
     device: Gpu
-    staging: _Staging | None = None  # if its copies end only with the whole transfer
+    staging: _PinnedStaging | None = None  # if its copies end only with the whole transfer
 
     @abstractmethod
     def pin(self, size: int) -> NDArray[np.uint8]: ...
@@ -131,7 +131,7 @@ class Gpu(Device):
         in_child(lambda: setattr(self, "_is_forked", True))
         self._lock = threading.RLock()
         self._queue: GpuQueue | None = None
-        self._idle_staging: list[_Staging] = []
+        self._idle_staging: list[_PinnedStaging] = []
 
     @abstractmethod
     def new_queue(self) -> GpuQueue: ...
@@ -153,12 +153,12 @@ class Gpu(Device):
             return self._queue
 
     @contextmanager
-    def transfer(self) -> Iterator[_Staging]:
+    def transfer(self) -> Iterator[_PinnedStaging]:
         self.refuse_fork()
         try:
             staging = self._idle_staging.pop()
         except IndexError:
-            staging = _Staging(self)
+            staging = _PinnedStaging(self)
         try:
             yield staging
             staging.finish()

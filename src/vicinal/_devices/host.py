@@ -77,7 +77,7 @@ def aligned(size: int) -> Address:
 
 def as_bytes(memory: int, offset: int, size: int) -> NDArray[np.uint8]:
     """An array over memory, which keeps it alive. Making it reads nothing."""
-    span = _Span()
+    span = _Bytes()
     span.memory = memory
     span.__array_interface__ = {
         "data": (memory + offset, False),
@@ -88,6 +88,6 @@ def as_bytes(memory: int, offset: int, size: int) -> NDArray[np.uint8]:
     return np.asarray(span)
 
 
-class _Span:
+class _Bytes:
     memory: int
     __array_interface__: dict[str, object]

@@ -28,7 +28,7 @@ cl: Any = pyopencl
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
-_Self = TypeVar("_Self", bound="OpenCl | _Queue")
+_Self = TypeVar("_Self", bound="OpenCl | _OpenclQueue")
 
 _ADDERS_PER_UNIT = {"NVIDIA": 128, "AMD": 64, "Advanced Micro": 64, "Apple": 128}  # else 8
 _IDLE_SHARE = 1 / 8  # of the device's memory: the most that a pool keeps for later
@@ -39,7 +39,7 @@ def _driver_call(
 ) -> Callable[Concatenate[_Self, _P], _R]:
     @functools.wraps(method)
     def guarded(self: _Self, /, *arguments: _P.args, **keywords: _P.kwargs) -> _R:
-        device = self.device if isinstance(self, _Queue) else self
+        device = self.device if isinstance(self, _OpenclQueue) else self
         device.refuse_fork()
         try:
             return method(self, *arguments, **keywords)
@@ -96,7 +96,7 @@ def _lack(handle: Any) -> str | None:
     return None
 
 
-class _Kernel(NamedTuple):
+class _OpenclKernel(NamedTuple):
     kernel: Any
     threads: int
     set_bytes: Callable[[int, bytes], None]
@@ -151,7 +151,7 @@ class OpenCl(Gpu):
         return bytes(self._built(source).binaries[0])
 
     @_driver_call
-    def load(self, binary: bytes, name: str, threads: int) -> _Kernel:
+    def load(self, binary: bytes, name: str, threads: int) -> _OpenclKernel:
         return self._kernel(self._built([self.handle], [binary]), name, threads)
 
     @_driver_call
@@ -164,7 +164,7 @@ class OpenCl(Gpu):
     def precompile(self, source: str, name: str) -> None:
         """Do nothing, since OpenCL's drivers build one program at a time."""
 
-    def _kernel(self, program: Any, name: str, threads: int) -> _Kernel:
+    def _kernel(self, program: Any, name: str, threads: int) -> _OpenclKernel:
         kernel, asked = cl.Kernel(program, name), cl.kernel_work_group_info
         most, local = (
             kernel.get_work_group_info(field, self.handle)
@@ -176,11 +176,11 @@ class OpenCl(Gpu):
             raise GroupTooLargeError(f"{self} runs {name} in groups of {most}, not {threads}")
         # The public way takes 15 µs, as it tries every other kind of argument first.
         set_bytes = getattr(kernel, "_set_arg_buf", kernel.set_arg)
-        return _Kernel(kernel, threads, set_bytes, threading.Lock())
+        return _OpenclKernel(kernel, threads, set_bytes, threading.Lock())
 
     @_driver_call
-    def new_queue(self) -> _Queue:
-        return _Queue(self)
+    def new_queue(self) -> _OpenclQueue:
+        return _OpenclQueue(self)
 
     @_driver_call
     def constant(self, content: bytes) -> Any:
@@ -188,13 +188,18 @@ class OpenCl(Gpu):
         return cl.Buffer(self.context, flags, hostbuf=content or bytes(1))
 
     def bind(
-        self, kernel: _Kernel, places: tuple[int, ...], parameters: bytes, grid: Grid, scratch: int
+        self,
+        kernel: _OpenclKernel,
+        places: tuple[int, ...],
+        parameters: bytes,
+        grid: Grid,
+        scratch: int,
     ) -> Launcher:
         size = (grid[0] * kernel.threads, grid[1], grid[2])
         return lambda queue, memories, _: queue.launch(kernel, memories, places, parameters, size)
 
 
-class _Queue(GpuQueue):
+class _OpenclQueue(GpuQueue):
     device: OpenCl
 
     def __init__(self, device: OpenCl) -> None:
@@ -226,7 +231,7 @@ class _Queue(GpuQueue):
     @_driver_call
     def launch(
         self,
-        loaded: _Kernel,
+        loaded: _OpenclKernel,
         memories: Sequence[Any],
         places: tuple[int, ...],
         parameters: bytes,

@@ -203,7 +203,7 @@ def free_if_released(lock: int) -> bool:
     return is_released
 
 
-class _Native(NamedTuple):
+class _NativePool(NamedTuple):
     code: Any
     lead: Any
     help: int
@@ -220,11 +220,11 @@ def assemble(source: str, names: list[str]) -> Any:
 
 
 @once
-def _native() -> _Native:
+def _native() -> _NativePool:
     declare_pause, pause = _PAUSE.get(platform.machine().lower(), ("", ""))
     code = assemble(_SOURCE.format(declare_pause=declare_pause, pause=pause), ["lead", "help"])
     lead = ctypes.CFUNCTYPE(None)(code["lead"])  # with no types declared, a call is twice as quick
-    return _Native(code, lead, code["help"])
+    return _NativePool(code, lead, code["help"])
 
 
 def _board(threads: int) -> Any:

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._io import Writer
+from vicinal._kernels.blocks.tables import Tabulation
 from vicinal._ops.graph import Program
 from vicinal._runtime.budget import Budget
 from vicinal._runtime.executable import Executable
-from vicinal._runtime.out_of_core.measurements import Measurement
 from vicinal._runtime.progress import Progress
 from vicinal._runtime.stages import Outline
 
@@ -45,8 +45,8 @@ class Backend(ABC):
         """Compute the outputs, which have one shape, once for several readers."""
 
     @abstractmethod
-    def table(self, measurement: Measurement) -> NDArray[Any]:
-        """Return the measurements of the outputs."""
+    def table(self, tabulation: Tabulation) -> NDArray[Any]:
+        """Return a table of the outputs."""
 
     @abstractmethod
     def pixels_at(self, axes: Sequence[int], points: NDArray[np.int64]) -> Any:

@@ -29,7 +29,7 @@ class Runner(Protocol):
     def run(self, given: Sequence[Any], arrays: Sequence[Any], memories: list[Memory]) -> Any: ...
 
 
-class Function(Protocol):
+class Bindable(Protocol):
     """A filter, a compiled function or a lazy chain."""
 
     @property
@@ -43,7 +43,7 @@ class Function(Protocol):
 
 
 def call(
-    function: Function,
+    function: Bindable,
     arguments: Any,
     signature: Hashable,
     given: Sequence[Any],

@@ -114,7 +114,7 @@ class _Loaded(Entry):
         self.executable = executable
 
 
-def _handle(call: xla_ffi.Call) -> None:
+def _handle(call: xla_ffi.FfiCall) -> None:
     """On a GPU it only queues its kernels, in XLA's own stream."""
     (operator, mapped), arrays = _CALLED[call.key], list[Array]()
     stream = call.gpu and cast(Any, find(f"cuda:{call.gpu[0]}")).stream(call.gpu[1])

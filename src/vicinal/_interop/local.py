@@ -14,18 +14,18 @@ from vicinal._devices import Device
 from vicinal._interop.backend import Backend, JobOutline
 from vicinal._interop.site import Site, falling_back
 from vicinal._io import Writer
-from vicinal._io.access import Whole
+from vicinal._io.access import ReadAtOnce
 from vicinal._ir.graph import Graph
-from vicinal._ir.regions import Box
+from vicinal._ir.regions import Box, Shape
+from vicinal._kernels.blocks.rule import Task
+from vicinal._kernels.blocks.tables import Tabulation
 from vicinal._kernels.stencil import by
 from vicinal._runtime.blockwise import Blockwise
 from vicinal._runtime.budget import spelt
-from vicinal._runtime.out_of_core.driver import Task
-from vicinal._runtime.out_of_core.in_process import ComputedInputs, InProcess
-from vicinal._runtime.out_of_core.measurements import Measurement
-from vicinal._runtime.schedule import Schedule, by_shape, scheduled, streaming
+from vicinal._runtime.in_process import ComputedInputs, InProcess
+from vicinal._runtime.local_schedule import Schedule, by_shape, scheduled, streaming
 from vicinal._runtime.specialise import choose
-from vicinal._runtime.storage import RegionSink, Shape
+from vicinal._runtime.storage import RegionSink
 
 
 class Local(Backend):
@@ -56,9 +56,9 @@ class Local(Backend):
             schedule.run(stores, self.progress)
             yield stores
 
-    def table(self, measurement: Measurement) -> NDArray[Any]:
+    def table(self, tabulation: Tabulation) -> NDArray[Any]:
         def plan(schedule: Schedule) -> Any:
-            return schedule.blocks(self.graph.outputs, measurement.memory, has_tables=True)
+            return schedule.blocks(self.graph.outputs, tabulation.memory, has_tables=True)
 
         def work(site: Site) -> NDArray[Any]:
             with scheduled(*self._setting(site), self.budget, plan) as (schedule, last):
@@ -66,14 +66,14 @@ class Local(Backend):
                 schedule.run(images, self.progress)
                 inputs = ComputedInputs(graph, images, schedule.device, self.progress.advance)
                 driver = InProcess(schedule.worker, schedule.storage)
-                return np.asarray(measurement.run(Task(driver, partition, inputs)))
+                return np.asarray(tabulation.run(Task(driver, partition, inputs)))
 
         return falling_back(work, self.images, self.asked)
 
-    def pixels_at(self, axes: Sequence[int], points: NDArray[np.int64]) -> Whole:
+    def pixels_at(self, axes: Sequence[int], points: NDArray[np.int64]) -> ReadAtOnce:
         shape = (len(points), *(n for axis, n in enumerate(self.graph.shape) if axis not in axes))
         sift = functools.partial(self._sifted, axes, points, shape)
-        return Whole(shape, self.graph.outputs[0].dtype, sift)
+        return ReadAtOnce(shape, self.graph.outputs[0].dtype, sift)
 
     def _sifted(self, axes: Sequence[int], points: NDArray[np.int64], shape: Shape) -> Any:
         graph, images, device = self._setting(Site.of(self.images, self.asked))

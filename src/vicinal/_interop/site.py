@@ -48,6 +48,7 @@ class Site(Entry):
         name: str = "image",
     ) -> None:
         self.given, self.arrays, self.outs, self.overlaps = given, arrays, outs, overlaps
+        self._layouts: tuple[Layout, ...] = ()
         self.example, self.adapter = outs, NUMPY  # the image whose kind the results have
         self.home: Device | None = None
         for index in range(outs, len(arrays)):
@@ -72,8 +73,8 @@ class Site(Entry):
 
     def without_arrays(self) -> Site:
         """What holds for any arrays that lie like these, and so can be kept."""
-        site = copy.copy(self)
-        site.given, site.arrays, site._placement = (), [], self.placement
+        placement, site = self.placement, copy.copy(self)
+        site.given, site.arrays, site._placement = (), [], placement
         return site
 
     def _consider(self, index: int) -> None:
@@ -131,7 +132,7 @@ class Site(Entry):
     def placement(self) -> Placement:
         if self._placement:
             return self._placement
-        layouts = tuple(map(layout_of, self.arrays))
+        self._layouts = layouts = self._layouts or tuple(map(layout_of, self.arrays))
         inputs, outs = layouts[self.outs :], layouts[: self.outs]
         if self.is_away:
             inputs = tuple(a if a.is_numpy else _on_host(a) for a in inputs)
@@ -158,15 +159,16 @@ class Site(Entry):
         except specialise.TooLargeError:
             return self.blockwise(build(placement, values[0]), budget)
         device = whole.summary.device
-        is_cut = budget is not ANY_MEMORY and bool(specialise.tuning.block_sides)
-        if is_cut or (budget is not ANY_MEMORY and not budget.allows_whole(whole.memory, device)):
+        if budget is not ANY_MEMORY and not budget.allows_whole(whole.memory, device):
             return self.blockwise(build(placement, values[0]), budget)
         if whole.memory > budget.bytes and not device.is_host and device is not self.home:
             return WholeIfRoom(whole, self.blockwise(build(placement, values[0]), budget))
         return whole
 
-    def executable_for(self, program: Program, budget: Budget, least_tiles: int = 1) -> Executable:
-        """Its images are those of the program's leaves."""
+    def executable_for(
+        self, program: Program, budget: Budget, least_tiles: int = 1, values: Sequence[Any] = ()
+    ) -> Executable:
+        """Return the executable of a program on these images, perhaps for other parameters."""
 
         def build(placement: Placement, values: Sequence[Any]) -> Graph:
             graph = program.lower([layout.shape for layout in placement.inputs], values)
@@ -174,7 +176,7 @@ class Site(Entry):
 
         if any(isinstance(image, RegionSource) for image in self.arrays):
             return self.blockwise(program.lower(), budget)
-        values, structure = program.parameters, (program.structure, least_tiles)
+        values, structure = values or program.parameters, (program.structure, least_tiles)
         return self.executable(structure, build, (values, freeze(values)), budget)
 
     def blockwise(self, graph: Graph, budget: Budget) -> Blockwise:

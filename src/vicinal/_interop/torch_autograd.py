@@ -50,7 +50,7 @@ def _apply(operator: Operator, tensors: Sequence[Any]) -> Sequence[Any]:
     ):
         results = torch.ops.vicinal.apply(name_of(operator), tensors)
     elif torch.is_grad_enabled() or torch.autograd.forward_ad._current_level >= 0:
-        results = _Function.apply(operator, *tensors)
+        results = _AutogradFunction.apply(operator, *tensors)
     else:
         results = _run(operator, tensors)
     return results
@@ -101,7 +101,7 @@ def _over_batch(
     return [each.movedim(-1, 0) for each in _apply(operator.batched(count), batches)]
 
 
-class _Function(torch.autograd.Function):  # type: ignore[misc]
+class _AutogradFunction(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(context: Any, operator: Operator, *tensors: Any) -> Any:
         results = _run(operator, tensors)
@@ -117,7 +117,7 @@ class _Function(torch.autograd.Function):  # type: ignore[misc]
         raise TypeError("Vicinal's filters have gradients in reverse mode only")
 
 
-class _Transformable(_Function):
+class _Transformable(_AutogradFunction):
     """The same as `torch.func` wants it, which PyTorch takes longer to call."""
 
     @staticmethod

@@ -54,7 +54,7 @@ _Error = _structure(message=c_char_p, code=c_int)
 _Stream, _Ordinal = (_structure(context=c_void_p, value=type) for type in (c_void_p, c_int32))
 
 
-class Call(NamedTuple):
+class FfiCall(NamedTuple):
     """One of a handler."""
 
     key: int  # its one attribute, an int32
@@ -62,7 +62,7 @@ class Call(NamedTuple):
     gpu: tuple[int, int] | None  # the index of the device, and the stream to queue the work in
 
 
-def handler(run: Callable[[Call], None], *, is_gpu: bool) -> Any:
+def handler(run: Callable[[FfiCall], None], *, is_gpu: bool) -> Any:
     """A C function for XLA to call. It must be kept for as long as XLA may."""
 
     def handle(address: int) -> int | None:
@@ -91,7 +91,7 @@ def _ask(frame: Any, function: int, arguments: Any) -> int | None:
     return error
 
 
-def _call_of(frame: Any, is_gpu: bool) -> Call:
+def _call_of(frame: Any, is_gpu: bool) -> FfiCall:
     def value(function: int, structure: Any) -> int:
         if _ask(frame, function, asked := structure(ctypes.sizeof(structure), None, frame.context)):
             raise RuntimeError("XLA gave no stream for its GPU")
@@ -100,4 +100,4 @@ def _call_of(frame: Any, is_gpu: bool) -> Call:
     lists = frame.results, frame.arguments
     addresses = [each.items[i].contents.data or 0 for each in lists for i in range(each.size)]
     gpu = (value(_GET_ORDINAL, _Ordinal), value(_GET_STREAM, _Stream)) if is_gpu else None
-    return Call(frame.attributes.items[0].contents.value[0], addresses, gpu)
+    return FfiCall(frame.attributes.items[0].contents.value[0], addresses, gpu)

@@ -16,12 +16,12 @@ from numpy.typing import NDArray
 
 from vicinal._compiler.ir import Type
 from vicinal._forks import without_forks
-from vicinal._io.access import LARGEST_CHUNK, Contents, NoSuchImageError, Pixels, Selection, Shape
+from vicinal._io.access import LARGEST_CHUNK, Contents, NoSuchImageError, Selection, StoredPixels
 from vicinal._io.advice import AdviceError, Fix
 from vicinal._io.gdal import NEEDS_GDAL
 from vicinal._io.metadata import Metadata
 from vicinal._io.writer import Options, Writer
-from vicinal._ir.regions import Box
+from vicinal._ir.regions import Box, Shape
 from vicinal._ir.types import pixel_type
 from vicinal._runtime.storage import RegionSource
 
@@ -30,8 +30,8 @@ __all__ = [
     "File",
     "Metadata",
     "Options",
-    "Pixels",
     "Selection",
+    "StoredPixels",
     "Writer",
     "format_of",
     "is_image",
@@ -52,15 +52,15 @@ class _Format(NamedTuple):
 
 _FIRST = Selection()
 _JPEG = _Format("JPEG", "photos:read_jpeg", "photos:JpegWriter")
-_TIFF = _Format("TIFF", "tiff:read", "tiff:Writer")
-_ZARR = _Format("Zarr", "zarrs:read", "zarrs:Writer")
+_TIFF = _Format("TIFF", "tiff:read", "tiff:TiffWriter")
+_ZARR = _Format("Zarr", "zarrs:read", "zarrs:ZarrWriter")
 _FORMATS = {
     ".png": _Format("PNG", "photos:read_png", "photos:PngWriter"),
     ".jpg": _JPEG,
     ".jpeg": _JPEG,
     ".tif": _TIFF,
     ".tiff": _TIFF,
-    ".npy": _Format("NPY", "npy:read", "npy:Writer"),
+    ".npy": _Format("NPY", "npy:read", "npy:NpyWriter"),
     ".zarr": _ZARR,
 }
 
@@ -96,7 +96,8 @@ def format_of(path: Path) -> _Format:
             raise ValueError(f"{path} is a folder, not an image file or a Zarr")
         return _ZARR
     if path.suffix.lower() not in _FORMATS:
-        if zarr_header(path.parent):  # a new array of a group
+        # A new array of a group, or new labels of an image.
+        if zarr_header(path.parent.parent if path.parent.name == "labels" else path.parent):
             return _ZARR
         raise ValueError(f"{path} must end in one of {', '.join(_FORMATS)}")
     return _FORMATS[path.suffix.lower()]
@@ -115,7 +116,7 @@ def read(path: Path, selection: Selection = _FIRST) -> File:
     return file
 
 
-class File(Pixels):
+class File(StoredPixels):
     """Whatever goes wrong in a format's code names the file."""
 
     def __init__(self, path: Path, format: _Format, selection: Selection) -> None:

@@ -13,10 +13,9 @@ from numpy.typing import NDArray
 from vicinal._compiler.ir import BOOL, Type
 from vicinal._devices.host import Executor, thread_count
 from vicinal._io.metadata import Metadata
-from vicinal._ir.regions import Box, cut_at, region_of, slices
+from vicinal._ir.regions import Box, Shape, cut_at, region_of, slices
 from vicinal._records import frozen
 from vicinal._runtime.storage import RegionSource
-from vicinal._runtime.storage import Shape as Shape
 
 LARGEST_CHUNK = 1 << 30  # bytes; a header can claim any size
 
@@ -56,7 +55,7 @@ def _item(items: Sequence[_Item], index: int, name: str) -> _Item:
     return items[index]
 
 
-class Pixels(RegionSource):
+class StoredPixels(RegionSource):
     """A file's image, whose chunks threads decode."""
 
     @property
@@ -66,7 +65,7 @@ class Pixels(RegionSource):
 
 
 @frozen
-class Whole(Pixels):
+class ReadAtOnce(StoredPixels):
     """An image that comes all at once."""
 
     shape: Shape
@@ -92,7 +91,7 @@ class Contents(NamedTuple):
     others: tuple[Path, ...] = ()  # further files that hold some of its pixels
 
 
-class Differing(Pixels):
+class Differing(StoredPixels):
     """Where an image differs from a value. It may gain a last axis of length 1."""
 
     dtype = BOOL
@@ -114,7 +113,7 @@ class Differing(Pixels):
         np.not_equal(stored.reshape(into.shape), self._value, out=into)
 
 
-class Reinterpreted(Pixels):
+class Reinterpreted(StoredPixels):
     """An image of integers whose bits are taken for another type, with some of them flipped."""
 
     def __init__(self, stored: RegionSource, dtype: Type, flipped: int = 0) -> None:
@@ -127,7 +126,7 @@ class Reinterpreted(Pixels):
             bits ^= self._flipped
 
 
-class Coloured(Pixels):
+class Coloured(StoredPixels):
     """Indices through a palette, which has a grey or a row of samples for each."""
 
     def __init__(self, indices: RegionSource, colours: NDArray[np.uint8]) -> None:

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from numpy.typing import NDArray
 
-from vicinal._ir.nodes import Pick
+from vicinal._ir.access import Pick
 from vicinal._records import frozen
 
 UNNAMED = "Q"

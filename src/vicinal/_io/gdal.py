@@ -23,7 +23,7 @@ from numpy.typing import NDArray
 from vicinal._compiler.ir import BOOL
 from vicinal._devices.host import thread_count
 from vicinal._forks import without_forks
-from vicinal._io.access import Pixels
+from vicinal._io.access import StoredPixels
 from vicinal._io.metadata import Band, Marks, Metadata, Place
 from vicinal._ir.regions import Box
 from vicinal._runtime.storage import RegionSource
@@ -82,7 +82,7 @@ def is_same_crs(first: str | None, second: str | None) -> bool:
         return bool(rasterio.CRS.from_wkt(first) == rasterio.CRS.from_wkt(second))
 
 
-class Raster(Pixels):
+class Raster(StoredPixels):
     """One page of a TIFF as GDAL decodes it, or else which of its pixels GDAL calls valid."""
 
     def __init__(

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._io.axes import UNNAMED, Axis, guessed
-from vicinal._ir.nodes import Pick
+from vicinal._ir.access import Pick
 from vicinal._ops.graph import Quantity
 from vicinal._records import frozen
 

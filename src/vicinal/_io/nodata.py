@@ -9,16 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._compiler.ir import BOOL, Type
-from vicinal._ir.regions import Box
+from vicinal._ir.regions import Box, Shape
 from vicinal._kernels.numbers import bounds, is_float
 from vicinal._kernels.pointwise.validity import NEAR
-from vicinal._runtime.storage import RegionSink, Shape
+from vicinal._runtime.storage import RegionSink
 
 _TEMPORARIES = 3  # copies of a block, while it is compared
 
 
 class ClashError(ValueError):
-    """A valid pixel has the value that marks the missing ones."""
+    """A valid pixel has the value that marks the missing ones, in the file that it names."""
 
 
 class Sentinel(NamedTuple):
@@ -40,10 +40,9 @@ class Sentinel(NamedTuple):
         first, spares = cls.of(nodata, dtype).value, [np.nan] if is_float(dtype) else bounds(dtype)
         return [first, *(each for each in sorted(spares, key=abs)[::-1] if each != first == first)]
 
-    def check(self, pixels: NDArray[Any], valid: NDArray[np.bool_]) -> None:
-        """Raise if a valid pixel would read as missing. A NaN is missing anyway."""
-        if self.value == self.value and (self.matches(pixels) & valid).any():
-            raise ClashError
+    def clashes(self, pixels: NDArray[Any], valid: NDArray[np.bool_]) -> bool:
+        """Whether a valid pixel would read as missing. A NaN is missing anyway."""
+        return self.value == self.value and bool((self.matches(pixels) & valid).any())
 
     def matches(self, pixels: NDArray[Any]) -> NDArray[np.bool_]:
         """The pixels that a reader would take for missing."""
@@ -78,7 +77,7 @@ def masked_sinks(
     """One for a stream's pixels and one for their validity, which hand both to `write`."""
     held = list[NDArray[Any]]()
 
-    class Pixels(RegionSink):
+    class PixelSink(RegionSink):
         dtype, seeks_each_row = sink.dtype, sink.seeks_each_row
 
         def memory(self, block: Shape) -> int:
@@ -87,7 +86,7 @@ def masked_sinks(
         def write(self, box: Box, pixels: NDArray[Any]) -> None:
             held.append(pixels)
 
-    class Validity(RegionSink):
+    class ValiditySink(RegionSink):
         dtype, seeks_each_row = BOOL, False
 
         def memory(self, block: Shape) -> int:
@@ -96,4 +95,4 @@ def masked_sinks(
         def write(self, box: Box, pixels: NDArray[Any]) -> None:
             write(box, held.pop(), pixels)
 
-    return [Pixels(), Validity()]
+    return [PixelSink(), ValiditySink()]

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._io import writer
-from vicinal._io.access import Contents, Pixels, Selection, Shape
+from vicinal._io.access import Contents, Selection, StoredPixels
 from vicinal._io.metadata import Metadata
-from vicinal._ir.regions import Box, cut_at, region_of, slices
+from vicinal._ir.regions import Box, Shape, cut_at, region_of, slices
 from vicinal._runtime.raw import Raw, check_room
 
 _TURNED_PIECE = {0: 4096, 1: 256}  # pixels along the first axes
@@ -28,7 +28,7 @@ def read(path: Path, selection: Selection) -> Contents:
     return Contents(_Turned(Raw(path, offset, shape[::-1], mapped.dtype)), Metadata.unnamed(shape))
 
 
-class _Turned(Pixels):
+class _Turned(StoredPixels):
     """In Fortran's order."""
 
     def __init__(self, stored: Raw) -> None:
@@ -52,7 +52,7 @@ class _Turned(Pixels):
             into[slices(part, region_of(box))] = piece.T
 
 
-class Writer(writer.Writer):
+class NpyWriter(writer.Writer):
     format = "NPY"
 
     def __init__(self, *arguments: Any) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import os
 import re
@@ -50,6 +51,14 @@ def check_output(
         raise ValueError(
             f"replacing {path} would destroy its {listed}: save to another name, or delete it first"
         )
+
+
+def check_apart(paths: Sequence[Path]) -> None:
+    """Raise if two outputs of one job are the same file, or if one lies in the other."""
+    targets = sorted((path.resolve(), path) for path in paths)
+    for (outer, first), (inner, second) in itertools.pairwise(targets):
+        if inner.is_relative_to(outer):
+            raise ValueError(f"{first} and {second} would overwrite each other: choose other names")
 
 
 def _holds(target: Path, *paths: Path) -> bool:

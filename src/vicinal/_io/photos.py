@@ -22,11 +22,11 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps, JpegImagePlugin, PngImagePlugin
 
 from vicinal._io import writer
-from vicinal._io.access import LARGEST_CHUNK, Contents, Selection, Shape, Whole, as_grey
+from vicinal._io.access import LARGEST_CHUNK, Contents, ReadAtOnce, Selection, as_grey
 from vicinal._io.axes import from_resolution, lettered
 from vicinal._io.metadata import Metadata
 from vicinal._io.writer import LossyError
-from vicinal._ir.regions import Box, slices
+from vicinal._ir.regions import Box, Shape, slices
 
 _PNG_HEADER = struct.Struct(">24xBB7x")  # the signature and IHDR, for the depth and the colour type
 _PNG_SIGNATURE, _PNG_CHUNK = 8, struct.Struct(">I4s")  # a chunk ends in 4 bytes of checksum
@@ -96,7 +96,7 @@ def read_png(path: Path, selection: Selection) -> Contents:
     if kind == _PNG_INDEXED:
         palette = _palette(colours and colours.palette, info.get("transparency"))
         decode, metadata = _decode_indices, replace(metadata, palette=palette)
-    pixels = Whole(shape, dtype, functools.partial(_upright, decode, path, orientation))
+    pixels = ReadAtOnce(shape, dtype, functools.partial(_upright, decode, path, orientation))
     return Contents(pixels, metadata, is_picture=True)
 
 
@@ -132,7 +132,7 @@ def read_jpeg(path: Path, selection: Selection) -> Contents:
     dpi = info.get("dpi", ())[::turn] if has_dpi else ()
     shape, metadata = _described(height, width, samples, profile, dpi)
     return Contents(
-        Whole(shape, np.dtype(np.uint8), functools.partial(_decode_jpeg, path)), metadata
+        ReadAtOnce(shape, np.dtype(np.uint8), functools.partial(_decode_jpeg, path)), metadata
     )
 
 
@@ -142,7 +142,7 @@ def _decode_jpeg(path: Path) -> NDArray[Any]:
         return np.asarray(image.convert("RGB") if image.mode == "CMYK" else image)
 
 
-class _Writer(writer.Writer):
+class _PhotoWriter(writer.Writer):
     seeks_each_row = False
     types: ClassVar[tuple[str, ...]]
     samples: ClassVar[tuple[int, ...]]
@@ -208,7 +208,7 @@ class _Writer(writer.Writer):
         return [*map(round, density)] if len(density) == 2 and fits else []
 
 
-class PngWriter(_Writer):
+class PngWriter(_PhotoWriter):
     format, types, samples, longest_side = "PNG", ("uint8", "uint16"), (1, 2, 3, 4), 1_000_000
     density = "m", 2**31 - 1
 
@@ -262,7 +262,7 @@ class PngWriter(_Writer):
             file.write(encoded[_PNG_HEADER.size :])
 
 
-class JpegWriter(_Writer):
+class JpegWriter(_PhotoWriter):
     format, types, samples, longest_side = "JPEG", ("uint8",), (1, 3), 65_500
     density, is_lossy = ("inch", 2**16 - 1), True
 

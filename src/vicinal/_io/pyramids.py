@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from vicinal._devices import find
 from vicinal._io.nodata import Sentinel, masked_sinks
-from vicinal._ir.nodes import Pick
-from vicinal._ir.regions import Box, Window
+from vicinal._ir.access import Pick
+from vicinal._ir.regions import Box, Shape, Window
 from vicinal._kernels.job import ceil_div
 from vicinal._ops.boxes import BoxMean
 from vicinal._ops.elementwise import differs, substituted
@@ -19,8 +19,8 @@ from vicinal._ops.graph import Expr, Masked, Program
 from vicinal._ops.indexing import Index, indexed
 from vicinal._ops.numbers import Cval
 from vicinal._runtime.budget import Budget
-from vicinal._runtime.schedule import streaming
-from vicinal._runtime.storage import RegionSink, RegionSource, Shape
+from vicinal._runtime.local_schedule import streaming
+from vicinal._runtime.storage import RegionSink, RegionSource
 
 TILE = 256  # pixels on a side; the last level fits one
 

@@ -16,10 +16,10 @@ from vicinal._io.advice import AdviceError, Fix
 from vicinal._io.drafts import drafting
 from vicinal._io.gdal import NEEDS_GDAL
 from vicinal._io.metadata import Metadata
-from vicinal._io.nodata import Sentinel, masked_sinks
-from vicinal._ir.regions import Box
+from vicinal._io.nodata import ClashError, Sentinel, masked_sinks
+from vicinal._ir.regions import Box, Shape
 from vicinal._runtime.budget import Budget
-from vicinal._runtime.storage import RegionSink, Shape
+from vicinal._runtime.storage import RegionSink
 
 COMPRESSIONS = "zstd", "deflate", "lzw"
 SHRINKINGS = "mean", "nearest"
@@ -96,7 +96,8 @@ class Writer(RegionSink):
     def write_masked(self, box: Box, pixels: NDArray[Any], valid: NDArray[np.bool_]) -> None:
         """Write a block with its validity, or raise if the format cannot tell what is missing."""
         if self.sentinel:
-            self.sentinel.check(pixels, valid)
+            if self.sentinel.clashes(pixels, valid):
+                raise ClashError(self.path)
         elif self.metadata.nodata == self.metadata.nodata and not valid.all():  # NaN shows itself
             self.refuse_missing()
         self.write(box, pixels)

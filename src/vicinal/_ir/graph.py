@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, Protocol, Self, TypeVar
@@ -39,10 +38,6 @@ class Alignment(NamedTuple):
 
     axes: tuple[int | None, ...]  # the output's axis that moves along each of its own
     steps: tuple[float, ...]  # its pixels for each of the output's, along each
-
-    @property
-    def density(self) -> float:
-        return math.prod(self.steps)
 
 
 @frozen(eq=False)
@@ -85,13 +80,13 @@ class Graph:
             for node in self.outputs
         }
         for node in reversed(self.nodes):
-            (axes, steps), picks = found[node], node.picks
-            alignment = Alignment(
-                tuple(None if p.axis is None else axes[p.axis] for p in picks),
-                tuple(1 if p.axis is None else steps[p.axis] * abs(p.step) / p.hold for p in picks),
-            )
-            for each in node.inputs:
-                found.setdefault(each, alignment)
+            axes, steps = found[node]
+            for image, picks in zip(node.inputs, (a.picks for a in node.accesses), strict=True):
+                if image not in found:
+                    found[image] = Alignment(
+                        tuple(None if p.axis is None else axes[p.axis] for p in picks),
+                        tuple(1 if p.axis is None else steps[p.axis] * p.scale for p in picks),
+                    )
         return found
 
     @cached_property
@@ -101,7 +96,7 @@ class Graph:
         if nodes := [node for node in self.nodes if isinstance(node, Global)]:
             alignments = self.alignments()
             for node in nodes:
-                batch = (a for own, a in enumerate(alignments[node].axes) if own not in node.axes)
+                batch = (a for own, a in enumerate(alignments[node].axes) if own not in node.reach)
                 found |= {*range(len(self.shape))}.difference(batch)
         return frozenset(found)
 
@@ -113,7 +108,8 @@ def _revive(nodes: Sequence[Node], *fields: Any) -> Graph:
     return Graph(*fields)
 
 
-def widen(regions: dict[Node, Region], needs: Iterable[tuple[Node, Region]]) -> None:
+def widen(regions: dict[Node, Region], needs: Iterable[tuple[Node, Region | None]]) -> None:
     """Add to the regions that nodes are needed in."""
     for node, needed in needs:
-        regions[node] = union(regions[node], needed) if node in regions else needed
+        if needed is not None:
+            regions[node] = union(regions[node], needed) if node in regions else needed

@@ -1,20 +1,22 @@
 """The nodes of the intermediate form. Each is an image, and they compare by identity.
 
-A node says only which pixels it reads. What it makes of them is a function from `_kernels`: the
-`function` of a map, or a subclass of a stencil, a scan, a gather or a global node.
+A node says only which pixels it reads, by an `Access` for each input. What it makes of them is a
+function from `_kernels`: the `function` of a map, or a subclass of another kind of node.
 """
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Iterator, Sequence
 from dataclasses import field
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 from numpy.typing import NDArray
 
 from vicinal._compiler.ir import Type
 from vicinal._compiler.language import Value
-from vicinal._ir.regions import Box, Region, Window, cut_at, merge, whole
-from vicinal._ir.tracing import interval
+from vicinal._ir.access import Access, Pick, Picked, Placed, Running, Whole, Windowed, in_place
+from vicinal._ir.regions import Axes, Box, Region, Window, boxes, cut_at, region_of
 from vicinal._records import frozen
 
 
@@ -29,44 +31,25 @@ class Pointwise(Protocol):
     def __hash__(self) -> int: ...
 
 
-class Pick(NamedTuple):
-    """An index into one axis: start + step·(i // hold), for i along the result's `axis`."""
-
-    axis: int | None
-    start: int = 0
-    step: int = 1
-    hold: int = 1
-
-    def at(self, index: int) -> int:
-        return self.start + self.step * (index // self.hold)
-
-    def reads(self, span: range) -> range:
-        ends = self.at(span.start), self.at(span.stop - 1)
-        return interval(min(ends), max(ends) + 1)
-
-
 @frozen(eq=False, repr=False)
 class Node:
     shape: tuple[int, ...]
     dtype: Type
     inputs: tuple[Node, ...]
 
-    def needs(self, region: Region) -> list[Region]:
-        """The part of each input that a part of this image is computed from."""
-        return [region] * len(self.inputs)
+    @property
+    def accesses(self) -> Sequence[Access]:
+        """Which pixels it reads of each input."""
+        return [Picked(in_place(len(self.shape)))] * len(self.inputs)
+
+    def needs(self, region: Region) -> list[Region | None]:
+        """Return the part of each input, if any, that a part of this image is computed from."""
+        pairs = zip(self.accesses, self.inputs, strict=True)
+        return [access.needs(region, image.shape) for access, image in pairs]
 
     def pieces(self, box: Box) -> list[Box]:
         """The parts of a box that have to be computed one by one."""
         return [box]
-
-    @property
-    def picks(self) -> tuple[Pick, ...]:
-        """How each axis of the inputs moves with this image's axes."""
-        return tuple(map(Pick, range(len(self.shape))))
-
-    def overlaps(self) -> dict[int, int | None]:
-        """By axis, the input that two tiles both need, in pixels. None: do not cut along it."""
-        return {}
 
     def map(self, function: Pointwise, *others: Node) -> Node:
         return Map(self.shape, function.result, (self, *others), function)
@@ -98,33 +81,45 @@ class Map(Node):
 class Slice(Node):
     """Pixels of its input. Along an axis that no pick names, they are broadcast."""
 
-    index: tuple[Pick, ...]  # for each axis of the input
+    picks: tuple[Pick, ...]  # for each axis of the input
 
     @property
-    def picks(self) -> tuple[Pick, ...]:
-        return self.index
-
-    def needs(self, region: Region) -> list[Region]:
-        spans = ((range(1),) if pick.axis is None else region[pick.axis] for pick in self.index)
-        return [tuple(merge(map(p.reads, own)) for p, own in zip(self.index, spans, strict=True))]
+    def accesses(self) -> Sequence[Access]:
+        return [Picked(self.picks)]
 
     def pieces(self, box: Box) -> list[Box]:
-        held = {p.axis: p.hold for p in self.index if p.axis is not None and p.hold > 1}
+        held = {p.axis: p.hold for p in self.picks if p.axis is not None and p.hold > 1}
         return cut_at(box, held)
 
 
-class Stack(Node):
-    """Its inputs, which have one shape, along a new first axis."""
+@frozen(eq=False, repr=False)
+class Join(Node):
+    """Its inputs, one after another along an axis."""
+
+    axis: int
 
     @property
-    def picks(self) -> tuple[Pick, ...]:
-        return tuple(map(Pick, range(1, len(self.shape))))
+    def accesses(self) -> Sequence[Access]:
+        starts = itertools.accumulate((each.shape[self.axis] for each in self.inputs), initial=0)
+        return [Placed(len(self.shape), self.axis, start) for start in starts][:-1]
 
-    def needs(self, region: Region) -> list[Region]:
-        return [region[1:]] * len(self.inputs)
+    def parts(self, box: Box) -> Iterator[tuple[Node, Box, Sequence[Pick]]]:
+        """Yield each input that a box holds, with its own part and where that lies here."""
+        for image, access in zip(self.inputs, self.accesses, strict=True):
+            if region := access.needs(region_of(box), image.shape):
+                yield image, next(boxes(region)), [p._replace(start=-p.start) for p in access.picks]
 
-    def overlaps(self) -> dict[int, int | None]:
-        return {0: None}
+
+class Stack(Join):
+    """Images of one shape that are computed together, along a new first axis."""
+
+    @property
+    def accesses(self) -> Sequence[Access]:
+        return [Picked(in_place(len(self.shape))[1:], uncut=(0,))] * len(self.inputs)
+
+    def parts(self, box: Box) -> Iterator[tuple[Node, Box, Sequence[Pick]]]:
+        for index in box[0]:
+            yield self.inputs[index], box[1:], [Pick(None, index), *in_place(len(box) - 1)]
 
 
 @frozen(eq=False, repr=False)
@@ -147,14 +142,21 @@ class Stencil(Node):
         """Whether each image along an axis has a table of its own."""
         return axis not in self.window.axes and table.shape[axis] != 1
 
+    @property
+    def window_access(self) -> Windowed:
+        return Windowed(len(self.shape), self.window)
+
+    def _table_access(self, table: Node) -> Whole:
+        axes = range(len(self.shape))
+        return Whole(tuple(Pick(axis if self.varies(table, axis) else None) for axis in axes))
+
     def table_needs(self, region: Region) -> list[Region]:
-        return [
-            tuple(
-                region[axis] if self.varies(table, axis) else (span,)
-                for axis, span in enumerate(whole(table.shape))
-            )
-            for table in self.tables
-        ]
+        return [self._table_access(table).needs(region, table.shape) for table in self.tables]
+
+    @property
+    def accesses(self) -> Sequence[Access]:
+        images = [self.window_access] * (len(self.inputs) - self.table_count)
+        return [*images, *map(self._table_access, self.tables)]
 
     @property
     def serial_axes(self) -> tuple[int, ...]:
@@ -164,17 +166,6 @@ class Stencil(Node):
     def computes(self, box: Box) -> Box:
         """The outputs that must be worked out on the way to those in `box`."""
         return box
-
-    def needs(self, region: Region) -> list[Region]:
-        needed = list(region)
-        for axis in self.window.axes:
-            length = self.inputs[0].shape[axis]
-            parts = (self.window.needs(axis, span, length) for span in region[axis])
-            needed[axis] = merge(span for part in parts for span in part)
-        return [tuple(needed)] * (len(self.inputs) - self.table_count) + self.table_needs(region)
-
-    def overlaps(self) -> dict[int, int | None]:
-        return {axis: sum(halo) for axis, halo in self.window.halo.items()}
 
 
 @frozen(eq=False, repr=False)
@@ -187,24 +178,16 @@ class Scan(Stencil):
     def serial_axes(self) -> tuple[int, ...]:
         return self.window.axes
 
-    def _from_start(self, span: range) -> range:
-        return interval(span.start - span.start % self.period if self.period else 0, span.stop)
+    @property
+    def window_access(self) -> Running:
+        return Running(len(self.shape), self.window, self.period)
 
     def computes(self, box: Box) -> Box:
-        axes = self.window.axes
-        return tuple(self._from_start(s) if i in axes else s for i, s in enumerate(box))
-
-    def needs(self, region: Region) -> list[Region]:
-        summed = list(region)
-        for axis in self.window.axes:
-            summed[axis] = merge(map(self._from_start, region[axis]))
-        return super().needs(tuple(summed))
+        axes, from_start = self.window.axes, self.window_access.from_start
+        return tuple(from_start(span) if axis in axes else span for axis, span in enumerate(box))
 
     def pieces(self, box: Box) -> list[Box]:
         return cut_at(box, dict.fromkeys(self.window.axes, self.period) if self.period else {})
-
-    def overlaps(self) -> dict[int, int | None]:
-        return dict.fromkeys(self.window.axes, self.period)
 
 
 @frozen(eq=False, repr=False)
@@ -215,17 +198,10 @@ class Gather(Node):
     indices: NDArray[Any]  # by output, by the pixels that it reads, and by those axes
 
     @property
-    def picks(self) -> tuple[Pick, ...]:
-        batch = iter(range(1, len(self.shape)))
-        axes = range(len(self.inputs[0].shape))
-        return tuple(Pick(None if axis in self.axes else next(batch)) for axis in axes)
-
-    def needs(self, region: Region) -> list[Region]:
-        spans = zip(self.picks, whole(self.inputs[0].shape), strict=True)
-        return [tuple((all,) if pick.axis is None else region[pick.axis] for pick, all in spans)]
-
-    def overlaps(self) -> dict[int, int | None]:
-        return {0: None}
+    def accesses(self) -> Sequence[Access]:
+        batch, axes = iter(range(1, len(self.shape))), range(len(self.inputs[0].shape))
+        picks = tuple(Pick(None if axis in self.axes else next(batch)) for axis in axes)
+        return [Whole(picks, uncut=(0,))]
 
 
 @frozen(eq=False, repr=False)
@@ -237,10 +213,16 @@ class Global(Node):
 
     axes: tuple[int, ...]
 
-    def widened(self, region: Region, shape: tuple[int, ...]) -> Region:
-        """The whole images that a region touches, in an array of this shape."""
-        spans = enumerate(zip(region, whole(shape), strict=True))
-        return tuple((all,) if axis in self.axes else own for axis, (own, all) in spans)
+    @property
+    def reach(self) -> Axes:
+        """The axes along which it reads whole lines."""
+        return self.axes
 
-    def needs(self, region: Region) -> list[Region]:
-        return [self.widened(region, each.shape) for each in self.inputs]
+    @property
+    def access(self) -> Whole:
+        """The whole images that a region touches, in any input or in the result."""
+        return Whole(in_place(len(self.shape)), self.reach)
+
+    @property
+    def accesses(self) -> Sequence[Access]:
+        return [self.access] * len(self.inputs)

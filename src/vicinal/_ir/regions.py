@@ -14,6 +14,9 @@ from numpy.typing import NDArray
 from vicinal._ir.tracing import extent, interval
 from vicinal._records import frozen
 
+Shape: TypeAlias = tuple[int, ...]
+Axes: TypeAlias = tuple[int, ...]  # ascending
+Offset: TypeAlias = tuple[int, int, int]  # in planes, rows and columns
 Box: TypeAlias = tuple[range, ...]
 Spans: TypeAlias = tuple[range, ...]  # ascending, and apart: `wrap` reads the far edge too
 Region: TypeAlias = tuple[Spans, ...]  # the pixels in any span of every axis
@@ -104,6 +107,16 @@ def extend(border: Border, indices: NDArray[np.int64], length: int) -> NDArray[n
     period = 2 * length if repeats_edge else 2 * length - 2
     phases = indices % period
     return np.minimum(phases, period - repeats_edge - phases)
+
+
+def neighbours(ndim: int, connectivity: int) -> list[Offset]:
+    """The steps that differ along up to `connectivity` axes, in C order."""
+    steps = [(-1, 0, 1) if axis >= 3 - ndim else (0,) for axis in range(3)]
+    return [
+        (z, y, x)
+        for z, y, x in itertools.product(*steps)
+        if 0 < abs(z) + abs(y) + abs(x) <= connectivity
+    ]
 
 
 @frozen

@@ -39,7 +39,7 @@ class Trace:
         self._integers: dict[str, int] = {}
         self._pinned: set[str] = set()
         self._guards: set[str] = set()
-        self._is_finished = False
+        self.is_finished = False
 
     def param(self, code: str, value: Any) -> Any:
         """Stands for `value`, which the compiled function finds by `code`."""
@@ -62,7 +62,7 @@ class Trace:
 
     def bound(self, size: Size, low: float, high: float) -> None:
         """Guard that low ≤ size ≤ high. All guards on one sum of terms merge into one."""
-        assert not self._is_finished, "a size has outlived its trace"
+        assert not self.is_finished, "a size has outlived its trace"
         scale = math.gcd(*(n for _, n in size.terms)) * (1 if size.terms[0][1] > 0 else -1)
         terms, offset = tuple((name, n // scale) for name, n in size.terms), self.offset(size)
         low, high = sorted((end - offset) * (1 if scale > 0 else -1) for end in (low, high))
@@ -110,7 +110,7 @@ class Trace:
         return self._constants.setdefault(key, (f"c{len(self._constants)}", value))[0]
 
     def _variable(self, code: str) -> str:
-        assert not self._is_finished, "a value has outlived its trace"
+        assert not self.is_finished, "a value has outlived its trace"
         if code.isidentifier():
             return code
         if code not in self._variables:
@@ -121,7 +121,7 @@ class Trace:
     def finish(self, result: Any) -> Replay:
         """The function of `sizes` and `values` that gives `result`, less any dead code."""
         lines = [("", f"return {self.spell(result)}")]
-        self._is_finished, used = True, set(_names(lines[0][1]))
+        self.is_finished, used = True, set(_names(lines[0][1]))
         for line in reversed(self._lines):
             name, code = line if isinstance(line[0], str) else self._spell_bound(line)
             if not name or name in used:
@@ -360,6 +360,11 @@ class Param:
 
     def __bool__(self) -> bool:
         raise TypeError("a parameter can decide a branch only through static")
+
+
+def is_traced(value: Any) -> bool:
+    """Whether a value is or holds a size or a parameter."""
+    return _trace_of(value) is not None
 
 
 def _trace_of(value: Any) -> Trace | None:

@@ -1,4 +1,4 @@
-"""A kernel's side of a job: all input comes through `Source`, all output through `Target`."""
+"""A kernel's side of a job: all input comes through `JobSource`, all output through `Target`."""
 
 from __future__ import annotations
 
@@ -74,20 +74,20 @@ def evaluate(
 
 
 @frozen
-class Place:
+class Pointers:
     """A pointer into the source, and one to the same position of each further input."""
 
     pointers: tuple[Pointer, ...]
     packs: tuple[int, ...]  # the most elements that each can load at once
 
-    def __add__(self, offset: Index) -> Place:
+    def __add__(self, offset: Index) -> Pointers:
         return self.moved([offset] * len(self.pointers))
 
     def __getitem__(self, index: Index) -> Stored:
         return (self + index).load()
 
-    def moved(self, offsets: Sequence[Index]) -> Place:
-        return Place(tuple(map(Pointer.__add__, self.pointers, offsets)), self.packs)
+    def moved(self, offsets: Sequence[Index]) -> Pointers:
+        return Pointers(tuple(map(Pointer.__add__, self.pointers, offsets)), self.packs)
 
     def load(self, lanes: int = 1, mask: Value | None = None) -> Stored:
         return tuple(pointer.load(lanes, mask) for pointer in self.pointers)
@@ -104,7 +104,7 @@ class Place:
             pointer.prefetch()
 
 
-class Axis:
+class PositionAxis:
     """The input positions along one axis. See `Positions`."""
 
     def __init__(self, name: str, index: Type, fusion: Fusion) -> None:
@@ -140,35 +140,37 @@ class Axis:
         return select(named("outside", outside), self.start.cast(I64), place), outside
 
 
-class Source:
+class JobSource:
     """One plane of a job's input, as values of the type `cell`."""
 
     def __init__(self, fusion: Fusion, plane: Value, cell: Type) -> None:
         self._fusion, self._plane, self._cell = fusion, plane, cell
-        self.rows, self.columns = (Axis(name, plane.type, fusion) for name in ("row", "column"))
+        self.rows, self.columns = (
+            PositionAxis(name, plane.type, fusion) for name in ("row", "column")
+        )
         self.fill = parameter(fusion.fill_name, cell)
         self._inputs = {"source": Input(fusion.source, WIDEST_PACK)}
         self._inputs |= {f"input{i}": each for i, each in enumerate(fusion.inputs)}
 
-    def row(self, y: Value) -> Place:
+    def row(self, y: Value) -> Pointers:
         rows = (_row(name, each.type, self._plane, y) for name, each in self._inputs.items())
-        return Place(tuple(rows), tuple(each.pack for each in self._inputs.values()))
+        return Pointers(tuple(rows), tuple(each.pack for each in self._inputs.values()))
 
     def misalignment(self, y: Value, x: Value, pack: int) -> Value:
         """How many elements a place lies past the start of a pack. GPU buffers start on one."""
         return ((_start("source", self._plane, y) + x.cast(I64)) & (pack - 1)).cast(x.type)
 
-    def column(self, y: Value, x: Value, rows: int, step: int = 1) -> Iterator[Place]:
+    def column(self, y: Value, x: Value, rows: int, step: int = 1) -> Iterator[Pointers]:
         """Each place from the one above: else a compiler keeps every row's address in registers."""
         steps = [[parameter(f"{name}_pitch", I64) * step for name in self._inputs]] * (rows - 1)
-        return itertools.accumulate(steps, Place.moved, initial=self.row(y) + x)
+        return itertools.accumulate(steps, Pointers.moved, initial=self.row(y) + x)
 
     def finish(self, stored: Stored) -> Value:
         """The prologue."""
         return evaluate(self._fusion.prologue, stored)[0].cast(self._cell)
 
 
-class Layer(Source):
+class Layer(JobSource):
     """The plane that one layer of a window reads, which may lie past the edge."""
 
     def __init__(
@@ -176,7 +178,7 @@ class Layer(Source):
     ) -> None:
         """`is_plain` says that it never does, which the smallest kernels gain from knowing."""
         super().__init__(fusion, position, cell)
-        self.layers = Axis("layer", position.type, fusion)
+        self.layers = PositionAxis("layer", position.type, fusion)
         self._outside, self._is_plain = constant(False, BOOL), is_plain
         if not is_plain:
             self._plane, self._outside = self.layers.locate(position)

@@ -7,7 +7,6 @@ task, or of a GPU's thread or work-group. No launch waits inside: the phases are
 
 from __future__ import annotations
 
-import itertools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
@@ -17,14 +16,15 @@ from typing import Any, ClassVar, TypeAlias
 from vicinal._compiler.ir import Type
 from vicinal._devices import Limits
 from vicinal._ir.nodes import Global
-from vicinal._ir.tracing import static
+from vicinal._ir.regions import Axes, Box
+from vicinal._ir.tracing import extent, static
+from vicinal._kernels.blocks.rule import BlockRule
 from vicinal._kernels.job import Check, Launch, Repeat
 from vicinal._kernels.parallel import Dense, Workers
 from vicinal._kernels.tuning import Tuning
 from vicinal._records import frozen
 
 Command: TypeAlias = Launch | Repeat | Check
-Offset: TypeAlias = tuple[int, int, int]  # in planes, rows and columns
 
 
 @frozen
@@ -76,8 +76,17 @@ class Algorithm(ABC):
         """The shape of its result for one image."""
         return shape
 
+    def reach(self, axes: Axes) -> Axes:
+        """Return those of its axes along which it reads whole lines. Tiles may cut the others."""
+        return axes
+
     @abstractmethod
     def commands(self, batch: Batch) -> Iterable[Command]: ...
+
+    @property
+    @abstractmethod
+    def block_rule(self) -> type[BlockRule[Any]]:
+        """The way to compute it for an image that is never whole in memory."""
 
 
 def named(method: str, *commands: Command) -> list[Command]:
@@ -91,16 +100,6 @@ def named(method: str, *commands: Command) -> list[Command]:
     return [*map(renamed, commands)]
 
 
-def neighbours(ndim: int, connectivity: int) -> list[Offset]:
-    """The steps that differ along up to `connectivity` axes, in C order."""
-    steps = [(-1, 0, 1) if axis >= 3 - ndim else (0,) for axis in range(3)]
-    return [
-        (z, y, x)
-        for z, y, x in itertools.product(*steps)
-        if 0 < abs(z) + abs(y) + abs(x) <= connectivity
-    ]
-
-
 @frozen(eq=False, repr=False)
 class KernelGlobal(Global):
     """A global node with the algorithm that computes it."""
@@ -112,10 +111,15 @@ class KernelGlobal(Global):
     def title(self) -> str:
         return f"{self.algorithm.title} along axes ({', '.join(map(str, self.axes))})"
 
+    @property
+    def reach(self) -> Axes:
+        return self.algorithm.reach(self.axes)
+
     def commands(
-        self, count: int, arrays: Sequence[Dense], limits: Limits, tuning: Tuning
+        self, box: Box, arrays: Sequence[Dense], limits: Limits, tuning: Tuning
     ) -> list[Command]:
-        """`arrays` are the inputs, and then the target."""
-        shape = static(tuple(self.inputs[0].shape[axis] for axis in self.axes))
+        """Compute the images that a box of the first input holds. The last array is the target."""
+        shape = static(tuple(extent(box[axis]) for axis in self.axes))
+        count = static(math.prod(extent(s) for axis, s in enumerate(box) if axis not in self.axes))
         batch = Batch(count, shape, arrays[:-1], arrays[-1], self.values, limits, tuning)
         return [*self.algorithm.commands(batch)]

@@ -184,7 +184,7 @@ def across_lanes(combine: Callable[[Value, Value], Value], vector: Value) -> Val
 
 
 @frozen
-class Kernel:
+class LoopKernel:
     """A kernel's function, with the arguments that shape its code."""
 
     function: Callable[..., None]
@@ -236,11 +236,11 @@ class Kernel:
 
 def kernel(
     function: Callable[Concatenate[Workers, _P], None],
-) -> Callable[Concatenate[Workers, _P], Kernel]:
+) -> Callable[Concatenate[Workers, _P], LoopKernel]:
     @functools.wraps(function)
-    def described(workers: Workers, /, *structure: _P.args, **keywords: _P.kwargs) -> Kernel:
+    def described(workers: Workers, /, *structure: _P.args, **keywords: _P.kwargs) -> LoopKernel:
         assert not keywords
-        return Kernel(function, workers, structure)
+        return LoopKernel(function, workers, structure)
 
     return described
 

@@ -13,12 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._compiler.ir import Type
+from vicinal._ir.regions import Shape
+from vicinal._kernels.blocks.rule import BlockRule, WholeImages
 from vicinal._kernels.global_node import Algorithm, Batch, Command
 from vicinal._kernels.job import round_up
 from vicinal._kernels.parallel import Dense
 from vicinal._records import frozen
 
-Shape: TypeAlias = tuple[int, ...]
 Results: TypeAlias = Mapping[str, tuple[Type, Shape]]
 
 _ALIGNMENT = 64  # bytes
@@ -75,3 +76,7 @@ class Packed(Algorithm):
     def unpacked(self, shape: Shape, content: NDArray[np.uint8]) -> dict[str, NDArray[Any]]:
         parts = zip(self.phase.results(shape).items(), self._starts(shape), strict=False)
         return {name: np.ndarray(own, type, content, start) for (name, (type, own)), start in parts}
+
+    @property
+    def block_rule(self) -> type[BlockRule[Any]]:
+        return WholeImages

@@ -26,6 +26,7 @@ from vicinal._compiler.language import (
     when,
 )
 from vicinal._ir.regions import Border, extend
+from vicinal._kernels.blocks.rule import BlockRule, WholeImages
 from vicinal._kernels.global_node import Algorithm, Batch, Command
 from vicinal._kernels.numbers import storage
 from vicinal._kernels.parallel import Workers, array, divide, kernel
@@ -81,6 +82,10 @@ class Remap(Algorithm):
             fill=np.frombuffer(self.fill.bits, type),
             **arguments,
         )
+
+    @property
+    def block_rule(self) -> type[BlockRule[Any]]:
+        return WholeImages
 
 
 def _table(outputs: NDArray[Any], sources: NDArray[Any], length: int, type: Type) -> dict[str, Any]:

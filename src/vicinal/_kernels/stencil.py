@@ -7,7 +7,8 @@ from dataclasses import replace
 from typing import ClassVar, Protocol, Self
 
 from vicinal._devices import Limits
-from vicinal._ir.nodes import Node, Pick, Slice, Stencil
+from vicinal._ir.access import Pick
+from vicinal._ir.nodes import Node, Slice, Stencil
 from vicinal._ir.regions import Window
 from vicinal._kernels.job import Job, Launch
 from vicinal._kernels.tuning import Tuning

@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from vicinal._ir.nodes import Node, Pick, Slice, Stencil
+from vicinal._ir.access import Pick
+from vicinal._ir.nodes import Node, Slice, Stencil
 from vicinal._ir.regions import Window
 from vicinal._kernels.reduction.recipes import Footprint
 from vicinal._kernels.stencil import Legalizer

@@ -43,7 +43,6 @@ class Tuning:
     farthest_search: int = 8  # vectors' lengths; a CPU finds longer distances from an envelope
     most_sweeps: int = 24  # of a CPU's propagation, before it turns to a priority queue
     least_table: int = 1 << 16  # slots that are first tried for the labels of an image
-    block_sides: tuple[int, ...] = ()  # by axis from the last; if any, no image is taken whole
 
     # The rows that a long signal is laid out in.
     signal_row: int = 1024  # pixels, or a multiple of that

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from vicinal._compiler.ir import BOOL, I64, U64, Type
 from vicinal._kernels.numbers import bounds, is_float
-from vicinal._kernels.pointwise.derivatives import Scale
+from vicinal._kernels.pointwise.derivatives import ScaleGradient
 from vicinal._kernels.pointwise.functions import Convert, Difference, Wrap
 from vicinal._kernels.pointwise.ufuncs import Ufunc, Where, table_for
 from vicinal._ops.elementwise import both, converted, filled, mapped
@@ -179,4 +179,4 @@ add, subtract, multiply, divide, where = (
 def scaled(gradient: Expr, derivative: Term) -> Expr:
     """Their product, in the type of the first. It is 0 wherever that is, whatever the second."""
     factor = broadcast(_as(derivative, gradient.dtype, gradient), gradient.shape)
-    return mapped(Scale(gradient.dtype), gradient, factor)
+    return mapped(ScaleGradient(gradient.dtype), gradient, factor)

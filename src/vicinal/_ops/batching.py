@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from vicinal._ir.nodes import Pick
+from vicinal._ir.access import Pick
 from vicinal._ops.elementwise import Fill
 from vicinal._ops.graph import Expr, Program
 from vicinal._ops.indexing import Index

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._compiler.ir import BOOL, U8, U16, Type
-from vicinal._ir.nodes import Node, Pick, Slice, Stack
+from vicinal._ir.access import Pick
+from vicinal._ir.nodes import Node, Slice, Stack
 from vicinal._ir.tracing import apply
 from vicinal._kernels.fold.arithmetic import Arithmetic
 from vicinal._kernels.fold.bilateral import WORD_BYTES, BilateralSum, Channel, Likeness
@@ -103,7 +104,7 @@ class Bilateral(_FoldOp):
         type, picks = planes[0].dtype, self._picks(len(shape), 0)
         if len(planes) == 1:
             return Slice(shape, type, (planes[0],), picks)
-        stack = Stack((len(planes), *planes[0].shape), type, tuple(planes))
+        stack = Stack((len(planes), *planes[0].shape), type, tuple(planes), 0)
         return Slice(shape, type, (stack,), (Pick(axis), *picks))
 
     def lower_valid(self, image: Node, valid: Weighting | None, *parameters: Any) -> Node:

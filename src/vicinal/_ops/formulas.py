@@ -12,7 +12,7 @@ from vicinal._ir.graph import in_order
 from vicinal._ir.nodes import Node
 from vicinal._ir.tracing import apply
 from vicinal._kernels.formula.node import Evaluate
-from vicinal._kernels.formula.steps import Cell, Formula, Inlined, Number, Step
+from vicinal._kernels.formula.steps import Cell, Formula, Inlined, NumberStep, Step
 from vicinal._kernels.job import FusedCall
 from vicinal._kernels.numbers import storage
 from vicinal._kernels.pointwise.functions import instructions
@@ -92,7 +92,7 @@ class Written(NamedTuple):
 
 
 def written(
-    output: Expr, reads: Mapping[Expr, Read], constant_of: Callable[[Expr], Number | Pixel]
+    output: Expr, reads: Mapping[Expr, Read], constant_of: Callable[[Expr], NumberStep | Pixel]
 ) -> Written:
     """The formula of an expression of single pixels. Equal steps are taken only once."""
     places = np.array([read.offsets for read in reads.values()])

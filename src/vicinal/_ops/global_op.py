@@ -7,11 +7,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from vicinal._ir.nodes import Node
+from vicinal._ir.regions import Axes
 from vicinal._kernels.global_node import Algorithm, KernelGlobal
 from vicinal._ops.graph import Expr, Op
 from vicinal._records import frozen
-
-Axes = tuple[int, ...]  # ascending
 
 
 @frozen

@@ -159,6 +159,17 @@ class Program:
                 assert nodes[expr].dtype == expr.dtype
         return tuple(nodes[expr] for expr in self.outputs)
 
+    def with_parameters(self, values: Sequence[Any]) -> Program:
+        """Return the same program with other values of its parameters."""
+        new, each = {leaf: leaf for leaf in self.leaves}, iter(values)
+        for e in (expr for expr in self.exprs if expr.op):
+            inputs, own = (
+                tuple(map(new.__getitem__, e.inputs)),
+                tuple(next(each) for _ in e.parameters),
+            )
+            new[e] = Expr(e.shape, e.dtype, e.op, inputs, own)
+        return Program(tuple(map(new.__getitem__, self.outputs)), self.first_leaves)
+
     def over(self, images: Sequence[Expr]) -> list[Expr]:
         """The outputs, as functions of other expressions in place of the leaves."""
         return self.replaced(dict(zip(self.leaves, images, strict=True)))

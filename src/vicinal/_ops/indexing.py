@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from vicinal._ir.nodes import Node, Pick, Slice, Stack
+from vicinal._ir.access import Pick
+from vicinal._ir.nodes import Join, Node, Slice, Stack
 from vicinal._ir.regions import Box, sides, whole
 from vicinal._ops.elementwise import Elementwise
 from vicinal._ops.graph import Expr, Masked, Op
@@ -68,7 +69,21 @@ class Stacking(Op):
         return len(inputs), *inputs[0].shape
 
     def lower(self, *operands: Any) -> Node:
-        return Stack((len(operands), *operands[0].shape), self.dtype, operands)
+        return Stack((len(operands), *operands[0].shape), self.dtype, operands, 0)
+
+
+@frozen
+class Joining(Op):
+    """Images of one type, one after another along an axis."""
+
+    axis: int
+
+    def shape(self, *inputs: Expr | Node) -> tuple[int, ...]:
+        length = sum(each.shape[self.axis] for each in inputs)
+        return *inputs[0].shape[: self.axis], length, *inputs[0].shape[self.axis + 1 :]
+
+    def lower(self, *operands: Any) -> Node:
+        return Join(self.shape(*operands), self.dtype, operands, self.axis)
 
 
 def cropped(image: Expr, box: Box) -> Expr:

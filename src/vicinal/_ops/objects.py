@@ -10,7 +10,8 @@ import math
 import numpy as np
 
 from vicinal._compiler.ir import BOOL, I32, I64, Type
-from vicinal._ir.regions import Window
+from vicinal._ir.regions import Axes, Window
+from vicinal._ir.tracing import apply
 from vicinal._kernels.distance.algorithms import Distance, Nearest
 from vicinal._kernels.distance.metric import Name
 from vicinal._kernels.labelling.labels import Label
@@ -22,8 +23,8 @@ from vicinal._kernels.propagation.reconstruction import Kind, Reconstruct
 from vicinal._kernels.propagation.watershed import Watershed
 from vicinal._kernels.reduction.recipes import Footprint
 from vicinal._ops.arithmetic import applied, cast
-from vicinal._ops.elementwise import both, converted, differs, negated, substituted
-from vicinal._ops.global_op import Axes, over_images
+from vicinal._ops.elementwise import both, converted, differs, filled, negated, substituted
+from vicinal._ops.global_op import over_images
 from vicinal._ops.graph import Expr, Masked
 from vicinal._ops.morphology import Element, Extremum
 from vicinal._ops.statistics import ends
@@ -61,7 +62,7 @@ class Objects:
     ) -> Expr:
         adjacency = self._adjacency(BOOL, is_inverted=of_zeros)
         algorithm = SelectComponents(BOOL, adjacency, criterion, seeds_border)
-        sizes = [] if size is None else [np.array(size, I64)]
+        sizes = [] if size is None else [apply(np.array, size, I64)]
         return over_images(algorithm, self.axes, mask, seeds, parameters=sizes)
 
     def _dilated(self, image: Expr) -> Expr:
@@ -79,7 +80,7 @@ class Objects:
         if (pixels := _or_else(image, 0)).dtype == BOOL:
             return self._components(pixels, "large", size=size)
         return over_images(
-            SelectLabels(pixels.dtype), self.axes, pixels, parameters=[np.array(size, I64)]
+            SelectLabels(pixels.dtype), self.axes, pixels, parameters=[apply(np.array, size, I64)]
         )
 
     def without_small_holes(self, image: Masked, size: int) -> Expr:
@@ -125,7 +126,9 @@ class Objects:
             x = applied("bitwise_xor", cast(x, type), bounds(type)[1] // 2 + 1)
         if h:
             x = self.reconstruction(
-                applied("difference", x, np.array(h, type)), Masked(x, image.valid), "dilation"
+                applied("difference", x, filled(x, apply(np.array, h, type))),
+                Masked(x, image.valid),
+                "dilation",
             )
         return x
 

@@ -16,7 +16,7 @@ from vicinal._kernels.numbers import bounds, is_float, sum_type
 from vicinal._kernels.pointwise.functions import FromKey, ToKey, convert
 from vicinal._kernels.pointwise.validity import RankAmong
 from vicinal._kernels.rank.node import Select
-from vicinal._kernels.rank.selection import Selection
+from vicinal._kernels.rank.selection import RankSelection
 from vicinal._kernels.reduction.node import Reduce
 from vicinal._ops.morphology import ElementOp, Extremum
 from vicinal._ops.numbers import blank
@@ -63,7 +63,7 @@ class Rank(ElementOp):
         last = bounds(pixels.dtype)[1] - bool(key)  # missing pixels sort after all but NaN
         fill = last if cval is None else key.of(cval.value) if key else cval.value
         inputs = (valid.substituted(pixels, last), self._ranks(valid)) if valid else (pixels,)
-        selection = Selection(index, pixels.dtype, has_nan=bool(key), varies=bool(valid))
+        selection = RankSelection(index, pixels.dtype, has_nan=bool(key), varies=bool(valid))
         found = Select(image.shape, pixels.dtype, inputs, window, fill, footprint, selection)
         pixel = found.map(FromKey(image.dtype)) if key else convert(found, image.dtype)
         return convert(pixel, self.dtype)

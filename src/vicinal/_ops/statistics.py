@@ -9,26 +9,30 @@ from typing import Any, Literal
 import numpy as np
 
 from vicinal._compiler.ir import BOOL, F64, I64, U64, Type
-from vicinal._ir.nodes import Node, Pick
+from vicinal._ir.access import Pick
+from vicinal._ir.nodes import Node
+from vicinal._ir.regions import Axes, Shape
 from vicinal._kernels.keys import OfKey
 from vicinal._kernels.numbers import is_float
+from vicinal._kernels.phase import resized
 from vicinal._kernels.pointwise.moments import SquareDigit, Statistic, WideMoments
 from vicinal._kernels.pointwise.wide import Digit, Recombine, digits
-from vicinal._kernels.statistics.ranks import SelectRanks
+from vicinal._kernels.statistics.ranks import LONGEST_ACROSS, RanksAcross, SelectRanks
 from vicinal._kernels.statistics.totals import (
+    CountedPixels,
     DigitSums,
     Extremes,
+    FirstPlace,
     FloatSums,
-    Pixels,
     Terms,
     Totals,
     TotalsAcross,
 )
 from vicinal._ops.arithmetic import applied, cast, operation
 from vicinal._ops.elementwise import converted, mapped
-from vicinal._ops.global_op import Axes, over_images
+from vicinal._ops.global_op import over_images
 from vicinal._ops.graph import Expr, Masked, Op
-from vicinal._ops.indexing import Index, broadcast
+from vicinal._ops.indexing import Index, Joining, broadcast
 from vicinal._records import frozen
 
 Counted = Literal["all", "numbers", "finite numbers"]
@@ -36,8 +40,13 @@ Counted = Literal["all", "numbers", "finite numbers"]
 _LEAST_ACROSS = 256  # pixels inside the axes; with fewer, a copy puts each image in one piece
 
 
-def pixels_of(image: Masked, counts: Counted = "all") -> Pixels:
-    return Pixels(image.pixels.dtype, bool(image.valid), counts)
+def pixels_of(image: Masked, counts: Counted = "all") -> CountedPixels:
+    return CountedPixels(image.pixels.dtype, bool(image.valid), counts)
+
+
+def _is_across(shape: Shape, axes: Axes) -> bool:
+    """Whether many images lie side by side within some axes, as in a projection of a stack."""
+    return axes[-1] - axes[0] == len(axes) - 1 and math.prod(shape[axes[-1] + 1 :]) >= _LEAST_ACROSS
 
 
 def side_by_side(
@@ -45,7 +54,7 @@ def side_by_side(
 ) -> Expr:
     """The totals of each image, along the last of the axes."""
     shape, algorithm = image.pixels.shape, Totals(terms.type, terms, pixels_of(image, counts))
-    if axes[-1] - axes[0] == len(axes) - 1 and math.prod(shape[axes[-1] + 1 :]) >= _LEAST_ACROSS:
+    if _is_across(shape, axes):
         algorithm = TotalsAcross(terms.type, terms, algorithm.pixels, len(axes))
         axes = tuple(range(axes[0], len(shape)))
     return over_images(algorithm, axes, image.pixels, image.valid, centre)
@@ -89,6 +98,8 @@ def _digits(image: Masked, axes: Axes) -> tuple[Digit, ...]:
 
 
 def result_type(name: str, source: Type) -> Type:
+    if name.startswith("arg"):
+        return I64
     if is_float(source) or name in ("min", "max"):
         return source
     return F64 if name != "sum" else U64 if source.kind == "u" else I64
@@ -127,6 +138,29 @@ def deviation(image: Masked, axes: Axes) -> Expr:
     return mapped(Statistic("std", moments, F64), *sums, count)
 
 
+def _of_ranks(image: Masked, axes: Axes, lower: Expr, upper: Expr) -> list[Expr]:
+    """Return the pixels that have some ranks, and those that have the same or the next."""
+    type, shape, last = image.pixels.dtype, image.pixels.shape, axes[-1]
+    count = lower.shape[last]
+    if not _is_across(shape, axes) or math.prod(shape[a] for a in axes) > LONGEST_ACROSS:
+        algorithm = SelectRanks(type, pixels_of(image), count)
+        return [over_images(algorithm, axes, *image[:2], each) for each in (lower, upper)]
+
+    def along(image: Expr, length: int, start: int, step: int) -> Expr:
+        picks = (Pick(a, start, step) if a == last else Pick(a) for a in range(len(shape)))
+        return Index(image.dtype, resized(image.shape, last, length), tuple(picks))(image)
+
+    pairs = Joining(I64, last)(*(along(r, 1, i, 1) for i in range(count) for r in (lower, upper)))
+    across = RanksAcross(type, pixels_of(image), 2 * count, len(axes))
+    found = over_images(across, tuple(range(axes[0], len(shape))), *image[:2], pairs)
+    return [along(found, count, start, 2) for start in (0, 1)]
+
+
+def first_place(image: Masked, axes: Axes, name: str) -> Expr:
+    """Return the index of the first pixel that is the "min" or the "max". It counts in C order."""
+    return _totals(image, axes, FirstPlace(), extreme(image, axes, name))[0]
+
+
 def percentiles(image: Masked, axes: Axes, percents: Sequence[float]) -> Expr:
     """Interpolated linearly, and side by side along the last of the axes."""
     type, marks = image.pixels.dtype, image.valid or image.pixels
@@ -137,10 +171,7 @@ def percentiles(image: Masked, axes: Axes, percents: Sequence[float]) -> Expr:
     rank = applied("multiply", last, shares)
     lower = cast(applied("floor", rank), I64)
     upper = applied("minimum", applied("add", lower, 1), last)
-    algorithm = SelectRanks(type, pixels_of(image), len(percents))
-    a, b = (
-        converted(over_images(algorithm, axes, *image[:2], each), F64) for each in (lower, upper)
-    )
+    a, b = (converted(each, F64) for each in _of_ranks(image, axes, lower, upper))
     share, gap = applied("subtract", rank, lower), applied("subtract", b, a)
     from_below = applied("add", a, applied("multiply", gap, share))
     from_above = applied("subtract", b, applied("multiply", gap, applied("subtract", 1, share)))
@@ -152,7 +183,7 @@ def percentiles(image: Masked, axes: Axes, percents: Sequence[float]) -> Expr:
 
 
 @frozen
-class Reduction(Op):
+class StatisticOp(Op):
     """Its first input, which is a statistic of the image and the validity that follow.
 
     It only says what that is, for the sake of its gradient.
@@ -167,15 +198,17 @@ class Reduction(Op):
 
 
 def statistic(name: str, image: Masked, axes: Axes, percents: Sequence[float] = ()) -> Masked:
-    """It is missing where no pixel is valid."""
+    """Return a statistic by its name, which is missing where no pixel is valid."""
     if name == "percentile":
         result = percentiles(image, axes, percents)
     elif name in ("min", "max"):
         result = extreme(image, axes, name)
+    elif name in ("argmin", "argmax"):
+        result = first_place(image, axes, name.removeprefix("arg"))
     else:
         result = {"sum": total, "mean": mean, "std": deviation}[name](image, axes)
-    if is_float(image.pixels.dtype):
-        result = Reduction(result.dtype, name, axes)(result, *filter(None, image[:2]))
+    if is_float(result.dtype) and is_float(image.pixels.dtype):
+        result = StatisticOp(result.dtype, name, axes)(result, *filter(None, image[:2]))
     valid = image.valid and broadcast(
         converted(extreme(Masked(image.valid), axes, "max"), BOOL), result.shape
     )

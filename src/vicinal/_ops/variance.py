@@ -13,7 +13,7 @@ from vicinal._ir.tracing import apply
 from vicinal._kernels.numbers import bounds, float_accumulator, is_float, sum_type
 from vicinal._kernels.pointwise import moments
 from vicinal._kernels.pointwise.functions import convert
-from vicinal._kernels.pointwise.moments import Moments, Part, Piece, SquareDigit
+from vicinal._kernels.pointwise.moments import FloatPiece, Moments, Part, SquareDigit
 from vicinal._kernels.pointwise.wide import Digit, digits
 from vicinal._ops.boxes import BoxOp
 from vicinal._ops.graph import Quantity
@@ -59,7 +59,9 @@ class LocalStatistic(BoxOp):
     def _float_sums(self, image: Node, valid: Weighting | None) -> tuple[Moments, list[Node]]:
         type, cval, pixels = image.dtype, self.cval, self.zeroed(image, valid)
         linear, square = _PARTS[type.itemsize]
-        pieces = [Piece(type, False, p) for p in linear] + [Piece(type, True, p) for p in square]
+        pieces = [FloatPiece(type, False, p) for p in linear] + [
+            FloatPiece(type, True, p) for p in square
+        ]
         sums = [self.add(pixels.map(piece), piece.of(cval.value), F64) for piece in pieces]
         if type != F64 and self.count(image.shape) <= _MOST_EXACT:
             return moments.FloatMoments(len(linear), len(square), None), sums

@@ -71,7 +71,7 @@ class VaryingCorrelation(WindowOp):
 
     def expanded(self, image: Expr, *tables: Expr) -> Expr:
         """The same, from direct ones. Negative weights make NaN of a mean of valid cells."""
-        sums = _Sums(self, image, tables)
+        sums = _VaryingSums(self, image, tables)
         if self.cval is not None:
             return converted(sums.of(image, self.cval.value), self.dtype)
         inside = sums.of(indicator(everywhere(image), sums.type))
@@ -82,7 +82,7 @@ class VaryingCorrelation(WindowOp):
         """As for `Correlation`: it is a mean of the valid pixels, unless a weight is negative."""
         (image, valid, alpha, opaque), *others = inputs
         assert valid is not None
-        sums = _Sums(self, image, [each.pixels for each in others])
+        sums = _VaryingSums(self, image, [each.pixels for each in others])
         type, cval = sums.type, self.cval.value if self.cval else 0
         if alpha is None:
             border, weight = float(self.cval is not None), indicator(valid, type)
@@ -106,16 +106,16 @@ class VaryingCorrelation(WindowOp):
         return Masked(converted(result, self.dtype), both(exists, None if fill else valid))
 
 
-class _Sums:
+class _VaryingSums:
     """Weighted sums with some tables, over images like one, in the type that accumulates them."""
 
     def __init__(self, op: VaryingCorrelation, image: Expr, tables: Sequence[Expr]) -> None:
         self.type: Type = float_accumulator(image.dtype, op.dtype)
         self._op, self._image, self._tables = replace(op, dtype=self.type), image, tables
 
-    def over(self, change: Callable[[Expr], Expr]) -> _Sums:
+    def over(self, change: Callable[[Expr], Expr]) -> _VaryingSums:
         """With a function of each table in its place."""
-        return _Sums(self._op, self._image, [*map(change, self._tables)])
+        return _VaryingSums(self._op, self._image, [*map(change, self._tables)])
 
     def of(self, image: Expr, outside: float = 0) -> Expr:
         if (op := replace(self._op, cval=Cval(outside))).is_direct(len(self._tables)):

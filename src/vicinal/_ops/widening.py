@@ -44,7 +44,7 @@ _AT_ENDS: Mapping[str, Callable[..., int]] = {
 _BITWISE = "bitwise_and", "bitwise_or", "bitwise_xor"
 
 
-class Operand(NamedTuple):
+class IntegerOperand(NamedTuple):
     """An integer operand. A Python number has no type of its own."""
 
     dtype: Type | None
@@ -80,19 +80,19 @@ def span_in(dtype: Type, known: Span | None) -> Span | None:
     return bounds(dtype) if dtype.itemsize <= 2 else None
 
 
-def operand_of(term: Any, known: Span | None = None) -> Operand | None:
+def operand_of(term: Any, known: Span | None = None) -> IntegerOperand | None:
     """Describe a term of arithmetic, unless it is no integer."""
     if isinstance(term, Unknown):
-        return Operand(None, term.span) if term.kind is int else None
+        return IntegerOperand(None, term.span) if term.kind is int else None
     if term is None or isinstance(term, float):
         return None
     if isinstance(term, int):
-        return Operand(None, (term, term))
+        return IntegerOperand(None, (term, term))
     if term.dtype.kind not in "biu":
         return None
     is_number = isinstance(term, np.ndarray) and not term.ndim
     known = (int(term),) * 2 if is_number else getattr(term, "span", known)
-    return Operand(term.dtype, span_in(term.dtype, known))
+    return IntegerOperand(term.dtype, span_in(term.dtype, known))
 
 
 def _span(name: str, spans: Sequence[Span]) -> Span:
@@ -112,7 +112,7 @@ def _span(name: str, spans: Sequence[Span]) -> Span:
 
 
 @functools.lru_cache(maxsize=1024)
-def widening(name: str, operands: tuple[Operand | None, ...]) -> Widening | None:
+def widening(name: str, operands: tuple[IntegerOperand | None, ...]) -> Widening | None:
     """Plan an operation on integers, or return None if it is simply NumPy's."""
     given = [each for each in operands[name == "where" :] if each]
     if len(given) < len(operands) - (name == "where") or name not in (
@@ -128,7 +128,7 @@ def widening(name: str, operands: tuple[Operand | None, ...]) -> Widening | None
     if name == "power" and max(given[1].span or [0]) < 0:
         return None  # which is an error
     if name in ("subtract", "negative") and natural == U32:
-        given = [Operand(dtype, span or (dtype and bounds(dtype))) for dtype, span in given]
+        given = [IntegerOperand(dtype, span or (dtype and bounds(dtype))) for dtype, span in given]
     if len(spans := [each.span for each in given if each.span]) < len(given):
         return None
     span = _span(name, spans)
@@ -146,7 +146,7 @@ def exactly(
     name: str,
     terms: Sequence[Term],
     shape: tuple[int, ...],
-    operands: tuple[Operand | None, ...] | None = None,
+    operands: tuple[IntegerOperand | None, ...] | None = None,
 ) -> Expr:
     """Apply `operation` so that it does not wrap. `operands` may give the terms wider spans."""
     plan = widening(name, operands or tuple(map(operand_of, terms)))

@@ -11,7 +11,7 @@ from typing import cast
 
 from vicinal._devices import Limits
 from vicinal._ir.graph import Graph
-from vicinal._ir.nodes import Constant, Map, Node, Pointwise, Slice, Source, Stack
+from vicinal._ir.nodes import Constant, Join, Map, Node, Pointwise, Slice, Source, Stack
 from vicinal._ir.regions import Region, Window
 from vicinal._kernels.formula.steps import Inlined
 from vicinal._kernels.gather import CornerSums
@@ -70,12 +70,10 @@ class Pass:
         return [*self.images, *self.stencil.tables]
 
     def needs(self, region: Region) -> list[Region]:
-        """The part of each image that it reads, for a part of its output."""
-        loads, others = (
-            self.stencil.needs(region)[:1] * len(self.loads),
-            self.images[len(self.loads) :],
-        )
-        return [*loads, *(region for _ in others), *self.stencil.table_needs(region)]
+        """Return the part of each image that it reads, for a part of its output."""
+        stencil, others = self.stencil, len(self.images) - len(self.loads)
+        loads = [stencil.window_access.needs(region, stencil.inputs[0].shape)] * len(self.loads)
+        return [*loads, *[region] * others, *stencil.table_needs(region)]
 
     @property
     def title(self) -> str:
@@ -100,15 +98,15 @@ def _title(function: Pointwise) -> str:
 
 @frozen(eq=False)
 class Unfused:
-    """A slice, a stack, a gather or a global operation, which takes no prologue and no epilogue."""
+    """A slice, a join, a gather or a global operation, which takes no prologue and no epilogue."""
 
-    output: Slice | Stack | CornerSums | KernelGlobal
+    output: Slice | Join | CornerSums | KernelGlobal
 
     @property
     def reads(self) -> list[Node]:
         return [*self.output.inputs]
 
-    def needs(self, region: Region) -> list[Region]:
+    def needs(self, region: Region) -> list[Region | None]:
         return self.output.needs(region)
 
 
@@ -117,7 +115,7 @@ def fuse(graph: Graph, orders: Orders, limits: Limits) -> list[Pass | Unfused]:
     fuser, steps, wanted = _Fuser(graph, orders, limits), list[Pass | Unfused](), {*graph.outputs}
     for node in reversed(graph.nodes):
         if node in wanted and node.inputs:
-            if isinstance(node, Slice | Stack | CornerSums | KernelGlobal):
+            if isinstance(node, Slice | Join | CornerSums | KernelGlobal):
                 steps.append(Unfused(node))
             else:
                 steps.append(step := fuser.pass_for(node))

@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._devices import Limits
-from vicinal._ir.nodes import Constant, Node, Pick
+from vicinal._ir.access import Pick
+from vicinal._ir.nodes import Constant, Node
 from vicinal._ir.regions import Box, place, region_of, sides
 from vicinal._ir.tracing import apply, extent, static
 from vicinal._kernels.job import OUTSIDE, Fusion, Input, Job, Launch, Operand, Planes, Positions
@@ -21,6 +22,7 @@ from vicinal._kernels.stencil import SHORTEST_ROW, KernelStencil
 from vicinal._kernels.tuning import Tuning
 from vicinal._planner import signals, tiles
 from vicinal._planner.fuse import Pass
+from vicinal._planner.strides import Strides, thinned
 from vicinal._planner.views import Order, View, dense_strides, inside
 from vicinal._records import frozen
 
@@ -80,7 +82,7 @@ class Frame:
         return tuple(window.get(axis, 1) for axis in (self.through, self.down, self.across))
 
 
-class _Batch(NamedTuple):
+class _BatchAxes(NamedTuple):
     """Batch axes that step through memory as one."""
 
     length: int
@@ -109,17 +111,32 @@ def dense_axes(stencil: KernelStencil, box: Box, order: Order) -> Order:
 
 
 def launches(
-    step: Pass, box: Box, views: Mapping[Node, View], order: Order, limits: Limits, tuning: Tuning
+    step: Pass,
+    box: Box,
+    views: Mapping[Node, View],
+    order: Order,
+    limits: Limits,
+    tuning: Tuning,
+    strides: Strides,
 ) -> Iterator[Launch]:
-    """Those that do a box of a pass."""
+    """Yield the launches that do a box of a pass, or at least the indices that `strides` name."""
     stencil = step.stencil
     frame = Frame.choose(step, stencil.computes(box), views, order)
     outer = tuple(axis for axis in order if axis not in frame.run[1:])
     others = () if step.is_paired else step.stencils[1:]
+
+    def jobs(piece: Box) -> list[Job]:
+        return [
+            signals.in_rows(job, rows)
+            for part, rows in frame.parts(stencil, piece, tuning)
+            for job in _jobs(step, part, frame, views, order, limits, tuning)
+        ]
+
+    free = [axis for axis in order if axis not in frame.run]
     for piece in tiles.launches(box, stencil, outer, (frame.through, frame.down), limits, tuning):
-        for part, rows in frame.parts(stencil, piece, tuning):
-            for job in _jobs(step, part, frame, views, order, limits, tuning):
-                yield from stencil.launches(signals.in_rows(job, rows), limits, others)
+        fewer = thinned(step, piece, strides, free, jobs) if strides else None
+        for job in jobs(piece) if fewer is None else fewer:
+            yield from stencil.launches(job, limits, others)
 
 
 def _jobs(
@@ -154,12 +171,12 @@ def _jobs(
             base, positions[axis] = _positions(stencil, axis, computed[axis], view, scale)
             corners[index] += base * (channels if axis == frame.across else view.strides[axis])
 
-    def batch(axis: int) -> _Batch:
+    def batch(axis: int) -> _BatchAxes:
         strides = (view.strides[axis] for view in (*loads, *stores))
-        return _Batch(extent(computed[axis]), (*strides, int(axis == stencil.weighted_axis)))
+        return _BatchAxes(extent(computed[axis]), (*strides, int(axis == stencil.weighted_axis)))
 
     batches = _merged([batch(a) for a in unfiltered if a not in frame.run and extent(box[a]) > 1])
-    single = _Batch(1, (0,) * len(corners))
+    single = _BatchAxes(1, (0,) * len(corners))
     shared = [b for b in batches if not b.strides[-1]] + [single, single]
     alike = next(i for i, b in enumerate(shared) if not any(b.strides[-1 - len(tables) :]))
     rows = shared.pop(alike) if frame.down is None else batch(frame.down)
@@ -238,12 +255,12 @@ def _argument(
     return node.values
 
 
-def _merged(batches: list[_Batch]) -> list[_Batch]:
+def _merged(batches: list[_BatchAxes]) -> list[_BatchAxes]:
     """Innermost first."""
-    merged: list[_Batch] = []
+    merged: list[_BatchAxes] = []
     for batch in reversed(batches):
         if merged and batch.strides == tuple(s * merged[-1].length for s in merged[-1].strides):
-            merged[-1] = _Batch(merged[-1].length * batch.length, merged[-1].strides)
+            merged[-1] = _BatchAxes(merged[-1].length * batch.length, merged[-1].strides)
         else:
             merged.append(batch)
     return merged

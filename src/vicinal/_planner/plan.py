@@ -17,7 +17,7 @@ from vicinal._kernels.job import Check, Launch, Repeat, Slot, Workspace
 from vicinal._planner.views import Layout, Order
 from vicinal._records import frozen
 
-_CELL_BYTES = 72  # of the lists that a window is planned with
+CELL_BYTES = 72  # of the lists that a window is planned with
 _COMMAND_BYTES = 1024  # roughly, once it is loaded
 
 
@@ -41,7 +41,7 @@ class Copy(NamedTuple):
 Command: TypeAlias = Launch | Copy | Repeat | Check
 
 
-class Stage(NamedTuple):
+class PassSummary(NamedTuple):
     """A pass or a slice, for `explain`: what it does, and each kernel with its method."""
 
     work: str  # "" for a slice
@@ -55,7 +55,7 @@ class Plan:
     arrays: int  # results and inputs
     tiles: list[list[Command]] = field(default_factory=list)  # they can run in any order
     tile_shape: tuple[int, ...] = ()  # of the first
-    stages: list[Stage] = field(default_factory=list)
+    stages: list[PassSummary] = field(default_factory=list)
     workspaces: list[int] = field(default_factory=list)  # sizes
     scratch: int = 0
     nbytes: int = 0  # roughly, of its commands and tables
@@ -71,7 +71,7 @@ class Plan:
         travels = self.results[0].is_numpy and not self.device.is_host
         queues = min(len(self.tiles), TRANSFER_QUEUES) if travels else 1
         running = queues * sum(self.workspaces) + self.scratch
-        return running + self.nbytes + _CELL_BYTES * self.listed_cells
+        return running + self.nbytes + CELL_BYTES * self.listed_cells
 
     def add(self, command: Launch | Repeat | Check) -> None:
         if isinstance(command, Launch):

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from vicinal._compiler.language import WIDEST_PACK
 from vicinal._devices import Device, Limits
+from vicinal._ir.access import in_place
 from vicinal._ir.graph import Graph, widen
-from vicinal._ir.nodes import Global, Node, Pick, Slice, Source, Stack, Stencil
+from vicinal._ir.nodes import Global, Join, Node, Slice, Source, Stencil
 from vicinal._ir.regions import (
     Box,
     Region,
@@ -27,13 +28,14 @@ from vicinal._ir.tracing import extent, interval, static
 from vicinal._kernels import gather
 from vicinal._kernels.global_node import KernelGlobal
 from vicinal._kernels.job import Check, Launch, Repeat, Workspace, ceil_div, launches_in
-from vicinal._kernels.parallel import Dense
+from vicinal._kernels.parallel import Dense, Workers
 from vicinal._kernels.pointwise.functions import Convert
 from vicinal._kernels.stencil import KernelStencil
 from vicinal._kernels.tuning import Tuning
 from vicinal._planner import jobs, thin
 from vicinal._planner.fuse import Pass, Unfused, fuse
-from vicinal._planner.plan import Numbered, Plan, Stage
+from vicinal._planner.plan import Numbered, PassSummary, Plan
+from vicinal._planner.strides import wanted_strides
 from vicinal._planner.tiles import tile_bytes, tiles
 from vicinal._planner.views import (
     Layout,
@@ -45,6 +47,8 @@ from vicinal._planner.views import (
     memory_order,
 )
 from vicinal._records import frozen
+
+_DEEP = 32  # bytes on the way, for each of the result
 
 
 class Placement(NamedTuple):
@@ -59,7 +63,10 @@ class Placement(NamedTuple):
 def plan(
     graph: Graph, placement: Placement, device: Device, limits: Limits, tuning: Tuning
 ) -> Plan:
-    """`limits` are the device's, or tighter ones."""
+    """Plan a graph for a device: fuse its nodes, cut tiles and assign buffers.
+
+    `limits` are the device's, or tighter ones.
+    """
     graph, box = _uncropped(graph) if placement.box is None else (graph, placement.box)
     wanted = [box or whole(node.shape) for node in graph.outputs]
     orders = _orders(graph, placement.inputs)
@@ -77,7 +84,7 @@ def plan(
     if order := thin.order_for(graph, orders.result, tuning) if is_at_hand else None:
         orders = Orders(order, is_transposed=order != orders.result)
         tuning = replace(tuning, methods=tuning.methods | {"separate passes"})
-    context = _Context(orders, limits, tuning)
+    context = _Setting(orders, limits, tuning)
     graph = _with_own_outputs(graph.rewritten(context.legalized))
     arrays = {
         node: _Array(layout, View.of(Numbered("array", index), layout, regions[index]))
@@ -99,13 +106,11 @@ def plan(
 
 def _uncropped(graph: Graph) -> tuple[Graph, Box | None]:
     """A last step that only crops, as `roi` does, is a box of the step before."""
-    (output, *others), picks = graph.outputs, graph.outputs[0].picks
-    is_crop = isinstance(output, Slice) and len(picks) == len(output.shape)
-    if (
-        others
-        or not is_crop
-        or any((p.axis, p.step, p.hold) != (i, 1, 1) for i, p in enumerate(picks))
-    ):
+    output, *others = graph.outputs
+    if others or not isinstance(output, Slice):
+        return graph, None
+    picks = output.picks
+    if [p._replace(start=0) for p in picks] != [*in_place(len(output.shape))]:
         return graph, None
     box = tuple(interval(p.start, p.start + n) for p, n in zip(picks, output.shape, strict=True))
     return replace(graph, outputs=output.inputs), box
@@ -137,7 +142,7 @@ def _orders(graph: Graph, inputs: Sequence[Layout]) -> Orders:
 
 
 @frozen
-class _Context:
+class _Setting:
     orders: Orders
     limits: Limits
     tuning: Tuning
@@ -167,7 +172,7 @@ class _Planner:
         made: Plan,
         steps: Sequence[Pass | Unfused],
         arrays: Mapping[Node, _Array],
-        context: _Context,
+        context: _Setting,
     ) -> None:
         self._plan, self._steps, self._arrays = made, steps, arrays
         self._orders, self._limits, self._tuning = context.orders, context.limits, context.tuning
@@ -176,20 +181,21 @@ class _Planner:
         self._stage = made.stages[0]
 
     def record(self, graph: Graph, wanted: Mapping[Node, Box]) -> None:
-        needed = self._regions(wanted)
+        needed, self._strides = self._regions(wanted), wanted_strides(self._steps, wanted)
         usable = {
             node: array.view
             for node, array in self._arrays.items()
             if node not in needed or self._is_usable(node, needed)
         }
-        size = max((node.dtype.itemsize for node in needed if node not in usable), default=0)
-        for parts in self._tiles(graph, wanted, size):
+        held = {node: region for node, region in needed.items() if node not in usable}
+        for parts in self._tiles(graph, wanted, held):
             self._plan.tiles.append([])
             self._plan.tile_shape = self._plan.tile_shape or sides(parts[graph.outputs[0]])
             regions = needed if parts is wanted else self._regions(parts)
             views = self._views(regions, usable)
             for node in graph.sources:
-                if node not in usable and all(node.shape):  # an empty one has a padded integral
+                # An empty one has a padded integral.
+                if node in regions and node not in usable and all(node.shape):
                     self._fetch(self._arrays[node], views[node])
             self._run(regions, views, kept={id(views[node].slot) for node in parts})
             for node, box in parts.items():
@@ -197,18 +203,24 @@ class _Planner:
                     self._deliver(views[node], self._arrays[node], box)
 
     def _tiles(
-        self, graph: Graph, wanted: Mapping[Node, Box], size: int
+        self, graph: Graph, wanted: Mapping[Node, Box], held: Mapping[Node, Region]
     ) -> list[Mapping[Node, Box]]:
-        """`size` is that of the widest pixels which have to be held on the way, if any do."""
+        """Cut the wanted boxes, so that the images which are `held` on the way stay small."""
         box, *others = wanted.values()
-        if not size or any(other != box for other in others):
+        if not held or any(other != box for other in others):
             return [wanted]
+        own = [node for node in held if node.shape == graph.shape]
+        size = plain = max((node.dtype.itemsize for node in own or held), default=0) * volume(box)
+        for node in (node for node in held if node not in own and not isinstance(node, Slice)):
+            size = max(size, node.dtype.itemsize * math.prod(shape_of(held[node])))
         travels = any(array.layout.is_numpy for array in self._arrays.values())
-        budget = tile_bytes(self._plan.device, self._tuning, size * volume(box), travels=travels)
+        budget = tile_bytes(self._plan.device, self._tuning, size, travels=travels)
         if graph.least_tiles > 1:
-            share = ceil_div(size * volume(box), graph.least_tiles)
-            budget = min(budget, max(share, self._tuning.least_share))
-        pieces = tiles(box, graph, self._orders, self._tuning, budget // size)
+            budget = min(budget, max(ceil_div(size, graph.least_tiles), self._tuning.least_share))
+        if size <= budget:
+            return [wanted]
+        pixels, is_deep = int(budget) * int(volume(box)) // int(size), size > _DEEP * plain
+        pieces = tiles(box, graph, self._orders, self._tuning, pixels, is_deep=is_deep)
         return [wanted] if len(pieces) == 1 else [dict.fromkeys(wanted, piece) for piece in pieces]
 
     def _is_usable(self, node: Node, regions: Mapping[Node, Region]) -> bool:
@@ -234,21 +246,21 @@ class _Planner:
         for step in reversed(self._steps):
             if (node := step.output) in regions and all(node.shape):
                 if isinstance(node, Global):
-                    regions[node] = node.widened(regions[node], node.shape)
+                    regions[node] = node.access.needs(regions[node], node.shape)
                 widen(regions, zip(step.reads, step.needs(regions[node]), strict=True))
         return regions
 
     def _views(self, regions: Mapping[Node, Region], usable: dict[Node, View]) -> dict[Node, View]:
         """A slice that is all of a piece is only another view of its input's memory.
 
-        An image that a pass makes only to be stacked is written straight into the stack.
+        An image that a pass makes only to be joined is written straight into its place.
         """
         views = usable | {n: self._dense(n, r) for n, r in regions.items() if n not in usable}
-        for stack in (node for node in regions if isinstance(node, Stack)):
-            for box in boxes(regions[stack]) if all(len(s) == 1 for s in regions[stack]) else ():
-                for index in box[0]:
-                    if self._is_only_stacked(stack.inputs[index]):
-                        views[stack.inputs[index]] = _layer(views[stack], index, box)
+        for join in (node for node in regions if isinstance(node, Join)):
+            for box in boxes(regions[join]) if all(len(s) == 1 for s in regions[join]) else ():
+                for image, part, picks in join.parts(box):
+                    if self._is_only_joined(image):
+                        views[image] = views[join].picked(picks, part)
         for node in (step.output for step in self._steps):
             if isinstance(node, Slice) and node.inputs[0] in regions and node in regions:
                 pieces = [piece for box in boxes(regions[node]) for piece in node.pieces(box)]
@@ -256,7 +268,7 @@ class _Planner:
                     views[node] = views[node.inputs[0]].picked(node.picks, pieces[0])
         return views
 
-    def _is_only_stacked(self, node: Node) -> bool:
+    def _is_only_joined(self, node: Node) -> bool:
         is_made = any(isinstance(step, Pass) and node in step.outputs for step in self._steps)
         readings = sum(step.reads.count(node) for step in self._steps)
         return is_made and readings == 1 and node not in self._arrays
@@ -270,7 +282,8 @@ class _Planner:
         self, regions: Mapping[Node, Region], views: Mapping[Node, View], kept: set[int]
     ) -> None:
         steps = [s for s in self._steps if s.output in regions and all(s.output.shape)]
-        last_reader = {id(views[node].slot): step for step in steps for node in step.reads}
+        slots = {step: [views[node].slot for node in step.reads if node in views] for step in steps}
+        last_reader = {id(slot): step for step in steps for slot in slots[step]}
         for step in steps:
             self._stage = self._stages[step]
             for box in boxes(regions[step.output]):
@@ -279,28 +292,34 @@ class _Planner:
                         self._run_pass(step, piece, views)
                 else:
                     self._run_unfused(step, box, views)
-            for slot in (views[node].slot for node in step.reads):
+            for slot in slots[step]:
                 if last_reader[id(slot)] is step and id(slot) not in kept:
                     self._plan.release(slot)
 
     def _run_unfused(self, step: Unfused, box: Box, views: Mapping[Node, View]) -> None:
-        node, source, target = step.output, views[step.reads[0]], views[step.output]
+        node, target = step.output, views[step.output]
         if isinstance(node, KernelGlobal):
             self._run_global(node, box, views)
-        elif isinstance(node, Stack):
-            for index in box[0]:
-                if (layer := views[node.inputs[index]]).slot is not target.slot:
-                    self._copy(layer, _layer(target, index, box), box[1:], node.inputs[index])
-        elif not isinstance(node, Slice):
-            (table,) = boxes(*node.needs(region_of(box)))
-            arrays = (
-                gather.Strided(v.slot, v.corner(b), v.strides)
-                for v, b in ((source, table), (target, box))
-            )
-            self._launch(node.launch(next(arrays), next(arrays), box, self._limits))
-        elif source.slot is not target.slot:
-            for piece in node.pieces(box):
+        elif isinstance(node, Join):
+            for image, part, picks in node.parts(box):
+                if views[image].slot is not target.slot:
+                    self._copy(views[image], target.picked(picks, part), part, image)
+        elif isinstance(node, Slice):
+            source = views[node.inputs[0]]
+            for piece in node.pieces(box) if source.slot is not target.slot else ():
                 self._copy(source.picked(node.picks, piece), target, piece, node)
+        else:
+            source = views[node.inputs[0]]
+            corner = tuple(spans[0] for spans in next(filter(None, node.needs(region_of(box)))))
+            table, sums = (
+                gather.Strided(view.slot, view.corner(part), view.strides)
+                for view, part in ((source, corner), (target, box))
+            )
+            self._launch(node.launch(table, sums, box, self._workers))
+
+    @property
+    def _workers(self) -> Workers:
+        return Workers.of(self._limits, self._tuning, 1 << 62)  # strides can lead anywhere
 
     def _run_pass(self, step: Pass, box: Box, views: Mapping[Node, View]) -> None:
         """An image whose rows have gaps, as a slice's may, goes through a dense copy.
@@ -323,7 +342,8 @@ class _Planner:
                 for part in boxes(read) if node not in step.outputs else ():
                     self._copy(views[node], dense, part, node)
         suited = {**views, **staged} if staged else views
-        for launch in jobs.launches(step, box, suited, order, self._limits, self._tuning):
+        setting = order, self._limits, self._tuning, self._strides.get(step.output, {})
+        for launch in jobs.launches(step, box, suited, *setting):
             self._launch(launch)
         for node in filter(staged.__contains__, step.outputs):
             self._copy(staged[node], views[node], box, node)
@@ -346,7 +366,7 @@ class _Planner:
         order = (*(a for a in self._orders.of(node.shape) if a not in node.axes), *node.axes)
         arrays, staged = list[Dense](), dict[Node, View]()
         for image in (*node.inputs, node):
-            (part,) = boxes(region := node.widened(region_of(box), image.shape))
+            (part,) = boxes(region := node.access.needs(region_of(box), image.shape))
             view, size = staged.get(image, views[image]), image.dtype.itemsize
             is_aligned = (
                 not self._limits.group_threads or not view.corner(part) * size % WIDEST_PACK
@@ -357,8 +377,8 @@ class _Planner:
                 if image is not node:
                     self._copy(views[image], view, part, image)
             arrays.append(Dense(view.slot, static(view.corner(part))))
-        count = math.prod(extent(box[axis]) for axis in order[: -len(node.axes)])
-        commands = node.commands(static(count), arrays, self._limits, self._tuning)
+        (read,) = boxes(node.access.needs(region_of(box), node.inputs[0].shape))
+        commands = node.commands(read, arrays, self._limits, self._tuning)
         for command in commands:
             self._launch(command)
         borrowed = {array.slot for array in arrays} - {view.slot for view in staged.values()}
@@ -410,16 +430,13 @@ class _Planner:
         shape, size = [extent(box[axis]) for axis in order], like.dtype.itemsize
         is_thin = shape[-1] < gather.SHORT_RUN and max(shape) >= self._tuning.least_thin_length
         copy = gather.transpose if self._orders.is_transposed or is_thin else gather.copy
-        self._launch(copy(first, second, shape, size, self._limits))
+        self._launch(copy(first, second, shape, size, self._workers))
 
 
-def _layer(stack: View, index: int, box: Box) -> View:
-    """One image of a box of a stack, in the same memory."""
-    return stack.picked([Pick(None, index), *map(Pick, range(len(box) - 1))], box[1:])
-
-
-def _stage(step: Pass | Unfused) -> Stage:
+def _stage(step: Pass | Unfused) -> PassSummary:
     if isinstance(step, Pass):
-        return Stage(step.title, {})
+        return PassSummary(step.title, {})
     node = step.output
-    return Stage("" if isinstance(node, Slice | Stack) else f"{node.title} -> {node.dtype}", {})
+    return PassSummary(
+        "" if isinstance(node, Slice | Join) else f"{node.title} -> {node.dtype}", {}
+    )

@@ -21,6 +21,7 @@ GRID_LIMIT = 65520  # of a GPU's rows and planes; a multiple of _ALIGNMENT
 
 _ALIGNMENT = 16
 _ROW_SIDES = 4  # each row costs a CPU kernel the time of many pixels
+_THRIFT = 4
 _LARGEST_LAUNCH = 1 << 30  # GPU kernels index a plane in 32 bits
 
 
@@ -32,21 +33,25 @@ def tile_bytes(device: Device, tuning: Tuning, total: int, *, travels: bool) -> 
     return min(most, piece_bytes(total) * 7 // 8) if travels else most  # leaves room for a halo
 
 
-def tiles(box: Box, graph: Graph, orders: Orders, tuning: Tuning, pixels: int) -> list[Box]:
-    """Tiles of about `pixels`, or more where the halos of the graph would outweigh them."""
-    alignments = graph.alignments()
-    density = max(alignment.density for alignment in alignments.values())
-    if volume(box) <= (pixels := pixels if density == 1 else int(pixels / density)):
+def tiles(
+    box: Box, graph: Graph, orders: Orders, tuning: Tuning, pixels: int, *, is_deep: bool
+) -> list[Box]:
+    """Cut tiles of about `pixels`, or more where the halos of the graph would outweigh them.
+
+    If each pixel stands for many, as in a projection, the graph `is_deep`. Halos then count less.
+    """
+    if volume(box) <= pixels:
         return [box]
+    alignments, thrift = graph.alignments(), _THRIFT if is_deep else 1
     least, lengths = dict.fromkeys(orders.result, 1), static(sides(box))
     # A formula of many images has them all in memory at once, which is worth some more halos.
     images = max(map(_images_of_formula, graph.nodes))
     for axis, overlap in _overlaps(graph).items():
-        halos = tuning.halos_per_tile * overlap // max(images // 2, 1)
-        least_side = tuning.least_side * (_ROW_SIDES if axis == orders.result[-1] else 1)
+        halos = tuning.halos_per_tile * overlap // max(images // 2, thrift)
+        least_side = tuning.least_side * (_ROW_SIDES // thrift if axis == orders.result[-1] else 1)
         least[axis] = max(tuning.least_side + halos, least_side)
     for node, (axes, _) in alignments.items():
-        whole = (axes[own] for own, overlap in node.overlaps().items() if overlap is None)
+        whole = (axes[own] for own, overlap in _own_overlaps(node) if overlap is None)
         least |= {axis: lengths[axis] for axis in whole if axis is not None}
         if isinstance(node, Stencil) and len(node.window.axes) > 1:  # its rows are whole pixels
             inner = (axes[own] for own in inside(orders.of(node.shape), node.window.axes[-1]))
@@ -61,6 +66,10 @@ def _images_of_formula(node: Node) -> int:
     return len(node.inputs) if isinstance(node, Stencil) else 1
 
 
+def _own_overlaps(node: Node) -> Iterable[tuple[int, int | None]]:
+    return {a: n for access in node.accesses for a, n in access.overlaps.items()}.items()
+
+
 def _overlaps(graph: Graph) -> dict[int, int]:
     """By the outputs' axes, the most that the halos add up to on any way through the graph."""
     alignments, found = graph.alignments(), dict[Node, dict[int, int]]()
@@ -70,7 +79,7 @@ def _overlaps(graph: Graph) -> dict[int, int]:
 
     for node in graph.nodes:
         found[node] = total = greatest(node.inputs)
-        for own, overlap in node.overlaps().items():
+        for own, overlap in _own_overlaps(node):
             if (axis := alignments[node].axes[own]) is not None:
                 total[axis] = total.get(axis, 0) + (overlap or 0)
     return greatest(graph.outputs)

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from vicinal._compiler.ir import Type
 from vicinal._devices import Device
 from vicinal._devices.host import native
-from vicinal._ir.nodes import Node, Pick, Stencil
+from vicinal._ir.access import Pick
+from vicinal._ir.nodes import Node, Stencil
 from vicinal._ir.regions import Box, Region, place, region_of, shape_of
 from vicinal._ir.tracing import extent
 from vicinal._kernels.job import Slot

@@ -34,7 +34,7 @@ class Blockwise(Executable):
 
     def run(self, arrays: Sequence[Any]) -> None:
         with without_forks():
-            from vicinal._runtime.schedule import by_shape, streaming  # few scripts need it
+            from vicinal._runtime.local_schedule import by_shape, streaming  # few scripts need it
 
         graph, count = self.graph, len(self.graph.outputs)
         targets = [*map(layout_of, arrays[:count])]

@@ -10,8 +10,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from vicinal._ir.access import Pick
 from vicinal._ir.graph import Graph, in_order
-from vicinal._ir.nodes import Node, Pick, Scan, Slice
+from vicinal._ir.nodes import Node, Scan, Slice
 from vicinal._ir.regions import Window
 from vicinal._kernels.pointwise.functions import Combine
 

@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vicinal._compiler import build
-from vicinal._compiler.build import Compiled
+from vicinal._compiler.build import CompiledKernel
 from vicinal._compiler.ir import ZERO
 from vicinal._devices import Device, Launcher, Memory, Queue
 from vicinal._devices.host import address_of
 from vicinal._ir.tracing import Param, Size, apply
 from vicinal._kernels.job import Check, Repeat, launches_in
-from vicinal._planner.plan import Command, Copy, Numbered, Plan, Stage, table_key
+from vicinal._planner.plan import Command, Copy, Numbered, PassSummary, Plan, table_key
 from vicinal._planner.views import Layout
 from vicinal._runtime.buffers import Buffer
 
@@ -26,7 +26,7 @@ class Summary(NamedTuple):
     """What an executable has in common with those for other sizes and values."""
 
     device: Device
-    stages: Sequence[Stage] = ()
+    stages: Sequence[PassSummary] = ()
     nbytes: int = 0  # roughly, of its commands and tables
 
 
@@ -142,7 +142,7 @@ def load(plan: Plan, after: Sequence[Launcher] = ()) -> Executable:
     return apply(Executable, summary, plan.results, *parts)
 
 
-def _packed(compiled: Compiled, arguments: dict[str, Any]) -> bytes:
+def _packed(compiled: CompiledKernel, arguments: dict[str, Any]) -> bytes:
     """A kernel's scalar arguments, as its struct holds them."""
     known, holes = np.zeros((), compiled.struct), list[tuple[int, str, Any]]()
     for name, offset, value in _fields(compiled, arguments):
@@ -163,7 +163,7 @@ def _packed(compiled: Compiled, arguments: dict[str, Any]) -> bytes:
 _INTEGERS = {"i4": "i", "u4": "I", "i8": "q", "u8": "Q"}
 
 
-def _fields(compiled: Compiled, arguments: dict[str, Any]) -> Iterator[tuple[str, int, Any]]:
+def _fields(compiled: CompiledKernel, arguments: dict[str, Any]) -> Iterator[tuple[str, int, Any]]:
     """Each field's name, offset and argument. One array fills a run of `language.parameters`."""
     for name, (_, offset, *_) in (compiled.struct.fields or {}).items():
         if name in arguments:

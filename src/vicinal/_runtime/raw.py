@@ -21,8 +21,8 @@ from numpy.typing import NDArray
 
 from vicinal._compiler.ir import Type
 from vicinal._devices.host import native
-from vicinal._ir.regions import Box
-from vicinal._runtime.storage import RegionSink, RegionSource, Shape
+from vicinal._ir.regions import Box, Shape
+from vicinal._runtime.storage import RegionSink, RegionSource
 
 _SHORTEST_RUN = 4096  # bytes; the system reads no less
 

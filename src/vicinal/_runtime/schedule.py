@@ -1,277 +1,117 @@
-"""Plans all the passes of a job within a memory budget, before any pixel is read.
+"""The scheduler: splits a job into stages, after which any block can be computed alone.
 
-A block of a graph can be computed alone unless the graph has a scan or a global node. Those are
-worked out first, by *stages* that leave their results in temporary stores.
+Each stage replaces a global node with a stored image. The stages are the same for every driver: a
+`Stager` only says how to store an image and how to carry out a rule, here or on Dask.
 """
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass
-from typing import Any, TypeAlias, TypeVar
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Protocol, cast
 
-from vicinal._compiler.ir import Type
-from vicinal._devices import Device
-from vicinal._ir.graph import Graph
-from vicinal._ir.nodes import Global, Node, Scan, Source
-from vicinal._ir.regions import Box, shape_of, whole
+from vicinal._ir.access import Pick
+from vicinal._ir.graph import in_order
+from vicinal._ir.nodes import Gather, Node, Slice, Stencil
+from vicinal._kernels.blocks.rule import BlockRule
 from vicinal._kernels.global_node import KernelGlobal
-from vicinal._planner.views import Layout
-from vicinal._runtime import specialise
-from vicinal._runtime.budget import Budget, TooLittleMemoryError, spelt
-from vicinal._runtime.carries import localised, needed
-from vicinal._runtime.out_of_core.driver import Method
-from vicinal._runtime.out_of_core.partition import Partition, shortened
-from vicinal._runtime.out_of_core.rewriting import without_globals
-from vicinal._runtime.out_of_core.worker import TABLES_SHARE, Worker
-from vicinal._runtime.progress import SILENT, Progress
-from vicinal._runtime.stages import MethodStage, Stage, StreamStage
-from vicinal._runtime.storage import RegionSink, RegionSource, Shape
-from vicinal._runtime.stream import Stream
-from vicinal._runtime.temporary import Storage, Store, StoreSink
-
-Targets: TypeAlias = Sequence[RegionSink | Layout]
-
-_Last = TypeVar("_Last")
-
-_HELD_SHARE = 16  # small stores may take one part in so many of the budget
-_PERIODS_SHARE = 512  # bytes of the budget for each pixel in a cube of a scan's period
-_LEAST_PERIOD = 16
-_LEAST_BLOCK, _LARGEST_BLOCK = 1 << 9, 1 << 27  # pixels of a global algorithm
 
 
-@dataclass
-class _Room(RegionSink):
-    """Stands for a reader of blocks, so that they leave it the memory that it needs."""
-
-    dtype: Type
-    needs: Callable[[Shape], int]
-    seeks_each_row = False
-
-    def memory(self, block: Shape) -> int:
-        return self.needs(block)
-
-    def write(self, box: Box, pixels: Any) -> None:
-        raise NotImplementedError
-
-
-class Schedule:
-    """Its methods take nodes of one graph, add the stages that those need, and run none."""
-
-    def __init__(self, graph: Graph, images: Sequence[Any], device: Device, budget: Budget) -> None:
-        self.images: dict[Node, Any] = dict(zip(graph.sources, images, strict=True))
-        if any(isinstance(node, Scan | Global) for node in graph.nodes):
-            budget = budget._replace(reserved=budget.bytes // _HELD_SHARE)
-        self.device, self._budget, self.stages = device, budget, list[Stage]()
-        self.worker = Worker(device, budget)
-        self.storage = Storage(budget)
-        self._own = list[Store]()
-
-    def streams(self, outputs: Sequence[Node], targets: Targets) -> list[Stream]:
-        """The last ones: one for the outputs of each shape."""
-        if len(groups := by_shape(outputs)) == 1 and (
-            stream := self._of_whole_images(outputs, targets, self._budget)
-        ):
-            return [stream]
-        local = without_globals(outputs, self)
-        return [self._stream([local[i] for i in own], [targets[i] for i in own]) for own in groups]
-
-    def blocks(
-        self, outputs: Sequence[Node], needs: Callable[[Shape], int], *, has_tables: bool
-    ) -> tuple[tuple[Graph, Sequence[Any]], Partition]:
-        """A graph with its images, and blocks in which to read it that leave some memory free."""
-        rooms = [_Room(node.dtype, (lambda _: 0) if i else needs) for i, node in enumerate(outputs)]
-        budget = self._beside_tables if has_tables else self._budget
-        stream = self._of_whole_images(outputs, rooms, budget) or self._stream(
-            without_globals(outputs, self), rooms, budget
-        )
-        partition = self._forced(stream.graph.shape) or Partition.regular(
-            stream.graph.shape, stream.blocks.sides
-        )
-        return (stream.graph, stream.images), partition
-
-    def stored(self, outputs: Sequence[Node]) -> list[Store]:
-        """They have one shape."""
-        nodes = without_globals(outputs, self)
-        new = [node for node in nodes if not isinstance(self.images.get(node), Store)]
-        sources = dict(zip(new, self.store(new) if new else (), strict=True))
-        return [self.images[sources.get(node, node)] for node in nodes]
-
-    def run(self, kept: Iterable[Any], progress: Progress = SILENT) -> None:
-        """Run the stages. A store goes after its last reader, unless it is `kept`."""
-        progress.expect(sum(stage.passes for stage in self.stages))
-        own = {id(store): store for store in self._own}
-        last_readers = {id(image): stage for stage in self.stages for image in stage.reads}
-        spent = (own.keys() & last_readers.keys()) - {*map(id, kept)}
-        for stage in self.stages:
-            stage.run(progress)
-            self.device.queue.drop_spares()
-            for key in (key for key in spent if last_readers[key] is stage):
-                own[key].records.close()
-
-    def close(self) -> None:
-        self.storage.close()
-
-    # What `without_globals` asks for.
+class Stager(Protocol):
+    """Adds stages to a job. Each way to compute nodes returns sources that stand for them."""
 
     def is_file(self, node: Node) -> bool:
-        image = self.images.get(node)
-        return isinstance(image, RegionSource) and not isinstance(image, Store)
+        """Whether it is a source that costs more to read than a stored copy would."""
 
-    def store(self, nodes: Sequence[Node]) -> list[Node]:
-        stores = self._stores_for(nodes)
-        return self._filled(
-            "a stored result", stores, self._stream(nodes, [*map(StoreSink, stores)])
-        )
+    def store(self, nodes: Sequence[Node]) -> Sequence[Node]:
+        """Store nodes of one shape."""
 
     def whole(self, node: KernelGlobal) -> Node | None:
-        stores = self._stores_for([node])
-        stream = self._of_whole_images([node], [*map(StoreSink, stores)], self._budget)
-        title = f"{node.algorithm.title}, of whole images"
-        return self._filled(title, stores, stream)[0] if stream else None
+        """Compute a node by blocks that hold whole images, if those are small enough."""
 
-    def apply(self, method: Method, shared: Collection[Node]) -> Node:
-        if method.is_reduction:
-            inputs, partition = self.blocks(
-                method.inputs, method.memory, has_tables=method.has_tables
-            )
-        else:
-            inputs = needed(method.inputs, self.images)
-            partition = self._forced(method.node.shape) or self._cubes(method, *inputs)
-        graphs = [inputs, *([needed([method.extra], self.images)] if method.extra else [])]
-        result = Store(self.storage, method.node.shape, method.dtype)
-        result.cut(method.written(partition).sides)
-        self.stages.append(
-            MethodStage(method, graphs, partition, result, self.worker, self.storage)
+    def apply(self, rule: BlockRule[Any], shared: Collection[Node]) -> Node:
+        """Carry out a rule. The `shared` nodes are needed for its inputs, and again later."""
+
+
+def without_globals(outputs: Sequence[Node], stager: Stager) -> list[Node]:
+    """Return the outputs over stored images, in place of their global nodes."""
+    outputs = [*outputs]
+    while node := _first_global(outputs):
+        rule, _ = _rule_for(node)
+        if costly := _worth_storing(node, rule, outputs, stager.is_file):
+            stored = dict(zip(costly, stager.store(costly), strict=True))
+            over_stored, *outputs = _replaced([node, *outputs], stored)
+            node = cast(KernelGlobal, over_stored)
+        if not (result := stager.whole(node)):
+            rule, order = _rule_for(node)
+            result = rule.finished(stager.apply(rule, _shared(node, outputs)))
+            result = _transposed(result, [*map(order.index, range(len(order)))])
+        outputs = _replaced(outputs, {node: result})
+    return outputs
+
+
+def _first_global(outputs: Sequence[Node]) -> KernelGlobal | None:
+    return next(
+        (n for n in in_order(outputs) if isinstance(n, KernelGlobal) and all(n.shape)), None
+    )
+
+
+def _rule_for(node: KernelGlobal) -> tuple[BlockRule[Any], list[int]]:
+    """Return a node's rule for blocks, and the order of the axes that it works in."""
+    kind, order = node.algorithm.block_rule, [*range(len(node.shape))]
+    if not kind.keeps_axes:
+        order.sort(key=node.axes.__contains__)
+        node = replace(
+            node,
+            shape=tuple(node.shape[axis] for axis in order),
+            inputs=tuple(_transposed(each, order) for each in node.inputs),
+            axes=tuple(map(order.index, node.axes)),
         )
-        return self._source(result)
-
-    def _source(self, store: Store) -> Node:
-        self.images[source := Source(store.shape, store.dtype, ())] = store
-        self._own.append(store)
-        return source
-
-    def _stores_for(self, nodes: Sequence[Node]) -> list[Store]:
-        return [Store(self.storage, node.shape, node.dtype) for node in nodes]
-
-    def _filled(self, title: str, stores: Sequence[Store], stream: Stream) -> list[Node]:
-        for store in stores:
-            store.cut(stream.blocks.sides)
-        self.stages.append(StreamStage(title, stream, stores))
-        return [*map(self._source, stores)]
-
-    def _stream(
-        self, outputs: Sequence[Node], targets: Targets, budget: Budget | None = None
-    ) -> Stream:
-        def period_of(node: Scan, axis: int) -> int:
-            pixels = max(self._budget.bytes // _PERIODS_SHARE, 1)
-            return max(1 << (pixels.bit_length() - 1) // len(node.window.axes), _LEAST_PERIOD)
-
-        def store(node: Node, axis: int) -> Node:
-            graph, (table,) = needed([node], self.images), self._stores_for([node])
-            stream = Stream(*graph, [StoreSink(table)], self.device, self._budget)
-            return self._filled("the carries of an integral", [table], stream)[0]
-
-        outputs = localised(Graph((*outputs,), ()), period_of, store)
-        return Stream(*needed(outputs, self.images), targets, self.device, budget or self._budget)
-
-    def _of_whole_images(
-        self, outputs: Sequence[Node], targets: Targets, budget: Budget
-    ) -> Stream | None:
-        """A stream that needs no stage because its blocks hold whole images, if those fit."""
-        graph, images = needed(outputs, self.images)
-        nodes = [node for node in graph.nodes if isinstance(node, Global)]
-        sizes = (math.prod(n.inputs[0].shape[axis] for axis in n.axes) for n in nodes)
-        has_scan = any(isinstance(node, Scan) for node in graph.nodes)
-        if not nodes or has_scan or specialise.tuning.block_sides or max(sizes) > budget.room:
-            return None
-        with suppress(TooLittleMemoryError):
-            return Stream(graph, images, targets, self.device, budget._replace(is_firm=True))
-        return None
-
-    @property
-    def _beside_tables(self) -> Budget:
-        return self._budget._replace(
-            reserved=self._budget.reserved + self._budget.room // TABLES_SHARE
-        )
-
-    @staticmethod
-    def _forced(shape: Shape) -> Partition | None:
-        if not (sides := specialise.tuning.block_sides):
-            return None
-        return Partition.regular(shape, (sides[:1] * len(shape) + sides)[-len(shape) :])
-
-    def _cubes(self, method: Method, graph: Graph, images: Sequence[Any]) -> Partition:
-        """The largest blocks that fit, with the fewest images of a batch and the least surface."""
-        budget = self._beside_tables if method.has_tables else self._budget
-        stores = {n for n, i in zip(graph.sources, images, strict=True) if isinstance(i, Store)}
-        codec = max(store.memory for store in self._stores_for([*stores, method.node]))
-
-        def memory(sides: Shape) -> int:
-            regions = graph.regions_for(whole(method.window(sides)))
-            held = (
-                node for node in regions if node in stores or node in graph.outputs or node.inputs
-            )
-            read = sum(math.prod(shape_of(regions[node])) * node.dtype.itemsize for node in held)
-            return method.memory(sides) + read + codec
-
-        sides, batch = [*graph.shape], len(graph.shape) - method.ndim
-        while math.prod(sides) > _LARGEST_BLOCK or (size := memory((*sides,))) > budget.room:
-            if math.prod(sides) <= _LEAST_BLOCK:
-                if budget.is_firm:
-                    raise budget.too_little(size)
-                break
-            axes = range(batch) if math.prod(sides[:batch]) > 1 else range(batch, len(sides))
-            sides = shortened(sides, axes, math.prod(sides) - 1)
-        return Partition.regular(graph.shape, sides)
+    return kind(node, node.algorithm, node.values), order
 
 
-def by_shape(outputs: Sequence[Node]) -> list[list[int]]:
-    """The indices of the outputs that have each shape, and so can share their blocks."""
-    groups = dict[Shape, list[int]]()
-    for index, node in enumerate(outputs):
-        groups.setdefault(node.shape, []).append(index)
-    return [*groups.values()]
+def _transposed(node: Node, order: list[int]) -> Node:
+    if order == sorted(order):
+        return node
+    picks = tuple(Pick(order.index(axis)) for axis in range(len(order)))
+    return Slice(tuple(node.shape[axis] for axis in order), node.dtype, (node,), picks)
 
 
-@contextmanager
-def scheduled(
-    graph: Graph,
-    images: Sequence[Any],
-    device: Device,
-    budget: Budget,
-    plan: Callable[[Schedule], _Last],
-) -> Iterator[tuple[Schedule, _Last]]:
-    """A schedule and what `plan` has made with it. If memory is short, the error names enough."""
-    tried = budget = budget.on(device)
-    while True:
-        with closing(Schedule(graph, images, device, tried)) as schedule:
-            try:
-                last = plan(schedule)
-            except TooLittleMemoryError as error:  # other stages may need more still
-                tried = tried._replace(bytes=Budget.of(spelt(error.needed)).bytes)
-                continue
-            if tried is not budget:
-                raise TooLittleMemoryError(budget.bytes, tried.bytes)
-            yield schedule, last
-            return
+def _shared(node: Node, outputs: Sequence[Node]) -> set[Node]:
+    """The nodes before one that something after it reads too."""
+    before = {*in_order(node.inputs)}
+    later = {*in_order(outputs)} - {*before, node}
+    return before.intersection([*outputs, *(each for user in later for each in user.inputs)])
 
 
-@contextmanager
-def streaming(
-    graph: Graph,
-    images: Sequence[Any],
-    targets: Targets,
-    device: Device,
-    budget: Budget,
-    progress: Progress = SILENT,
-) -> Iterator[list[Stream]]:
-    """The last streams, once the stages before them have run."""
-    with scheduled(graph, images, device, budget, lambda s: s.streams(graph.outputs, targets)) as (
-        schedule,
-        last,
-    ):
-        schedule.run([image for stream in last for image in stream.images], progress)
-        yield last
+def _worth_storing(
+    node: Node, rule: BlockRule[Any], outputs: Sequence[Node], is_file: Callable[[Node], bool]
+) -> list[Node]:
+    """The filters before a node that would else be computed twice. Arithmetic is cheaper than that.
+
+    A rule that needs blocks of its own shape does not read files either.
+    """
+    before, costly, filtered = in_order(node.inputs), set[Node](), set[Node]()
+    reads_files = rule.is_reduction and rule.passes <= 2
+    for each in before:
+        if isinstance(each, Stencil | Gather) or not filtered.isdisjoint(each.inputs):
+            filtered.add(each)
+        if (
+            each in filtered
+            or (is_file(each) and not reads_files)
+            or not costly.isdisjoint(each.inputs)
+        ):
+            costly.add(each)
+    shared = filtered & _shared(node, outputs)
+    is_once = rule.is_reduction and rule.passes == 1
+    wanted = shared if is_once else shared | costly.intersection(node.inputs)
+    return [each for each in before if each in wanted and each.shape == node.inputs[0].shape]
+
+
+def _replaced(outputs: Sequence[Node], replacements: Mapping[Node, Node]) -> list[Node]:
+    new = dict(replacements)
+    for node in in_order(outputs):
+        if node not in new:
+            inputs = tuple(new[each] for each in node.inputs)
+            new[node] = node if inputs == node.inputs else replace(node, inputs=inputs)
+    return [new[node] for node in outputs]

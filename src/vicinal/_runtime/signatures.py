@@ -15,7 +15,7 @@ _ATOMS = frozenset({int, str, type(None), type(...), type})
 
 def freeze(value: Any) -> Hashable:
     """A key for a value. One that is not to be remembered gets a key that equals no other."""
-    cls = value.__class__
+    cls: Any = type(value)
     if cls in _ATOMS:
         return value  # type: ignore[no-any-return]
     if cls is float:

@@ -7,15 +7,15 @@ from contextlib import closing
 from typing import Any, NamedTuple, Protocol
 
 from vicinal._ir.graph import Graph
+from vicinal._kernels.blocks.partition import Partition
+from vicinal._kernels.blocks.rule import BlockRule, Task
 from vicinal._kernels.stencil import by
 from vicinal._records import frozen
-from vicinal._runtime.out_of_core.driver import Method, Task
-from vicinal._runtime.out_of_core.in_process import ComputedInputs, InProcess, Stores
-from vicinal._runtime.out_of_core.partition import Partition
-from vicinal._runtime.out_of_core.worker import Worker
+from vicinal._runtime.in_process import ComputedInputs, InProcess, Stores
 from vicinal._runtime.progress import Progress
 from vicinal._runtime.stream import Stream
 from vicinal._runtime.temporary import Storage, Store, StoreSink
+from vicinal._runtime.worker import HostWorker
 
 
 class Outline(NamedTuple):
@@ -27,6 +27,10 @@ class Outline(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.title}: {self.blocks} of {by(self.sides)}"
+
+
+def title_of(rule: BlockRule[Any]) -> str:
+    return f"{rule.algorithm.title}, {rule.summary}"
 
 
 class Stage(Protocol):
@@ -64,19 +68,19 @@ class StreamStage:
 
 
 @frozen
-class MethodStage:
+class RuleStage:
     """Runs a global algorithm. Its graphs, each with its images, are the inputs and any extra."""
 
-    method: Method
+    rule: BlockRule[Any]
     graphs: Sequence[tuple[Graph, Sequence[Any]]]
     partition: Partition
     result: Store
-    worker: Worker
+    worker: HostWorker
     storage: Storage
 
     @property
     def passes(self) -> int:
-        return self.method.passes
+        return self.rule.passes
 
     @property
     def reads(self) -> Sequence[Any]:
@@ -84,7 +88,7 @@ class MethodStage:
 
     @property
     def outline(self) -> Outline:
-        return Outline(self.method.summary, len(self.partition), self.partition.sides)
+        return Outline(title_of(self.rule), len(self.partition), self.partition.sides)
 
     def run(self, progress: Progress) -> None:
         left, device = float(self.passes), self.worker.device
@@ -101,5 +105,5 @@ class MethodStage:
             (ComputedInputs(*each, device, lambda _: None) for each in self.graphs[1:]), None
         )
         with closing(InProcess(self.worker, self.storage)) as driver:
-            self.method.run(Task(driver, self.partition, inputs, extra), Stores([self.result]))
+            self.rule.run(Task(driver, self.partition, inputs, extra), Stores([self.result]))
         progress.advance(left)

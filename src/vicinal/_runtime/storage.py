@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._compiler.ir import Type
-from vicinal._ir.regions import Box, whole
-
-Shape: TypeAlias = tuple[int, ...]
+from vicinal._ir.regions import Box, Shape, whole
 
 
 class RegionSource(ABC):
@@ -30,6 +28,10 @@ class RegionSource(ABC):
     @abstractmethod
     def memory(self) -> int:
         """The bytes that reading takes, besides `into`."""
+
+    def kept(self) -> RegionSource:
+        """Return the same pixels, which last beyond the job that has stored them."""
+        return self
 
     def load(self) -> NDArray[Any]:
         """All at once, for an image that is known to be small."""

@@ -14,12 +14,12 @@ from vicinal._ir.graph import Graph
 from vicinal._ir.regions import slices
 from vicinal._planner.views import Layout
 from vicinal._runtime.block import BlockRunner, fetched, fetcher_for
-from vicinal._runtime.blocks import Sizer
 from vicinal._runtime.budget import Budget
 from vicinal._runtime.buffers import Array
 from vicinal._runtime.executable import Executable
 from vicinal._runtime.feeds import DoubleBuffer
 from vicinal._runtime.progress import SILENT, Progress
+from vicinal._runtime.sizer import Sizer
 from vicinal._runtime.storage import RegionSink
 
 

@@ -7,13 +7,15 @@ from __future__ import annotations
 
 import errno
 import math
+import os
 import pickle
 import tempfile
 import threading
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,10 +23,10 @@ from numpy.typing import NDArray
 from vicinal._compiler.ir import BOOL, Type
 from vicinal._devices.host import Executor, thread_count
 from vicinal._forks import without_forks
-from vicinal._ir.regions import Box, cut_at, region_of, slices
+from vicinal._ir.regions import Box, Shape, cut_at, region_of, slices
 from vicinal._kernels.job import ceil_div
 from vicinal._runtime.budget import Budget
-from vicinal._runtime.storage import RegionSink, RegionSource, Shape
+from vicinal._runtime.storage import RegionSink, RegionSource
 
 _HELD_SHARE = 256  # a file stays in memory while it is less than one part in so many of the budget
 _CHUNK_SHARE = 512  # bytes of the budget for each pixel of a chunk
@@ -64,6 +66,15 @@ class Storage:
             records.close()
 
 
+class _Lone(Storage):
+    """The storage of an image whose job is over. Whoever reads it does the decoding."""
+
+    threads = 1
+
+    def __init__(self, chunk_pixels: int) -> None:
+        self.chunk_pixels = chunk_pixels
+
+
 class _Records:
     """Compressed strings of bytes in one file, each under an index into a shape."""
 
@@ -74,6 +85,7 @@ class _Records:
         self._encode, self._decode = imagecodecs.lz4_encode, imagecodecs.lz4_decode
         self._folder, self._lock, self._end = budget.folder, threading.Lock(), 0
         self._places = np.zeros((*shape, 3), np.int64)  # each one's start, length and room
+        self._is_kept = False
         held = budget.bytes // _HELD_SHARE + 1
         self._file = tempfile.SpooledTemporaryFile(held, prefix="vicinal-", dir=budget.folder)  # noqa: SIM115
 
@@ -102,18 +114,33 @@ class _Records:
             self._file.write(coded)
 
     def get(self, index: Shape) -> bytes:
-        with self._turn():
-            start, length, _ = self._places[index].tolist()
-            self._file.seek(start)
-            coded = self._file.read(length)
+        start, length, _ = self._places[index].tolist()
+        if self._is_kept and hasattr(os, "pread"):  # a forked child shares the file's position
+            coded = os.pread(self._file.fileno(), length, start)
+        else:
+            with self._turn():
+                self._file.seek(start)
+                coded = self._file.read(length)
         return bytes(self._decode(coded, header=True))
 
     def close(self) -> None:
-        with suppress(OSError):  # what it could not flush is not wanted
-            self._file.close()
+        if not self._is_kept:
+            with suppress(OSError):  # what it could not flush is not wanted
+                self._file.close()
+
+    def keep(self) -> None:
+        """Stay open for as long as anything refers to these records, which no longer change."""
+        with self._turn():
+            self._file.rollover()
+            self._file.flush()
+        self._is_kept = True
+        weakref.finalize(self, self._file.close)
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("an image that persists in a temporary file cannot be pickled: save it")
 
 
-class Shelf:
+class SpilledShelf:
     """Any values, each under an index into a shape."""
 
     def __init__(self, storage: Storage, shape: Shape) -> None:
@@ -152,6 +179,11 @@ class Store(RegionSource):
     @property
     def memory(self) -> int:
         return 3 * self._storage.threads * self._storage.chunk_pixels * self.dtype.itemsize
+
+    def kept(self) -> Store:
+        self.records.keep()
+        self._storage = _Lone(self._storage.chunk_pixels)
+        return self
 
     def _parts(self, box: Box) -> list[Box]:
         return cut_at(box, dict(enumerate(self.chunk_shape)))

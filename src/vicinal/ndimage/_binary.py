@@ -11,7 +11,15 @@ import numpy as np
 
 import vicinal as vc
 from vicinal import LazyImage
-from vicinal._api.compat import BOOL, Mask, Type, as_numpy, flood, is_deferred, is_on_gpu, on_host
+from vicinal._api.compat import (
+    BOOL,
+    Mask,
+    Type,
+    compiled,
+    is_deferred,
+    is_plain,
+    on_host,
+)
 from vicinal.ndimage._conventions import (
     UnsupportedError,
     all_axes,
@@ -27,7 +35,6 @@ from vicinal.ndimage._dispatch import Function, destination, image_of, is_array,
 
 _AT_ONCE = 16  # iterations, between two looks at whether anything changes
 _MOST_DEFERRED = 100
-_LARGEST_FLOOD = 125  # cells; a flood visits each for every pixel that changes
 
 
 class _Probe(NamedTuple):
@@ -68,10 +75,6 @@ class _Probe(NamedTuple):
             else None
         )
 
-    def offsets(self, ndim: int) -> Any:
-        cells, origins = self.placed(ndim)
-        return np.argwhere(cells) - np.floor_divide(cells.shape, 2) - origins
-
     def apply(self, image: LazyImage, times: int = 1) -> Any:
         cells, origins = self.placed(len(image.shape))
         if not cells.any():
@@ -87,7 +90,7 @@ def _structure(given: Any, count: int) -> Mask:
     return np.asarray(given, bool)
 
 
-@vc.jit
+@compiled
 def _in_turn(
     image: LazyImage, dtype: Type, given: tuple[Any, ...], dilations: Sequence[bool], times: int
 ) -> LazyImage:
@@ -98,7 +101,7 @@ def _in_turn(
     return image.astype(dtype)
 
 
-@vc.jit
+@compiled
 def _hit_or_miss(image: LazyImage, dtype: Type, hit: _Probe, miss: _Probe) -> Any:
     image = image.astype(BOOL)
     if miss.structure is None:
@@ -108,28 +111,19 @@ def _hit_or_miss(image: LazyImage, dtype: Type, hit: _Probe, miss: _Probe) -> An
     return (hit.apply(image) > miss.apply(image)).astype(dtype)
 
 
-@vc.jit
+@compiled
 def _filled(image: LazyImage, dtype: Type, keywords: dict[str, Any]) -> Any:
     return vc.fill_holes(image.astype(BOOL), dtype=dtype, **keywords)
 
 
-@vc.jit
-def _propagated(
-    image: LazyImage, dtype: Type, mask: LazyImage, step: _Probe, keywords: dict[str, Any]
-) -> Any:
-    """A pixel outside the mask stays as it is, but is a seed for those beside it."""
-    image = image.astype(BOOL)
-    return (image | vc.reconstruct(step.apply(image), mask.astype(BOOL), **keywords)).astype(dtype)
+_converted = compiled(LazyImage.astype)
 
 
-_converted = vc.jit(LazyImage.astype)
-
-
-def _apply(compiled: Function, image: Any, output: Any, *arguments: Any) -> Any:
+def _apply(fused: Function, image: Any, output: Any, *arguments: Any) -> Any:
     if not image.shape:
         raise UnsupportedError("input has no axes")
     dtype, out = destination(image, output if is_array(output) else None, BOOL)
-    return compiled(image, dtype, *arguments, out=out)
+    return fused(image, dtype, *arguments, out=out)
 
 
 def _undivided(image: Any) -> Any:
@@ -151,14 +145,6 @@ def _repeat(image: LazyImage, step: _Probe, times: int, mask: LazyImage | None) 
     return image
 
 
-def _flooded(image: LazyImage, step: _Probe, times: float, mask: LazyImage | None) -> LazyImage:
-    """After a first iteration, only the neighbours of what has just changed can change."""
-    once = vc.lazy(_repeat(image, step, 1, mask).compute())
-    room = once != step.is_dilation if mask is None else (once != step.is_dilation) & mask
-    seeds, room = (as_numpy(each.compute(), "input") for each in (once != image, room))
-    return vc.lazy(once ^ room ^ flood(seeds, room, -step.offsets(image.ndim), times - 1))
-
-
 def _settled(image: LazyImage, step: _Probe, times: float, mask: LazyImage | None) -> LazyImage:
     axes = tuple(range(-min(image.ndim, 3), 0))
     totals = (slice(None),) * (image.ndim - len(axes)) + (slice(-1, None),) * len(axes)
@@ -176,10 +162,13 @@ def _iterated(given: Any, image: LazyImage, step: _Probe, iterations: int, mask:
         return _repeat(image, step, iterations, mask)
     if is_deferred(given):
         raise UnsupportedError("it iterates over the whole image")
-    only_grows = ((offsets := step.offsets(image.ndim)) == 0).all(axis=1).any()
-    can_flood = only_grows and len(offsets) <= _LARGEST_FLOOD and not is_on_gpu(given)
     times = iterations if iterations >= 1 else math.inf
-    return (_flooded if can_flood else _settled)(image, step, times, mask)
+    is_masked_growth = mask is not None and step.is_dilation and times == math.inf
+    if is_masked_growth and (keywords := step.as_keywords(image.ndim)):
+        return vc.lazy(image | vc.reconstruct(step.apply(image), mask, **keywords))
+    if mask is not None and times > _MOST_DEFERRED and is_plain(given):
+        raise UnsupportedError("it follows a mask for many steps, which a queue does sooner")
+    return _settled(image, step, times, mask)
 
 
 def _deliver(result: LazyImage, given: Any, output: Any) -> Any:
@@ -275,10 +264,8 @@ def binary_propagation(
     axes: Any = None,
 ) -> Any:
     step = _Probe.of(structure, origin, border_value, axes, is_dilation=True)
-    keywords = step.as_keywords(len(input.shape)) if input.shape and mask is not None else None
-    if keywords and tuple((mask := image_of(mask)).shape) == tuple(input.shape):
-        return _apply(_propagated, _undivided(input), output, _undivided(mask), step, keywords)
-    return _run(input, [step], -1, mask, output)
+    given = None if mask is None else _undivided(image_of(mask))
+    return _run(_undivided(input), [step], -1, given, output)
 
 
 @stand_in

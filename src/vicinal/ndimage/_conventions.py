@@ -44,7 +44,7 @@ class UnsupportedError(Exception):
     """A call that only SciPy can do."""
 
 
-class Window(NamedTuple):
+class ScipyWindow(NamedTuple):
     """A window, in the terms of the shared keywords."""
 
     axes: tuple[int, ...]
@@ -59,7 +59,7 @@ class Window(NamedTuple):
 def extremum(
     image: LazyImage,
     operation: Operation,
-    window: Window,
+    window: ScipyWindow,
     mask: Mask | None,
     cval: float,
     times: int = 1,
@@ -151,7 +151,9 @@ def real(values: Any, name: str) -> NDArray[np.float64]:
     return np.asarray(values, F64)
 
 
-def window_of(image: LazyImage, sides: Sequence[int], origins: Sequence[Any], mode: Any) -> Window:
+def window_of(
+    image: LazyImage, sides: Sequence[int], origins: Sequence[Any], mode: Any
+) -> ScipyWindow:
     """From a side and an origin for each axis of the image, along those that need one."""
     if is_sequence(mode):
         raise RuntimeError("A sequence of modes is not supported unless the filter is separable")
@@ -167,10 +169,10 @@ def window_of(image: LazyImage, sides: Sequence[int], origins: Sequence[Any], mo
     if len(axes) == 2 and last not in axes and image.shape[last] >= SHORTEST_ROW:
         axes.append(last)  # or it would count as that many interleaved channels
     shape, anchor = (tuple(int(each[axis]) for axis in axes) for each in (sides, anchors))
-    return Window(tuple(axes), shape, anchor, _BORDERS[mode])
+    return ScipyWindow(tuple(axes), shape, anchor, _BORDERS[mode])
 
 
-def line_of(image: LazyImage, axis: int, side: Any, origin: Any, mode: Any) -> Window:
+def line_of(image: LazyImage, axis: int, side: Any, origin: Any, mode: Any) -> ScipyWindow:
     if operator.index(side) < 1:
         raise RuntimeError(f"the size must be at least 1, not {side}")
     ndim = len(image.shape)
@@ -185,7 +187,7 @@ def along(image: LazyImage, axes: Any, **arguments: Any) -> list[tuple[Any, ...]
     return list(zip(axes, *values, strict=True))
 
 
-def lines_of(image: LazyImage, axes: Any, size: Any, origin: Any, mode: Any) -> list[Window]:
+def lines_of(image: LazyImage, axes: Any, size: Any, origin: Any, mode: Any) -> list[ScipyWindow]:
     passes = along(image, axes, size=size, origin=origin, mode=mode)
     return limited([line_of(image, axis, int(n), *rest) for axis, n, *rest in passes if n > 1])
 
@@ -196,7 +198,7 @@ def limited(passes: list[_Pass]) -> list[_Pass]:
     return passes
 
 
-def fill_of(window: Window, cval: Any) -> float:
+def fill_of(window: ScipyWindow, cval: Any) -> float:
     if not isinstance(cval, numbers.Real | np.bool_):
         cval = real(cval, "cval").item()
     return float(cval) if window.border == "constant" else 0.0

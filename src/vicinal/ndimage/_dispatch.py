@@ -16,6 +16,7 @@ from vicinal import LazyImage
 from vicinal._api.compat import (
     Type,
     as_numpy,
+    compiled,
     is_on_gpu,
     is_plain,
     new_in_c_order,
@@ -111,16 +112,14 @@ def traced(
 
     Some of SciPy's write to an array as `output`, but ignore a type.
     """
-    compiled = vc.jit(lambda image, dtype, own: function(image, output=dtype, **own))
+    fused = compiled(lambda image, dtype, own: function(image, output=dtype, **own))
 
     def run(input: Any, output: Any = None, **own: Any) -> Any:
         if not input.shape:
             raise UnsupportedError("input has no axes")
         output = None if ignores_type and not is_array(output) else output
         dtype, out = destination(input, output, input.dtype)
-        return compiled(
-            input, dtype, {name: on_host(value) for name, value in own.items()}, out=out
-        )
+        return fused(input, dtype, {name: on_host(value) for name, value in own.items()}, out=out)
 
     return stand_in(function, name=name, run=run)
 

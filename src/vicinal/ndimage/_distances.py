@@ -20,6 +20,7 @@ from vicinal._api.compat import (
     Type,
     as_numpy,
     bounds,
+    compiled,
     is_deferred,
     new_in_c_order,
 )
@@ -32,7 +33,7 @@ _METRICS = {
 }
 
 
-@vc.jit
+@compiled
 def _plain(image: LazyImage, dtype: Type, metric: Any, none: float | None) -> Any:
     """`none` is the distance where there is no zero, if that is not ours."""
     result = vc.distance_transform(
@@ -50,7 +51,7 @@ def _nearest(image: LazyImage, sampling: Sequence[float]) -> Any:
     return vc.where(indices < 0, nowhere, indices).astype(I32)
 
 
-@vc.jit
+@compiled
 def _from_nearest(image: LazyImage, sampling: Sequence[float]) -> Any:
     """In SciPy's own arithmetic, for its bits."""
     places = np.ogrid[tuple(map(slice, image.shape))]
@@ -59,7 +60,7 @@ def _from_nearest(image: LazyImage, sampling: Sequence[float]) -> Any:
     return np.sqrt(functools.reduce(operator.add, (step * step for step in steps)))
 
 
-_indices = vc.jit(_nearest)
+_indices = compiled(_nearest)
 
 
 def _check_wishes(wants: Sequence[Any], outs: Sequence[Any]) -> None:

@@ -26,8 +26,8 @@ from vicinal._api.compat import (
 )
 from vicinal._records import frozen
 from vicinal.ndimage._conventions import (
+    ScipyWindow,
     UnsupportedError,
-    Window,
     all_axes,
     as_numbers,
     axes_of,
@@ -52,7 +52,7 @@ from vicinal.ndimage._dispatch import Function, traced
 
 
 @frozen
-class Probe:
+class GreyProbe:
     """The arguments that say what is reduced."""
 
     size: Any
@@ -123,14 +123,14 @@ class Probe:
         return last(image, result, output)
 
 
-def as_pixel(window: Window, cval: Any, type: Type) -> float:
+def as_pixel(window: ScipyWindow, cval: Any, type: Type) -> float:
     """Under a footprint, SciPy casts the constant to the image's type."""
     pixel: float = cast_numbers(np.array(fill_of(window, cval)), type).astype(type).item()
     return pixel
 
 
 def _box(
-    image: LazyImage, operation: Operation, window: Window, cval: Any, output: Type
+    image: LazyImage, operation: Operation, window: ScipyWindow, cval: Any, output: Type
 ) -> LazyImage:
     fill = fill_of(window, cval)
     pixels = image if holds(image.dtype, fill) else image.astype(F64)
@@ -140,7 +140,7 @@ def _box(
 def _non_flat(
     image: LazyImage,
     operation: Operation,
-    window: Window,
+    window: ScipyWindow,
     mask: Mask,
     terms: NDArray[Any],
     fill: float,
@@ -201,7 +201,7 @@ def _extreme(name: str, operation: Operation) -> Function:
         *,
         axes: Any = None,
     ) -> LazyImage:
-        return Probe(size, footprint, None, mode, cval, origin, axes).reduce(
+        return GreyProbe(size, footprint, None, mode, cval, origin, axes).reduce(
             input, operation, output
         )
 
@@ -210,7 +210,7 @@ def _extreme(name: str, operation: Operation) -> Function:
 
 def _morphology(
     name: str,
-    function: Callable[[Probe, LazyImage, Type], LazyImage],
+    function: Callable[[GreyProbe, LazyImage, Type], LazyImage],
     *,
     ignores_type: bool = False,
 ) -> Function:
@@ -228,16 +228,18 @@ def _morphology(
     ) -> LazyImage:
         if size is None and footprint is None and structure is None:
             raise ValueError("give a size, a footprint or a structure")
-        return function(Probe(size, footprint, structure, mode, cval, origin, axes), input, output)
+        return function(
+            GreyProbe(size, footprint, structure, mode, cval, origin, axes), input, output
+        )
 
     return traced(build, name=name, ignores_type=ignores_type)
 
 
-def _open(probe: Probe, image: LazyImage, output: Type) -> LazyImage:
+def _open(probe: GreyProbe, image: LazyImage, output: Type) -> LazyImage:
     return probe.dilate(probe.erode(image, probe.between(image)), output)
 
 
-def _close(probe: Probe, image: LazyImage, output: Type) -> LazyImage:
+def _close(probe: GreyProbe, image: LazyImage, output: Type) -> LazyImage:
     return probe.erode(probe.dilate(image, probe.between(image)), output)
 
 
@@ -245,19 +247,19 @@ def _difference(a: LazyImage, b: LazyImage, output: Type) -> LazyImage:
     return into(output, np.bitwise_xor if a.dtype == b.dtype == BOOL else np.subtract, a, b)
 
 
-def _white_tophat(probe: Probe, image: LazyImage, output: Type) -> LazyImage:
+def _white_tophat(probe: GreyProbe, image: LazyImage, output: Type) -> LazyImage:
     return _difference(image, _open(probe, image, output), output)
 
 
-def _black_tophat(probe: Probe, image: LazyImage, output: Type) -> LazyImage:
+def _black_tophat(probe: GreyProbe, image: LazyImage, output: Type) -> LazyImage:
     return _difference(_close(probe, image, output), image, output)
 
 
-def _gradient(probe: Probe, image: LazyImage, output: Type) -> LazyImage:
+def _gradient(probe: GreyProbe, image: LazyImage, output: Type) -> LazyImage:
     return into(output, np.subtract, probe.dilate(image), probe.erode(image, output))
 
 
-def _laplace(probe: Probe, image: LazyImage, output: Type) -> LazyImage:
+def _laplace(probe: GreyProbe, image: LazyImage, output: Type) -> LazyImage:
     total = into(output, np.add, probe.dilate(image), probe.erode(image, output))
     return into(output, np.subtract, into(output, np.subtract, total, image), image)
 
@@ -266,8 +268,8 @@ minimum_filter1d = _extreme_1d("minimum_filter1d", "min")
 maximum_filter1d = _extreme_1d("maximum_filter1d", "max")
 minimum_filter = _extreme("minimum_filter", "min")
 maximum_filter = _extreme("maximum_filter", "max")
-grey_erosion = _morphology("grey_erosion", Probe.erode)
-grey_dilation = _morphology("grey_dilation", Probe.dilate)
+grey_erosion = _morphology("grey_erosion", GreyProbe.erode)
+grey_dilation = _morphology("grey_dilation", GreyProbe.dilate)
 grey_opening = _morphology("grey_opening", _open)
 grey_closing = _morphology("grey_closing", _close)
 white_tophat = _morphology("white_tophat", _white_tophat)

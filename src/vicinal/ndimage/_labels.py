@@ -9,17 +9,17 @@ import numpy as np
 
 import vicinal as vc
 from vicinal import LazyImage
-from vicinal._api.compat import BOOL, I32, I64, Type, as_numpy, bounds, is_float, tabulate
+from vicinal._api.compat import BOOL, I32, I64, Type, as_numpy, bounds, compiled, is_float, tabulate
 from vicinal.ndimage._conventions import UnsupportedError, all_of, connectivity_of, counted
 from vicinal.ndimage._dispatch import destination, is_array, of_whole_images
 
 
-@vc.jit
+@compiled
 def _labelled(image: LazyImage, dtype: Type, connectivity: int) -> Any:
     return vc.label(image.astype(BOOL), connectivity=connectivity, axes=all_of(image), dtype=dtype)
 
 
-_converted = vc.jit(LazyImage.astype)
+_converted = compiled(LazyImage.astype)
 
 
 def _count(labels: Any) -> Any:

@@ -22,11 +22,12 @@ from vicinal._api.compat import (
     Type,
     bounds,
     correlate_in_order,
+    derived,
     is_float,
 )
 from vicinal.ndimage._conventions import (
+    ScipyWindow,
     UnsupportedError,
-    Window,
     all_axes,
     along,
     as_numbers,
@@ -59,7 +60,12 @@ def _is_exact(image: LazyImage, fill: float, gain: float) -> bool:
 
 
 def _correlate(
-    image: LazyImage, window: Window, weights: NDArray[Any], order: Order, cval: Any, output: Type
+    image: LazyImage,
+    window: ScipyWindow,
+    weights: NDArray[Any],
+    order: Order,
+    cval: Any,
+    output: Type,
 ) -> LazyImage:
     fill, weights = fill_of(window, cval), weights.reshape(window.shape)
     gain, keywords = max(float(np.abs(weights).sum()), 1), window.keywords(fill)
@@ -141,16 +147,39 @@ def _dense(name: str, *, is_reflected: bool) -> Callable[..., Any]:
 correlate, convolve = _dense("correlate", is_reflected=False), _dense("convolve", is_reflected=True)
 
 
-def _taps(sigma: Any, order: Any, truncate: Any, radius: Any) -> NDArray[np.float64]:
-    """SciPy's own to the last bit: its response to a single pixel."""
+def _radius(sigma: Any, truncate: Any, radius: Any) -> int:
     radius = int(truncate * float(sigma) + 0.5) if radius is None else radius
     if not isinstance(radius, numbers.Integral) or int(radius) < 0:
         raise ValueError(f"radius must be a whole number from 0 up, not {radius!r}")
-    if (side := 2 * int(radius) + 1) > LONGEST_SIDE:
-        raise UnsupportedError(f"the window has over {LONGEST_SIDE:,} pixels a side")
-    pixel, blur = np.eye(1, side, side // 2)[0], SCIPY["gaussian_filter1d"]
+    return int(radius)
+
+
+def _taps(sigma: Any, order: Any, radius: int) -> NDArray[np.float64]:
+    """Return SciPy's taps to the last bit. A derivative's are its response to a single pixel."""
+    if order == 0:
+        bell: NDArray[np.float64] = np.exp(
+            -0.5 / (sigma * sigma) * np.arange(-radius, radius + 1) ** 2
+        )
+        bell /= np.add.reduce(bell)
+        return bell
+    pixel, blur = np.eye(1, 2 * radius + 1, radius)[0], SCIPY["gaussian_filter1d"]
     taps: NDArray[np.float64] = blur(pixel, sigma, order=order, mode="constant", radius=radius)
     return taps[::-1]
+
+
+def _gaussian_line(
+    image: LazyImage, sigma: Any, order: Any, reach: Any, axis: Any, output: Type, *border: Any
+) -> LazyImage:
+    """Blur along one axis. `reach` is `truncate` and `radius`; `border` is `mode` and `cval`."""
+    if (radius := int(derived(_radius, sigma, *reach))) > LONGEST_SIDE // 2:
+        raise UnsupportedError(f"the window has over {LONGEST_SIDE:,} pixels a side")
+    window = line_of(image, axis_of(image, axis), 2 * radius + 1, 0, border[0])
+    taps, keywords = (
+        derived(_taps, sigma, order, radius),
+        window.keywords(fill_of(window, border[1])),
+    )
+    total = correlate_in_order(image.astype(F64), taps, "odd" if order % 2 else "even", **keywords)
+    return cast(total, output)
 
 
 @traced
@@ -166,7 +195,7 @@ def gaussian_filter1d(
     *,
     radius: Any = None,
 ) -> LazyImage:
-    return _line(input, _taps(sigma, order, truncate, radius), axis, output, mode, cval)
+    return _gaussian_line(input, sigma, order, (truncate, radius), axis, output, mode, cval)
 
 
 def _gaussian(
@@ -183,8 +212,8 @@ def _gaussian(
 ) -> LazyImage:
     image, passes = input, along(input, axes, sigma=sigma, order=order, radius=radius, mode=mode)
     for axis, own, nth, own_radius, border in limited([p for p in passes if p[1] > _LEAST_SIGMA]):
-        taps = _taps(own, nth, truncate, own_radius)
-        image = _line(image, taps, axis, counted(output), border, cval)
+        reach = truncate, own_radius
+        image = _gaussian_line(image, own, nth, reach, axis, counted(output), border, cval)
     return last(input, image, output)
 
 
@@ -277,7 +306,7 @@ def gaussian_gradient_magnitude(
     return vc.lazy(np.sqrt(total)).astype(output) if slopes else total
 
 
-def _mean(image: LazyImage, window: Window, cval: Any, output: Type) -> LazyImage:
+def _mean(image: LazyImage, window: ScipyWindow, cval: Any, output: Type) -> LazyImage:
     fill, size = fill_of(window, cval), window.shape
     if _is_exact(image, fill, size[0]) and not is_float(output):
         mean = vc.box_mean(as_numbers(image), size, rounding="trunc", **window.keywords(fill))

@@ -22,11 +22,11 @@ from vicinal.ndimage._conventions import (
     window_of,
 )
 from vicinal.ndimage._dispatch import traced
-from vicinal.ndimage._grey import Probe, as_pixel
+from vicinal.ndimage._grey import GreyProbe, as_pixel
 
 
 def _ranked(
-    image: LazyImage, probe: Probe, choose: Callable[[int], int], output: Type
+    image: LazyImage, probe: GreyProbe, choose: Callable[[int], int], output: Type
 ) -> LazyImage:
     """`choose` gives the rank from the number of cells."""
     ndim, cells = len(image.shape), probe.footprint
@@ -63,7 +63,7 @@ def rank_filter(
     *,
     axes: Any = None,
 ) -> LazyImage:
-    probe, index = Probe(size, footprint, None, mode, cval, origin, axes), operator.index(rank)
+    probe, index = GreyProbe(size, footprint, None, mode, cval, origin, axes), operator.index(rank)
     return _ranked(input, probe, lambda count: index, output)
 
 
@@ -79,7 +79,7 @@ def median_filter(
     *,
     axes: Any = None,
 ) -> LazyImage:
-    probe = Probe(size, footprint, None, mode, cval, origin, axes)
+    probe = GreyProbe(size, footprint, None, mode, cval, origin, axes)
     return _ranked(input, probe, lambda count: count // 2, output)
 
 
@@ -98,6 +98,6 @@ def percentile_filter(
 ) -> LazyImage:
     if not -100 <= percentile <= 100:
         raise RuntimeError(f"percentile must be from -100 to 100, not {percentile}")
-    probe, q = Probe(size, footprint, None, mode, cval, origin, axes), percentile
+    probe, q = GreyProbe(size, footprint, None, mode, cval, origin, axes), percentile
     q = q + 100.0 if q < 0 else q
     return _ranked(input, probe, lambda n: min(int(float(n) * q / 100.0), n - 1), output)

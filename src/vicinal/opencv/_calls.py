@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-import vicinal as vc
 from vicinal import LazyImage
 from vicinal._api.compat import (
     Type,
     adapter_of,
     as_numpy,
+    compiled,
     new_in_c_order,
     on_host,
     pixel_type,
@@ -99,7 +99,7 @@ def as_image(array: Any, name: str) -> Any:
     )
 
 
-@vc.jit
+@compiled
 def _compiled(
     image: LazyImage, dtype: Type, build: Callable[..., Any], own: tuple[Any, ...]
 ) -> Any:

@@ -15,6 +15,7 @@ from vicinal._api.compat import (
     check_cells,
     check_window,
     convert,
+    derived,
     finite_numbers,
     float_accumulator,
     real_number,
@@ -177,8 +178,8 @@ def _gaussian(
             side = round(sigma * (6 if image.dtype == U8 else 8) + 1) | 1
         if side <= 0 or side % 2 == 0:
             raise ValueError(f"ksize must be odd, or else 0 beside a positive sigma, not {ksize}")
-        lines.append(getGaussianKernel(side, sigma))
-    return _separable(image, dtype, lines[0], lines[1], CENTRE, 0, border)
+        lines.append(derived(np.ravel, derived(getGaussianKernel, side, sigma)))
+    return vc.separable(image, lines[::-1], dtype=dtype, **keywords_for(border))
 
 
 def _sobel(

@@ -102,7 +102,7 @@ def _median(image: LazyImage, dtype: Type, ksize: Any) -> Any:
 
 
 @frozen
-class _Kernel:
+class _Structure:
     anchor: tuple[int, ...]
     mode: Any
     mask: Mask
@@ -179,7 +179,7 @@ def _morphology(
     anchor = anchor_in(cells.shape, anchor)
     mode = keywords_for(border or cv.BORDER_CONSTANT)["mode"]
     outside = _outside(image, value) if mode == "constant" else None
-    kernel = _Kernel(anchor, mode, cells != 0, times, outside)
+    kernel = _Structure(anchor, mode, cells != 0, times, outside)
     if op == cv.MORPH_HITMISS:
         return _hit_or_miss(image, kernel, cells)
     eroded, dilated = kernel.reduce(image, "min"), kernel.reduce(image, "max")
@@ -198,7 +198,7 @@ def _morphology(
     return results[op]
 
 
-def _hit_or_miss(image: LazyImage, kernel: _Kernel, cells: NDArray[Any]) -> Any:
+def _hit_or_miss(image: LazyImage, kernel: _Structure, cells: NDArray[Any]) -> Any:
     """Cells of 1 must be set, and cells of −1 clear."""
     if not cells.any():
         return image

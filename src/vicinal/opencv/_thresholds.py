@@ -10,7 +10,17 @@ from numpy.typing import NDArray
 
 import vicinal as vc
 from vicinal import LazyImage
-from vicinal._api.compat import U8, U16, Type, bounds, is_float, real_number, whole_number
+from vicinal._api.compat import (
+    U8,
+    U16,
+    Type,
+    bounds,
+    derived,
+    is_float,
+    pixel_type,
+    real_number,
+    whole_number,
+)
 from vicinal.opencv._calls import as_image, refusing, run
 from vicinal.opencv._constants import (
     THRESH_BINARY,
@@ -18,7 +28,6 @@ from vicinal.opencv._constants import (
     THRESH_DRYRUN,
     THRESH_MASK,
     THRESH_OTSU,
-    THRESH_TOZERO,
     THRESH_TOZERO_INV,
     THRESH_TRIANGLE,
     THRESH_TRUNC,
@@ -39,15 +48,16 @@ def threshold(
         raise ValueError(
             f"type must be one such as THRESH_BINARY, perhaps with THRESH_OTSU, not {type}"
         )
-    image, level = vc.lazy(as_image(src, "src")), real_number(thresh, "thresh")
+    image, level = as_image(src, "src"), real_number(thresh, "thresh")
+    dtype = pixel_type(image.dtype, "src")
     if choice:
-        if image.dtype not in (U8, U16) or image.ndim != 2:
+        if dtype not in (U8, U16) or len(image.shape) != 2:
             raise ValueError("src must be one channel of uint8 or uint16, to choose a threshold")
-        values = bounds(image.dtype)[1] + 1
+        values = bounds(dtype)[1] + 1
         level = (_otsu if choice == THRESH_OTSU else _triangle)(
             vc.histogram(image, values, (0, values))[0]
         )
-    elif not is_float(image.dtype):
+    elif not is_float(dtype):
         level = math.floor(level)
     if type & THRESH_DRYRUN:
         return float(level), dst
@@ -60,16 +70,12 @@ def _held(number: float, type: Type) -> Any:
 
 
 def _thresholded(image: LazyImage, dtype: Type, level: float, maxval: float, kind: int) -> Any:
-    is_above, is_below = image > level, image <= level  # a NaN is neither
-    high, zero = _held(maxval, dtype), dtype.type(0)
-    choices = {
-        THRESH_BINARY: (is_above, high, zero),
-        THRESH_BINARY_INV: (is_below, high, zero),
-        THRESH_TRUNC: (is_above, _held(level, dtype), image),
-        THRESH_TOZERO: (is_above, image, zero),
-        THRESH_TOZERO_INV: (is_below, image, zero),
-    }
-    return vc.where(*choices[kind])
+    is_inverse = kind in (THRESH_BINARY_INV, THRESH_TOZERO_INV)
+    is_chosen = image <= level if is_inverse else image > level  # a NaN is neither
+    if kind == THRESH_TRUNC:
+        return vc.where(is_chosen, derived(_held, level, dtype), image)
+    is_binary = kind in (THRESH_BINARY, THRESH_BINARY_INV)
+    return vc.where(is_chosen, derived(_held, maxval, dtype) if is_binary else image, dtype.type(0))
 
 
 def _otsu(counts: NDArray[np.int64]) -> int:

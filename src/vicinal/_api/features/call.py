@@ -8,13 +8,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from vicinal._api.chains import extended, with_metadata
 from vicinal._api.composite import Composite, CompositeCall, Window
 from vicinal._api.filters.smoothing import gaussian
 from vicinal._api.keywords import PerAxis, PlainBorderKeywords, window_axes
-from vicinal._api.lazy import LazyImage, described, extended
+from vicinal._api.lazy import LazyImage
 from vicinal._api.meaning.lengths import proportions
 from vicinal._api.variables import holds_variable
 from vicinal._compiler.ir import Type
+from vicinal._ir.tracing import decide
 from vicinal._kernels.numbers import float_accumulator
 from vicinal._ops.elementwise import both, converted
 from vicinal._ops.graph import Quantity
@@ -57,7 +59,7 @@ class FeatureCall(CompositeCall):
 
     def derivative(self, sigma: Any, *axes: int, name: str = "sigma") -> LazyImage:
         """Once along each of some axes, in the unit of the spacing."""
-        if not holds_variable(sigma) and min(self.call.lengths(sigma, name)[1]) <= LEAST_SIGMA:
+        if not holds_variable(sigma) and decide(_is_flat, *self.call.lengths(sigma, name)[1]):
             raise ValueError(
                 f"{name} must be above 0: to leave an axis out, name the others in axes="
             )
@@ -69,7 +71,7 @@ class FeatureCall(CompositeCall):
         """Return the first derivatives, which all lack the same pixels."""
         parts = [self.derivative(sigma, axis, name=name) for axis in self.axes]
         valid = both(*(part._validity.valid for part in parts))
-        return [described(part, part._metadata, part._validity.of(valid)) for part in parts]
+        return [with_metadata(part, part._metadata, part._validity.of(valid)) for part in parts]
 
     def hessian(self, sigma: Any, name: str = "sigma") -> list[LazyImage]:
         """Return the upper triangle of the second derivatives, row by row."""
@@ -86,6 +88,10 @@ class FeatureCall(CompositeCall):
         validity = first._validity.of(valid and broadcast(valid, expr.shape))
         metadata = self.with_first_axis("eigenvalue", first)
         return extended(self.name, expr, layers, expr.shape, metadata, None, validity)
+
+
+def _is_flat(*sigmas: float) -> bool:
+    return min(sigmas) <= LEAST_SIGMA
 
 
 def by_sigma(sigma: Any, *others: Any) -> Window:

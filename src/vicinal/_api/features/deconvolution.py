@@ -7,11 +7,10 @@ from typing import Any, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vicinal._api.arguments import as_image
+from vicinal._api.arguments import as_image, typed_as
 from vicinal._api.checks import finite_numbers, whole_number
 from vicinal._api.choosing import where
 from vicinal._api.composite import Composite, CompositeCall, Window
-from vicinal._api.filter import typed_as
 from vicinal._api.filters.linear import convolve, correlate
 from vicinal._api.keywords import PlainBorderKeywords
 from vicinal._api.lazy import LazyImage, as_lazy, on_host

@@ -105,12 +105,15 @@ def _structure(call: FeatureCall, inner: Any, outer: Any) -> LazyImage:
     return call.stacked(_eigenvalues(*entries, axes=call.axes[-1]))
 
 
-_MAGNITUDE = Feature("gradient_magnitude", _magnitude, FeatureKeywords, window=by_sigma)
-_LAPLACIAN = Feature("laplacian_of_gaussian", _laplacian, FeatureKeywords, window=by_sigma)
-_HESSIAN = Feature("hessian_eigenvalues", _hessian, FeatureKeywords, window=by_sigma)
+_MAGNITUDE = Feature("gradient_magnitude", _magnitude, FeatureKeywords, window=by_sigma, bound=[0])
+_LAPLACIAN = Feature(
+    "laplacian_of_gaussian", _laplacian, FeatureKeywords, window=by_sigma, bound=[0]
+)
+_HESSIAN = Feature("hessian_eigenvalues", _hessian, FeatureKeywords, window=by_sigma, bound=[0])
 _STRUCTURE = Feature(
     "structure_tensor_eigenvalues",
     _structure,
     FeatureKeywords,
     window=lambda *sigmas: (window_axes(*sigmas), "inner or outer"),
+    bound=[0, 1],
 )

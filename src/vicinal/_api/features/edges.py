@@ -116,4 +116,4 @@ def _canny(call: FeatureCall, sigma: Any, low: float, high: float) -> LazyImage:
     return call.result(edges._expr, validity=edges._validity)
 
 
-_CANNY = Feature("canny", _canny, FeatureKeywords, window=by_sigma)
+_CANNY = Feature("canny", _canny, FeatureKeywords, window=by_sigma, bound=[0, 1, 2])

@@ -11,11 +11,10 @@ from typing import Any, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vicinal._api.arguments import as_image, plain
+from vicinal._api.arguments import as_image, plain, typed_as
 from vicinal._api.checks import positive_number, whole_number
 from vicinal._api.composite import Composite, CompositeCall, as_stored
 from vicinal._api.data_arrays import aligned, on_data_arrays
-from vicinal._api.filter import typed_as
 from vicinal._api.filters.boxes import box_mean
 from vicinal._api.filters.morphology import erode
 from vicinal._api.keywords import PerAxis, PlainBorderKeywords, window_axes
@@ -112,7 +111,9 @@ def _guided(call: CompositeCall, guide: Any, own: int | None, size: Any, eps: fl
     p, *channels = (each.filled(0).astype(F64) for each in given)
     mean_p, *means = map(mean, (p, *channels))
     covariances = {
-        (i, j): mean(channels[i] * channels[j], cval * cval) - means[i] * means[j] + eps * (i == j)
+        (i, j): mean(channels[i] * channels[j], cval * cval)
+        - means[i] * means[j]
+        + eps * int(i == j)
         for i, j in itertools.combinations_with_replacement(range(len(channels)), 2)
     }
     with_p = [mean(c * p, cval * cval) - m * mean_p for c, m in zip(channels, means, strict=True)]
@@ -133,4 +134,5 @@ _GUIDED = Composite(
     _guided,
     PlainBorderKeywords,
     window=lambda guide, own, size, eps: (window_axes(size), "size"),
+    bound=[3],
 )

@@ -9,12 +9,11 @@ from typing import Any, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vicinal._api.arguments import plain
+from vicinal._api.arguments import plain, typed_as
 from vicinal._api.checks import positive_number, truth
 from vicinal._api.choosing import where
 from vicinal._api.features.call import Feature, FeatureCall, FeatureKeywords
 from vicinal._api.features.eigenvalues import Pixel, eigenvalues, squared_norm
-from vicinal._api.filter import typed_as
 from vicinal._api.lazy import LazyImage
 from vicinal._api.stencils.function import stencil
 from vicinal._interop.arrays import is_compiling, is_tracked
@@ -117,5 +116,5 @@ def _frangi(
     return call.finished(functools.reduce(np.maximum, map(at, scales)))
 
 
-_CONTRAST = Feature("frangi", _contrast, FeatureKeywords)
-_FRANGI = Feature("frangi", _frangi, FeatureKeywords)
+_CONTRAST = Feature("frangi", _contrast, FeatureKeywords, bound=[0])
+_FRANGI = Feature("frangi", _frangi, FeatureKeywords, bound=[0, 2, 3, 4])

@@ -9,20 +9,12 @@ from typing import Any, Unpack
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from vicinal._api.chains import has_stand_ins, program_of
 from vicinal._api.checks import truth
 from vicinal._api.evaluation import backend
 from vicinal._api.filter import CONVERT, Filter
 from vicinal._api.keywords import Call, Keywords, PerAxis
-from vicinal._api.lazy import (
-    LazyImage,
-    as_lazy,
-    check_complete,
-    held,
-    is_deferred,
-    is_traced,
-    on_host,
-    program_of,
-)
+from vicinal._api.lazy import LazyImage, as_lazy, check_complete, held, is_deferred, on_host
 from vicinal._api.torch_graph import in_torch_graph
 from vicinal._compiler.ir import BOOL, F32, F64
 from vicinal._interop.arrays import as_numpy, is_compiling
@@ -99,7 +91,7 @@ def rect_sums(
 
     keywords = {"axes": axes, "channel_axis": channel_axis}
     finish = {"out": out, "dtype": dtype, "device": device}
-    is_lazy = is_deferred(table) and not is_traced(Program((as_lazy(table)._expr,)))
+    is_lazy = is_deferred(table) and not has_stand_ins(Program((as_lazy(table)._expr,)))
     if not (is_lazy or _outgrows(table, device)):
         return _RECT_SUMS(table, (starts, stops), keywords | finish)
     # A table that is not in memory goes by in blocks, and only the corners are kept.

@@ -17,7 +17,7 @@ from vicinal._api.keywords import Call, WindowKeywords, ascending
 from vicinal._api.variables import Variables, as_table, check_batch, constant_like, holds_variable
 from vicinal._compiler.ir import Type
 from vicinal._interop.arrays import as_numpy
-from vicinal._ir.nodes import Pick
+from vicinal._ir.access import Pick
 from vicinal._ir.tracing import apply, decide
 from vicinal._ops.correlation import Correlation
 from vicinal._ops.graph import Expr

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from vicinal._compiler.ir import Type
+from vicinal._ir.regions import Axes
 from vicinal._kernels.numbers import bounds
 from vicinal._ops.arithmetic import applied
 from vicinal._ops.elementwise import both, converted
-from vicinal._ops.global_op import Axes
 from vicinal._ops.graph import Expr, Masked
 from vicinal._ops.statistics import ends
 

@@ -13,6 +13,7 @@ from vicinal._api.checks import real_number, truth
 from vicinal._api.keywords import ImageKeywords
 from vicinal._api.lazy import LazyImage
 from vicinal._api.meaning.masks import is_mask, shows_labels
+from vicinal._api.numbers import derived
 from vicinal._api.objects.call import ObjectCall, ObjectFunction, may_be_mask
 from vicinal._api.operators import Operators
 from vicinal._ops.arithmetic import applied, where
@@ -89,7 +90,9 @@ def _remove_objects(
     call: ObjectCall, min_size: Any, connectivity: Any, is_labels: bool
 ) -> LazyImage:
     call.require_labels(call.image, "image")
-    choose = functools.partial(call.objects(connectivity).without_small, size=_size(min_size))
+    choose = functools.partial(
+        call.objects(connectivity).without_small, size=derived(_size, min_size)
+    )
     return _chosen(call, choose, is_labels=is_labels)
 
 
@@ -107,7 +110,9 @@ def remove_small_holes(
 def _remove_holes(call: ObjectCall, min_size: Any, connectivity: Any) -> LazyImage:
     call.require_labels(call.image, "image")
     call.require_one_channel()
-    return call.result(call.objects(connectivity).without_small_holes(call.masked, _size(min_size)))
+    return call.result(
+        call.objects(connectivity).without_small_holes(call.masked, derived(_size, min_size))
+    )
 
 
 def clear_border(
@@ -162,7 +167,7 @@ def _hysteresis(call: ObjectCall, low: Any, high: Any, connectivity: Any) -> Laz
 
 
 _LABEL = ObjectFunction("label", _label)
-_REMOVE_OBJECTS = ObjectFunction("remove_small_objects", _remove_objects)
-_REMOVE_HOLES = ObjectFunction("remove_small_holes", _remove_holes)
+_REMOVE_OBJECTS = ObjectFunction("remove_small_objects", _remove_objects, bound=[0])
+_REMOVE_HOLES = ObjectFunction("remove_small_holes", _remove_holes, bound=[0])
 _CLEAR_BORDER = ObjectFunction("clear_border", _clear_border, image_name="labels")
-_HYSTERESIS = ObjectFunction("hysteresis", _hysteresis)
+_HYSTERESIS = ObjectFunction("hysteresis", _hysteresis, bound=[0, 1])

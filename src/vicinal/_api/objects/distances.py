@@ -14,6 +14,7 @@ from vicinal._api.checks import real_number, truth
 from vicinal._api.choosing import where
 from vicinal._api.keywords import ImageKeywords
 from vicinal._api.lazy import LazyImage
+from vicinal._api.numbers import as_parameter
 from vicinal._api.objects.call import ObjectCall, ObjectFunction
 from vicinal._compiler.ir import BOOL, F32
 from vicinal._kernels.distance.metric import Name
@@ -123,8 +124,10 @@ def _expand(call: ObjectCall, distance: Any, spacing: Any) -> LazyImage:
     if reach < 0:
         raise ValueError(f"distance must not be negative, but is {distance}")
     distances = Distances(call.axes, "euclidean", call.spacing(spacing))
-    return call.result(distances.expanded(call.masked, reach), Quantity.PIXEL, keeps_labels=True)
+    return call.result(
+        distances.expanded(call.masked, as_parameter(reach)), Quantity.PIXEL, keeps_labels=True
+    )
 
 
 _DISTANCE = ObjectFunction("distance_transform", _distance)
-_EXPAND = ObjectFunction("expand_labels", _expand, image_name="labels")
+_EXPAND = ObjectFunction("expand_labels", _expand, image_name="labels", bound=[0])

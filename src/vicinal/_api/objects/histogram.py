@@ -13,9 +13,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from vicinal._api import evaluation
 from vicinal._api.arguments import as_image
+from vicinal._api.chains import extended, program_of, stored
 from vicinal._api.data_arrays import aligned
 from vicinal._api.keywords import Call, InputKeywords
-from vicinal._api.lazy import LazyImage, as_lazy, extended, program_of, stored
+from vicinal._api.lazy import LazyImage, as_lazy
 from vicinal._api.meaning.values import check_unpacked
 from vicinal._compiler.ir import BOOL, F32, I32, I64, U8
 from vicinal._interop.arrays import as_numpy

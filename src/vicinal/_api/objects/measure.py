@@ -11,40 +11,32 @@ from numpy.typing import ArrayLike, NDArray
 
 from vicinal._api import evaluation
 from vicinal._api.arguments import as_image
+from vicinal._api.chains import extended, program_of, stored, with_metadata
 from vicinal._api.data_arrays import aligned
 from vicinal._api.keywords import InputKeywords
-from vicinal._api.lazy import LazyImage, as_lazy, described, extended, held, program_of, stored
+from vicinal._api.lazy import LazyImage, as_lazy
 from vicinal._api.meaning.lengths import for_measuring
 from vicinal._api.meaning.masks import are_of_a_mask
 from vicinal._api.meaning.values import check_unpacked
 from vicinal._api.objects.call import ObjectCall, may_be_mask
 from vicinal._api.objects.components import label
 from vicinal._api.objects.distances import Spacing
-from vicinal._api.objects.properties import OF_IMAGE, UNIT, Grid, Table, chosen, layout_for
+from vicinal._api.objects.properties import OF_IMAGE, UNIT, MeasuredAxes, Table, chosen, layout_for
 from vicinal._compiler.ir import BOOL, U64
-from vicinal._interop.arrays import as_numpy
 from vicinal._interop.site import ANY_MEMORY
 from vicinal._io.advice import AdviceError, Fix
 from vicinal._io.axes import Spacing as Calibration
 from vicinal._io.metadata import Metadata
 from vicinal._io.xarrays import is_data_array
-from vicinal._ir.nodes import Pick
-from vicinal._kernels.global_node import Algorithm
-from vicinal._kernels.measurement.moments import Layout
+from vicinal._ir.access import Pick
+from vicinal._kernels.measurement.moments import TableLayout
+from vicinal._kernels.measurement.table import Measurement
 from vicinal._kernels.numbers import is_float
-from vicinal._ops.global_op import Axes, over_images
-from vicinal._ops.graph import Expr, Masked, Program
+from vicinal._ops.graph import Expr, Masked
 from vicinal._ops.indexing import Index
 from vicinal._ops.statistics import pixels_of
 from vicinal._runtime import specialise
 from vicinal._runtime.budget import Budget, Folder, Memory
-from vicinal._runtime.out_of_core.measurements import (
-    PIXELS_PER_SLOT,
-    Measurement,
-    rows_of,
-    slots_of,
-)
-from vicinal._runtime.out_of_core.worker import Worker
 from vicinal._runtime.progress import SILENT, Progress
 
 
@@ -180,7 +172,7 @@ def tabulate(
             zip(call.image.axis_names, call.image.shape, strict=True)
         )
     ]
-    return Table(*totals, layout, type, Grid(axes, call.axes, steps, unit)), names
+    return Table(*totals, layout, type, MeasuredAxes(axes, call.axes, steps, unit)), names
 
 
 def _on_the_grid(labels: LazyImage, image: LazyImage | None) -> LazyImage:
@@ -188,11 +180,11 @@ def _on_the_grid(labels: LazyImage, image: LazyImage | None) -> LazyImage:
     own, other = labels._metadata, None if image is None else image._metadata
     if image is None or not other or image.shape != labels.shape or (own and not own.is_bare):
         return labels
-    return described(labels, replace(own or Metadata(()), axes=other.axes), labels._validity)
+    return with_metadata(labels, replace(own or Metadata(()), axes=other.axes), labels._validity)
 
 
 def _totals(
-    call: ObjectCall, values: Masked | None, layout: Layout, budget: Budget, progress: Progress
+    call: ObjectCall, values: Masked | None, layout: TableLayout, budget: Budget, progress: Progress
 ) -> tuple[NDArray[np.uint64], bool]:
     """A row for each of the layout's fields and a column for each slot, and if those are hashed."""
     image, device = call.image, call.keywords.get("device")
@@ -205,19 +197,9 @@ def _totals(
         return np.empty((len(layout.fields), 0), U64), False
     inputs = [_batch_first(each, call.axes) for each in (labels._expr, *(values or ())[:2]) if each]
     program, asked = program_of([*map(lazily, inputs)]), labels._device
-    room = max(specialise.tuning.least_table, labels.size // PIXELS_PER_SLOT)
-    size = labels.size * sum(each.dtype.itemsize for each in inputs) + room * rows_of(layout).bytes
-    if specialise.tuning.block_sides or not evaluation.fits(program, size, asked, budget):
-        measurement = Measurement(inputs[0].shape, labels.dtype, layout)
-        return evaluation.backend(program, asked, budget, progress).table(measurement).T, False
-
-    def run(algorithm: Algorithm, axes: Axes, *inputs: Expr, values: Any = ()) -> NDArray[Any]:
-        expr = over_images(algorithm, axes, *inputs, parameters=values)
-        return as_numpy(evaluation.compute(Program((expr,)), asked, budget)[0], "labels")
-
-    if labels._expr.op:  # it is read more than once
-        inputs[0] = held(evaluation.compute(Program((inputs[0],)), asked, budget)[0])._expr
-    return slots_of(run, inputs, layout, room, Worker(budget=budget))
+    measurement = Measurement(inputs[0].shape, labels.dtype, layout, specialise.tuning.least_table)
+    table, is_whole = evaluation.table(measurement, program, asked, budget, progress)
+    return table if is_whole else (table.T, False)
 
 
 def _batch_first(image: Expr, axes: tuple[int, ...]) -> Expr:

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from vicinal._compiler.ir import F64, I64, U64, Type
 from vicinal._forks import cached_property
 from vicinal._kernels.keys import key_type
-from vicinal._kernels.measurement.moments import Layout
+from vicinal._kernels.measurement.moments import TableLayout
 from vicinal._kernels.numbers import bounds
-from vicinal._kernels.statistics.totals import Pixels
+from vicinal._kernels.statistics.totals import CountedPixels
 
 Column: TypeAlias = Any  # a NumPy array with a value for each label
 
@@ -28,7 +28,7 @@ _ALL = *_BASIC, *OF_IMAGE, *_OF_SHAPE
 UNIT, FILE = "unit", "file"  # columns of text
 
 
-class Grid(NamedTuple):
+class MeasuredAxes(NamedTuple):
     """The axes of some labels."""
 
     axes: Sequence[tuple[str, int]]  # the name and the length of each
@@ -63,11 +63,11 @@ def chosen(properties: Any, ndim: int, *, has_image: bool) -> list[str]:
     return names
 
 
-def layout_for(names: Sequence[str], ndim: int, intensities: Pixels | None) -> Layout:
+def layout_for(names: Sequence[str], ndim: int, intensities: CountedPixels | None) -> TableLayout:
     """The least that gives these properties."""
     has_products, reads_image = (not {*names}.isdisjoint(each) for each in (_OF_SHAPE, OF_IMAGE))
     weighs, spreads = (name in names for name in ("centroid_weighted", "intensity_std"))
-    return Layout(ndim, has_products, intensities if reads_image else None, weighs, spreads)
+    return TableLayout(ndim, has_products, intensities if reads_image else None, weighs, spreads)
 
 
 def _covariance(count: Column, sums: Sequence[Column], product: Column) -> Column:
@@ -91,9 +91,9 @@ class Table:
         self,
         totals: NDArray[np.uint64],
         is_hashed: bool,  # so its slots are in no order
-        layout: Layout,
+        layout: TableLayout,
         type: Type,
-        grid: Grid,
+        grid: MeasuredAxes,
     ) -> None:
         self._layout = layout
         self.label_type, self.grid, self._spacing = type, grid, grid.spacing
@@ -197,7 +197,7 @@ class Table:
         return self._field("count") < self._field("area")
 
     @property
-    def _source(self) -> Pixels:
+    def _source(self) -> CountedPixels:
         assert self._layout.intensities
         return self._layout.intensities
 

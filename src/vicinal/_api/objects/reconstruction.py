@@ -14,6 +14,7 @@ from vicinal._api.keywords import ImageKeywords
 from vicinal._api.lazy import LazyImage
 from vicinal._api.meaning.values import check_same_scale
 from vicinal._api.missing import joined
+from vicinal._api.numbers import derived
 from vicinal._api.objects.call import ObjectCall, ObjectFunction
 from vicinal._compiler.ir import Type
 from vicinal._kernels.numbers import bounds, is_float
@@ -98,7 +99,9 @@ def local_maxima(
 
 
 def _maxima(call: ObjectCall, h: Any, connectivity: Any) -> LazyImage:
-    return call.result(call.objects(connectivity).maxima(call.masked, height(h, call.image.dtype)))
+    return call.result(
+        call.objects(connectivity).maxima(call.masked, derived(height, h, call.image.dtype))
+    )
 
 
 def local_minima(
@@ -113,10 +116,12 @@ def local_minima(
 
 
 def _minima(call: ObjectCall, h: Any, connectivity: Any) -> LazyImage:
-    return call.result(call.objects(connectivity).minima(call.masked, height(h, call.image.dtype)))
+    return call.result(
+        call.objects(connectivity).minima(call.masked, derived(height, h, call.image.dtype))
+    )
 
 
 _RECONSTRUCT = ObjectFunction("reconstruct", _reconstruct, image_name="limit")
 _FILL_HOLES = ObjectFunction("fill_holes", _fill_holes)
-_MAXIMA = ObjectFunction("local_maxima", _maxima)
-_MINIMA = ObjectFunction("local_minima", _minima)
+_MAXIMA = ObjectFunction("local_maxima", _maxima, bound=[0])
+_MINIMA = ObjectFunction("local_minima", _minima, bound=[0])

@@ -11,6 +11,7 @@ from vicinal._api.arguments import plain
 from vicinal._api.choosing import where
 from vicinal._api.keywords import OutputKeywords
 from vicinal._api.lazy import LazyImage
+from vicinal._api.numbers import derived
 from vicinal._api.objects.call import ObjectCall, ObjectFunction
 from vicinal._api.objects.distances import Spacing
 from vicinal._api.objects.reconstruction import height
@@ -56,7 +57,7 @@ def _has_one_value(image: Any) -> bool:
 def _split(call: ObjectCall, h: Any, spacing: Any, connectivity: Any, is_mask: bool) -> LazyImage:
     call.require_one_channel()
     objects, steps, dtype = call.objects(connectivity), call.spacing(spacing), call.label_type()
-    least = height(_DEFAULT_H * min(steps) if h is None else h, F32)
+    least = derived(height, _DEFAULT_H * min(steps) if h is None else h, F32)
     pixels, valid = call.masked[:2]
     if is_float(pixels.dtype):
         valid = both(valid, differs(pixels, np.nan))
@@ -79,4 +80,4 @@ def _split(call: ObjectCall, h: Any, spacing: Any, connectivity: Any, is_mask: b
     return call.result(completed(call, objects, call.numbers(cores), labels)._expr, is_labels=True)
 
 
-_SPLIT = ObjectFunction("split_objects", _split, OutputKeywords, "mask")
+_SPLIT = ObjectFunction("split_objects", _split, OutputKeywords, "mask", bound=[0])

@@ -5,18 +5,20 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from vicinal._api.chains import extended
 from vicinal._api.checks import pixel_value
 from vicinal._api.composite import CompositeCall
 from vicinal._api.keywords import PlainBorderKeywords
-from vicinal._api.lazy import LazyImage, extended
+from vicinal._api.lazy import LazyImage
 from vicinal._api.meaning import alpha
 from vicinal._api.meaning.sources import Meant
 from vicinal._api.meaning.values import check_same_grid
 from vicinal._api.missing import joined
 from vicinal._api.stencils.results import Result
-from vicinal._api.stencils.trace import Trace
+from vicinal._api.stencils.trace import StencilTrace
 from vicinal._io.metadata import Metadata
 from vicinal._ir.regions import Window
+from vicinal._ir.tracing import apply
 from vicinal._ir.types import pixel_type
 from vicinal._ops.elementwise import both, converted, numbers_among
 from vicinal._ops.formulas import Evaluation
@@ -57,9 +59,9 @@ class StencilCall(CompositeCall):
         held = None if nodata is None or not image.shape else as_pixel(nodata, image.dtype)
         return whole._narrowed(held, self.keywords.get("mask"))
 
-    def results(self, trace: Trace, numbers: Sequence[Any]) -> list[LazyImage]:
+    def results(self, trace: StencilTrace, numbers: Sequence[Any]) -> list[LazyImage]:
         results = trace.results(self.call.axes(trace.ndim, self.name))
-        values, dtypes = trace.tape.replay(numbers), self.keywords.get("dtype")
+        values, dtypes = apply(trace.tape.replay, tuple(numbers)), self.keywords.get("dtype")
         if not isinstance(dtypes, tuple):
             dtypes = (dtypes,) * len(results)
         if len(dtypes) != len(results):

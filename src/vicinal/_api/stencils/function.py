@@ -5,19 +5,23 @@ from __future__ import annotations
 import functools
 import inspect
 import sys
+import uuid
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from vicinal._api.arguments import as_image, prepare
-from vicinal._api.filter import typed_as
-from vicinal._api.jit import jit
+from vicinal._api.arguments import as_image, prepare, typed_as
+from vicinal._api.captures import Captures
+from vicinal._api.compiled import Compiled
+from vicinal._api.function import as_arrays_give
 from vicinal._api.lazy import LazyImage
+from vicinal._api.numbers import as_parameter, fixed
 from vicinal._api.stencils.call import StencilCall
-from vicinal._api.stencils.trace import Trace, is_number, kind_of
+from vicinal._api.stencils.trace import StencilTrace, is_number, kind_of
 from vicinal._api.torch_graph import in_torch_graph
 from vicinal._interop.arrays import is_compiling
+from vicinal._ir.tracing import example
 from vicinal._runtime.cache import CACHE
 from vicinal._runtime.signatures import size_of
 
@@ -38,17 +42,18 @@ def stencil(function: Callable[..., Any], /) -> Callable[..., Any]:
     """
     if not callable(function):
         raise TypeError(f"stencil takes a function, not {type(function).__name__}")
-    return _Stencil(function)
+    return _UserStencil(function)
 
 
-class _Stencil:
+class _UserStencil:
     __wrapped__: Callable[..., Any]
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.__name__ = self.__qualname__ = "the stencil"  # unless the function has its own
         functools.update_wrapper(self, function, updated=())
         self._signature = inspect.signature(function)
-        self._compiled = jit(functools.wraps(function)(functools.partial(_Stencil._apply, self)))
+        self._compiled = Compiled(self._apply, is_ours=True)
+        self._compiled.name, self._captures = self.__name__, Captures(function)
         self._function = lambda *arguments, **keywords: self(*arguments, **keywords)
 
     def __repr__(self) -> str:
@@ -72,18 +77,22 @@ class _Stencil:
         if (out := keywords.pop("out", None)) is not None:
             outs = out if isinstance(out, tuple | list) else [out]
             keywords["dtype"] = tuple(typed_as(each, keywords).get("dtype") for each in outs)
-        return self._compiled(tuple(bound.kwargs), *given, out=out, **keywords)
+        version = self._captures.version() or uuid.uuid4().hex
+        return self._compiled.call(((*bound.kwargs,), version, *given), keywords, out)
 
-    def _apply(self, names: tuple[str, ...], /, *given: Any, **keywords: Any) -> Any:
-        """Of lazy images. The last few arguments go by these names."""
+    def _apply(self, names: tuple[str, ...], version: Any, /, *given: Any, **keywords: Any) -> Any:
+        """Apply it to lazy images. The last few arguments go by these names."""
         given = tuple(each[()] if isinstance(each, np.ndarray) else each for each in given)
-        key = self, names, *map(kind_of, given)
+        given, keywords = tuple(e if is_number(e) else fixed(e) for e in given), fixed(keywords)
+        key = self, names, fixed(version), *map(kind_of, given)
         if (trace := CACHE.get(key)) is None:
-            trace = Trace(self.__wrapped__, self.__name__, given, names)
+            trace = StencilTrace(self.__wrapped__, self.__name__, example(given), names)
+            self._captures.note_trace(())
             CACHE.add(key, trace, trace.size + size_of(key))
         trace.is_recent = True
         images = {i: each for i, each in enumerate(given) if isinstance(each, LazyImage)}
-        results = StencilCall(self.__name__, images, keywords, trace.ndim).results(
-            trace, [*filter(is_number, given)]
+        call = StencilCall(self.__name__, images, keywords, trace.ndim)
+        results = call.results(trace, [*map(as_parameter, filter(is_number, given))])
+        return as_arrays_give(
+            tuple(results) if trace.is_tuple else results[0], call.given, keywords
         )
-        return tuple(results) if trace.is_tuple else results[0]

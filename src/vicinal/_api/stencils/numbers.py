@@ -95,6 +95,11 @@ class Number:
     def __init__(self, tape: Tape, index: int, example: Any) -> None:
         self.tape, self.index, self.example = tape, index, example
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """The type of its value, which is the same at every call, for `isinstance` to find."""
+        return type(self) if isinstance(self.example, np.ndarray) else type(self.example)
+
     __add__, __radd__ = _binary(operator.add)
     __sub__, __rsub__ = _binary(operator.sub)
     __mul__, __rmul__ = _binary(operator.mul)

@@ -21,7 +21,7 @@ from vicinal._kernels.numbers import bounds, integer, is_float, is_half, sum_typ
 from vicinal._ops import arithmetic
 from vicinal._ops.formulas import Read
 from vicinal._ops.graph import Expr, Span
-from vicinal._ops.widening import Operand, exactly, hull, operand_of, retyped
+from vicinal._ops.widening import IntegerOperand, exactly, hull, operand_of, retyped
 
 FARTHEST_OFFSET = 255
 
@@ -35,7 +35,7 @@ def _unsupported(what: str) -> TypeError:
     return TypeError(f"a stencil cannot use {what}")
 
 
-class Pixels(Operators):
+class WindowCells(Operators):
     """A pixel, or a window of them, which behaves as a small NumPy array does."""
 
     _precedence = 2
@@ -56,23 +56,23 @@ class Pixels(Operators):
         first: Expr = self.cells.item(0)
         return first.dtype
 
-    def __getitem__(self, index: Any) -> Pixels:
-        return Pixels(self._tape, self.cells[index])
+    def __getitem__(self, index: Any) -> WindowCells:
+        return WindowCells(self._tape, self.cells[index])
 
-    def __iter__(self) -> Iterator[Pixels]:
+    def __iter__(self) -> Iterator[WindowCells]:
         return (self[index] for index in range(len(self)))
 
-    def ravel(self) -> Pixels:
-        return Pixels(self._tape, self.cells.ravel())
+    def ravel(self) -> WindowCells:
+        return WindowCells(self._tape, self.cells.ravel())
 
     @property
-    def T(self) -> Pixels:
-        return Pixels(self._tape, self.cells.T)
+    def T(self) -> WindowCells:
+        return WindowCells(self._tape, self.cells.T)
 
-    def _operate(self, name: str, operands: Sequence[Any]) -> Pixels:
+    def _operate(self, name: str, operands: Sequence[Any]) -> WindowCells:
         if name == "astype":
             self._tape.count(self.size)
-            return Pixels(
+            return WindowCells(
                 self._tape, [retyped(c, operands[1]) for c in self.cells.flat], self.shape
             )
         shapes = [np.shape(o.example if isinstance(o, Number) else _checked(o)) for o in operands]
@@ -81,11 +81,11 @@ class Pixels(Operators):
         common = tuple(_common(cells) for cells in terms)  # so that all cells get one type
         cells = zip(*(each.flat for each in terms), strict=True)
         results = [exactly(name, each, _ONE, common) for each in cells]
-        return Pixels(self._tape, results, shape)
+        return WindowCells(self._tape, results, shape)
 
     def _terms(self, name: str, operand: Any) -> NDArray[Any]:
         """An array of objects, which are the terms that an operand has for each cell."""
-        if isinstance(operand, Pixels):
+        if isinstance(operand, WindowCells):
             return operand.cells
         if operand is None or type(operand) in (int, float):
             return np.array(operand, object)
@@ -115,15 +115,15 @@ class Pixels(Operators):
             return arithmetic.Unknown(kind, functools.partial(_leaf, number))
         return _leaf(number, dtype)
 
-    def _statistic(self, name: str, axis: Any, keepdims: Any, q: Any = None) -> Pixels:
+    def _statistic(self, name: str, axis: Any, keepdims: Any, q: Any = None) -> WindowCells:
         """It takes the cells in C order. Integers are summed in as few bits as will do."""
         if name not in ("sum", "mean", "min", "max"):
             raise _unsupported(f"{name}: a window has sum, mean, min and max")
         axes = normalize_axis_tuple(range(self.ndim) if axis is None else axis, self.ndim)
         cells = np.moveaxis(self.cells, axes, range(len(axes)))
-        terms = Pixels(self._tape, cells, (-1, *cells.shape[len(axes) :]))
+        terms = WindowCells(self._tape, cells, (-1, *cells.shape[len(axes) :]))
         if name in ("min", "max"):
-            result: Pixels = functools.reduce(getattr(np, f"{name}imum"), terms)
+            result: WindowCells = functools.reduce(getattr(np, f"{name}imum"), terms)
         elif is_float(own := self.dtype):
             result = functools.reduce(operator.add, terms.astype(F32) if is_half(own) else terms)
             result = (result / len(terms) if name == "mean" else result).astype(own)
@@ -132,9 +132,11 @@ class Pixels(Operators):
             type = sum_type(own, len(terms)) or (F64 if name == "mean" else widest)
             result = functools.reduce(operator.add, terms.astype(type))
             result = result / len(terms) if name == "mean" else result.astype(widest)
-        return Pixels(self._tape, np.expand_dims(result.cells, axes)) if keepdims else result
+        return WindowCells(self._tape, np.expand_dims(result.cells, axes)) if keepdims else result
 
-    def _reduce(self, name: str, axis: Any, keepdims: bool, of_numpy: dict[str, Any]) -> Pixels:
+    def _reduce(
+        self, name: str, axis: Any, keepdims: bool, of_numpy: dict[str, Any]
+    ) -> WindowCells:
         for keyword in of_numpy:
             raise _unsupported(f"{name} with {keyword}=")
         return self._statistic(name, axis, keepdims)
@@ -150,7 +152,7 @@ class Pixels(Operators):
         if function in _METHODS and inputs[0] is self:
             return getattr(self, _METHODS[function])(*inputs[1:], **keywords)
         if function in _REARRANGEMENTS and inputs[0] is self:
-            return Pixels(self._tape, function(self.cells, *inputs[1:], **keywords))
+            return WindowCells(self._tape, function(self.cells, *inputs[1:], **keywords))
         raise _unsupported(f"numpy.{function.__name__}")
 
     def __bool__(self) -> NoReturn:
@@ -170,20 +172,22 @@ class Pixels(Operators):
 
 
 def _checked(operand: Any) -> Any:
-    if isinstance(operand, Image):
+    if isinstance(operand, ImageStandIn):
         operand.refuse()
-    if isinstance(operand, Pixels):
+    if isinstance(operand, WindowCells):
         return operand.cells
     if isinstance(operand, Operators):
         raise _unsupported("an image that is not one of its arguments")
     return operand
 
 
-def _common(cells: NDArray[Any]) -> Operand | None:
+def _common(cells: NDArray[Any]) -> IntegerOperand | None:
     """Describe an operand whose terms differ from cell to cell, by a span that covers them all."""
     first, *_ = operands = [*map(operand_of, cells.flat)]
     spans = [each.span for each in operands if each and each.span]
-    return first and Operand(first.dtype, hull(*spans) if len(spans) == len(operands) else None)
+    return first and IntegerOperand(
+        first.dtype, hull(*spans) if len(spans) == len(operands) else None
+    )
 
 
 def _leaf(number: Number, dtype: Type) -> Expr:
@@ -196,7 +200,7 @@ def _whole_exponent(exponent: int) -> int:
     return exponent
 
 
-class Image(Operators):
+class ImageStandIn(Operators):
     """An argument of a stencil, which is indexed by offsets from the output pixel."""
 
     def __init__(self, tape: Tape, index: int, dtype: Type, span: Span | None) -> None:
@@ -210,12 +214,12 @@ class Image(Operators):
     def shape(self) -> NoReturn:
         raise _unsupported("the shape of an image: pass what it needs as a number")
 
-    def __getitem__(self, index: Any) -> Pixels:
+    def __getitem__(self, index: Any) -> WindowCells:
         parts = index if isinstance(index, tuple) else (index,)
         spans = [*map(_offsets, parts)]
         self._tape.count(math.prod(map(len, spans)))
         shape = (len(s) for s, part in zip(spans, parts, strict=True) if isinstance(part, slice))
-        return Pixels(self._tape, [*map(self._read, itertools.product(*spans))], tuple(shape))
+        return WindowCells(self._tape, [*map(self._read, itertools.product(*spans))], tuple(shape))
 
     def _read(self, offsets: tuple[int, ...]) -> Expr:
         pixel = Expr(_ONE, self._dtype, image=Read(self._index, offsets))

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from vicinal._api.stencils import numbers
 from vicinal._compiler.ir import Type
 from vicinal._ir.graph import in_order
-from vicinal._kernels.formula.steps import Formula, Number
+from vicinal._ir.tracing import apply
+from vicinal._kernels.formula.steps import Formula, NumberStep
 from vicinal._kernels.pointwise.functions import Convert, Wrap
 from vicinal._ops.elementwise import Elementwise
 from vicinal._ops.formulas import Read, written
@@ -47,9 +48,9 @@ class Result:
             raise TypeError("every result of a stencil must depend on a pixel")
         arrays = dict[Type, dict[int, numbers.Number]]()
 
-        def number_of(leaf: Expr) -> Number:
+        def number_of(leaf: Expr) -> NumberStep:
             (array := arrays.setdefault(leaf.dtype, {}))[leaf.image.index] = leaf.image
-            return Number([*arrays].index(leaf.dtype), [*array].index(leaf.image.index))
+            return NumberStep([*arrays].index(leaf.dtype), [*array].index(leaf.image.index))
 
         formula, images, shape, offsets = written(output, reads | _widened(exprs, reads), number_of)
         if math.prod(shape) > LARGEST_WINDOW:
@@ -61,13 +62,13 @@ class Result:
     def arrays(self, values: Sequence[Any]) -> list[NDArray[Any]]:
         """The formula's parameters, from the value of each number at one call."""
         pairs = zip(self.numbers, self.formula.arrays, strict=True)
-        return [_array(own, values, type) for own, (type, _) in pairs]
+        return [apply(_array, [n.index for n in own], values, type) for own, (type, _) in pairs]
 
 
-def _array(own: Sequence[numbers.Number], values: Sequence[Any], dtype: Type) -> NDArray[Any]:
+def _array(own: Sequence[int], values: Sequence[Any], dtype: Type) -> NDArray[Any]:
     try:
         with np.errstate(over="ignore"):
-            return np.array([values[number.index] for number in own], dtype)
+            return np.array([values[index] for index in own], dtype)
     except OverflowError as error:
         raise ValueError(f"{error}: convert the pixels with astype") from None
 

@@ -11,9 +11,10 @@ import numpy as np
 
 from vicinal._api.keywords import ascending
 from vicinal._api.lazy import LazyImage
+from vicinal._api.numbers import derived
 from vicinal._api.operators import TruthError
 from vicinal._api.stencils.numbers import Tape, span_around
-from vicinal._api.stencils.pixels import Image, Pixels
+from vicinal._api.stencils.pixels import ImageStandIn, WindowCells
 from vicinal._api.stencils.results import Result
 from vicinal._ir.graph import in_order
 from vicinal._ops.formulas import Read
@@ -32,12 +33,12 @@ def kind_of(value: Any) -> Any:
     """All that a trace depends on in an argument."""
     if isinstance(value, LazyImage):
         return LazyImage, value.dtype, not value.shape, value._expr.span
-    if type(value) is int:
-        return span_around(value)
-    return type(value) if is_number(value) else (freeze(value),)
+    if value.__class__ is int:
+        return derived(span_around, value)
+    return value.__class__ if is_number(value) else (freeze(value),)
 
 
-class Trace(Entry):
+class StencilTrace(Entry):
     """What a function did with arguments of some kinds."""
 
     def __init__(
@@ -53,7 +54,9 @@ class Trace(Entry):
             raise _located(error) from error
         self.is_tuple = isinstance(returned, tuple | list)
         pixels = returned if self.is_tuple else [returned]
-        if not pixels or not all(isinstance(each, Pixels) and not each.shape for each in pixels):
+        if not pixels or not all(
+            isinstance(each, WindowCells) and not each.shape for each in pixels
+        ):
             raise TypeError(
                 f"{name} must return a pixel or a tuple of pixels: reduce a window with sum"
             )
@@ -69,7 +72,7 @@ class Trace(Entry):
 
     def _stand_in(self, index: int, value: Any) -> Any:
         if isinstance(value, LazyImage):
-            image = Image(self.tape, index, value.dtype, value._expr.span)
+            image = ImageStandIn(self.tape, index, value.dtype, value._expr.span)
             return image if value.shape else image[()]
         return self.tape.argument(value) if is_number(value) else value
 

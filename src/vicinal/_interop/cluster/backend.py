@@ -16,15 +16,15 @@ from vicinal._interop.backend import Backend, JobOutline
 from vicinal._interop.cluster import planner
 from vicinal._interop.local import Local
 from vicinal._interop.site import Site
-from vicinal._io import Pixels, Writer
+from vicinal._io import StoredPixels, Writer
 from vicinal._ir.regions import Box, slices
+from vicinal._kernels.blocks.tables import Tabulation
 from vicinal._kernels.stencil import by
 from vicinal._ops.graph import Expr, Program
 from vicinal._planner.views import plain_layout
 from vicinal._runtime import specialise
 from vicinal._runtime.block import BlockRunner
-from vicinal._runtime.blocks import Blocks, Sizer
-from vicinal._runtime.out_of_core.measurements import Measurement
+from vicinal._runtime.sizer import Blocks, Sizer
 
 
 class Cluster(Backend):
@@ -55,8 +55,8 @@ class Cluster(Backend):
     def stored(self) -> Iterator[Sequence[Any]]:
         yield dask.persist(*self._arrays())
 
-    def table(self, measurement: Measurement) -> NDArray[Any]:
-        return np.asarray(planner.measured(self.graph, self.images, self.asked, measurement))
+    def table(self, tabulation: Tabulation) -> NDArray[Any]:
+        return np.asarray(planner.tabulated(self.graph, self.images, self.asked, tabulation))
 
     def pixels_at(self, axes: Sequence[int], points: NDArray[np.int64]) -> Any:
         array = dask.array.moveaxis(self._arrays()[0], axes, [*range(len(axes))])
@@ -74,7 +74,7 @@ class Cluster(Backend):
         return JobOutline(runner.executable(placement), stages, line)
 
 
-class _Gathered(Pixels):
+class _Gathered(StoredPixels):
     """A Dask array, brought to this process a block at a time."""
 
     def __init__(self, array: Any) -> None:

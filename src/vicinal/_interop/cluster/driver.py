@@ -17,19 +17,18 @@ from vicinal._compiler.ir import Type
 from vicinal._devices import Device
 from vicinal._interop.arrays import as_numpy
 from vicinal._interop.devices import choose_device
-from vicinal._ir.regions import Box, overlap, region_of, slices
+from vicinal._ir.regions import Box, Shape, overlap, region_of, slices
+from vicinal._kernels.blocks.partition import Partition
+from vicinal._kernels.blocks.rule import Driver, Future, Rows
 from vicinal._records import frozen
-from vicinal._runtime.out_of_core.driver import Driver, Future, Rows
-from vicinal._runtime.out_of_core.partition import Partition
-from vicinal._runtime.out_of_core.worker import Worker
-from vicinal._runtime.storage import Shape
+from vicinal._runtime.worker import HostWorker
 
 _FAN_IN = 8  # of the tree in which summaries are merged
 _OBJECT = np.dtype(object)
 
 
 @frozen
-class _RemoteWorker(Worker):
+class _RemoteWorker(HostWorker):
     """It holds only its device's name, which each process looks up for itself."""
 
     name: str | None = None
@@ -51,7 +50,7 @@ def _assembled(box: Box, places: Sequence[Box], parts: Sequence[NDArray[Any]]) -
     return array
 
 
-class _Images:
+class _ChunkedImages:
     """For each image, a shelf with the key of every block."""
 
     def __init__(self, driver: DaskDriver, partition: Partition, types: Sequence[Type]) -> None:
@@ -112,10 +111,10 @@ class DaskDriver(Driver):
         self._shelves.append(shelf := dict[Shape, Future]())
         return shelf
 
-    def images(self, partition: Partition, types: Sequence[Type]) -> _Images:
-        return _Images(self, partition, types)
+    def images(self, partition: Partition, types: Sequence[Type]) -> _ChunkedImages:
+        return _ChunkedImages(self, partition, types)
 
-    def reading(self, arrays: Sequence[Any]) -> _Images:
+    def reading(self, arrays: Sequence[Any]) -> _ChunkedImages:
         """Dask arrays that have the same chunks."""
         self._arrays += arrays
         images = self.images(Partition(arrays[0].chunks), [array.dtype for array in arrays])
@@ -123,13 +122,13 @@ class DaskDriver(Driver):
             shelf.update((block, TaskRef((array.name, *block))) for block in images.partition)
         return images
 
-    def recut(self, images: _Images, partition: Partition) -> _Images:
+    def recut(self, images: _ChunkedImages, partition: Partition) -> _ChunkedImages:
         if partition == images.partition:
             return images
         arrays = [array.rechunk(partition.chunks) for array in self.arrays_of(images)]
         return self.reading(arrays)
 
-    def arrays_of(self, images: _Images) -> list[Any]:
+    def arrays_of(self, images: _ChunkedImages) -> list[Any]:
         pairs = zip(images.shelves, images.types, strict=True)
         return [self._array(shelf, images.partition.chunks, type) for shelf, type in pairs]
 

@@ -1,4 +1,4 @@
-"""Turns a graph into Dask arrays: its global nodes by their methods, and the rest by chunks."""
+"""Turns a graph into Dask arrays: its global nodes by their rules, and the rest by chunks."""
 
 from __future__ import annotations
 
@@ -19,15 +19,14 @@ from vicinal._interop.cluster.driver import DaskDriver
 from vicinal._interop.cluster.tasks import chunks_for, tasks_for
 from vicinal._ir.graph import Graph
 from vicinal._ir.nodes import Node, Scan, Source
+from vicinal._kernels.blocks.partition import Chunks, Partition
+from vicinal._kernels.blocks.rule import BlockRule, Task
+from vicinal._kernels.blocks.tables import Tabulation
 from vicinal._kernels.global_node import KernelGlobal
-from vicinal._kernels.statistics.ranks import SelectRanks
 from vicinal._runtime.carries import localised, needed
-from vicinal._runtime.out_of_core.driver import Method, Task
-from vicinal._runtime.out_of_core.measurements import Measurement
-from vicinal._runtime.out_of_core.partition import Chunks, Partition
-from vicinal._runtime.out_of_core.rewriting import without_globals
-from vicinal._runtime.schedule import by_shape
-from vicinal._runtime.stages import Outline
+from vicinal._runtime.local_schedule import by_shape
+from vicinal._runtime.schedule import without_globals
+from vicinal._runtime.stages import Outline, title_of
 
 
 def distribute(
@@ -45,15 +44,15 @@ def distribute(
     return [results[index] for index in range(len(outputs))]
 
 
-def measured(
-    graph: Graph, images: Sequence[Any], device: str | None, measurement: Measurement
+def tabulated(
+    graph: Graph, images: Sequence[Any], device: str | None, tabulation: Tabulation
 ) -> Any:
     """The table of a graph's outputs, which is computed now."""
     planner = _ChunkPlanner(graph, images, device)
     arrays = planner.inputs(without_globals(graph.outputs, planner))
-    driver = planner.driver(measurement, arrays)
+    driver = planner.driver(tabulation, arrays)
     inputs = driver.reading(arrays)
-    return driver.computed(measurement.run(Task(driver, inputs.partition, inputs)))
+    return driver.computed(tabulation.run(Task(driver, inputs.partition, inputs)))
 
 
 class _ChunkPlanner:
@@ -133,33 +132,32 @@ class _ChunkPlanner:
         partition = Partition(
             self._chunks([each for each in node.inputs if each.shape == image.shape])
         )
-        is_small = math.prod(image.shape[axis] for axis in node.axes) < math.prod(partition.sides)
-        if (uncut := partition.uncut(node.axes)) != partition:
-            if not (is_small and isinstance(node.algorithm, SelectRanks)):
+        is_small = math.prod(image.shape[axis] for axis in node.reach) < math.prod(partition.sides)
+        if (uncut := partition.uncut(node.reach)) != partition:
+            if not (is_small and node.algorithm.block_rule.prefers_whole_images):
                 return None
             *pixels, ranks = node.inputs
             recut = [self._source(array.rechunk(uncut.chunks)) for array in self.inputs(pixels)]
             node = replace(node, inputs=(*recut, ranks))
-        chunks = uncut.resized({axis: node.shape[axis] for axis in node.axes}).chunks
+        chunks = uncut.resized({axis: node.shape[axis] for axis in node.reach}).chunks
         self._note(f"{node.algorithm.title}, of whole images", chunks)
         return self._source(*self.arrays([node], chunks))
 
-    def apply(self, method: Method, shared: Collection[Node]) -> Node:
-        arrays = self.inputs(method.inputs)
-        extra = self.inputs([method.extra]) if method.extra else []
-        if method.has_rounds:  # what they compute is kept for whatever else will read it
+    def apply(self, rule: BlockRule[Any], shared: Collection[Node]) -> Node:
+        arrays = self.inputs(rule.inputs)
+        extra = self.inputs([rule.extra]) if rule.extra else []
+        if rule.has_rounds:  # what they compute is kept for whatever else will read it
             later = [*self._own.intersection(shared)]
             arrays, kept = dask.persist(arrays, [self.images[node] for node in later])
             self.images.update(zip(later, kept, strict=True))
-        node = method.node
-        driver = self.driver((node.algorithm, node.axes, node.values), [*arrays, *extra])
+        driver = self.driver((rule.algorithm, rule.node.axes, rule.values), [*arrays, *extra])
         inputs = driver.reading(arrays)
-        result = driver.images(method.written(inputs.partition), [method.dtype])
-        method.run(
+        result = driver.images(rule.written(inputs.partition), [rule.dtype])
+        rule.run(
             Task(driver, inputs.partition, inputs, driver.reading(extra) if extra else None), result
         )
         (array,) = driver.arrays_of(result)
-        if not method.is_reduction:
+        if not rule.is_reduction:
             array = array.rechunk(arrays[0].chunks)
         if not is_plain(like := arrays[0]._meta):
             array = array.map_blocks(
@@ -171,11 +169,11 @@ class _ChunkPlanner:
 class _Outliner(_ChunkPlanner):
     """Builds no tasks for a global node, since those of some would run at once."""
 
-    def apply(self, method: Method, shared: Collection[Node]) -> Node:
-        partition = Partition(self._chunks(method.inputs))
-        self._note(method.summary, partition.chunks)
-        chunks = (method.written(partition) if method.is_reduction else partition).chunks
-        return self._source(dask.array.empty(method.node.shape, dtype=method.dtype, chunks=chunks))
+    def apply(self, rule: BlockRule[Any], shared: Collection[Node]) -> Node:
+        partition = Partition(self._chunks(rule.inputs))
+        self._note(title_of(rule), partition.chunks)
+        chunks = (rule.written(partition) if rule.is_reduction else partition).chunks
+        return self._source(dask.array.empty(rule.node.shape, dtype=rule.dtype, chunks=chunks))
 
 
 def outline(graph: Graph, images: Sequence[Any]) -> tuple[Graph, list[Any], Chunks, list[Outline]]:

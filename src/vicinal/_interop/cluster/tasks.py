@@ -24,7 +24,7 @@ from numpy.typing import NDArray
 from vicinal._interop.arrays import is_dask
 from vicinal._interop.binding import Binding
 from vicinal._interop.site import Site, falling_back
-from vicinal._io import Pixels
+from vicinal._io import StoredPixels
 from vicinal._ir.graph import Graph
 from vicinal._ir.nodes import Node
 from vicinal._ir.regions import (
@@ -39,11 +39,11 @@ from vicinal._ir.regions import (
     slices,
     volume,
 )
+from vicinal._kernels.blocks.partition import Chunks, Partition
 from vicinal._records import frozen
 from vicinal._runtime import specialise
 from vicinal._runtime.block import BlockRunner, fetched, fetcher_for
 from vicinal._runtime.feeds import Part
-from vicinal._runtime.out_of_core.partition import Chunks, Partition
 
 
 def chunks_for(graph: Graph, images: Sequence[Any]) -> Chunks:
@@ -62,14 +62,14 @@ def chunks_for(graph: Graph, images: Sequence[Any]) -> Chunks:
 
 def tasks_for(graph: Graph, images: Sequence[Any], chunks: Chunks, device: str | None) -> list[Any]:
     """A Dask array for each output of a graph that has no scan and no global node."""
-    images = [i if isinstance(i, Pixels) else dask.array.asarray(i) for i in images]
-    arrays = [image for image in images if not isinstance(image, Pixels)]
-    files = tuple(image if isinstance(image, Pixels) else None for image in images)
+    images = [i if isinstance(i, StoredPixels) else dask.array.asarray(i) for i in images]
+    arrays = [image for image in images if not isinstance(image, StoredPixels)]
+    files = tuple(image if isinstance(image, StoredPixels) else None for image in images)
     work = _Work(graph, tokenize(pickle.dumps(graph)), files, device)
     name = f"vicinal-{tokenize(pickle.dumps(work), chunks, [array.name for array in arrays])}"
     grid, layer = Partition(chunks).spans, {}
     edges = [
-        None if isinstance(i, Pixels) else [np.cumsum((0, *sizes)) for sizes in i.chunks]
+        None if isinstance(i, StoredPixels) else [np.cumsum((0, *sizes)) for sizes in i.chunks]
         for i in images
     ]
     for index in itertools.product(*(range(len(sizes)) for sizes in chunks)):
@@ -102,7 +102,7 @@ def _meeting(spans: Spans, edges: NDArray[np.int64]) -> dict[int, range]:
 class _Work:
     graph: Graph
     token: str  # names the graph in every worker's cache
-    files: tuple[Pixels | None, ...]
+    files: tuple[StoredPixels | None, ...]
     device: str | None
 
     def __call__(self, box: Box, places: Sequence[Sequence[Box]], *chunks: Sequence[Any]) -> Any:

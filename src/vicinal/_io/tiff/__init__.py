@@ -1,6 +1,6 @@
 """TIFF, through tifffile."""
 
 from vicinal._io.tiff.reading import read
-from vicinal._io.tiff.writing import Writer
+from vicinal._io.tiff.writing import TiffWriter
 
-__all__ = ["Writer", "read"]
+__all__ = ["TiffWriter", "read"]

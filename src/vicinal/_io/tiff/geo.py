@@ -19,7 +19,6 @@ _SCALE, _TIEPOINTS, _TRANSFORM, _RPCS = _PLACEMENT = 33550, 33922, 34264, 50844
 _KEYS, *_ = _CRS = 34735, 34736, 34737
 _GDAL_METADATA, _NODATA = 42112, 42113
 _TYPES = dict(zip((*_PLACEMENT, *_CRS, _GDAL_METADATA), "ddddHdss", strict=True))
-_IS_POINT = (1025, 0, 1, 2)  # the key which says that a pixel's coordinates are its centre's
 _OF_MISSING = re.compile(b"NoDataValue|NODATA_VALUES")
 _OF_SCALES = re.compile(b'<Scale>|<Offset>|role="(?:scale">(?!1<)|offset">(?!0<))')
 _TABLES = b"<GDALRasterAttributeTable", b"<CategoryNames"
@@ -98,8 +97,8 @@ def written(metadata: Metadata, bands: Sequence[Band], *, is_rgb: bool, by_gdal:
     tags = dict(metadata.geo) if metadata.is_on_ground else {}
     x, y = metadata.axis("X"), metadata.axis("Y")
     is_moved = (x.start, x.step, y.start, y.step) != (0, 1, 0, 1)
-    if is_moved and not metadata.place:
-        tags = _moved(tags, np.array([x.start, y.start, 0]), np.array([x.step, y.step, 1]))
+    if is_moved and not metadata.place and not tags.keys().isdisjoint(_PLACEMENT):
+        raise ValueError(f"the place of a changed GeoTIFF has to be worked out: {gdal.NEEDS_GDAL}")
     if by_gdal:
         with tifffile.TiffFile(gdal.encoded(metadata, bands, is_rgb=is_rgb)) as file:
             new = _values(file.pages[0])
@@ -115,23 +114,3 @@ def written(metadata: Metadata, bands: Sequence[Band], *, is_rgb: bool, by_gdal:
 def nodata_tag(metadata: Metadata) -> list[Any]:
     text = repr(metadata.nodata).removesuffix(".0")
     return [] if metadata.nodata is None else [(_NODATA, "s", 0, text, False)]
-
-
-def _moved(tags: dict[int, Any], starts: Any, steps: Any) -> dict[int, Any]:
-    """For a slice where GDAL is not installed, so that each pixel still keeps its place."""
-    centre = 0 if (np.reshape(tags.get(_KEYS, ()), (-1, 4)) == _IS_POINT).all(axis=1).any() else 0.5
-    origin, move = starts + centre * (1 - steps), np.diag([*steps, 1.0])  # in the file's pixels
-    move[:3, 3] = origin
-    if min(steps) < 0 and _SCALE in tags and _TIEPOINTS in tags:  # a scale cannot turn it over
-        (across, down, *_), (i, j, _, east, north, *_) = tags.pop(_SCALE), tags.pop(_TIEPOINTS)
-        tags[_TRANSFORM] = matrix = np.diag([across, -abs(down), 0, 1])
-        matrix[:2, 3] = east - i * across, north + j * abs(down)
-    if _TRANSFORM in tags:
-        tags[_TRANSFORM] = np.reshape(tags[_TRANSFORM], (4, 4)) @ move
-    if _TIEPOINTS in tags:
-        tags[_TIEPOINTS] = points = np.reshape(np.array(tags[_TIEPOINTS], float), (-1, 6))
-        points[:, :3] = (points[:, :3] - origin) / steps
-    if _SCALE in tags:
-        tags[_SCALE] = tags[_SCALE] * steps[: len(tags[_SCALE])]
-    tags.pop(_RPCS, None)
-    return tags

@@ -12,7 +12,7 @@ import numpy as np
 
 from vicinal._compiler.ir import I16, U16, Type
 from vicinal._io.metadata import Band, Metadata
-from vicinal._runtime.storage import Shape
+from vicinal._ir.regions import Shape
 
 SIGN = 2**15  # ImageJ holds signed 16-bit pixels as unsigned ones that are this much greater
 _LINE, _NO_FUNCTION = 0, 20  # its codes for how values are calibrated

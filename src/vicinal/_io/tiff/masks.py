@@ -17,9 +17,8 @@ from numpy.typing import NDArray
 from vicinal._compiler.ir import BOOL, U8
 from vicinal._io.nodata import Sentinel
 from vicinal._io.tiff import tiles
-from vicinal._ir.regions import Box
+from vicinal._ir.regions import Box, Shape
 from vicinal._runtime.raw import Raw, Spill
-from vicinal._runtime.storage import Shape
 
 _SUBFILE_TYPE = 254
 

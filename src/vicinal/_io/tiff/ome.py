@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 from vicinal._compiler.ir import Type
 from vicinal._io.axes import Axis, converted, symbol_of
 from vicinal._io.metadata import Metadata
-from vicinal._runtime.storage import Shape
+from vicinal._ir.regions import Shape
 
 _NOT_IN_OME = "float16", "int64", "uint64"
 _SPACINGS = {**{role: (f"PhysicalSize{role}", "µm") for role in "XYZ"}, "T": ("TimeIncrement", "s")}

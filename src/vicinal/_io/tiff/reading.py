@@ -20,11 +20,10 @@ from vicinal._io import gdal
 from vicinal._io.access import (
     Contents,
     Differing,
-    Pixels,
+    ReadAtOnce,
     Reinterpreted,
     Selection,
-    Shape,
-    Whole,
+    StoredPixels,
     in_parcels,
 )
 from vicinal._io.axes import UNNAMED, lettered
@@ -32,7 +31,7 @@ from vicinal._io.metadata import Metadata
 from vicinal._io.tiff import geo, imagej, tags
 from vicinal._io.tiff.codecs import blank, decoder, may_have_lerc_mask
 from vicinal._io.tiff.series import images_in, masks_of, opened
-from vicinal._ir.regions import Box, cut_at, region_of, slices
+from vicinal._ir.regions import Box, Shape, cut_at, region_of, slices
 from vicinal._runtime.raw import Raw
 from vicinal._runtime.storage import RegionSource
 
@@ -154,7 +153,7 @@ def _stored(path: Path, selection: Selection, parts: Sequence[Any]) -> RegionSou
         return raw
     pages = [_Page.of(each) for part in parts for each in part]
     if (axes := _page_axes(shape, page.shaped)) is None:
-        return Whole(shape, first.dtype, partial(_load_reshaped, path, selection))
+        return ReadAtOnce(shape, first.dtype, partial(_load_reshaped, path, selection))
     if len(pages) * math.prod(page.shaped) != math.prod(shape):
         raise ValueError("it is cut short: some of its pages are missing")
     return _Segments((path, selection), shape, first.dtype, pages, axes)
@@ -226,7 +225,7 @@ class _Page(NamedTuple):
                 ]
 
 
-class _Segments(Pixels):
+class _Segments(StoredPixels):
     def __init__(
         self,
         place: tuple[Path, Selection],

@@ -22,7 +22,7 @@ _WRAPPING_OFFSETS = {"lsm", "ndpi", "scanimage"}  # these formats outgrow their 
 _errors: ContextVar[list[str]] = ContextVar("errors")  # of the file that this thread is opening
 
 
-class Image(NamedTuple):
+class TiffImage(NamedTuple):
     """One of tifffile's series, or a stack of them whose planes were appended one by one."""
 
     parts: Sequence[Any]
@@ -36,13 +36,13 @@ class Image(NamedTuple):
         return [selection.of_levels(part.levels) for part in self.parts]
 
 
-def images_in(file: tifffile.TiffFile) -> list[Image]:
+def images_in(file: tifffile.TiffFile) -> list[TiffImage]:
     if not (file.flags - _FROM_GDAL) <= {"shaped", "uniform"}:
-        return [Image([series]) for series in file.series]
+        return [TiffImage([series]) for series in file.series]
     parts = [s for s in file.series if not (s.keyframe.is_reduced or s.keyframe.is_mask)]
     if len({(each.shape, each.dtype) for each in parts}) > 1:
-        return [Image([series]) for series in parts]
-    return [Image(parts or file.series[:1])]
+        return [TiffImage([series]) for series in parts]
+    return [TiffImage(parts or file.series[:1])]
 
 
 def masks_of(file: tifffile.TiffFile, parts: Sequence[Any]) -> list[Any]:

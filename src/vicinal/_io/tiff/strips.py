@@ -13,10 +13,9 @@ import tifffile
 from numpy.typing import NDArray
 
 from vicinal._compiler.ir import BOOL, U8, Type
-from vicinal._ir.regions import Box
+from vicinal._ir.regions import Box, Shape
 from vicinal._kernels.job import ceil_div
 from vicinal._runtime.raw import Raw, check_room
-from vicinal._runtime.storage import Shape
 
 _STRIP = 256 << 10  # bytes
 LARGEST_CLASSIC = 2**32 - 2**26  # bytes; leaves room for the tags

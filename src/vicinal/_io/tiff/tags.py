@@ -14,7 +14,7 @@ from vicinal._io import grid_fields
 from vicinal._io.axes import from_resolution
 from vicinal._io.metadata import Metadata
 from vicinal._io.tiff import imagej, ome
-from vicinal._runtime.storage import Shape
+from vicinal._ir.regions import Shape
 
 _PHOTOMETRIC, _ORIENTATION = 262, 274
 _RESOLUTION_UNITS = {RESUNIT.INCH: "inch", RESUNIT.CENTIMETER: "cm"}

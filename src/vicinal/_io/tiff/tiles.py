@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from vicinal._compiler.ir import Type
 from vicinal._devices.host import thread_count
 from vicinal._io.pyramids import TILE
-from vicinal._ir.regions import Box, whole
-from vicinal._runtime.storage import RegionSource, Shape
+from vicinal._ir.regions import Box, Shape, whole
+from vicinal._runtime.storage import RegionSource
 
 _SHARE = 8  # of the memory, for a run of tiles: it is held as read, cut, predicted and coded
 _LONGEST_RUN = 32 << 20  # bytes

@@ -21,14 +21,14 @@ from numpy.typing import NDArray
 
 from vicinal._compiler.ir import BOOL, U8, U16
 from vicinal._io import gdal, pyramids, writer
-from vicinal._io.access import Shape, as_grey
+from vicinal._io.access import as_grey
 from vicinal._io.drafts import scratch_folder
 from vicinal._io.metadata import Band
 from vicinal._io.nodata import ClashError, Sentinel
 from vicinal._io.tiff import geo, imagej, ome, tags, tiles
 from vicinal._io.tiff.masks import Mask
 from vicinal._io.tiff.strips import LARGEST_CLASSIC, Strips
-from vicinal._ir.regions import Box
+from vicinal._ir.regions import Box, Shape
 from vicinal._runtime.raw import Spill, check_room
 
 _RGB = ["red", "green", "blue"]
@@ -37,7 +37,7 @@ _OF_LEVELS = "photometric", "planarconfig", "extrasamples", "colormap"
 _AS_IT_IS = {"planarconfig": "contig", "extrasamples": ()}
 
 
-class Writer(writer.Writer):
+class TiffWriter(writer.Writer):
     format, compressions = "TIFF", writer.COMPRESSIONS
 
     def __init__(self, *arguments: Any) -> None:
@@ -303,7 +303,7 @@ class Writer(writer.Writer):
         elif mask and self.dtype == BOOL:
             self.refuse_missing()
         elif mask:  # such a file has room for only one mask, so a value has to serve
-            raise ClashError
+            raise ClashError(self.path)
         compression, options = self.options.compression, dict[str, Any]()
         if count := len(pyramids.level_shapes(self.shape, self._plane_axes)):
             options["overview_count"] = count

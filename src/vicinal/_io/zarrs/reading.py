@@ -18,10 +18,10 @@ from zarr.buffer.cpu import NDBuffer
 from vicinal._compiler.ir import BOOL
 from vicinal._devices.host import native
 from vicinal._io import cf, grid_fields
-from vicinal._io.access import Contents, Pixels, Reinterpreted, Selection, Shape, in_parcels
+from vicinal._io.access import Contents, Reinterpreted, Selection, StoredPixels, in_parcels
 from vicinal._io.axes import Axis, named
 from vicinal._io.metadata import Metadata
-from vicinal._ir.regions import Box, slices
+from vicinal._ir.regions import Box, Shape, slices
 
 XARRAY_NAMES = "_ARRAY_DIMENSIONS"  # Zarr 2 has no field for them
 _OURS = XARRAY_NAMES, *grid_fields.NAMES, "channel_names", cf.COLOURS  # attributes that are parsed
@@ -51,7 +51,7 @@ def read(path: Path, selection: Selection) -> Contents:
         metadata = cf.with_coordinates(metadata, coordinates, _crs(array, group), array.shape)
     if stored != BOOL:
         metadata = cf.with_missing(metadata, fields, stored, {})
-    pixels: Pixels = _Chunks(array)
+    pixels: StoredPixels = _Chunks(array)
     if (meant := cf.meant_type(stored, fields)) != stored:
         pixels = Reinterpreted(pixels, meant)
     version = root.metadata.zarr_format
@@ -176,7 +176,7 @@ def _ome_axes(scales: Any, level: Any, shape: Shape) -> tuple[Axis, ...]:
     return tuple(axes)
 
 
-class _Chunks(Pixels):
+class _Chunks(StoredPixels):
     def __init__(self, array: Any) -> None:
         self.shape, self.dtype, self.chunk_shape = array.shape, native(array.dtype), array.chunks
         self._array = array

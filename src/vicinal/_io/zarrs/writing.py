@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import asyncio
 import base64
 import itertools
 import json
 import struct
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,13 +18,14 @@ import numpy as np
 import zarr
 from numpy.typing import NDArray
 from zarr.codecs import GzipCodec
+from zarr.core.sync import sync
 
 from vicinal._io import cf, grid_fields, pyramids, writer
-from vicinal._io.access import Pixels, Shape, in_parcels, parcel_memory
+from vicinal._io.access import StoredPixels, in_parcels, parcel_memory
 from vicinal._io.axes import UNIT_NAMES, Axis
 from vicinal._io.metadata import Band
 from vicinal._io.zarrs.reading import XARRAY_NAMES, coordinate_in, group_above
-from vicinal._ir.regions import Box, slices
+from vicinal._ir.regions import Box, Shape, slices
 from vicinal._kernels.numbers import bounds, is_float
 from vicinal._runtime.storage import RegionSink
 
@@ -33,12 +36,24 @@ _CHUNK = 1 << 20  # pixels
 _Item = TypeVar("_Item")
 
 
+async def _others_done() -> None:
+    await asyncio.gather(*asyncio.all_tasks() - {asyncio.current_task()}, return_exceptions=True)
+
+
+def _labelled_image(path: Path) -> Any:
+    """Return the group of an OME-Zarr, if a path lies in its folder of labels."""
+    folder = path.resolve().parent
+    image = group_above(folder) if folder.name == "labels" else None
+    is_ome = image is not None and "multiscales" in image.attrs.get("ome", image.attrs)
+    return image if is_ome else None
+
+
 def _as_json(attributes: dict[str, Any]) -> dict[str, Any]:
     """xarray's may be NumPy's numbers and arrays."""
     return json.loads(json.dumps(attributes, default=lambda value: np.asarray(value).tolist()))  # type: ignore[no-any-return]
 
 
-class _Level(Pixels):
+class _ZarrLevel(StoredPixels):
     """One array of a Zarr that is being written, with its axes in the image's order."""
 
     def __init__(self, array: Any, order: Sequence[int]) -> None:
@@ -67,7 +82,7 @@ class _Level(Pixels):
 class _Sink(RegionSink):
     seeks_each_row = False
 
-    def __init__(self, level: _Level) -> None:
+    def __init__(self, level: _ZarrLevel) -> None:
         self._level, self.dtype = level, level.dtype
 
     def memory(self, block: Shape) -> int:
@@ -77,7 +92,7 @@ class _Sink(RegionSink):
         self._level.write(box, pixels)
 
 
-class Writer(writer.Writer):
+class ZarrWriter(writer.Writer):
     format, compressions = "Zarr", ("zstd", "deflate")
     seeks_each_row, is_shared = False, True
 
@@ -85,6 +100,11 @@ class Writer(writer.Writer):
         super().__init__(*arguments)
         self.refuse_bfloat16()
         wants_ome = self.is_named_ome or bool(self.options.pyramid)
+        if (
+            image := _labelled_image(self.path)
+        ) is not None:  # whose labels are images too, in its version
+            wants_ome, version = True, image.metadata.zarr_format
+            self.metadata = replace(self.metadata, zarr_format=version)
         if wants_ome:
             self.metadata = self.metadata.with_roles("ZTC")
         roles = self.metadata.roles
@@ -140,6 +160,15 @@ class Writer(writer.Writer):
         """What each axis has, in the order in which the file has the axes."""
         return tuple(items[axis] for axis in self._order)
 
+    @contextmanager
+    def drafting(self) -> Iterator[Path]:
+        with super().drafting() as draft:
+            try:
+                yield draft
+            except BaseException:
+                sync(_others_done())  # Zarr's thread outlives an interrupt, and would write on
+                raise
+
     def begin(self, draft: Path, block: Shape) -> None:
         # No chunk may straddle two blocks.
         sides = zip(self._chunks, block, self.shape, strict=True)
@@ -178,7 +207,7 @@ class Writer(writer.Writer):
         array = zarr.create_array(
             draft, zarr_format=version, shape=self.shape, chunks=self._chunks, **options
         )
-        self._levels = [_Level(array, self._order)]
+        self._levels = [_ZarrLevel(array, self._order)]
 
     def _begin_ome(self, draft: Path, options: dict[str, Any]) -> None:
         shapes = [
@@ -198,7 +227,7 @@ class Writer(writer.Writer):
             array = group.create_array(
                 str(index), shape=self._stored(shape), chunks=chunks, **options
             )
-            self._levels.append(_Level(array, self._order))
+            self._levels.append(_ZarrLevel(array, self._order))
 
     def _ome_fields(self, levels: int) -> dict[str, Any]:
         metadata, stored = self.metadata, self._stored(self.metadata.axes)
@@ -259,6 +288,7 @@ class Writer(writer.Writer):
     def announce(self) -> None:
         """A group above may keep a copy of this array's header, which readers trust."""
         super().announce()
+        self._list_as_labels()
         for folder in self.path.resolve().parents:
             if not any((folder / name).is_file() for name in ("zarr.json", ".zgroup")):
                 break
@@ -266,3 +296,15 @@ class Writer(writer.Writer):
                 with warnings.catch_warnings():  # that version 3 does not yet specify this
                     warnings.filterwarnings("ignore", "Consolidated metadata")
                     zarr.consolidate_metadata(folder)
+
+    def _list_as_labels(self) -> None:
+        """Add it to the list of an OME-Zarr's labels, if it lies in that folder."""
+        path, version = self.path.resolve(), self.metadata.zarr_format
+        if _labelled_image(path) is None:
+            return
+        group = zarr.open_group(path.parent, mode="a", zarr_format=version)
+        fields: Any = (
+            group.attrs.get("ome", {"version": "0.5"}) if version == 3 else group.attrs.asdict()
+        )
+        fields = fields | {"labels": [*dict.fromkeys([*fields.get("labels", ()), path.name])]}
+        group.attrs.update({"ome": fields} if version == 3 else fields)

@@ -30,7 +30,7 @@ from vicinal._kernels.correlation import fixed_point
 from vicinal._kernels.correlation.taps import RegisterBlock, Segment, Sweeps, Taps
 from vicinal._kernels.cpu.ring import Ring, ring_arguments
 from vicinal._kernels.cpu.strip import SPILL_BYTES, Strip, load_block, row_pitch
-from vicinal._kernels.cpu.tasks import Strips, is_streamed
+from vicinal._kernels.cpu.tasks import StripTasks, is_streamed
 from vicinal._kernels.cpu.vectors import is_one_step, shifted
 from vicinal._kernels.job import Fusion, Job, Launch, Positions
 from vicinal._kernels.method import Method
@@ -41,7 +41,7 @@ _MOST_STREAMED_TAPS = 9  # with so few, a stream gains nothing from sharing load
 
 
 @frozen
-class CorrelateKernel:
+class CpuCorrelateKernel:
     fusion: Fusion
     row_pass: Taps | None
     taps: Taps
@@ -149,10 +149,10 @@ def _in_register_blocks(sweeps: Sweeps, job: Job, limits: Limits) -> list[Launch
     streaming = is_streamed(job, limits, lanes, layers * height, rows)
     can_shift = across and job.channels <= 4 and is_one_step(job.channels, lanes, type.itemsize)
     shape = lanes, rows, vectors, in_step, streaming, job.channels if can_shift else 0
-    kernel = CorrelateKernel(job.fusion, row_pass, taps, *shape)
+    kernel = CpuCorrelateKernel(job.fusion, row_pass, taps, *shape)
 
     block, depth, parts = vectors * lanes, height + rows - 1, len(job.fusion.parts)
-    strips = Strips.choose(
+    strips = StripTasks.choose(
         job,
         limits,
         type,

@@ -63,7 +63,7 @@ _LONGEST_REGISTER_ONLY = LONGEST_UNPADDED
 
 
 @frozen
-class CorrelateKernel:
+class GpuCorrelateKernel:
     fusion: Fusion
     taps: Taps
     tiling: Tiling
@@ -215,7 +215,9 @@ def _in_pieces(each: Sequence[Sweeps], job: Job, limits: Limits) -> list[Launch]
     pieces = _cut(segments, tiling, job.channels)
     arguments = job.arguments() | taps.arguments(weights, segments)
     arguments |= {"pieces": pieces, "piece_count": len(pieces)}
-    kernel = CorrelateKernel(job.fusion, taps, tiling, in_step=tiling.across % weights.period == 0)
+    kernel = GpuCorrelateKernel(
+        job.fusion, taps, tiling, in_step=tiling.across % weights.period == 0
+    )
     return [Launch(kernel, tiling.grid(job), arguments)]
 
 

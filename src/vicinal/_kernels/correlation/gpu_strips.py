@@ -132,7 +132,7 @@ class StripKernel:
         return [[total] for total in totals[:rows]]
 
 
-class _Walk(NamedTuple):
+class _StripWalk(NamedTuple):
     """How work-groups walk down an image."""
 
     tiling: Tiling
@@ -149,7 +149,7 @@ class _Walk(NamedTuple):
         shape: Sequence[int],
         limits: Limits,
         parts: int,
-    ) -> _Walk | None:
+    ) -> _StripWalk | None:
         """If the lines are long enough to be padded, and the device has room for them.
 
         `shape` is that of a job: its planes, rows and elements.
@@ -174,7 +174,7 @@ class _Walk(NamedTuple):
         return cls(Tiling(_THREADS, 1, 1, _ROWS, pitch, _STAGED_ROWS), groups, strip, pays)
 
     @classmethod
-    def of_job(cls, each: Sequence[Sweeps], job: Job, limits: Limits) -> _Walk | None:
+    def of_job(cls, each: Sequence[Sweeps], job: Job, limits: Limits) -> _StripWalk | None:
         across, down = each[0]
         if len(each) > 1 or not across or down.table is not None:
             return None
@@ -187,7 +187,9 @@ def suits(
 ) -> bool:
     """Whether this beats two passes, or is asked for. It then takes even a job that is paired."""
     tuning, limits = planner.tuning, planner.limits
-    alone, paired = (_Walk.of(window, channels, type, shape, limits, parts) for parts in (1, 2))
+    alone, paired = (
+        _StripWalk.of(window, channels, type, shape, limits, parts) for parts in (1, 2)
+    )
     if not (alone and paired) or tuning.is_general:
         return False
     return alone.pays or METHOD.name in tuning.methods
@@ -195,13 +197,13 @@ def suits(
 
 def _cost(each: Sequence[Sweeps], job: Job, limits: Limits) -> float:
     """A little more than that of a tile with its taps unrolled, which short lines have."""
-    walk = _Walk.of_job(each, job, limits)
+    walk = _StripWalk.of_job(each, job, limits)
     return each[0].cost + 1.5 if walk and walk.pays else math.inf
 
 
 def _launches(each: Sequence[Sweeps], job: Job, limits: Limits) -> list[Launch] | None:
     across, down = each[0]
-    if not (across and (walk := _Walk.of_job(each, job, limits))):
+    if not (across and (walk := _StripWalk.of_job(each, job, limits))):
         return None
     job = job.widened(spare_taps(down)[1], spare_taps(across)[1])
     across, down = padded(across), padded(down)

@@ -63,8 +63,8 @@ class Weights:
         return cls(values, used, "sum", counts.shape[-1], not counts[used].all())
 
     @property
-    def arithmetic(self) -> Arithmetic:
-        return Arithmetic(self.values.dtype, self.operation)
+    def arithmetic(self) -> TapArithmetic:
+        return TapArithmetic(self.values.dtype, self.operation)
 
     def reshape(self, shape: tuple[int, ...]) -> Weights:
         return replace(self, used=self.used.reshape(shape))
@@ -102,7 +102,7 @@ class Sweeps(NamedTuple):
 
 
 @frozen
-class Arithmetic:
+class TapArithmetic:
     """How taps make a total."""
 
     type: Type
@@ -149,7 +149,7 @@ class Segment(NamedTuple):
 class Taps:
     """The part of a set of weights that shapes the code which applies them."""
 
-    arithmetic: Arithmetic
+    arithmetic: TapArithmetic
     lengths: tuple[int, ...]  # of the segments that columns are cut into
     per_channel: bool = False
     masked: bool = False

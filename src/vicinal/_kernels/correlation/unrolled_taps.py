@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from vicinal._compiler.language import Value, group_id, parameters, select
 from vicinal._ir.tracing import apply
 from vicinal._kernels.access import table
-from vicinal._kernels.correlation.taps import Arithmetic, Weights
+from vicinal._kernels.correlation.taps import TapArithmetic, Weights
 from vicinal._kernels.gpu.direct import Image
 from vicinal._kernels.job import round_up
 from vicinal._records import frozen
@@ -27,7 +27,7 @@ _SPARE_TAPS = 4  # at each end of a line, which are skipped if their weights are
 class UnrolledTaps:
     """Sets of taps, each applied to the result of the last."""
 
-    arithmetic: Arithmetic
+    arithmetic: TapArithmetic
     passes: tuple[tuple[tuple[int, ...], ...], ...]  # layers, columns and rows
     spare: tuple[int, ...]  # taps at each end of each set whose weights may be zero
     name: str  # of its weights

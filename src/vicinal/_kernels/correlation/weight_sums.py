@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -22,6 +23,7 @@ from vicinal._compiler.language import (
     select,
     when,
 )
+from vicinal._kernels.blocks.rule import BlockRule, WholeImages
 from vicinal._kernels.global_node import Algorithm, Batch, Command
 from vicinal._kernels.job import ceil_div
 from vicinal._kernels.parallel import (
@@ -97,6 +99,10 @@ class WeightSums(Algorithm):
             if fewer == 1:
                 return
             sums, count = into, fewer
+
+    @property
+    def block_rule(self) -> type[BlockRule[Any]]:
+        return WholeImages
 
 
 @kernel

@@ -11,7 +11,7 @@ from vicinal._compiler.language import Pointer, Value, constant, loop, parameter
 from vicinal._devices.host import CACHE_LINE
 from vicinal._kernels.cpu.ring import Ring, ring_arguments
 from vicinal._kernels.cpu.strip import Strip, row_pitch
-from vicinal._kernels.cpu.tasks import Strips
+from vicinal._kernels.cpu.tasks import StripTasks
 from vicinal._kernels.job import Fusion, round_up
 
 
@@ -38,7 +38,7 @@ class Staging:
 
 
 def staging_arguments(
-    strips: Strips, types: Sequence[Type], block: int, depth: int, start: int
+    strips: StripTasks, types: Sequence[Type], block: int, depth: int, start: int
 ) -> tuple[dict[str, Any], int]:
     """For rings of `depth` rows, from a byte of scratch memory on; and the byte where they end."""
     job, narrowest = strips.job, min(types, key=lambda type: type.itemsize)

@@ -26,7 +26,7 @@ from vicinal._compiler.language import (
     when,
 )
 from vicinal._devices.host import CACHE_LINE
-from vicinal._kernels.access import Layer, Results, Source, Target, each_of
+from vicinal._kernels.access import JobSource, Layer, Results, Target, each_of
 from vicinal._kernels.job import Fusion, ceil_div
 
 SPILL_BYTES = 2048  # scratch starts with room for a row of each of two register blocks
@@ -135,7 +135,7 @@ class Strip:
         The rows to be staged next are fetched meanwhile, so that memory and arithmetic overlap.
         A stream's blocks are aligned, so its first may start before the strip too.
         """
-        source = Source(self._fusion, self.plane, self._cell)
+        source = JobSource(self._fusion, self.plane, self._cell)
         below = self.top + top + parameter("halo_y", I64) + max(_ROWS_AHEAD, len(targets))
         ahead = [source.row(below + i) + self.left for i in range(len(targets))]
         start, line = constant(-run_up, I64), CACHE_LINE // self._fusion.source.itemsize

@@ -39,7 +39,7 @@ def _has_whole_lines(job: Job) -> bool:
 
 
 @frozen
-class Strips:
+class StripTasks:
     """A job cut into tasks of at most `width` by `height` outputs."""
 
     job: Job
@@ -64,7 +64,7 @@ class Strips:
         *,
         halos: int = 4,
         streaming: bool = False,
-    ) -> Strips:
+    ) -> StripTasks:
         """For a kernel that keeps `rows` rows, and reads `cost` entries for each output.
 
         A strip is at least so many `halos` wide, since their work is done twice. A window that does
@@ -84,7 +84,7 @@ class Strips:
         return cls(job, width, height, streaming * CACHE_LINE // job.fusion.target.itemsize)
 
     @classmethod
-    def of_about(cls, job: Job, width: int, height: int, block: int = 1) -> Strips:
+    def of_about(cls, job: Job, width: int, height: int, block: int = 1) -> StripTasks:
         """Of even sizes, up to those given."""
         width = round_up(even_share(job.width, width), block)
         return cls(job, width, even_share(job.height, height))

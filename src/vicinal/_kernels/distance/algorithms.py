@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -19,36 +19,15 @@ from vicinal._compiler.language import (
     when,
 )
 from vicinal._ir.tracing import apply
-from vicinal._kernels.distance.metric import Metric, Name, Output, Scale
-from vicinal._kernels.distance.passes import columns_of, first_pass, later_pass, weighted
-from vicinal._kernels.global_node import Algorithm, Batch, Command, named
+from vicinal._kernels.blocks.rule import BlockRule
+from vicinal._kernels.distance.blocks import DistancesInBlocks
+from vicinal._kernels.distance.chessboard import ChessboardIndices
+from vicinal._kernels.distance.metric import Metric, Output, Scale
+from vicinal._kernels.distance.transform import Transform
+from vicinal._kernels.global_node import Batch, Command, named
 from vicinal._kernels.numbers import storage
 from vicinal._kernels.parallel import Workers, array, divide, kernel, workspace
 from vicinal._records import frozen
-
-
-@frozen
-class Transform(Algorithm):
-    """Its input is a mask, whose zeros are the targets unless it is inverted."""
-
-    cost = 2.5
-
-    metric: Name
-    spacing: tuple[float, ...]
-    is_inverted: bool
-
-    def _passes(
-        self, batch: Batch, scale: Scale, stores: Sequence[tuple[Output, dict[str, Any]]]
-    ) -> Iterator[Command]:
-        """Each axis has an output, and the arguments for that."""
-        for axis, (output, own) in enumerate(stores):
-            arguments = own | weighted(scale.weights[axis])
-            if axis:
-                arguments["source"] = stores[axis - 1][1]["target"]
-                yield from later_pass(batch, axis, output, arguments)
-            else:
-                columns = columns_of(batch, is_inverted=self.is_inverted)
-                yield from first_pass(columns, output, arguments)
 
 
 @frozen
@@ -59,8 +38,9 @@ class Distance(Transform):
 
     is_squared: bool
 
+    gives_tags = False
+
     def last_output(self, scale: Scale) -> tuple[Output, float]:
-        """That of the last axis, and its argument `unit`."""
         unit = scale.unit ** (1 + self.is_squared)
         flags = self.is_squared, unit != 1, scale.is_small
         return Output(scale.metric, False, self.result, *flags), unit
@@ -75,7 +55,11 @@ class Distance(Transform):
         elif fits and len(costs) == 2:
             costs[0] = batch.target
         stores = [(Output(metric), {"target": each}) for each in costs]
-        return self._passes(batch, scale, [*stores, (last, {"target": batch.target, "unit": unit})])
+        return self.passes(batch, scale, [*stores, (last, {"target": batch.target, "unit": unit})])
+
+    @property
+    def block_rule(self) -> type[BlockRule[Any]]:
+        return DistancesInBlocks
 
 
 def _first_within(
@@ -129,7 +113,7 @@ class Nearest(Transform):
             own = {"costs": costs, "sites": sites, "length": length, "weight": scale.weights[axis]}
             own["inner"] = math.prod(batch.shape[axis + 1 :])
             arguments |= {f"{name}{axis}": value for name, value in own.items()}
-        yield from self._passes(batch, scale, stores)
+        yield from self.passes(batch, scale, stores)
         if is_label := len(batch.inputs) > 1:
             farthest = apply(np.array, apply(scale.cost_of, batch.values[0]), metric.type)
             arguments |= {"labels": batch.inputs[1], "farthest": farthest}
@@ -138,3 +122,8 @@ class Nearest(Transform):
             batch.workers(), metric, len(batch.shape), storage(self.result), is_label
         )
         yield from named("sites", trace.over(batch.total, 4, **arguments, target=batch.target))
+
+    @property
+    def block_rule(self) -> type[BlockRule[Any]]:
+        is_boxed = self.metric == "chessboard" and len(self.spacing) > 1
+        return ChessboardIndices if is_boxed else DistancesInBlocks

@@ -34,7 +34,7 @@ _STRIP = 1 << 14  # elements, where lines are short enough
 _WIDEST_STRIP = 64
 
 
-class _Strip:
+class _LineStrip:
     """Some lines side by side in scratch: their costs, with `far` around them, and the results."""
 
     def __init__(self, workers: Workers, output: Output, width: Value) -> None:
@@ -147,7 +147,10 @@ def _least_along_lines(workers: Workers, output: Output) -> None:
         image, index = divide(item, workers.size("strips"))
         first = image * length * inner + index * widest
         width = minimum(inner - index * widest, widest)
-        strip, is_run = _Strip(workers, output, width), width.equals(inner) & (not output.has_sites)
+        strip, is_run = (
+            _LineStrip(workers, output, width),
+            width.equals(inner) & (not output.has_sites),
+        )
         rows, row = select(is_run, workers.number(1), length), select(is_run, length * width, width)
         for y in loop(0, rows, name="y"):
             for x, lanes in vectors(workers.number(0), row, workers.lanes(type)):

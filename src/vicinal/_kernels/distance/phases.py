@@ -7,6 +7,7 @@ from typing import Any
 
 from vicinal._compiler.ir import I32, Type
 from vicinal._compiler.language import clamp
+from vicinal._ir.regions import Shape
 from vicinal._kernels.distance.metric import Output
 from vicinal._kernels.distance.passes import (
     columns_of,
@@ -18,7 +19,7 @@ from vicinal._kernels.distance.passes import (
 from vicinal._kernels.global_node import Batch, Command
 from vicinal._kernels.numbers import storage
 from vicinal._kernels.parallel import Dense, Workers, array, divide, kernel, workspace
-from vicinal._kernels.phase import Phase, Results, Shape, resized
+from vicinal._kernels.phase import Phase, Results, resized
 from vicinal._records import frozen
 
 

@@ -7,7 +7,7 @@ from vicinal._compiler.language import Value, loop, scratch
 from vicinal._devices import Limits
 from vicinal._kernels.cpu.staging import Staging, staging_arguments
 from vicinal._kernels.cpu.strip import SPILL_BYTES, load_block
-from vicinal._kernels.cpu.tasks import Strips
+from vicinal._kernels.cpu.tasks import StripTasks
 from vicinal._kernels.fold.arithmetic import Arithmetic, Cells, Folding
 from vicinal._kernels.job import Fusion, Job, Launch
 from vicinal._kernels.method import Method
@@ -54,7 +54,7 @@ def _in_vectors(work: Folding, job: Job, limits: Limits) -> list[Launch]:
     vectors = min(1 << room.bit_length() - 1, _MOST_VECTORS)
     kernel = FoldKernel(job.fusion, arithmetic, limits.vector_bytes // widest.itemsize, vectors)
     (layers, depth, _), block, types = job.window, vectors * kernel.lanes, arithmetic.types
-    strips = Strips.choose(job, limits, widest, block, len(types) * layers * depth, cost)
+    strips = StripTasks.choose(job, limits, widest, block, len(types) * layers * depth, cost)
     arguments, size = staging_arguments(strips, types, block, depth, SPILL_BYTES + 8 * len(cells))
     return [Launch(kernel, strips.grid, arguments, size)]
 

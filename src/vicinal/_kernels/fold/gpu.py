@@ -39,7 +39,7 @@ _FEW_REGISTERS = 4  # for each output
 
 
 @frozen
-class DirectKernel:
+class DirectFoldKernel:
     fusion: Fusion
     arithmetic: Arithmetic
     tiling: Tiling
@@ -93,12 +93,12 @@ def _directly(work: Folding, job: Job, limits: Limits) -> list[Launch]:
     tiling = Tiling(across, threads // across, 1, _ROWS)
     strides = [(each.stride, each.pitch, 1) for each in (job.source, *job.inputs)]
     arguments = {"layers": job.window[0], "offsets": apply(_offsets, work.cells, *strides)}
-    kernel = DirectKernel(job.fusion, work.arithmetic, tiling)
+    kernel = DirectFoldKernel(job.fusion, work.arithmetic, tiling)
     return [Launch(kernel, tiling.grid(job), job.arguments() | arguments)]
 
 
 @frozen
-class TileKernel:
+class TiledFoldKernel:
     fusion: Fusion
     arithmetic: Arithmetic
     tiling: Tiling
@@ -139,7 +139,7 @@ def _from_tiles(work: Folding, job: Job, limits: Limits) -> list[Launch] | None:
         if pitch * depth * size <= local_cells(limits, U8):
             tiling = replace(shape, pitch=pitch, depth=depth)
             offsets = (work.cells @ (0, pitch, 1)).astype(I32)
-            kernel = TileKernel(job.fusion, arithmetic, tiling)
+            kernel = TiledFoldKernel(job.fusion, arithmetic, tiling)
             return [Launch(kernel, tiling.grid(job), job.arguments() | {"offsets": offsets})]
     return None
 

@@ -26,7 +26,7 @@ Order: TypeAlias = Literal["rows", "line", "even", "odd"]
 
 
 @frozen
-class _Terms:
+class _OrderedTerms:
     """The single terms come first, and then the pairs."""
 
     pairing: int  # the sign of a pair's second pixel, or 0
@@ -59,4 +59,4 @@ def ordered_sum(
     listed = np.concatenate([singles, np.column_stack([firsts, size - 1 - firsts]).ravel()])
     arguments = {"weights": apply(np.ndarray.take, weights, listed), "singles": len(singles)}
     common = image.shape, F64, (image,), window, fill
-    return Fold(*common, _Terms(pairing), "weights in SciPy's order", listed, arguments)
+    return Fold(*common, _OrderedTerms(pairing), "weights in SciPy's order", listed, arguments)

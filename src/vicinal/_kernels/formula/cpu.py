@@ -10,8 +10,8 @@ from vicinal._compiler.language import Value, constant, loop, scratch, when
 from vicinal._devices import Limits
 from vicinal._kernels.cpu.staging import Staging, staging_arguments
 from vicinal._kernels.cpu.strip import SPILL_BYTES, load_block
-from vicinal._kernels.cpu.tasks import Strips, is_streamed
-from vicinal._kernels.formula.steps import Formula, Place
+from vicinal._kernels.cpu.tasks import StripTasks, is_streamed
+from vicinal._kernels.formula.steps import CellPlace, Formula
 from vicinal._kernels.job import Fusion, Job, Launch
 from vicinal._kernels.numbers import storage
 from vicinal._records import frozen
@@ -23,7 +23,7 @@ _MOST_STREAMED_CELLS = 12  # with more, sharing loads between rows gains more th
 
 
 @frozen
-class FormulaKernel:
+class CpuFormulaKernel:
     fusion: Fusion
     formula: Formula
     window: tuple[int, ...]
@@ -56,7 +56,7 @@ class FormulaKernel:
             ]
             for x in strip.blocks(top, targets, block):
 
-                def load(place: Place, x: Value = x) -> list[Value]:
+                def load(place: CellPlace, x: Value = x) -> list[Value]:
                     start = starts[place[:3]] + x + place.column * self.channels  # noqa: B023
                     return load_block(start, self.vectors, self.lanes)
 
@@ -92,10 +92,12 @@ def launch(formula: Formula, job: Job, limits: Limits) -> Launch:
     (layers, height, _), (rows, vectors) = job.window, _block_shape(formula, job, limits)
     streaming = is_streamed(job, limits, lanes, layers * height, rows)
     shape = job.window, job.channels, lanes, rows, vectors
-    kernel = FormulaKernel(job.fusion, formula, *shape, streaming)
+    kernel = CpuFormulaKernel(job.fusion, formula, *shape, streaming)
     block, depth = vectors * lanes, height + rows - 1
     widest, held = max(types, key=lambda type: type.itemsize), len(types) * layers * depth
-    strips = Strips.choose(job, limits, widest, block, held, formula.length, streaming=streaming)
+    strips = StripTasks.choose(
+        job, limits, widest, block, held, formula.length, streaming=streaming
+    )
     start = SPILL_BYTES + rows * block * formula.result.itemsize
     arguments, size = staging_arguments(strips, types, block, depth, start)
     return Launch(kernel, strips.grid, arguments, size, method="register blocks")

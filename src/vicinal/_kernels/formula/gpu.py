@@ -24,7 +24,7 @@ from vicinal._compiler.language import (
 )
 from vicinal._devices import Limits
 from vicinal._kernels.access import Layer, Target
-from vicinal._kernels.formula.steps import Formula, Place
+from vicinal._kernels.formula.steps import CellPlace, Formula
 from vicinal._kernels.gpu.tiling import WARP, Tiling, group_size
 from vicinal._kernels.job import Fusion, Job, Launch
 from vicinal._kernels.numbers import storage
@@ -37,7 +37,7 @@ _GROUPS = 4
 
 
 @frozen
-class FormulaKernel:
+class GpuFormulaKernel:
     fusion: Fusion
     formula: Formula
     window: tuple[int, ...]
@@ -83,7 +83,7 @@ class FormulaKernel:
         rows = self.tiling.rows
         lines = {key: [*e.column(y, x, self.window[1] - 1 + rows)] for key, e in layers.items()}
 
-        def load(place: Place) -> list[Value]:
+        def load(place: CellPlace) -> list[Value]:
             stored = lines[place[:2]][place.row][place.column * self.channels]
             return [layers[place[:2]].finish(stored)]
 
@@ -97,7 +97,7 @@ class FormulaKernel:
         columns = next(iter(layers.values())).columns
         locate_column = functools.cache(lambda column: columns.locate(x + column * self.channels))
 
-        def load(place: Place) -> list[Value]:
+        def load(place: CellPlace) -> list[Value]:
             (row, no_row), layer = locate_row(place[:2], place.row), layers[place[:2]]
             column, no_column = locate_column(place.column)
             return [select(no_row | no_column, layer.fill, layer.finish(layer.row(row)[column]))]
@@ -112,5 +112,5 @@ def launch(formula: Formula, job: Job, limits: Limits) -> Launch:
     )
     rows = next((count for count in (8, 4, 2) if count * formula.length <= longest), 1)
     tiling = Tiling(across, threads // across, 1, rows)
-    kernel = FormulaKernel(job.fusion, formula, job.window, job.channels, tiling, job.is_layered)
+    kernel = GpuFormulaKernel(job.fusion, formula, job.window, job.channels, tiling, job.is_layered)
     return Launch(kernel, tiling.grid(job), job.arguments(), method="direct")

@@ -33,17 +33,17 @@ class Cell:
 
 
 @frozen
-class Number:
+class NumberStep:
     """An item of one of the arrays that are bound at the call."""
 
     array: int
     index: int
 
 
-Step: TypeAlias = Cell | Number | Pixel | FusedCall  # a call's arguments are earlier steps
+Step: TypeAlias = Cell | NumberStep | Pixel | FusedCall  # a call's arguments are earlier steps
 
 
-class Place(NamedTuple):
+class CellPlace(NamedTuple):
     """Where a cell lies, from the first cell of a block of outputs."""
 
     image: int
@@ -82,12 +82,14 @@ class Formula:
         """Whether it reads an image only at the output's own place."""
         return not (np.argwhere(self.footprint(image, window)) + window.offsets).any()
 
-    def places(self, window: Sequence[int]) -> dict[int, Place]:
+    def places(self, window: Sequence[int]) -> dict[int, CellPlace]:
         """Those of its cells in a window of layers, rows and columns, by the number of the step."""
         cells = ((i, step) for i, step in enumerate(self.steps) if isinstance(step, Cell))
-        return {i: Place(c.image, *map(int, np.unravel_index(c.index, window))) for i, c in cells}
+        return {
+            i: CellPlace(c.image, *map(int, np.unravel_index(c.index, window))) for i, c in cells
+        }
 
-    def _number(self, number: Number) -> Value:
+    def _number(self, number: NumberStep) -> Value:
         (type, count), name = self.arrays[number.array], f"numbers{number.array}"
         if count > _MOST_SCALARS:
             return buffer(name, storage(type))[number.index]
@@ -109,11 +111,11 @@ class Formula:
 
     def evaluate(
         self,
-        load: Callable[[Place], Sequence[Value]],
+        load: Callable[[CellPlace], Sequence[Value]],
         window: Sequence[int],
         rows: int,
         count: int,
-        read: Callable[[Number], Value] | None = None,
+        read: Callable[[NumberStep], Value] | None = None,
     ) -> list[list[Value]]:
         """For so many rows of `count` outputs each. Rows share their common loads."""
         read = read or self._number
@@ -126,11 +128,11 @@ class Formula:
             elif isinstance(step, FusedCall):
                 own.append([*map(step.function, *(own[each] for each in step.arguments))])
             else:
-                value = read(step) if isinstance(step, Number) else self._literal(index, step)
+                value = read(step) if isinstance(step, NumberStep) else self._literal(index, step)
                 own.append([value] * count)
         return [[*own[-1]] for own in values]
 
-    def _order(self, places: dict[int, Place], height: int, rows: int) -> list[tuple[int, int]]:
+    def _order(self, places: dict[int, CellPlace], height: int, rows: int) -> list[tuple[int, int]]:
         """The steps of all rows, interleaved so that loads stay in registers only briefly.
 
         A formula that goes down its columns does best with the rows in step. One that goes along
@@ -142,7 +144,7 @@ class Formula:
             return sorted(pairs, key=lambda pair: pair[0] + lag * pair[1])
 
         def lifetimes(order: list[tuple[int, int]]) -> Iterator[int]:
-            last = dict[Place, int]()
+            last = dict[CellPlace, int]()
             for time, (index, row) in enumerate(order):
                 if index in places:
                     place = _below(places[index], row)
@@ -167,11 +169,11 @@ class Inlined:
         counts = (count for _, count in self.formula.arrays)
         starts = [*itertools.accumulate(counts, initial=len(self.formula.images))]
 
-        def read(number: Number) -> Value:
+        def read(number: NumberStep) -> Value:
             return values[starts[number.array] + number.index]
 
         return self.formula.evaluate(lambda cell: [values[cell.image]], (1, 1, 1), 1, 1, read)[0][0]
 
 
-def _below(place: Place, rows: int) -> Place:
+def _below(place: CellPlace, rows: int) -> CellPlace:
     return place._replace(row=place.row + rows)

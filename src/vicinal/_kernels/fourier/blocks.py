@@ -34,7 +34,7 @@ def _smooth(least: int, enough: int) -> list[int]:
     return sorted(n for n in map(math.prod, itertools.product(*powers)) if least <= n < 2 * enough)
 
 
-class Blocks(NamedTuple):
+class FftBlocks(NamedTuple):
     """Each field but the last has layers, rows and columns."""
 
     outputs: tuple[int, ...]  # of one image
@@ -51,7 +51,7 @@ class Blocks(NamedTuple):
         largest_radix: int,
         lanes: int,
         room: int,
-    ) -> Blocks:
+    ) -> FftBlocks:
         """The least work, if so many images share a spectrum and `room` points stay in a cache.
 
         A block's chunks make whole vectors of `lanes`.

@@ -14,10 +14,10 @@ from vicinal._ir.tracing import apply, static
 from vicinal._kernels.correlation.node import Correlate
 from vicinal._kernels.correlation.taps import Weights
 from vicinal._kernels.fourier import pixels
-from vicinal._kernels.fourier.blocks import CHUNK, Blocks
+from vicinal._kernels.fourier.blocks import CHUNK, FftBlocks
 from vicinal._kernels.fourier.stages import chunk_lanes, last_stage, stages
 from vicinal._kernels.job import Job, Launch, Planes, Slot, even_share
-from vicinal._kernels.parallel import Kernel, Workers, fill, workspace
+from vicinal._kernels.parallel import LoopKernel, Workers, fill, workspace
 from vicinal._kernels.stencil import described
 
 _COST = 150  # of an output, in the multiply-adds of a direct sum
@@ -68,7 +68,7 @@ class _Transforms:
             else tuning.tile_bytes * limits.cores // 2
         )
         room = max(min(room, limits.largest_buffer // 4) // (2 * self._type.itemsize), 1)
-        self._blocks = blocks = Blocks.choose(
+        self._blocks = blocks = FftBlocks.choose(
             outputs,
             job.window,
             1 if self._varies else self._images,
@@ -111,7 +111,7 @@ class _Transforms:
                 spent=(points, spectra, marks) if first + count == total else ()
             )
 
-    def _over(self, kernel: Kernel, rows: int, **arguments: Any) -> Launch:
+    def _over(self, kernel: LoopKernel, rows: int, **arguments: Any) -> Launch:
         items = rows * (CHUNK if self._workers.threads else 1)
         launch = kernel.over(items, self._blocks.lengths[2], **arguments)
         return launch._replace(arguments=self._arguments | launch.arguments)

@@ -49,7 +49,7 @@ def _place(row: Pointer, x: Value) -> Pointer:
     return row + (x + (x & -CHUNK))
 
 
-class _Image:
+class _Plane:
     """One channel of a plane, of a row, or of the whole volume."""
 
     def __init__(self, workers: Workers, type: Type, index: Value) -> None:
@@ -67,7 +67,7 @@ class _Image:
         return table(0, self._type, self.plane)[cell * self._period + own]
 
 
-class _Row:
+class _FftRow:
     """One of a block, whose rows are counted along these sides."""
 
     def __init__(
@@ -76,7 +76,7 @@ class _Row:
         self._fusion, self._type = fusion, type
         self.y, self.z, part, pair = _unravelled(index, *_sizes(workers, sides)[1::-1], 2)
         own, image = _unravelled(pair + workers.size("first_pair"), workers.size("pairs"))
-        self.image, counts = _Image(workers, type, image), _sizes(workers, "count")
+        self.image, counts = _Plane(workers, type, image), _sizes(workers, "count")
         x, y, z = _unravelled(2 * own + part, counts[2], counts[1])
         self.exists = z < counts[0]  # an odd block has no partner
         self.corner = [*map(Value.__mul__, (z, y, x), _sizes(workers, "step"))]
@@ -116,10 +116,12 @@ def _is_finite(value: Value) -> Value:
 @kernel
 def load_pixels(workers: Workers, fusion: Fusion, type: Type) -> None:
     for index, first in items_by_lane(workers):
-        _load_row(_Row(workers, fusion, type, index, "length"), first, chunk_lanes(workers, type))
+        _load_row(
+            _FftRow(workers, fusion, type, index, "length"), first, chunk_lanes(workers, type)
+        )
 
 
-def _load_row(row: _Row, first: Value, lanes: int) -> None:
+def _load_row(row: _FftRow, first: Value, lanes: int) -> None:
     source, marks = row.layer(), row.marks(writable=True)
     y, is_outside = source.locate_row(row.position()[1])
 
@@ -172,7 +174,7 @@ def load_weights(workers: Workers, type: Type) -> None:
     lanes = chunk_lanes(workers, type)
     for index, first in items_by_lane(workers):
         y, z, own = _unravelled(index, height, depth)
-        image = _Image(workers, type, own + workers.size("first_image"))
+        image = _Plane(workers, type, own + workers.size("first_image"))
         row = array("points", type, writable=True) + index * 2 * width
         for x in loop(first, 2 * width, CHUNK if workers.threads else lanes):
             row[x] = constant(0, type, lanes)
@@ -186,7 +188,7 @@ def load_weights(workers: Workers, type: Type) -> None:
 def store_results(workers: Workers, fusion: Fusion, type: Type) -> None:
     lanes, outputs = chunk_lanes(workers, type), _sizes(workers, "outputs")
     for index, first in items_by_lane(workers):
-        row = _Row(workers, fusion, type, index, "step")
+        row = _FftRow(workers, fusion, type, index, "step")
         with when((row.corner[0] + row.z < outputs[0]) & (row.corner[1] + row.y < outputs[1])):
             stop = minimum(workers.size("x_step"), outputs[2] - row.corner[2])
             target, points = Target(fusion, *row.position(), type), row.points(writable=False)
@@ -203,7 +205,7 @@ def store_results(workers: Workers, fusion: Fusion, type: Type) -> None:
                 target.store(row.element(x), total.value)
 
 
-def _add_what_is_not_finite(workers: Workers, row: _Row, x: Value, total: Variable) -> None:
+def _add_what_is_not_finite(workers: Workers, row: _FftRow, x: Value, total: Variable) -> None:
     """The first NaN settles it."""
     depth, height, width = _sizes(workers, "side")
     line, marks = Variable("line", workers.number(0)), row.marks(writable=False)

@@ -15,13 +15,13 @@ from numpy.typing import NDArray
 
 from vicinal._compiler.ir import Type
 from vicinal._compiler.language import Pointer, Value, buffer, loop, shuffle
-from vicinal._kernels.fourier.blocks import CHUNK, Blocks, radices
+from vicinal._kernels.fourier.blocks import CHUNK, FftBlocks, radices
 from vicinal._kernels.fourier.butterflies import Complex, transform
 from vicinal._kernels.job import Launch, Slot
 from vicinal._kernels.parallel import Workers, array, divide, kernel
 
 
-class Stage(NamedTuple):
+class FftStage(NamedTuple):
     """Transforms of `radix` points, each followed by its twiddle factor."""
 
     radix: int
@@ -51,13 +51,13 @@ class Stage(NamedTuple):
         )
 
 
-def stages(blocks: Blocks) -> Iterator[Stage]:
+def stages(blocks: FftBlocks) -> Iterator[FftStage]:
     """All but the last, in the forward order."""
     depth, height, width = blocks.lengths
     stride = blocks.points // CHUNK
     for length, inner in ((depth, height * width), (height, width), (width // CHUNK, 0)):
         for radix in radices(length, blocks.largest_radix):
-            yield Stage(radix, stride := stride // radix, inner // CHUNK)
+            yield FftStage(radix, stride := stride // radix, inner // CHUNK)
 
 
 def chunk_lanes(workers: Workers, type: Type) -> int:

@@ -39,7 +39,7 @@ _ROWS = 4
 _THREADS = 128
 
 
-class Stencil(Protocol):
+class DirectStencil(Protocol):
     """Makes one image of a window's layers, whose pixels are `channels` elements apart."""
 
     def __call__(self, layers: Sequence[Image], channels: int) -> Image: ...
@@ -54,7 +54,7 @@ class DirectKernel:
     window: tuple[int, ...]
     channels: int
     result: Type
-    stencils: tuple[Stencil, ...]
+    stencils: tuple[DirectStencil, ...]
     threads: int
     rows: int  # outputs of each thread
     columns: int
@@ -137,7 +137,7 @@ def launches(
     threads: int,
     window: tuple[int, ...],
     result: Type,
-    stencils: tuple[Stencil, ...],
+    stencils: tuple[DirectStencil, ...],
     arguments: Mapping[str, Any],
 ) -> list[Launch] | None:
     """If the window is small enough, the pixels narrow enough, and every row whole packs."""

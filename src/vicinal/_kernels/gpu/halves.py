@@ -42,7 +42,7 @@ _LEAST_ELEMENTS = 1 << 20  # with fewer, half as many work-groups leave a GPU id
 
 
 @frozen
-class _Join:
+class _UnfoldHalves:
     """The prologue of both halves. Signed pixels are shifted up, which keeps their order."""
 
     prologue: tuple[FusedCall, ...]
@@ -94,7 +94,7 @@ def _halved(job: Job, type: Type) -> Job | None:
     types = fusion.source, *(each.type for each in fusion.inputs)
     kinds = [*map(Input, types, map(job.source.common_pack, flipped))]
     least, count = bounds(type)[0], len(fusion.operands)
-    join = FusedCall(_Join(fusion.prologue, least), tuple(range(2 * len(kinds))))
+    join = FusedCall(_UnfoldHalves(fusion.prologue, least), tuple(range(2 * len(kinds))))
     lower, upper = (
         FusedCall(
             _Part(fusion.epilogue, is_lower, type, fusion.target), (0, *range(at, at + count))

@@ -28,7 +28,7 @@ from vicinal._compiler.language import (
     thread_id,
     when,
 )
-from vicinal._kernels.access import Layer, Place, Results, Target
+from vicinal._kernels.access import Layer, Pointers, Results, Target
 from vicinal._kernels.gpu.tiling import WARP, Tiling
 from vicinal._kernels.job import PACK, Fusion, Job, Planes, ceil_div, even_share
 
@@ -53,7 +53,7 @@ class _Row(NamedTuple):
 
     exists: Value
     outside: Value
-    line: Place
+    line: Pointers
     cells: Pointer
     first: Value
     stop: Value

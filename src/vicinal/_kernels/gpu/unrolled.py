@@ -21,7 +21,7 @@ from vicinal._compiler.language import (
 from vicinal._devices import Limits
 from vicinal._kernels.access import together
 from vicinal._kernels.gpu import direct
-from vicinal._kernels.gpu.direct import Image, Stencil
+from vicinal._kernels.gpu.direct import DirectStencil, Image
 from vicinal._kernels.gpu.tile import Piece, Tile, has_packed_stores
 from vicinal._kernels.gpu.tiling import WARP, Tiling, group_size, is_flat, local_cells, packed_pitch
 from vicinal._kernels.job import PACK, Fusion, Job, Launch
@@ -54,8 +54,10 @@ class UnrolledKernel:
     window: tuple[int, ...]
     channels: int
     result: Type
-    row_passes: tuple[Stencil, ...]  # none, or one before each stencil, done once for the tile
-    stencils: tuple[Stencil, ...]  # the epilogue takes a value from each
+    row_passes: tuple[
+        DirectStencil, ...
+    ]  # none, or one before each stencil, done once for the tile
+    stencils: tuple[DirectStencil, ...]  # the epilogue takes a value from each
     shift: int
     packed_loads: bool
     packed_stores: bool
@@ -84,7 +86,7 @@ class UnrolledKernel:
         tile.emit(together(blocks), self.result, packed=self.packed_stores)
 
     def _filter(
-        self, tile: Tile, row_pass: Stencil | None, stencils: Sequence[Stencil]
+        self, tile: Tile, row_pass: DirectStencil | None, stencils: Sequence[DirectStencil]
     ) -> list[list[list[Value]]]:
         """A thread's rows of outputs, for each stencil."""
         tiling, shift = self.tiling, self.shift
@@ -109,7 +111,7 @@ class UnrolledKernel:
         rows = [[[image(y, x) for image in images] for x in xs] for y in range(tiling.rows)]
         return [[[each[i] for each in row] for row in rows] for i in range(len(images))]
 
-    def _filter_rows(self, tile: Tile, stencil: Stencil) -> None:
+    def _filter_rows(self, tile: Tile, stencil: DirectStencil) -> None:
         """In place. Neighbouring threads take neighbouring rows, whose packs are in other banks."""
         tiling, span = self.tiling, _FIRST_PASS_COLUMNS
         rows = tiling.threads * span // tiling.width
@@ -149,9 +151,9 @@ class Unrolled(NamedTuple):
     tiling: Tiling
     window: tuple[int, ...]
     result: Type
-    stencils: tuple[Stencil, ...]
+    stencils: tuple[DirectStencil, ...]
     arguments: Mapping[str, Any] = {}
-    row_passes: tuple[Stencil, ...] = ()
+    row_passes: tuple[DirectStencil, ...] = ()
     is_long: bool = False  # it is not to be unrolled for many outputs
 
 

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
 from vicinal._compiler.ir import I64, Type
 from vicinal._compiler.language import Variable, buffer, constant, fma, loop
+from vicinal._kernels.blocks.rule import BlockRule, WholeImages
 from vicinal._kernels.global_node import Algorithm, Batch, Command
 from vicinal._kernels.parallel import Workers, array, divide, fill, kernel
 from vicinal._records import frozen
@@ -46,6 +48,10 @@ class SpreadCorners(Algorithm):
             count=batch.pixels,
             size=size,
         )
+
+    @property
+    def block_rule(self) -> type[BlockRule[Any]]:
+        return WholeImages
 
 
 @kernel

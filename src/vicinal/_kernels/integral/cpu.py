@@ -27,7 +27,7 @@ from vicinal._compiler.language import (
 )
 from vicinal._devices import Limits
 from vicinal._kernels.cpu.strip import Strip
-from vicinal._kernels.cpu.tasks import Strips, is_streamed
+from vicinal._kernels.cpu.tasks import StripTasks, is_streamed
 from vicinal._kernels.job import Fusion, Job, Launch, Workspace, ceil_div, round_up
 from vicinal._records import frozen
 
@@ -38,7 +38,7 @@ def _staged(fusion: Fusion, type: Type) -> Type:
 
 
 @frozen
-class BandTotalsKernel:
+class CpuBandTotalsKernel:
     fusion: Fusion
     type: Type
     lanes: int
@@ -63,7 +63,7 @@ class BandTotalsKernel:
 
 
 @frozen
-class IntegralKernel:
+class CpuIntegralKernel:
     fusion: Fusion
     type: Type
     lanes: int
@@ -146,7 +146,7 @@ def integral(type: Type, job: Job, limits: Limits) -> list[Launch]:
         ceil_div(limits.cores, job.planes), ceil_div(job.height * job.width, job.tuning.least_band)
     )
     bands *= ceil_div(job.height * job.width, bands * job.tuning.largest_band)
-    whole = Strips(job, job.width, ceil_div(job.height, bands))
+    whole = StripTasks(job, job.width, ceil_div(job.height, bands))
     above = whole.grid[1] - 1 if down else 0
     band_totals = Workspace("band totals", job.planes * above * pitch * type.itemsize)
     shared = {
@@ -157,10 +157,12 @@ def integral(type: Type, job: Job, limits: Limits) -> list[Launch]:
     }
     channels = job.channels * across
     streaming = is_streamed(job, limits, lanes, 1)
-    kernel = IntegralKernel(job.fusion, type, lanes, down, channels, streaming)
+    kernel = CpuIntegralKernel(job.fusion, type, lanes, down, channels, streaming)
     scratch_bytes = (2 * pitch + 5 * lanes) * type.itemsize
 
-    def in_turns(kernel: BandTotalsKernel | IntegralKernel, strips: Strips) -> list[Launch]:
+    def in_turns(
+        kernel: CpuBandTotalsKernel | CpuIntegralKernel, strips: StripTasks
+    ) -> list[Launch]:
         tasks, arguments = math.prod(strips.grid), strips.arguments() | shared
         most = limits.cores * max(job.tuning.largest_band // (strips.width * strips.height), 1)
         starts = [0] if tasks <= most else range(0, tasks, most)
@@ -174,6 +176,6 @@ def integral(type: Type, job: Job, limits: Limits) -> list[Launch]:
     *launches, last = in_turns(kernel, whole)
     if above:
         width = round_up(ceil_div(job.width, ceil_div(limits.cores, above)), 4 * lanes)
-        parts = Strips(replace(job, height=above * whole.height), width, whole.height)
-        launches[:0] = in_turns(BandTotalsKernel(job.fusion, type, lanes), parts)
+        parts = StripTasks(replace(job, height=above * whole.height), width, whole.height)
+        launches[:0] = in_turns(CpuBandTotalsKernel(job.fusion, type, lanes), parts)
     return [*launches, last._replace(spent=[band_totals])]

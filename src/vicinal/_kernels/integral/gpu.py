@@ -34,7 +34,7 @@ from vicinal._compiler.language import (
     when,
 )
 from vicinal._devices import Limits
-from vicinal._kernels.access import Source, Target
+from vicinal._kernels.access import JobSource, Target
 from vicinal._kernels.gpu.tiling import WARP, group_size, local_cells
 from vicinal._kernels.job import Fusion, Job, Launch, Workspace, ceil_div
 from vicinal._records import frozen
@@ -49,7 +49,7 @@ def _band_totals(type: Type, band: Value, x: Value, *, writable: bool) -> Pointe
     )
 
 
-def _load_column(source: Source, top: Value, x: Value, rows: int) -> list[Value]:
+def _load_column(source: JobSource, top: Value, x: Value, rows: int) -> list[Value]:
     """The only margins are the zeros that pad the table."""
     pixels = [Variable("pixel", source.fill) for _ in range(rows)]
     with when(source.columns.holds(x, 1)):
@@ -64,7 +64,7 @@ def _load_column(source: Source, top: Value, x: Value, rows: int) -> list[Value]
 
 
 @frozen
-class BandTotalsKernel:
+class GpuBandTotalsKernel:
     fusion: Fusion
     type: Type
     threads: int
@@ -78,7 +78,7 @@ class BandTotalsKernel:
         across = parameter("groups_across", I32)
         band, x = group_id(0) // across, group_id(0) % across * self.threads + thread_id()
         pixels = _load_column(
-            Source(self.fusion, group_id(2), self.type), band * self.rows, x, self.rows
+            JobSource(self.fusion, group_id(2), self.type), band * self.rows, x, self.rows
         )
         with when(x < parameter("width", I32)):
             _band_totals(self.type, band, x, writable=True)[0] = functools.reduce(
@@ -133,7 +133,7 @@ class AccumulateKernel:
 
 
 @frozen
-class IntegralKernel:
+class GpuIntegralKernel:
     fusion: Fusion
     type: Type
     threads: int
@@ -146,7 +146,7 @@ class IntegralKernel:
         return f"integral_{self.fusion.label}"
 
     def write(self) -> None:
-        source = Source(self.fusion, group_id(2), self.type)
+        source = JobSource(self.fusion, group_id(2), self.type)
         top = named("top", group_id(0) * self.rows)
         if self.channels:
             self._scan_band(source, top)
@@ -159,7 +159,7 @@ class IntegralKernel:
                 with when(inside):
                     self._store(total, top + y, x)
 
-    def _column(self, source: Source, top: Value, x: Value) -> list[Value]:
+    def _column(self, source: JobSource, top: Value, x: Value) -> list[Value]:
         pixels = _load_column(source, top, x, self.rows)
         if not self.down:
             return pixels
@@ -167,7 +167,7 @@ class IntegralKernel:
         above = _band_totals(self.type, group_id(0), minimum(x, last), writable=False)[0]
         return list(itertools.accumulate([above, *pixels]))[1:]
 
-    def _scan_band(self, source: Source, top: Value) -> None:
+    def _scan_band(self, source: JobSource, top: Value) -> None:
         rows, channels, zero = self.rows, self.channels, constant(0, self.type)
         segments, length = self.threads // rows, rows - rows % channels
         pitch = self.threads + 1  # so that the rows of a column lie in different banks
@@ -235,11 +235,11 @@ def integral(type: Type, job: Job, limits: Limits) -> list[Launch]:
         "first_row": job.skipped[0] or 0,
         "first_column": (job.skipped[1] or 0) * job.channels,
     }
-    table = IntegralKernel(job.fusion, type, threads, rows, down, job.channels * across)
+    table = GpuIntegralKernel(job.fusion, type, threads, rows, down, job.channels * across)
     last = Launch(table, (bands, 1, job.planes), arguments, spent=[band_totals])
     if not down:
         return [last]
-    totals = BandTotalsKernel(job.fusion, type, threads, rows)
+    totals = GpuBandTotalsKernel(job.fusion, type, threads, rows)
     columns = ceil_div(job.width, min(WARP // 2, threads))
     return [
         Launch(totals, (groups * bands, 1, job.planes), arguments),

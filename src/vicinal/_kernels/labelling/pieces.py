@@ -12,12 +12,18 @@ from dataclasses import replace
 
 from vicinal._compiler.ir import BOOL, I64, U8, U32, Type
 from vicinal._compiler.language import Variable, constant, minimum, parameter, when
+from vicinal._ir.regions import Shape
 from vicinal._kernels.global_node import Batch, Command
-from vicinal._kernels.labelling.labels import find_roots, numbered_runs, roots_before, write_labels
+from vicinal._kernels.labelling.numbering import (
+    find_roots,
+    numbered_runs,
+    roots_before,
+    write_labels,
+)
 from vicinal._kernels.labelling.runs import Adjacency, Components, Runs
 from vicinal._kernels.numbers import storage
 from vicinal._kernels.parallel import Dense, Workers, array, divide, fill, kernel, workspace
-from vicinal._kernels.phase import Phase, Results, Shape, resized
+from vicinal._kernels.phase import Phase, Results, resized
 from vicinal._records import frozen
 
 

@@ -11,7 +11,8 @@ import numpy as np
 
 from vicinal._compiler.ir import BOOL, I32, U8, Type
 from vicinal._compiler.language import Value, buffer, loop, maximum, parameter, select, when
-from vicinal._kernels.global_node import Batch, neighbours
+from vicinal._ir.regions import neighbours
+from vicinal._kernels.global_node import Batch
 from vicinal._kernels.job import Launch, ceil_div
 from vicinal._kernels.labelling.words import Words
 from vicinal._kernels.numbers import decode, is_float, storage

@@ -2,13 +2,27 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
 
 from vicinal._compiler.ir import I64, U8
 from vicinal._compiler.language import Variable, parameter, select, when
+from vicinal._kernels.blocks.rule import BlockRule, Images, Task
+from vicinal._kernels.blocks.tables import (
+    Table,
+    concatenated,
+    find,
+    roots_in,
+    run_starts,
+    summed,
+)
 from vicinal._kernels.global_node import Algorithm, Batch, Command, named
 from vicinal._kernels.labelling.runs import Adjacency, Components, Runs
+from vicinal._kernels.labelling.seams import AT_SEAMS, ByPieces, Faces, Labelling, Pieces
 from vicinal._kernels.parallel import Workers, array, kernel
 from vicinal._records import frozen
 
@@ -66,3 +80,42 @@ class SelectComponents(Algorithm):
             yield from named("union-find", found.by_word(_count_pixels(found.workers)))
         write = _write_kept(found.workers, self.criterion, self.adjacency.is_inverted)
         yield from named("runs", found.by_word(write, target=batch.target))
+
+    @property
+    def block_rule(self) -> type[BlockRule[Any]]:
+        return _SelectionInBlocks
+
+
+def _sizes_at_faces(pieces: Pieces, faces: Faces) -> Table:
+    names = np.concatenate([face.ravel() for face in faces.names])
+    rows = np.unique(np.searchsorted(pieces.names, names[run_starts([names])]))
+    rows = rows[pieces.sizes[rows] > 0]
+    return np.stack([pieces.names[rows], pieces.sizes[rows]], axis=1)
+
+
+def _large_roots(enough: int, sizes: Table, forest: Table) -> tuple[Table, NDArray[np.int64]]:
+    forest = np.asfortranarray(forest)
+    roots, totals = summed([np.stack([roots_in(forest, sizes[:, 0]), sizes[:, 1]], axis=1)]).T
+    return forest, roots[totals >= enough]
+
+
+def _kept(
+    selection: SelectComponents, enough: int, pieces: Pieces, merged: tuple[Table, Table]
+) -> NDArray[np.bool_]:
+    forest, large = merged
+    has_enough = (pieces.sizes >= enough) | find(large, roots_in(forest, pieces.names))[1]
+    is_kept = (has_enough ^ (selection.criterion == "unseeded")) & (pieces.names > 0)
+    result: NDArray[np.bool_] = is_kept ^ selection.adjacency.is_inverted
+    return result
+
+
+class _SelectionInBlocks(ByPieces[SelectComponents]):
+    """Only the pieces at a block's faces go into the merge."""
+
+    def run(self, task: Task, result: Images) -> None:
+        selection, enough = self.algorithm, self.enough
+        options = self.node.shape, enough, selection.seeds_border
+        self._start(task, Labelling(task.driver.worker, selection.adjacency, *options))
+        sizes = task.driver.merged(concatenated, self._summaries(_sizes_at_faces), AT_SEAMS)
+        merged = task.driver.call(_large_roots, enough, sizes, self._forest())
+        self._paint(result, functools.partial(_kept, selection, enough), merged)

@@ -26,6 +26,7 @@ from vicinal._compiler.language import (
 )
 from vicinal._forks import cached_property
 from vicinal._ir.tracing import apply
+from vicinal._kernels.blocks.rule import BlockRule, WholeImages
 from vicinal._kernels.global_node import Algorithm, Batch, Command, named
 from vicinal._kernels.keys import is_number, key_type, to_key
 from vicinal._kernels.measurement.slots import Slots, Walk, over_walks, walk_axis
@@ -33,7 +34,7 @@ from vicinal._kernels.numbers import decode, is_float
 from vicinal._kernels.parallel import Workers, array, divide, fill, kernel
 from vicinal._kernels.pointwise.moments import SquareDigit
 from vicinal._kernels.pointwise.wide import Digit, digits
-from vicinal._kernels.statistics.totals import Pixels
+from vicinal._kernels.statistics.totals import CountedPixels
 from vicinal._records import frozen
 
 Field: TypeAlias = tuple[Any, ...]  # a name, and perhaps some axes or a digit's place
@@ -43,7 +44,7 @@ _MOST_PROBES = 64
 
 
 @frozen
-class Layout:
+class TableLayout:
     """Which totals a table has. Each is a row of uint64, with a column for each slot.
 
     A table starts as zeros, so it holds a minimum as the maximum of the complement.
@@ -51,7 +52,7 @@ class Layout:
 
     ndim: int
     has_products: bool  # of the coordinates
-    intensities: Pixels | None
+    intensities: CountedPixels | None
     has_weighted: bool  # sums of the coordinates
     has_squares: bool  # of the intensities
 
@@ -87,10 +88,10 @@ class Layout:
         return fields
 
 
-class _Moments:
+class _LabelSums:
     """The sums along a walk. Those along the other axes follow from them when it closes."""
 
-    def __init__(self, walk: Walk, type: Type, layout: Layout, axis: int) -> None:
+    def __init__(self, walk: Walk, type: Type, layout: TableLayout, axis: int) -> None:
         workers = walk.workers
         self._walk, self._type, self._layout, self._axis = walk, type, layout, axis
         size, least = workers.size, parameter("least_key", U64)
@@ -224,10 +225,10 @@ class _Moments:
 
 
 @kernel
-def _sum_by_label(workers: Workers, type: Type, layout: Layout, axis: int) -> None:
+def _sum_by_label(workers: Workers, type: Type, layout: TableLayout, axis: int) -> None:
     for walk in Walk.each(workers):
         with when(array("target", U64, writable=True)[0].equals(0)):
-            walk.run(type, _Moments(walk, type, layout, axis))
+            walk.run(type, _LabelSums(walk, type, layout, axis))
 
 
 @frozen
@@ -241,7 +242,7 @@ class Measure(Algorithm):
     title, cost = "totals by label", 2.0
 
     labels: Type
-    layout: Layout
+    layout: TableLayout
     capacity: int
 
     def lengths(self, shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -260,3 +261,7 @@ class Measure(Algorithm):
         kernel = _sum_by_label(workers, self.labels, self.layout, walk_axis(workers, images.shape))
         walks = over_walks(kernel, batch.total, images.shape, **arguments, **images.sides)
         return named("table", fill(workers, batch.target, U64, size), walks)
+
+    @property
+    def block_rule(self) -> type[BlockRule[Any]]:
+        return WholeImages

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from vicinal._compiler.ir import BOOL, I64, U8, U64, Type
 from vicinal._compiler.language import (
@@ -17,11 +21,19 @@ from vicinal._compiler.language import (
     select,
     when,
 )
+from vicinal._kernels.blocks.rule import BlockRule, Images, Task
+from vicinal._kernels.blocks.tables import (
+    Table,
+    find,
+    summed,
+)
 from vicinal._kernels.global_node import Algorithm, Batch, Command, named
 from vicinal._kernels.keys import key_type, top
+from vicinal._kernels.labelling.runs import Adjacency
+from vicinal._kernels.labelling.seams import IN_BLOCK, ByPieces, Faces, Labelling, Pieces
 from vicinal._kernels.measurement.slots import Slots, Walk, over_walks, walk_axis
 from vicinal._kernels.parallel import Workers, array, divide, kernel, workspace
-from vicinal._kernels.statistics.totals import Extremes, Pixels, totals
+from vicinal._kernels.statistics.totals import CountedPixels, Extremes, totals
 from vicinal._records import frozen
 
 
@@ -60,7 +72,7 @@ def _clear_slots(workers: Workers, type: Type) -> None:
             slots.owners[slot] = _counts(workers)[slot] = zero
 
 
-class _Count:
+class _LabelCount:
     """Counts a label's pixels, or those of them that lie at the border or on a seed."""
 
     def __init__(
@@ -100,7 +112,7 @@ def _count_by_label(
     workers: Workers, type: Type, ndim: int, axis: int | None, has_seeds: bool
 ) -> None:
     for walk in Walk.each(workers):
-        walk.run(type, _Count(walk, _slots(workers, type), ndim, axis, has_seeds))
+        walk.run(type, _LabelCount(walk, _slots(workers, type), ndim, axis, has_seeds))
 
 
 @kernel
@@ -143,7 +155,9 @@ class SelectLabels(Algorithm):
             **batch.sides,
         }
         whole = replace(batch, count=1, shape=(batch.total,))
-        yield from named("pieces", *totals(whole, Extremes.of(type), Pixels(type, False), extremes))
+        yield from named(
+            "pieces", *totals(whole, Extremes.of(type), CountedPixels(type, False), extremes)
+        )
         axis = None if is_by_size else walk_axis(workers, batch.shape)
         count = _count_by_label(workers, type, len(batch.shape), axis, len(batch.inputs) > 1)
         clearers = min(capacity, workers.cores * (workers.threads * 8 or 1))
@@ -155,3 +169,49 @@ class SelectLabels(Algorithm):
                 _write_kept_labels(workers, type, is_by_size), batch.total, batch.shape, **arguments
             ),
         )
+
+    @property
+    def block_rule(self) -> type[BlockRule[Any]]:
+        return _SelectionByLabel
+
+
+def _keys(pixels: int, pieces: Pieces) -> list[NDArray[np.int64]]:
+    """Each piece's image and label."""
+    return [(pieces.names - 1) // pixels, pieces.values.astype(I64)]
+
+
+def _sizes_by_label(pixels: int, pieces: Pieces, faces: Faces) -> Table:
+    return summed([np.stack([*_keys(pixels, pieces), pieces.sizes], axis=1)[pieces.sizes > 0]])
+
+
+def _large_labels(enough: int, sizes: Table) -> tuple[Table, Table]:
+    """The labels that are large in any image, and a key for each image in which one is."""
+    images, labels, _ = sizes[sizes[:, 2] >= enough].T
+    distinct, ranks = np.unique(labels, return_inverse=True)
+    return distinct, images * len(distinct) + ranks
+
+
+def _kept_labels(
+    pixels: int, keeps_large: bool, pieces: Pieces, merged: tuple[Table, Table]
+) -> NDArray[Any]:
+    (distinct, large), (images, labels) = merged, _keys(pixels, pieces)
+    ranks, is_known = find(distinct, labels)
+    is_large = is_known & find(large, images * len(distinct) + ranks)[1]
+    return np.where((is_large == keeps_large) & (pieces.names > 0), pieces.values, 0)
+
+
+class _SelectionByLabel(ByPieces[SelectLabels]):
+    """Pieces belong together if they have one label, so seams do not matter."""
+
+    def run(self, task: Task, result: Images) -> None:
+        driver, is_by_size, enough = task.driver, bool(self.values), self.enough
+        adjacency = Adjacency(self.dtype, self.ndim, 1)
+        self._start(
+            task,
+            own := Labelling(
+                driver.worker, adjacency, self.node.shape, max(enough, 1), not is_by_size
+            ),
+        )
+        summaries = self._summaries(functools.partial(_sizes_by_label, own.pixels), has_seams=False)
+        merged = driver.call(_large_labels, enough, driver.merged(summed, summaries, IN_BLOCK))
+        self._paint(result, functools.partial(_kept_labels, own.pixels, is_by_size), merged)

@@ -20,7 +20,7 @@ from vicinal._compiler.language import (
 )
 from vicinal._kernels.job import Launch, ceil_div
 from vicinal._kernels.keys import to_key
-from vicinal._kernels.parallel import Kernel, Workers, array, divide
+from vicinal._kernels.parallel import LoopKernel, Workers, array, divide
 from vicinal._records import frozen
 
 _GOLDEN = 0x9E3779B97F4A7C15  # 2⁶⁴ over the golden ratio (Knuth's multiplicative hashing)
@@ -76,7 +76,7 @@ class Slots:
         return self.workers.number(owner.value) - 1
 
 
-class Tally(Protocol):
+class RunTally(Protocol):
     """What a walk does with the pixels of one label that it meets in a row, zeros aside."""
 
     def open(self, place: Value, label: Value) -> None: ...
@@ -112,7 +112,7 @@ class Walk:
     def image(self) -> Value:
         return divide(self.origin, self.workers.size("pixels"))[0]
 
-    def run(self, type: Type, tally: Tally) -> None:
+    def run(self, type: Type, tally: RunTally) -> None:
         current, inner = Variable("current", constant(0, type)), self.workers.size("inner")
         for position in loop(self.start, self.stop, name="position"):
             label = array("labels", type)[place := self.origin + position * inner]
@@ -132,7 +132,9 @@ def walk_axis(workers: Workers, shape: tuple[int, ...]) -> int:
     return len(shape) - 1 - (bool(workers.threads) and len(shape) > 1 and shape[-1] >= _WARP)
 
 
-def over_walks(kernel: Kernel, total: int, shape: tuple[int, ...], /, **arguments: Any) -> Launch:
+def over_walks(
+    kernel: LoopKernel, total: int, shape: tuple[int, ...], /, **arguments: Any
+) -> Launch:
     """The launch of a kernel that loops over `Walk.each`, for images of this shape."""
     workers = kernel.workers
     is_down = (axis := walk_axis(workers, shape)) < len(shape) - 1

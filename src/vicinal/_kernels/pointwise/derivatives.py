@@ -12,7 +12,7 @@ from vicinal._records import frozen
 
 
 @frozen
-class Scale:
+class ScaleGradient:
     """A gradient times a derivative. Where there is no gradient, even a NaN gives 0."""
 
     result: Type
@@ -40,7 +40,7 @@ class Moment:
 
 
 @frozen
-class Place:
+class FlatIndex:
     """A pixel's place in C order, from a term for each axis. The pixel itself comes first."""
 
     result: Type

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from vicinal._compiler.ir import I32, I64, Type
 from vicinal._compiler.language import group_id, parameter, thread_id, when
 from vicinal._devices import Limits
-from vicinal._kernels.access import Source, Target
+from vicinal._kernels.access import JobSource, Target
 from vicinal._kernels.gpu import unrolled
 from vicinal._kernels.gpu.direct import Image
 from vicinal._kernels.gpu.tiling import group_size
@@ -32,7 +32,7 @@ class PixelKernel:
         item = group_id(0) * self.threads + thread_id()
         y, x = item // width, item % width
         with when(y < parameter("height", I32)):
-            source = Source(self.fusion, group_id(2), type)
+            source = JobSource(self.fusion, group_id(2), type)
             pixel = source.finish(source.row(y)[x.cast(I64)])
             Target(self.fusion, group_id(2), y, type).store(x, pixel)
 

@@ -54,7 +54,7 @@ class SquareDigit:
 
 
 @frozen
-class Piece:
+class FloatPiece:
     """A part of a float or of its square. A square's "error" is what rounding it lost."""
 
     source: Type

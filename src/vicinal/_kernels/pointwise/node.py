@@ -9,7 +9,7 @@ from vicinal._compiler.ir import Type
 from vicinal._compiler.language import loop, scratch
 from vicinal._devices import Limits
 from vicinal._kernels.cpu.strip import SPILL_BYTES, Strip, load_block, row_pitch
-from vicinal._kernels.cpu.tasks import Strips, is_streamed
+from vicinal._kernels.cpu.tasks import StripTasks, is_streamed
 from vicinal._kernels.job import Fusion, Job, Launch
 from vicinal._kernels.method import Method, cheapest
 from vicinal._kernels.stencil import KernelStencil
@@ -61,7 +61,7 @@ def _in_vectors(type: Type, job: Job, limits: Limits) -> list[Launch]:
     lanes, vectors = limits.vector_bytes // type.itemsize, 8 if limits.vector_bytes <= 32 else 4
     vectors = _LONG_VECTORS if job.fusion.is_long else vectors
     streaming = is_streamed(job, limits, lanes, 1)
-    strips = Strips.choose(job, limits, type, vectors * lanes, 1, _COST, streaming=streaming)
+    strips = StripTasks.choose(job, limits, type, vectors * lanes, 1, _COST, streaming=streaming)
     size = SPILL_BYTES + row_pitch(strips.room + vectors * lanes, type) * type.itemsize
     kernel = VectorKernel(job.fusion, lanes, vectors, streaming)
     return [Launch(kernel, strips.grid, strips.arguments(), size)]

@@ -81,7 +81,7 @@ class _Vector:
         return bits_of(keys.value.differs(self.keys))
 
 
-class _Band:
+class _RowBand:
     def __init__(self, workers: Workers, rule: Rule, first: Value, stop: Value) -> None:
         self._workers, self._rule, self._first, self._stop = workers, rule, first, stop
         self._marks = array("marks", U8, writable=True)
@@ -148,7 +148,7 @@ class _Band:
 def _propagate_in_bands(workers: Workers, rule: Rule) -> None:
     for item in workers.items():
         first = item * workers.size("band")
-        band = _Band(
+        band = _RowBand(
             workers, rule, first, minimum(first + workers.size("band"), workers.size("vectors"))
         )
         band.mark_seams()

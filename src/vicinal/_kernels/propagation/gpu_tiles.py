@@ -52,7 +52,7 @@ def _unravel(index: Value, shape: Sequence[Value | int]) -> list[Value]:
     return [*divide(rest, shape[1]), x]
 
 
-class _Tile:
+class _ActiveTile:
     """One that a group is working on. Its keys and their halo lie in `cells`."""
 
     def __init__(self, workers: Workers, rule: AlongLinks, index: Value, cells: Pointer) -> None:
@@ -145,7 +145,7 @@ def _propagate_in_tiles(workers: Workers, rule: AlongLinks) -> None:
         barrier()
         for turn in loop(0, (count - group + groups - 1) // groups, name="turn", is_short=True):
             with when(is_marked[turn].differs(0)):
-                tile = _Tile(workers, rule, group + turn * groups, cells)
+                tile = _ActiveTile(workers, rule, group + turn * groups, cells)
                 tile.load()
                 with when(tile.settle(last_change)):
                     tile.mark_around()

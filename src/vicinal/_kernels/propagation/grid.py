@@ -18,9 +18,10 @@ from vicinal._compiler.language import (
     when,
 )
 from vicinal._forks import cached_property
-from vicinal._kernels.global_node import Batch, Offset, neighbours
+from vicinal._ir.regions import Offset, neighbours
+from vicinal._kernels.global_node import Batch
 from vicinal._kernels.job import Launch, Slot, Workspace, ceil_div, round_up
-from vicinal._kernels.parallel import Dense, Kernel, Workers, divide, fill, vectors, workspace
+from vicinal._kernels.parallel import Dense, LoopKernel, Workers, divide, fill, vectors, workspace
 from vicinal._records import frozen
 
 ALIGNMENT = 32  # elements: the longest vector
@@ -99,12 +100,12 @@ class Grid:
         for start in (0, self.margin + self.inner):
             yield fill(self.workers, Dense(slot, start), type, self.margin, value)
 
-    def over_cells(self, kernel: Kernel, **arguments: Any) -> Launch:
+    def over_cells(self, kernel: LoopKernel, **arguments: Any) -> Launch:
         """The launch of a kernel that loops over `cells`."""
         piece = 1 if self.workers.threads else _PIECE
         return kernel.over(ceil_div(self.inner, piece), piece, **self.arguments, **arguments)
 
-    def over_inner(self, kernel: Kernel, **arguments: Any) -> Launch:
+    def over_inner(self, kernel: LoopKernel, **arguments: Any) -> Launch:
         """The launch of a kernel that loops over `inner`."""
         return kernel.over_rows(1, self.inner, **self.arguments, **arguments)
 

@@ -3,10 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
 
 from vicinal._compiler.ir import U8, Type
 from vicinal._compiler.language import Value, constant, maximum, select
+from vicinal._ir.nodes import Node
+from vicinal._ir.regions import Box, Shape
+from vicinal._kernels.blocks.rule import BlockRule, Worker
 from vicinal._kernels.global_node import Algorithm, Batch, Command, named
 from vicinal._kernels.job import Slot
 from vicinal._kernels.keys import from_key, is_number, key_type, to_key, top
@@ -15,6 +21,7 @@ from vicinal._kernels.parallel import Workers, array, kernel
 from vicinal._kernels.propagation import cpu
 from vicinal._kernels.propagation.grid import Grid, Neighbourhood, cells
 from vicinal._kernels.propagation.rules import AboveFloor
+from vicinal._kernels.propagation.visits import Problem, Ring, State, Visits
 from vicinal._records import frozen
 
 Kind: TypeAlias = Literal["dilation", "erosion", "sinks"]
@@ -126,3 +133,52 @@ class Reconstruct(Algorithm):
         yield from commands
         unpad = unpad_keys(grid.workers, type, ndim, self.kind)
         yield from named("padding", grid.over_cells(unpad, keys=keys, target=batch.target))
+
+    @property
+    def block_rule(self) -> type[BlockRule[Any]]:
+        return _ReconstructionInBlocks
+
+
+@frozen
+class _Erosion(Problem):
+    """Its inputs are floors and seeds, and its state is a key."""
+
+    drains: bool  # over the image's edge
+
+    def solve(self, window: Box, ring: Ring, *inputs: NDArray[Any]) -> State:
+        floors, seeds = (each.copy() for each in inputs) if ring or self.drains else inputs
+        for axis in range(-self.ndim, 0) if self.drains else ():
+            for end, index in ((0, 0), (self.shape[axis] - 1, -1)):
+                if end in window[axis]:
+                    np.moveaxis(seeds, axis, 0)[index] = 0
+        for index, (keys,) in ring:
+            floors[index] = seeds[index] = keys
+        algorithm = Reconstruct(floors.dtype, "erosion", self.connectivity, has_valid=False)
+        return [self.worker.run(algorithm, (*range(floors.ndim),)[-self.ndim :], floors, seeds)]
+
+    def is_free(self, state: State, *inputs: NDArray[Any]) -> NDArray[np.bool_]:
+        return state[0] > inputs[0]
+
+    def is_below(self, a: State, b: State) -> NDArray[np.bool_]:
+        return a[0] < b[0]
+
+
+class _ReconstructionInBlocks(Visits[Reconstruct]):
+    """Every kind is an erosion of keys."""
+
+    def prepare(self) -> None:
+        node = self.node
+        first, *others = node.inputs
+        self.dtype, kind = key_type(node.dtype), self.algorithm.kind
+        keys = (ToKeys(self.dtype, node.dtype, kind, is_floor) for is_floor in (True, False))
+        self.inputs = [first.map(function, *others) for function in keys]
+
+    def memory(self, sides: Shape) -> int:
+        return self._memory(sides, 6 * self.dtype.itemsize + 2)
+
+    def problem(self, worker: Worker) -> Problem:
+        connectivity, drains = self.algorithm.connectivity, self.algorithm.kind == "sinks"
+        return _Erosion(worker, self.node.shape, self.ndim, connectivity, drains)
+
+    def finished(self, written: Node) -> Node:
+        return written.map(FromKeys(self.node.dtype, self.algorithm.kind))

@@ -10,19 +10,26 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
-from vicinal._compiler.ir import U8, Type
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal._compiler.ir import BOOL, U8, U32, U64, Type
 from vicinal._compiler.language import Value, constant, minimum, select
+from vicinal._ir.regions import Box, Shape
+from vicinal._kernels.blocks.rule import BlockRule, Worker
 from vicinal._kernels.global_node import Algorithm, Batch, Command, named
 from vicinal._kernels.job import Slot
 from vicinal._kernels.keys import from_key, is_number, is_zero, key_type, to_key, top
 from vicinal._kernels.numbers import register_type, storage
 from vicinal._kernels.parallel import Dense, Workers, array, kernel
-from vicinal._kernels.phase import Phase, Results, Shape
+from vicinal._kernels.phase import Phase, Results
 from vicinal._kernels.propagation import cpu
 from vicinal._kernels.propagation.grid import Grid, Neighbourhood, cells, inner
 from vicinal._kernels.propagation.reconstruction import eroded, loaded, unpad_keys
 from vicinal._kernels.propagation.rules import AboveFloor, AlongLinks
+from vicinal._kernels.propagation.visits import Problem, Ring, State, Visits
 from vicinal._records import frozen
 
 
@@ -211,6 +218,10 @@ class Watershed(Algorithm):
                 unpad = unpad_keys(workers, rule.type, around.ndim, "erosion")
                 yield grid.over_cells(unpad, keys=arrays[name], target=targets[name])
 
+    @property
+    def block_rule(self) -> type[BlockRule[Any]]:
+        return _WatershedInBlocks
+
 
 @frozen
 class Flood(Phase):
@@ -234,3 +245,46 @@ class Flood(Phase):
     def commands(self, batch: Batch, targets: Mapping[str, Dense]) -> Iterator[Command]:
         inputs = dict(zip(("image", "markers", "valid", "taken"), batch.inputs, strict=False))
         return self.watershed.flood(Grid(batch), self.counter, inputs, targets)
+
+
+@frozen
+class _Flooding(Problem):
+    """Its inputs are levels, markers and a mask, and its state is a level, steps and a label."""
+
+    def solve(self, window: Box, ring: Ring, *inputs: NDArray[Any]) -> State:
+        """A pixel of the ring is a marker that has come some way, or else lies outside the mask."""
+        most = max(
+            (int(s.max(initial=0, where=labels != 0)) for _, (_, s, labels) in ring), default=0
+        )
+        counter = U32 if most + inputs[0].size < top(U32) else U64
+        if ring:
+            inputs = *(each.copy() for each in inputs), np.zeros(inputs[0].shape, counter)
+        for index, (levels, steps, labels) in ring:
+            for each, value in zip(inputs, (levels, labels, labels != 0, steps), strict=True):
+                each[index] = value
+        watershed = Watershed(inputs[1].dtype, inputs[0].dtype, self.connectivity)
+        return [*self.worker.phase(Flood(watershed, self.ndim, counter), *inputs).values()]
+
+    def is_free(self, state: State, *inputs: NDArray[Any]) -> NDArray[np.bool_]:
+        is_free: NDArray[np.bool_] = (inputs[1] == 0) & inputs[2]
+        return is_free
+
+    def is_below(self, a: State, b: State) -> NDArray[np.bool_]:
+        is_cheaper = (a[0] < b[0]) | (a[0] == b[0]) & (a[1] < b[1])
+        is_below: NDArray[np.bool_] = (a[2] != 0) & (is_cheaper | (b[2] == 0))
+        return is_below
+
+
+class _WatershedInBlocks(Visits[Watershed]):
+    def prepare(self) -> None:
+        heights, markers, *valid = self.inputs
+        levels = heights.map(Levels(key_type(heights.dtype), heights.dtype))
+        self.inputs = levels, markers, heights.map(IsInside(BOOL, heights.dtype), *valid)
+
+    def memory(self, sides: Shape) -> int:
+        level, label = self.inputs[0].dtype.itemsize, max(self.dtype.itemsize, 4)
+        return self._memory(sides, 4 * level + 3 * label + 20)
+
+    def problem(self, worker: Worker) -> Problem:
+        connectivity = self.algorithm.connectivity
+        return _Flooding(worker, self.node.shape, self.ndim, connectivity)

@@ -21,7 +21,7 @@ from vicinal._devices import Limits
 from vicinal._devices.host import CACHE_LINE
 from vicinal._kernels.cpu.ring import Ring, ring_arguments
 from vicinal._kernels.cpu.strip import SPILL_BYTES, Strip, load_block, row_pitch
-from vicinal._kernels.cpu.tasks import Strips, is_streamed
+from vicinal._kernels.cpu.tasks import StripTasks, is_streamed
 from vicinal._kernels.job import Fusion, Job, Launch, round_up
 from vicinal._kernels.method import Method
 from vicinal._kernels.numbers import integer
@@ -163,7 +163,7 @@ def _over_ring(
     footprint, slide, selection = ranking
     type, lanes, (layers, height, _) = selection.type, kernel.lanes, footprint.shape
     block, depth = _VECTORS * lanes, height + rows - 1
-    strips = Strips.choose(
+    strips = StripTasks.choose(
         job, limits, type, block, layers * depth, 4 * slide.size, streaming=streaming
     )
     pitch = row_pitch(strips.room + job.halo_x + block, type)

@@ -25,7 +25,7 @@ from vicinal._compiler.language import (
 )
 from vicinal._devices import Limits
 from vicinal._kernels.cpu.strip import SPILL_BYTES, Strip, row_pitch
-from vicinal._kernels.cpu.tasks import Strips
+from vicinal._kernels.cpu.tasks import StripTasks
 from vicinal._kernels.job import Fusion, Job, Launch, ceil_div
 from vicinal._kernels.parallel import across_lanes
 from vicinal._kernels.rank.selection import Ranking, count_type, from_unsigned, to_unsigned
@@ -121,9 +121,9 @@ def launches(ranking: Ranking, job: Job, limits: Limits) -> list[Launch] | None:
     if footprint.mask is not None or selection.type.itemsize > 1:
         return None
     width = max(_LEAST_STRIP * job.channels, 2 * job.halo_x)
-    bands = ceil_div(limits.cores, math.prod(Strips.of_about(job, width, job.height).grid))
+    bands = ceil_div(limits.cores, math.prod(StripTasks.of_about(job, width, job.height).grid))
     rows = min(max(8 * job.halo_y, _LEAST_STRIP), ceil_div(job.height, bands))
-    strips = Strips.of_about(job, width, max(rows, job.halo_y // 2))
+    strips = StripTasks.of_about(job, width, max(rows, job.halo_y // 2))
     column, window = _counts(job)
     count = int(strips.width) + job.halo_x
     pitch = row_pitch(count + limits.vector_bytes, U8)

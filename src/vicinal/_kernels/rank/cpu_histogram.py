@@ -29,13 +29,13 @@ from vicinal._compiler.language import (
 from vicinal._devices import Limits
 from vicinal._devices.host import CACHE_LINE
 from vicinal._kernels.cpu.strip import SPILL_BYTES, Strip, row_pitch
-from vicinal._kernels.cpu.tasks import Strips
+from vicinal._kernels.cpu.tasks import StripTasks
 from vicinal._kernels.job import Fusion, Job, Launch, round_up
 from vicinal._kernels.numbers import bounds, integer
 from vicinal._kernels.rank.selection import (
-    Bins,
-    Histogram,
     Ranking,
+    WindowBins,
+    WindowHistogram,
     count_type,
     from_unsigned,
     to_unsigned,
@@ -51,10 +51,10 @@ def _area(name: str, type: Type) -> Pointer:
 
 
 @frozen
-class HistogramKernel:
+class CpuHistogramKernel:
     fusion: Fusion
     type: Type
-    bins: Bins
+    bins: WindowBins
     varies: bool
     lanes: int
     threads = 1
@@ -109,12 +109,12 @@ class HistogramKernel:
             for y in loop(0, strip.height + parameter("halo_y", I64), name="row"):
                 yield layer, y, (layer * parameter("depth", I64) + y) * parameter("pitch", I64)
 
-    def _histogram(self, counters: Pointer, cells: Pointer, nan: Value | None) -> Histogram:
+    def _histogram(self, counters: Pointer, cells: Pointer, nan: Value | None) -> WindowHistogram:
         def read(place: Value, taps: Sequence[Value]) -> list[Value]:
             return [to_unsigned((cells + place)[buffer("cells", I64)[i]]) for i in taps]
 
         nothing = constant(0, self.bins.key)
-        return Histogram(self.bins, counters.__add__, read, nothing, nothing, nan)
+        return WindowHistogram(self.bins, counters.__add__, read, nothing, nothing, nan)
 
     def _numbered(self, strip: Strip, cells: Pointer) -> tuple[Pointer, Pointer, Value]:
         """Each cell's number, the pixel that each number stands for, and how many those are."""
@@ -189,16 +189,18 @@ def launches(ranking: Ranking, job: Job, limits: Limits) -> list[Launch]:
     footprint, slide, selection = ranking
     type, layers, count = selection.type, footprint.shape[0], count_type(slide.size)
     lanes = limits.vector_bytes // type.itemsize
-    strips = Strips.of_about(job, *_block(ranking, job))
+    strips = StripTasks.of_about(job, *_block(ranking, job))
     pitch = row_pitch(strips.width + job.halo_x + lanes, type)
     depth = int(strips.height) + job.halo_y
     cells = layers * depth * pitch
     areas = {"found": (int(strips.height) * pitch, type), "cells": (cells, type)}
     if type.itemsize == 1:
-        bins = Bins(U8, 8, 0, count, selection.has_nan)
+        bins = WindowBins(U8, 8, 0, count, selection.has_nan)
     else:
         digit = 16 if cells < 2**16 else 20 if cells < 2**20 else cells.bit_length()
-        bins = Bins(U16 if digit == 16 else U32, digit, 5, count, selection.has_nan, is_dense=True)
+        bins = WindowBins(
+            U16 if digit == 16 else U32, digit, 5, count, selection.has_nan, is_dense=True
+        )
         areas |= {"keys": (2 * cells, type), "places": (2 * cells, U32), "values": (cells, type)}
         areas |= {"numbers": (cells, bins.key), "starts": (2**_DIGIT, U32)}
     areas["counters"] = min(bins.size, bins.blocks + cells) + 64, count
@@ -213,7 +215,7 @@ def launches(ranking: Ranking, job: Job, limits: Limits) -> list[Launch]:
         "pitch": pitch,
         "depth": depth,
     }
-    kernel = HistogramKernel(job.fusion, type, bins, selection.varies, lanes)
+    kernel = CpuHistogramKernel(job.fusion, type, bins, selection.varies, lanes)
     return [Launch(kernel, strips.grid, arguments, size)]
 
 

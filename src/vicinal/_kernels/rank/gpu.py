@@ -19,7 +19,7 @@ from vicinal._kernels.method import Method
 from vicinal._kernels.numbers import register_type
 from vicinal._kernels.rank import gpu_histogram, gpu_sorted
 from vicinal._kernels.rank.networks import Network, of_rank
-from vicinal._kernels.rank.selection import Ranking, Selection, by_bits
+from vicinal._kernels.rank.selection import Ranking, RankSelection, by_bits
 from vicinal._records import frozen
 
 _LARGEST_NETWORK = 49
@@ -27,11 +27,11 @@ _RUN_COST = {1: 11, 2: 32, 4: 80, 8: 80}  # of sliding a histogram, by the bytes
 
 
 @frozen
-class TileKernel:
+class TiledRankKernel:
     """A bisection. Or else, for ranks that vary, a network over the `cells` of the tile."""
 
     fusion: Fusion
-    selection: Selection
+    selection: RankSelection
     tiling: Tiling
     layers: int
     cells: tuple[int, ...]
@@ -91,7 +91,9 @@ def _from_tile(
             tiling = Tiling(across, down, 1, rows, pitch, depth)
             taps = slide.cells[: slide.size] @ (depth * pitch, pitch, job.channels)
             compiled = selection._replace(rank=selection.rank * sorts)  # else it is an argument
-            kernel = TileKernel(job.fusion, compiled, tiling, layers, (*taps.tolist(),) * sorts)
+            kernel = TiledRankKernel(
+                job.fusion, compiled, tiling, layers, (*taps.tolist(),) * sorts
+            )
             arguments = job.arguments() | slide.arguments()
             arguments |= {"taps": taps.astype(np.int32), "rank": selection.rank}
             return [Launch(kernel, tiling.grid(job), arguments)]

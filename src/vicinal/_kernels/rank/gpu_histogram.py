@@ -34,14 +34,14 @@ from vicinal._compiler.language import (
 )
 from vicinal._devices import DeviceError, Limits
 from vicinal._ir.tracing import apply
-from vicinal._kernels.access import Layer, Source, Stored, Target, record
+from vicinal._kernels.access import JobSource, Layer, Stored, Target, record
 from vicinal._kernels.gpu.tiling import WARP, group_size, local_cells
 from vicinal._kernels.job import Fusion, Job, Launch, ceil_div
 from vicinal._kernels.numbers import integer
 from vicinal._kernels.rank.selection import (
-    Bins,
-    Histogram,
     Ranking,
+    WindowBins,
+    WindowHistogram,
     count_type,
     from_unsigned,
     to_unsigned,
@@ -92,7 +92,7 @@ class _Path:
         if not self._fusion.inputs:
             return (self._source.row(y) + x)[buffer("offsets", I64)[cell]]
         layer, dy, dx = record("cells", cell, 3)  # each input has strides of its own
-        return Source(self._fusion, self._plane + layer, self._type).row(y + dy)[x + dx]
+        return JobSource(self._fusion, self._plane + layer, self._type).row(y + dy)[x + dx]
 
     def _target(self, step: Value) -> Target:
         return Target(self._fusion, self._plane, self._y + step * self._dy, self._type)
@@ -105,10 +105,10 @@ class _Path:
 
 
 @frozen
-class HistogramKernel:
+class GpuHistogramKernel:
     fusion: Fusion
     type: Type
-    bins: Bins
+    bins: WindowBins
     varies: bool
     threads: int
 
@@ -127,17 +127,17 @@ class HistogramKernel:
         with when(path.length > 0):
             if bins.key == U8:
                 zero = constant(0, U8)
-                histogram = Histogram(bins, counters, path.read, zero, zero)
+                histogram = WindowHistogram(bins, counters, path.read, zero, zero)
                 for step in self._slide(histogram, counters, constant(0, I32), path.length):
                     path.write(step, self._search(histogram, path, step))
             else:
                 self._by_bytes(path, counters)
 
-    def _search(self, histogram: Histogram, path: _Path, step: Value) -> Value:
+    def _search(self, histogram: WindowHistogram, path: _Path, step: Value) -> Value:
         return histogram.search(path.rank(step) if self.varies else None)
 
     def _slide(
-        self, histogram: Histogram, counters: _Array, first: Value, stop: Value
+        self, histogram: WindowHistogram, counters: _Array, first: Value, stop: Value
     ) -> Iterator[Value]:
         for i in loop(0, self.bins.size):
             counters(i).store(constant(0, self.bins.count))
@@ -156,7 +156,7 @@ class HistogramKernel:
             for i in loop(start, path.length):
                 stop.value = select(found(i).load().equals(prefix), i + 1, stop.value)
             shift = (8 * (key.itemsize - 1 - byte)).cast(key)
-            histogram = Histogram(self.bins, counters, path.read, prefix, shift)
+            histogram = WindowHistogram(self.bins, counters, path.read, prefix, shift)
             for step in self._slide(histogram, counters, start, stop.value):
                 with when(found(step).load().equals(prefix)):
                     found(step).store(self._search(histogram, path, step))
@@ -178,7 +178,7 @@ def launches(ranking: Ranking, job: Job, limits: Limits) -> list[Launch]:
     (_, slide, selection), layers = ranking, job.window[0]
     type = selection.type
     key, count = integer("u", type.itemsize), count_type(slide.size)
-    bins = Bins(key, 8, 0 if key == U8 else 4, count, selection.has_nan, batch=4)
+    bins = WindowBins(key, 8, 0 if key == U8 else 4, count, selection.has_nan, batch=4)
     room = local_cells(limits, U8) // (bins.size * count.itemsize + _STEPS * (key.itemsize + 1))
     if not room:
         raise DeviceError('the device has too little local memory for a rank: use device="cpu"')
@@ -194,5 +194,5 @@ def launches(ranking: Ranking, job: Job, limits: Limits) -> list[Launch]:
         "is_down": slide.is_down,
         "layers": layers,
     }
-    kernel = HistogramKernel(job.fusion, type, bins, selection.varies, threads)
+    kernel = GpuHistogramKernel(job.fusion, type, bins, selection.varies, threads)
     return [Launch(kernel, (ceil_div(paths, threads), 1, job.planes), arguments)]

@@ -71,7 +71,7 @@ def _is_within(coordinate: Value, first: Value, count: Value) -> Value:
     return (coordinate - first).cast(U32) < count.cast(U32)
 
 
-class _Output(NamedTuple):
+class _RankOutput(NamedTuple):
     x: Value
     y: Value
     exists: Value
@@ -160,7 +160,7 @@ class SortedKernel:
                         keys[_spaced(j)], places[_spaced(j)] = key, place
                 barrier()
 
-    def _outputs(self) -> Iterator[_Output]:
+    def _outputs(self) -> Iterator[_RankOutput]:
         for turn in range(_OUTPUTS):
             y, x = divide(thread_id() + turn * self.threads, _size("columns"))
             row, element = self._position(x, y)
@@ -169,7 +169,7 @@ class SortedKernel:
             if self.varies:
                 with when(exists):
                     left.value = self._target(x, y)[0].first_operand[element].cast(I32)
-            yield _Output(x, y, exists, left, Variable("found", constant(0, I32)))
+            yield _RankOutput(x, y, exists, left, Variable("found", constant(0, I32)))
 
     def _mask(self, places: Pointer, masks: Pointer) -> None:
         """For each word, those of the columns and then those of the rows."""
@@ -186,7 +186,7 @@ class SortedKernel:
             masks[word * _MOST_LINES + line] = functools.reduce(operator.or_, marks)
         barrier()
 
-    def _count(self, output: _Output, places: Pointer, masks: Pointer, first: Value) -> None:
+    def _count(self, output: _RankOutput, places: Pointer, masks: Pointer, first: Value) -> None:
         def in_box(word: Value | int) -> Value:
             own = masks + word * _MOST_LINES
             return own[output.x] & own[_size("columns") + output.y]
@@ -207,7 +207,7 @@ class SortedKernel:
                 output.left.value -= self._counts(output, places[_spaced(output.found.value)])
                 bits.value &= bits.value - 1
 
-    def _counts(self, output: _Output, place: Value) -> Value:
+    def _counts(self, output: _RankOutput, place: Value) -> Value:
         """1 if a place in an output's box is in its footprint, and else 0."""
         if self.is_box:
             return constant(1, I32)
@@ -215,7 +215,7 @@ class SortedKernel:
         cell = (z * _size("side_y") + y - output.y) * _size("side_x") + x - output.x
         return buffer("footprint", U8)[cell].cast(I32)
 
-    def _find_nan(self, output: _Output, keys: Pointer, places: Pointer) -> None:
+    def _find_nan(self, output: _RankOutput, keys: Pointer, places: Pointer) -> None:
         """Those are the last entries, and any of them wins."""
         entry = Variable("entry", constant(self.size - 1, I32))
         is_open = Variable("is_open", constant(1, I32))
@@ -241,21 +241,21 @@ class SortedKernel:
             entry.value -= 1
 
 
-class _Tile(NamedTuple):
+class _SortedTile(NamedTuple):
     cost: float  # roughly, the instructions for an output
     size: int
     rows: int  # of outputs
     columns: int
 
 
-def _tile(ranking: Ranking, job: Job, limits: Limits) -> _Tile | None:
+def _tile(ranking: Ranking, job: Job, limits: Limits) -> _SortedTile | None:
     entry = register_type(ranking.selection.type).itemsize + 4
     room = (local_cells(limits, U8) - 4 * _WORDS * _MOST_LINES) * 32 // 33 // entry
     return _best_tile(job.window, room, _OUTPUTS * group_size(limits))
 
 
 @functools.lru_cache(maxsize=64)
-def _best_tile(window: tuple[int, ...], room: int, most: int) -> _Tile | None:
+def _best_tile(window: tuple[int, ...], room: int, most: int) -> _SortedTile | None:
     (layers, height, width), tiles, widest = window, [], _NOWHERE - _MOST_LINES
     if max(window) >= widest:
         return None
@@ -265,7 +265,7 @@ def _best_tile(window: tuple[int, ...], room: int, most: int) -> _Tile | None:
             fitting = min(size // (layers * (rows + height - 1)), widest) - width + 1
             if (columns := min(fitting, most // rows, _MOST_LINES - rows)) > 0:
                 shared = size * (24 * rounds + 150 + 6 * (rows + columns))
-                tiles.append(_Tile(shared / (rows * columns) + size / 3, size, rows, columns))
+                tiles.append(_SortedTile(shared / (rows * columns) + size / 3, size, rows, columns))
     return min(tiles, default=None)
 
 

@@ -23,7 +23,7 @@ from vicinal._compiler.language import (
     select,
 )
 from vicinal._kernels.numbers import integer
-from vicinal._kernels.rank.selection import Selection, or_nan
+from vicinal._kernels.rank.selection import RankSelection, or_nan
 from vicinal._kernels.reduction.recipes import Footprint
 from vicinal._records import frozen
 
@@ -112,7 +112,7 @@ def _select(columns: Sequence[Sequence[Value]], rank: int, compare: _Exchange) -
     return wires[result]
 
 
-def of_rank(cells: Sequence[Value], rank: Value, selection: Selection) -> Value:
+def of_rank(cells: Sequence[Value], rank: Value, selection: RankSelection) -> Value:
     """For a rank that varies: the cells are sorted as far as it can reach, and one is chosen."""
     found, *others = ordered = _sorted(cells, _exchange)
     rank = rank.cast(integer("u", found.type.itemsize))
@@ -126,11 +126,13 @@ class Network:
     """Makes one image of a window's layers, whose pixels are `channels` elements apart."""
 
     lines: tuple[tuple[tuple[int, ...], ...], ...]  # of cells: a layer, a row and a column
-    selection: Selection
+    selection: RankSelection
     multiplies: bool = False  # see `multiply_for_maxima`
 
     @classmethod
-    def of(cls, footprint: Footprint, selection: Selection, *, is_upright: bool = False) -> Network:
+    def of(
+        cls, footprint: Footprint, selection: RankSelection, *, is_upright: bool = False
+    ) -> Network:
         """The lines of a rectangle are its rows, or if it `is_upright` its columns."""
         cells = np.argwhere(footprint.cells)
         if footprint.mask is None:

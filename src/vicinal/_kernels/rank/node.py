@@ -9,13 +9,14 @@ from typing import Self
 
 from vicinal._devices import Limits
 from vicinal._forks import cached_property
+from vicinal._ir.access import Access, Picked, in_place
 from vicinal._ir.nodes import Node
-from vicinal._ir.regions import Region, Window
+from vicinal._ir.regions import Window
 from vicinal._kernels.job import Job, Launch
 from vicinal._kernels.method import cheapest
 from vicinal._kernels.rank import cpu
 from vicinal._kernels.rank.networks import LARGEST_SHARED
-from vicinal._kernels.rank.selection import Ranking, Selection, Slide
+from vicinal._kernels.rank.selection import Ranking, RankSelection, Slide
 from vicinal._kernels.reduction.recipes import Footprint
 from vicinal._kernels.stencil import KernelStencil, Legalizer, described
 from vicinal._kernels.transposition import with_long_rows
@@ -29,7 +30,7 @@ class Select(KernelStencil):
     """The pixel of one rank among those in a footprint. A second input has ranks that vary."""
 
     footprint: Footprint
-    selection: Selection
+    selection: RankSelection
 
     @property
     def title(self) -> str:
@@ -53,8 +54,9 @@ class Select(KernelStencil):
     def nbytes(self) -> int:
         return self.footprint.nbytes
 
-    def needs(self, region: Region) -> list[Region]:
-        return [super().needs(region)[0], *[region] * (len(self.inputs) - 1)]
+    @property
+    def accesses(self) -> list[Access]:
+        return [self.window_access, *[Picked(in_place(len(self.shape)))] * (len(self.inputs) - 1)]
 
     def over(self, window: Window) -> Self:
         return replace(self, window=window, footprint=self.footprint.reshape(window.shape))

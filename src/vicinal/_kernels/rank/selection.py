@@ -35,7 +35,7 @@ from vicinal._kernels.reduction.recipes import Footprint, Mask
 from vicinal._records import frozen
 
 
-class Selection(NamedTuple):
+class RankSelection(NamedTuple):
     rank: int
     type: Type
     has_nan: bool  # the type's largest value stands for it, and wins wherever it appears
@@ -110,7 +110,7 @@ class Ranking(NamedTuple):
 
     footprint: Footprint
     slide: Slide
-    selection: Selection
+    selection: RankSelection
 
 
 def to_unsigned(pixel: Value) -> Value:
@@ -124,7 +124,7 @@ def from_unsigned(bits: Value, type: Type) -> Value:
 
 
 @frozen
-class Bins:
+class WindowBins:
     """A histogram of one digit. Blocks of bins are counted too, so that a search can skip them."""
 
     key: Type  # unsigned
@@ -156,12 +156,12 @@ def _running_sums(vector: Value) -> Value:
     return vector
 
 
-class Histogram:
+class WindowHistogram:
     """Of the digit at `shift`, among a window's keys whose higher digits are those of `prefix`."""
 
     def __init__(
         self,
-        bins: Bins,
+        bins: WindowBins,
         counter: Callable[[Value], Pointer],
         read: Callable[[Value, Sequence[Value]], list[Value]],
         prefix: Value,

@@ -25,7 +25,7 @@ from vicinal._devices import Limits
 from vicinal._kernels.access import record
 from vicinal._kernels.cpu.ring import fits_ring, ring_bytes
 from vicinal._kernels.cpu.strip import Strip, load_block
-from vicinal._kernels.cpu.tasks import Strips, is_streamed
+from vicinal._kernels.cpu.tasks import StripTasks, is_streamed
 from vicinal._kernels.job import Fusion, Job, Launch
 from vicinal._kernels.method import Method
 from vicinal._kernels.pointwise.functions import Operation, combine
@@ -38,7 +38,7 @@ _LARGEST_CACHED_RING = 512 << 10  # bytes; past this, a pass for each axis is qu
 
 
 @frozen
-class ReductionKernel:
+class CpuReductionKernel:
     fusion: Fusion
     operation: Operation
     cell: Type  # of the tables
@@ -145,12 +145,12 @@ def _by_tables(reduction: Reduction, job: Job, limits: Limits) -> list[Launch]:
     vectors = 8 if limits.vector_bytes <= 32 and cell == result else 4
     block, rows = vectors * lanes, len(job.fusion.parts) * sum(t.depth for t in tables.each)
     streaming = is_streamed(job, limits, lanes, rows) and not running
-    kernel = ReductionKernel(
+    kernel = CpuReductionKernel(
         job.fusion, operation, cell, result, running, lanes, vectors, streaming
     )
 
     halos = 4 if footprint.mask is None else 2  # a mask's chords, most of its work, skip the halo
-    strips = Strips.choose(
+    strips = StripTasks.choose(
         job, limits, cell, block, rows, footprint.cost, halos=halos, streaming=streaming
     )
     cursors, fields = [Cursor(index, 0) for index in range(len(tables.each))], []

@@ -19,7 +19,7 @@ from vicinal._compiler.ir import I64, Type
 from vicinal._compiler.language import Pointer, Value, constant, loop, parameter, scratch, when
 from vicinal._devices import Limits
 from vicinal._kernels.cpu.strip import SPILL_BYTES, Strip, row_pitch
-from vicinal._kernels.cpu.tasks import Strips, is_streamed
+from vicinal._kernels.cpu.tasks import StripTasks, is_streamed
 from vicinal._kernels.cpu.vectors import reader
 from vicinal._kernels.job import Fusion, Job, Launch
 from vicinal._kernels.pointwise.functions import Operation, combine, identity
@@ -36,7 +36,7 @@ class _Chord(NamedTuple):
 
 
 @frozen
-class DiskKernel:
+class CpuDiskKernel:
     fusion: Fusion
     operation: Operation
     type: Type
@@ -126,12 +126,12 @@ def launches(reduction: Reduction, job: Job, limits: Limits) -> list[Launch] | N
         return None
     lanes, held = limits.vector_bytes // type.itemsize, height - 1 + _ROWS
     streaming = is_streamed(job, limits, lanes, held, _ROWS)
-    strips = Strips.choose(
+    strips = StripTasks.choose(
         job, limits, type, lanes, held + _ROWS, height + width, halos=2, streaming=streaming
     )
     pitch = row_pitch(strips.room + job.halo_x + 2 * lanes, type)
     waiting = (strips.room + strips.overhang + lanes) * held + (strips.height + held) * lanes
     size = SPILL_BYTES + (_ROWS * pitch + waiting) * type.itemsize
-    kernel = DiskKernel(job.fusion, operation, type, chords, height, lanes, streaming)
+    kernel = CpuDiskKernel(job.fusion, operation, type, chords, height, lanes, streaming)
     arguments = strips.arguments() | {"pitch": pitch, "before": strips.overhang * held}
     return [Launch(kernel, strips.grid, arguments, size)]

@@ -5,9 +5,9 @@ from __future__ import annotations
 from vicinal._compiler.ir import I64, U8
 from vicinal._compiler.language import constant, loop, parameter, scratch, select
 from vicinal._devices import Limits
-from vicinal._kernels.access import Source
+from vicinal._kernels.access import JobSource
 from vicinal._kernels.cpu.strip import SPILL_BYTES, Strip, row_pitch
-from vicinal._kernels.cpu.tasks import Strips
+from vicinal._kernels.cpu.tasks import StripTasks
 from vicinal._kernels.job import Fusion, Job, Launch
 from vicinal._kernels.reduction.packing import Packing
 from vicinal._records import frozen
@@ -19,7 +19,7 @@ _WIDTH, _TASK = 8 << 10, 256 << 10  # pixels
 
 
 @frozen
-class PackKernel:
+class CpuPackKernel:
     fusion: Fusion
     lanes: int
     name = "pack"
@@ -46,7 +46,7 @@ class PackKernel:
 
 
 @frozen
-class UnpackKernel:
+class CpuUnpackKernel:
     fusion: Fusion
     lanes: int
     threads = 1
@@ -58,7 +58,7 @@ class UnpackKernel:
     def write(self) -> None:
         strip = Strip(self.fusion, U8, self.lanes)
         planes, rows = parameter("band_planes", I64), parameter("band_rows", I64)
-        source = Source(self.fusion, strip.plane % planes, U8)
+        source = JobSource(self.fusion, strip.plane % planes, U8)
         for row in loop(0, strip.height, name="row"):
             y, target = strip.top + row, strip.target(row, U8)
             bit = constant(1, U8) << (strip.plane // planes + y // rows).cast(U8)
@@ -69,14 +69,14 @@ class UnpackKernel:
 
 
 def pack(packing: Packing, job: Job, limits: Limits) -> Launch:
-    strips = Strips.of_about(job, _WIDTH, _TASK // min(job.width, _WIDTH) // 8 + 1)
+    strips = StripTasks.of_about(job, _WIDTH, _TASK // min(job.width, _WIDTH) // 8 + 1)
     pitch = row_pitch(strips.width + limits.vector_bytes, U8)
     arguments = strips.arguments() | packing.arguments() | {"pitch": pitch}
-    kernel = PackKernel(job.fusion, limits.vector_bytes)
+    kernel = CpuPackKernel(job.fusion, limits.vector_bytes)
     return Launch(kernel, strips.grid, arguments, SPILL_BYTES + 2 * pitch)
 
 
 def unpack(packing: Packing, job: Job, limits: Limits) -> Launch:
-    strips = Strips.of_about(job, _WIDTH, _TASK // min(job.width, _WIDTH), limits.vector_bytes)
-    kernel = UnpackKernel(job.fusion, limits.vector_bytes)
+    strips = StripTasks.of_about(job, _WIDTH, _TASK // min(job.width, _WIDTH), limits.vector_bytes)
+    kernel = CpuUnpackKernel(job.fusion, limits.vector_bytes)
     return Launch(kernel, strips.grid, strips.arguments() | packing.arguments(), SPILL_BYTES)

@@ -54,7 +54,7 @@ class Cursor(NamedTuple):
 
 
 @dataclass
-class Table:
+class RunTable:
     taps: list[Tap] = field(default_factory=list)
     lag: int = 0  # input rows that pass before its first row is ready
     halo_x: int = 0  # columns past the strip that it must cover
@@ -70,7 +70,7 @@ def is_running(operation: Operation, result: Type, height: int) -> bool:
 class Tables:
     """The inputs, the tables of each layer's sweeps, and the output."""
 
-    each: list[Table]
+    each: list[RunTable]
     cell: Type
     is_running: bool  # then the output's taps are the window's oldest row and its newest
 
@@ -95,7 +95,7 @@ class Tables:
     def inputs(self) -> int:
         return sum(not table.taps for table in self.each)
 
-    def cursors(self, table: Table) -> list[Cursor]:
+    def cursors(self, table: RunTable) -> list[Cursor]:
         """Where its taps read."""
         return [Cursor(i, table.lag - self.each[i].lag - y, x) for i, y, x in table.taps]
 
@@ -135,13 +135,13 @@ class Tables:
 
 def _linked(
     layers: list[tuple[list[int], tuple[Recipe, ...]]], halo_y: int, channels: int
-) -> list[Table]:
+) -> list[RunTable]:
     """Layers with the same cells, as a ball has in pairs, are combined first and share tables."""
-    tables = [Table(layer=index) for same, _ in layers for index in same]
+    tables = [RunTable(layer=index) for same, _ in layers for index in same]
     inputs, output = iter(range(len(tables))), []
 
     def table_of(taps: list[Tap]) -> int:
-        tables.append(Table(taps))
+        tables.append(RunTable(taps))
         return len(tables) - 1
 
     for same, sweeps in layers:

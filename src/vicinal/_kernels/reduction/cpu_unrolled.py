@@ -27,7 +27,7 @@ from vicinal._compiler.language import (
 )
 from vicinal._devices import Limits
 from vicinal._kernels.cpu.strip import Strip
-from vicinal._kernels.cpu.tasks import Strips, is_streamed
+from vicinal._kernels.cpu.tasks import StripTasks, is_streamed
 from vicinal._kernels.cpu.vectors import shifted
 from vicinal._kernels.job import Fusion, Job, Launch, ceil_div, round_up
 from vicinal._kernels.pointwise.functions import Operation, combine
@@ -40,16 +40,16 @@ _MOST_TAPS = 160
 _VECTORS = 4  # of a block
 
 
-class _Read(NamedTuple):
+class _TableRead(NamedTuple):
     table: int
     column: int
     cursor: int | None  # None if it is in registers
 
 
-class _Step(NamedTuple):
+class _TableStep(NamedTuple):
     """How one table is filled."""
 
-    reads: tuple[_Read, ...]  # an input has none
+    reads: tuple[_TableRead, ...]  # an input has none
     cursor: int | None  # where it is stored, if it is
     lead: int  # vectors by which it runs ahead of the output
     carried: int  # its last vectors, which the next block needs
@@ -57,12 +57,12 @@ class _Step(NamedTuple):
 
 
 @frozen
-class UnrolledKernel:
+class CpuUnrolledKernel:
     fusion: Fusion
     operation: Operation
     cell: Type
     result: Type
-    steps: tuple[_Step, ...]
+    steps: tuple[_TableStep, ...]
     cursors: int
     running: bool
     lanes: int
@@ -110,7 +110,7 @@ class UnrolledKernel:
             cursors.advance()
         strip.finish()
 
-    def _registers(self, step: _Step) -> list[Variable]:
+    def _registers(self, step: _TableStep) -> list[Variable]:
         return [Variable("last", constant(0, self.cell, self.lanes)) for _ in range(step.carried)]
 
     def _fill_tables(
@@ -119,13 +119,13 @@ class UnrolledKernel:
         """Add a block to each table. It gives the taps of each vector of the output."""
         lanes, newest = self.lanes, dict[int, list[Value]]()
 
-        def tap(read: _Read, vector: int) -> Value:
+        def tap(read: _TableRead, vector: int) -> Value:
             if read.cursor is not None:
                 return (rings[read.cursor] + x + (vector * lanes + read.column)).load(lanes)
             first = self.steps[read.table].lead - self.steps[read.table].carried
             return shifted(newest[read.table], (vector - first) * lanes + read.column)
 
-        def taps(step: _Step) -> list[list[Value]]:
+        def taps(step: _TableStep) -> list[list[Value]]:
             return [[tap(read, step.lead + i) for read in step.reads] for i in range(_VECTORS)]
 
         for index, step in enumerate(self.steps[:-1]):
@@ -156,9 +156,9 @@ def _sweeps(is_exact: bool, operation: Operation, footprint: Footprint) -> tuple
     return recipes.doubling(operation, width), *sweeps[1:]
 
 
-def _steps(tables: Tables, lanes: int) -> tuple[tuple[_Step, ...], list[Cursor]]:
+def _steps(tables: Tables, lanes: int) -> tuple[tuple[_TableStep, ...], list[Cursor]]:
     cursors, count = dict[Cursor, int](), len(tables.each)
-    leads, tails, reads = [0] * count, [math.inf] * count, [tuple[_Read, ...]()] * count
+    leads, tails, reads = [0] * count, [math.inf] * count, [tuple[_TableRead, ...]()] * count
 
     def cursor(table: int, age: int) -> int:
         return cursors.setdefault(Cursor(table, age), len(cursors))
@@ -169,10 +169,12 @@ def _steps(tables: Tables, lanes: int) -> tuple[tuple[_Step, ...], list[Cursor]]
             is_stored = age or other < tables.inputs
             if not is_stored:
                 tails[other] = min(tails[other], leads[index] + column // lanes)
-            reads[index] += (_Read(other, column, cursor(other, age) if is_stored else None),)
+            reads[index] += (_TableRead(other, column, cursor(other, age) if is_stored else None),)
     stored = {each.table for each in cursors}
     steps = (
-        _Step(own, cursor(i, 0) if i in stored else None, lead, int(max(lead - tail, 0)), t.layer)
+        _TableStep(
+            own, cursor(i, 0) if i in stored else None, lead, int(max(lead - tail, 0)), t.layer
+        )
         for i, (t, own, lead, tail) in enumerate(zip(tables.each, reads, leads, tails, strict=True))
     )
     return tuple(steps), [*cursors]
@@ -196,11 +198,11 @@ def launches(reduction: Reduction, job: Job, limits: Limits) -> list[Launch] | N
     is_stored, block = [step.cursor is not None for step in steps], _VECTORS * lanes
     rows = parts * sum(table.depth for table in itertools.compress(tables.each, is_stored))
     streaming, halos = is_streamed(job, limits, lanes, rows), 4 if footprint.mask is None else 2
-    strips = Strips.choose(
+    strips = StripTasks.choose(
         job, limits, cell, block, rows, footprint.cost, halos=halos, streaming=streaming
     )
     shape = steps, len(cursors), tables.is_running, lanes, streaming
-    kernel = UnrolledKernel(job.fusion, operation, cell, result, *shape)
+    kernel = CpuUnrolledKernel(job.fusion, operation, cell, result, *shape)
     before = round_up(kernel.run_up + strips.overhang, lanes)
     after = round_up(int(strips.room) + block, lanes)
     widths = [after + (step.lead + 1) * lanes + job.halo_x * (not step.reads) for step in steps]

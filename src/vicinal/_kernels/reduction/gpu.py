@@ -73,7 +73,7 @@ def fits_one_pass(window: tuple[int, ...], channels: int, type: Type, limits: Li
 
 
 @frozen
-class _Sweeps:
+class _TableSweeps:
     operation: Operation
     layers: tuple[tuple[tuple[int, ...], tuple[Recipe, ...]], ...]  # indices, and their sweeps
 
@@ -120,7 +120,7 @@ class _Chords:
 
 
 @frozen
-class ReductionKernel:
+class GpuReductionKernel:
     fusion: Fusion
     operation: Operation
     cell: Type
@@ -209,10 +209,10 @@ def _unrolled(reduction: Reduction, job: Job, limits: Limits) -> unrolled.Unroll
         chords = _Chords(operation, tuple(recipes.rows(footprint.cells[0])), tiling.rows)
         return unrolled.Unrolled(*common, (chords,))
     layers = tuple((tuple(i), recipes.sweeps(operation, f)) for i, f in footprint.layers())
-    across, rest = None, _Sweeps(operation, layers)
+    across, rest = None, _TableSweeps(operation, layers)
     is_rectangle = footprint.shape[0] == 1 and len(layers[0][1]) == 2
     if is_rectangle and math.prod(footprint.shape) > _LARGEST_REGISTER_ONLY:
-        across, rest = (_Sweeps(operation, (((0,), (sweep,)),)) for sweep in layers[0][1])
+        across, rest = (_TableSweeps(operation, (((0,), (sweep,)),)) for sweep in layers[0][1])
     return unrolled.Unrolled(*common, (rest,), row_passes=(across,) if across else ())
 
 
@@ -232,7 +232,9 @@ def _by_tables(reduction: Reduction, job: Job, limits: Limits) -> list[Launch] |
     pieces = min(least, footprint.shape[1]), min(least, footprint.shape[2])
     tiling = fit(shapes, window, job.channels, cells, _overhead, pieces, is_flat=is_flat(job))
     arguments = job.arguments() | _program(operation, footprint, tiling, job.channels)
-    kernel = ReductionKernel(job.fusion, operation, result, tiling, is_line=footprint.mask is None)
+    kernel = GpuReductionKernel(
+        job.fusion, operation, result, tiling, is_line=footprint.mask is None
+    )
     return [Launch(kernel, tiling.grid(job), arguments)]
 
 

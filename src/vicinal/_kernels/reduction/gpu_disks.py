@@ -53,7 +53,7 @@ _FLATTEST = 2  # width over height; tables serve long chords better
 
 
 @frozen
-class DiskKernel:
+class GpuDiskKernel:
     fusion: Fusion
     operation: Operation
     result: Type
@@ -119,7 +119,7 @@ def _edges(mask: Mask) -> list[int] | None:
     return edges.tolist() if is_disk else None
 
 
-class _Walk(NamedTuple):
+class _DiskWalk(NamedTuple):
     """How work-groups walk down an image."""
 
     tiling: Tiling
@@ -129,7 +129,7 @@ class _Walk(NamedTuple):
     groups: int  # at once, on a compute unit
 
     @classmethod
-    def of(cls, reduction: Reduction, job: Job, limits: Limits) -> _Walk | None:
+    def of(cls, reduction: Reduction, job: Job, limits: Limits) -> _DiskWalk | None:
         """If the footprint may be of this kind, and the device has room for it."""
         footprint, cell = reduction.footprint, register_type(reduction.result)
         layers, height, width = footprint.shape
@@ -150,19 +150,21 @@ class _Walk(NamedTuple):
 
 def cost(reduction: Reduction, job: Job, limits: Limits) -> float:
     """Less than that of tables, unless the image is so small that groups mostly read halos."""
-    walk = _Walk.of(reduction, job, limits)
+    walk = _DiskWalk.of(reduction, job, limits)
     return reduction.footprint.cost * (0.75 if walk and walk.strip >= walk.lag else 1.5)
 
 
 def launches(reduction: Reduction, job: Job, limits: Limits) -> list[Launch] | None:
     operation, footprint, _, result = reduction
-    if not (walk := _Walk.of(reduction, job, limits)) or not (edges := _edges(footprint.cells[0])):
+    if not (walk := _DiskWalk.of(reduction, job, limits)) or not (
+        edges := _edges(footprint.cells[0])
+    ):
         return None
     _, height, width = footprint.shape
     edges = [width // 2] * (walk.padding + 1) + edges
     arguments = job.arguments() | {"strip": walk.strip, "lag": walk.lag}
     arguments |= {f"edge{level}": edge * job.channels for level, edge in enumerate(edges)}
     padded = height + 2 * walk.padding
-    kernel = DiskKernel(job.fusion, operation, result, walk.tiling, padded, walk.groups)
+    kernel = GpuDiskKernel(job.fusion, operation, result, walk.tiling, padded, walk.groups)
     grid = ceil_div(job.width, kernel.threads), ceil_div(job.height, walk.strip), job.planes
     return [Launch(kernel, grid, arguments)]

@@ -22,7 +22,7 @@ from vicinal._compiler.language import (
     when,
 )
 from vicinal._devices import Limits
-from vicinal._kernels.access import Layer, Source, Target
+from vicinal._kernels.access import JobSource, Layer, Target
 from vicinal._kernels.gpu.tile import has_packed_stores
 from vicinal._kernels.gpu.tiling import group_size
 from vicinal._kernels.job import PACK, Fusion, Job, Launch, ceil_div
@@ -47,7 +47,7 @@ def _band(plane: Value, y: Value, band: Value) -> tuple[Value, Value]:
 
 
 @frozen
-class PackKernel:
+class GpuPackKernel:
     fusion: Fusion
     threads: int
     name = "pack"
@@ -83,7 +83,7 @@ class PackKernel:
 
 
 @frozen
-class UnpackKernel:
+class GpuUnpackKernel:
     fusion: Fusion
     threads: int
     step: int  # pixels in a store
@@ -95,7 +95,7 @@ class UnpackKernel:
     def write(self) -> None:
         (first, top, x), width = _place(self.threads), parameter("width", I32)
         with when(first < parameter("grid_planes", I32)):
-            source = Source(self.fusion, first, WORD)
+            source = JobSource(self.fusion, first, WORD)
             words = [source.finish(source.row(top)[minimum(x + i, width - 1)]) for i in range(PACK)]
             for band in loop(0, parameter("bits", I32), name="band"):
                 plane, y = _band(first, top, band)
@@ -108,7 +108,7 @@ class UnpackKernel:
 
 
 def _launch(
-    kernel: PackKernel | UnpackKernel, packing: Packing, job: Job, shape: tuple[int, int, int]
+    kernel: GpuPackKernel | GpuUnpackKernel, packing: Packing, job: Job, shape: tuple[int, int, int]
 ) -> Launch:
     planes, rows, width = shape
     packs = ceil_div(width, PACK)
@@ -118,12 +118,12 @@ def _launch(
 
 
 def pack(packing: Packing, job: Job, limits: Limits) -> Launch:
-    shift, kernel = job.source.offset % PACK, PackKernel(job.fusion, group_size(limits))
+    shift, kernel = job.source.offset % PACK, GpuPackKernel(job.fusion, group_size(limits))
     launch = _launch(kernel, packing, job, (job.planes, job.height, job.width + shift))
     launch.arguments.update(shift=shift, is_aligned=job.source.is_aligned(PACK, -shift))
     return launch
 
 
 def unpack(packing: Packing, job: Job, limits: Limits) -> Launch:
-    kernel = UnpackKernel(job.fusion, group_size(limits), PACK if has_packed_stores(job) else 1)
+    kernel = GpuUnpackKernel(job.fusion, group_size(limits), PACK if has_packed_stores(job) else 1)
     return _launch(kernel, packing, job, packing.output_shape)

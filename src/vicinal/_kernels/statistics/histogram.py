@@ -26,12 +26,14 @@ from vicinal._compiler.language import (
     select,
     when,
 )
+from vicinal._kernels.blocks.rule import BlockRule, Images, Task
 from vicinal._kernels.global_node import Algorithm, Batch, Command, named
 from vicinal._kernels.job import Launch, Slot, ceil_div
 from vicinal._kernels.keys import to_key
 from vicinal._kernels.numbers import decode, encode
 from vicinal._kernels.parallel import Dense, Workers, array, divide, kernel
-from vicinal._kernels.statistics.totals import Pixels
+from vicinal._kernels.statistics.blocks import ReductionInBlocks
+from vicinal._kernels.statistics.totals import CountedPixels
 from vicinal._records import frozen
 
 _CPU_PRIVATE, _GPU_PRIVATE = 1 << 16, 1 << 12  # counters
@@ -165,7 +167,7 @@ class _Counters:
 
 @kernel
 def _count_pixels(
-    workers: Workers, source: Type, pixels: Pixels, binning: Binning, copies: int
+    workers: Workers, source: Type, pixels: CountedPixels, binning: Binning, copies: int
 ) -> None:
     threads, size = workers.threads or 1, workers.size
     for item in workers.groups():
@@ -192,7 +194,7 @@ def _count_pixels(
 
 def count_pixels(
     batch: Batch,
-    pixels: Pixels,
+    pixels: CountedPixels,
     binning: Binning,
     bins: int,
     counts: Dense | Slot,
@@ -227,7 +229,7 @@ class Histogram(Algorithm):
 
     title, cost = "histogram", 0.8
 
-    pixels: Pixels
+    pixels: CountedPixels
     binning: Binning
     bins: int
     each: int = 1
@@ -242,3 +244,18 @@ class Histogram(Algorithm):
             batch, self.pixels, self.binning, self.bins, batch.target, self.each, **own
         )
         return named("private counts", *launches)
+
+    @property
+    def block_rule(self) -> type[BlockRule[Any]]:
+        return _HistogramInBlocks
+
+
+class _HistogramInBlocks(ReductionInBlocks[Histogram]):
+    passes = 1
+
+    def bytes_of_image(self, pixels: int) -> int:
+        return 3 * self.dtype.itemsize * self.node.shape[-1]
+
+    def run(self, task: Task, result: Images) -> None:
+        for group, box in self._groups(task):
+            result[box] = [self._summed(task, group, self.algorithm, self.values)]

@@ -8,21 +8,27 @@ step between two values. For floats, that step is the least that the rounds have
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 import operator
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from numpy.typing import NDArray
+
 from vicinal._compiler.ir import F64, I64, U32, U64, Type
 from vicinal._compiler.language import Pointer, Value, constant, fabs, rint, select, when
+from vicinal._ir.regions import Shape
+from vicinal._kernels.blocks.rule import BlockRule, Images, Task, Worker
 from vicinal._kernels.global_node import Algorithm, Batch, Command, named
 from vicinal._kernels.job import Repeat
 from vicinal._kernels.keys import from_key, key_type
 from vicinal._kernels.numbers import decode, encode, is_float, storage
 from vicinal._kernels.parallel import Dense, Workers, array, fill, kernel, workspace
-from vicinal._kernels.phase import Phase, Results, Shape, resized
+from vicinal._kernels.phase import Phase, Results, resized
 from vicinal._kernels.pointwise.functions import Operation
-from vicinal._kernels.statistics.totals import Extremes, Pixels, totals
+from vicinal._kernels.statistics.blocks import ReductionInBlocks
+from vicinal._kernels.statistics.totals import CountedPixels, Extremes, Totals, extremes_of, totals
 from vicinal._records import frozen
 
 _STATE = 4  # numbers of an image: its least pixel, the threshold above that, the step, the rounds
@@ -50,7 +56,7 @@ class Classes:
         sums: list[Operation] = ["sum"]
         return ["max", "min", *sums * (2 + 2 * self.digits)]
 
-    def __call__(self, stored: Value, source: Type, image: Value) -> Sequence[Value]:
+    def __call__(self, stored: Value, source: Type, image: Value, at: Value) -> Sequence[Value]:
         state = array("centre", F64) + image * _STATE
         x = decode(stored, source).cast(F64) - state[0]
         is_above, parts = x > state[1], [x]
@@ -122,7 +128,7 @@ class LiThreshold(Algorithm):
 
     title, cost = "Li's threshold", 3.0
 
-    pixels: Pixels
+    pixels: CountedPixels
 
     def lengths(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         return (1,) * len(shape)
@@ -149,6 +155,10 @@ class LiThreshold(Algorithm):
             Repeat(each_round, flag),
         )
 
+    @property
+    def block_rule(self) -> type[BlockRule[Any]]:
+        return _LiInBlocks
+
 
 @frozen
 class LiRound(Phase):
@@ -172,3 +182,35 @@ class LiRound(Phase):
         move = _move_threshold(workers, source, self.threshold.result, False)
         yield fill(workers, targets["flag"], U32, 1)
         yield move.over(batch.count, sums=sums, earlier=earlier, **targets)
+
+
+def _li_round(worker: Worker, phase: LiRound, *inputs: NDArray[Any]) -> list[Any]:
+    state, threshold, flag = worker.phase(phase, *inputs).values()
+    return [state, threshold, bool(flag)]
+
+
+class _LiInBlocks(ReductionInBlocks[LiThreshold]):
+    passes, has_rounds = 3, True
+
+    def bytes_of_image(self, pixels: int) -> int:
+        return 512
+
+    def run(self, task: Task, result: Images) -> None:
+        driver, groups = task.driver, [*self._groups(task)]
+        states = driver.shelf(task.partition.counts)
+        classes = Totals(F64, Classes.of(self.pixels.type), self.pixels)
+        move = functools.partial(_li_round, driver.worker, LiRound(self.algorithm))
+        for group, _ in groups:
+            (states[group],) = driver.split(
+                driver.call(move, self._totals(task, group, extremes_of(self.pixels))), 1
+            )
+        while groups:
+            flags = []
+            for group, box in groups:
+                moved = driver.call(
+                    move, self._totals(task, group, classes, states[group]), states[group]
+                )
+                states[group], threshold, goes_on = driver.split(moved, 3)
+                result[box] = [threshold]
+                flags.append(goes_on)
+            groups = [*itertools.compress(groups, driver.wait(flags))]

@@ -6,10 +6,15 @@ nearly flat at its best, so any other rounding would often choose a neighbouring
 
 from __future__ import annotations
 
+import functools
+import math
 from collections.abc import Iterator
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
-from vicinal._compiler.ir import BOOL, F32, F64, I32, U64, Type
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal._compiler.ir import BOOL, F32, F64, I32, I64, U64, Type
 from vicinal._compiler.language import (
     Pointer,
     Value,
@@ -24,19 +29,23 @@ from vicinal._compiler.language import (
     sqrt,
     when,
 )
+from vicinal._ir.regions import Axes, Shape
+from vicinal._kernels.blocks.rule import BlockRule, Images, Task, WholeImages, Worker
 from vicinal._kernels.global_node import Algorithm, Batch, Command, named
 from vicinal._kernels.job import Slot
 from vicinal._kernels.keys import from_key, key_type, to_key, top
 from vicinal._kernels.numbers import decode, encode, float_accumulator, is_float, storage
 from vicinal._kernels.parallel import Dense, Workers, array, divide, kernel, workspace
-from vicinal._kernels.statistics.histogram import Bins, corrected, count_pixels
-from vicinal._kernels.statistics.totals import Extremes, Pixels, totals
+from vicinal._kernels.statistics.blocks import ReductionInBlocks, added
+from vicinal._kernels.statistics.histogram import Bins, Histogram, corrected, count_pixels
+from vicinal._kernels.statistics.totals import CountedPixels, Extremes, extremes_of, totals
 from vicinal._records import frozen
 
 Method: TypeAlias = Literal["otsu", "yen", "triangle"]
 
 _FLOAT_BINS = 256
 _MOST_BINS = 1 << 20  # of integers, which have one for each value while they fit
+_BIN_BYTES = 64  # for the counts that are merged, and for the sums that score them
 _BINS_AT_ONCE = 1 << 21  # in all the images that are worked on together
 _GPU_SHARES = 128  # of an image's bins, which are scored side by side
 
@@ -236,7 +245,7 @@ def most_bins(source: Type, span: int | None = None) -> int:
     return min(top(source) + 1 if span is None else 1 << span.bit_length(), _MOST_BINS)
 
 
-class _Choice:
+class _ThresholdChoice:
     """The memory and the launches that go from histograms to thresholds."""
 
     def __init__(self, batch: Batch, count: int, bins: int) -> None:
@@ -269,7 +278,7 @@ class Threshold(Algorithm):
 
     title, cost = "threshold", 1.0
 
-    pixels: Pixels
+    pixels: CountedPixels
     method: Method
 
     def lengths(self, shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -280,7 +289,7 @@ class Threshold(Algorithm):
         count = min(batch.count, _BINS_AT_ONCE // bins)
         counts = workspace("counts", U64, count * bins)
         extremes = workspace("extremes", U64, count * 2)
-        choice = _Choice(batch, count, bins)
+        choice = _ThresholdChoice(batch, count, bins)
         for part in (batch.part(first, count) for first in range(0, batch.count, count)):
             yield from named("pieces", *totals(part, Extremes.of(source), self.pixels, extremes))
             yield from named(
@@ -288,6 +297,10 @@ class Threshold(Algorithm):
                 *count_pixels(part, self.pixels, OverRange(), bins, counts, extremes=extremes),
             )
             yield from choice.launches(self, part, counts=counts, extremes=extremes)
+
+    @property
+    def block_rule(self) -> type[BlockRule[Any]]:
+        return _ThresholdInBlocks
 
 
 @frozen
@@ -302,5 +315,49 @@ class ThresholdOfCounts(Algorithm):
         return (1,) * len(shape)
 
     def commands(self, batch: Batch) -> list[Command]:
-        (counts, extremes), choice = batch.inputs, _Choice(batch, batch.count, batch.pixels)
+        (counts, extremes), choice = (
+            batch.inputs,
+            _ThresholdChoice(batch, batch.count, batch.pixels),
+        )
         return choice.launches(self.threshold, batch, counts=counts, extremes=extremes)
+
+    @property
+    def block_rule(self) -> type[BlockRule[Any]]:
+        return WholeImages
+
+
+def _count_over_range(
+    worker: Worker, pixels: CountedPixels, axes: Axes, *inputs: NDArray[Any]
+) -> NDArray[Any]:
+    least, most = np.moveaxis(inputs[-1], -1, 0)
+    bins = most_bins(pixels.type, int((np.maximum(most, least) - least).max()))
+    worker.check_rows(bins * least.size, _BIN_BYTES, "bins")
+    return worker.run(Histogram(I64, pixels, OverRange(), bins), axes, *inputs)
+
+
+class _ThresholdInBlocks(ReductionInBlocks[Threshold]):
+    """One pass finds the range of the bins, and another fills them."""
+
+    has_tables = True
+
+    def bytes_of_image(self, pixels: int) -> int:
+        return 0
+
+    def memory(self, sides: Shape) -> int:
+        """One image's bins are a table, whose size is not known yet."""
+        others = math.prod(sides[: -self.ndim]) - 1
+        return others * most_bins(self.pixels.type) * _BIN_BYTES
+
+    def run(self, task: Task, result: Images) -> None:
+        driver, threshold = task.driver, self.algorithm
+        count = functools.partial(_count_over_range, driver.worker, self.pixels, self.axes)
+        choice = ThresholdOfCounts(self.dtype, threshold)
+        for group, box in self._groups(task):
+            counts = self._reduced(
+                task,
+                group,
+                added,
+                count,
+                extremes := self._totals(task, group, extremes_of(self.pixels)),
+            )
+            result[box] = [driver.call(driver.worker.run, choice, self.axes, counts, extremes)]

@@ -8,8 +8,13 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal, Protocol
 
+import numpy as np
+from numpy.typing import NDArray
+
 from vicinal._compiler.ir import BOOL, F64, I64, U8, Type
 from vicinal._compiler.language import Value, Variable, constant, loop, minimum, select
+from vicinal._ir.regions import Axes, Box, Shape
+from vicinal._kernels.blocks.rule import BlockRule, Images, Task, Worker
 from vicinal._kernels.global_node import Algorithm, Batch, Command, named
 from vicinal._kernels.job import Launch, Slot, ceil_div
 from vicinal._kernels.keys import is_number, key_type, to_key, top
@@ -27,6 +32,7 @@ from vicinal._kernels.parallel import (
 from vicinal._kernels.pointwise.functions import Operation, combine
 from vicinal._kernels.pointwise.moments import SquareDigit
 from vicinal._kernels.pointwise.wide import Digit
+from vicinal._kernels.statistics.blocks import ReductionInBlocks
 from vicinal._records import frozen
 
 _CPU_PIECE = 1 << 16
@@ -34,7 +40,7 @@ _GPU_PIECE, _GPU_LATER_PIECE = 128, 32  # terms of one thread
 
 
 @frozen
-class Pixels:
+class CountedPixels:
     """In a kernel, an image and which of its pixels count."""
 
     type: Type
@@ -68,8 +74,8 @@ class Terms(Protocol):
     @property
     def operations(self) -> Sequence[Operation]: ...
 
-    def __call__(self, stored: Value, source: Type, image: Value) -> Sequence[Value]:
-        """`image` is its index in the batch, which may differ from lane to lane."""
+    def __call__(self, stored: Value, source: Type, image: Value, at: Value) -> Sequence[Value]:
+        """`image` is its index in the batch, and `at` the pixel's index in that image."""
 
     def __hash__(self) -> int: ...
 
@@ -85,7 +91,7 @@ class Extremes:
     def of(cls, source: Type) -> Extremes:
         return cls(key_type(source))
 
-    def __call__(self, stored: Value, source: Type, image: Value) -> Sequence[Value]:
+    def __call__(self, stored: Value, source: Type, image: Value, at: Value) -> Sequence[Value]:
         key, is_plain = to_key(stored, source), is_number(stored, source)
         return select(is_plain, key, 0), select(is_plain, key, top(source))  # NaN wins both
 
@@ -101,7 +107,7 @@ class DigitSums:
     def operations(self) -> Sequence[Operation]:
         return ["sum" for _ in range(1 + len(self.digits))]
 
-    def __call__(self, stored: Value, source: Type, image: Value) -> Sequence[Value]:
+    def __call__(self, stored: Value, source: Type, image: Value, at: Value) -> Sequence[Value]:
         return [constant(1, I64, stored.lanes), *(d(decode(stored, source)) for d in self.digits)]
 
 
@@ -113,11 +119,24 @@ class FloatSums:
     type: Type = F64
     operations: tuple[Operation, ...] = ("sum", "sum")
 
-    def __call__(self, stored: Value, source: Type, image: Value) -> Sequence[Value]:
+    def __call__(self, stored: Value, source: Type, image: Value, at: Value) -> Sequence[Value]:
         x = decode(stored, source).cast(F64)
         if self.is_spread:
             x = (x - array("centre", F64)[image]) * (x - array("centre", F64)[image])
         return constant(1, F64, stored.lanes), x
+
+
+@frozen
+class FirstPlace:
+    """The index of the first pixel that equals its image's `centre`. Any NaN equals any other."""
+
+    type: Type = I64
+    operations: tuple[Operation, ...] = ("min",)
+
+    def __call__(self, stored: Value, source: Type, image: Value, at: Value) -> Sequence[Value]:
+        x, wanted = decode(stored, source), decode(array("centre", storage(source))[image], source)
+        is_found = x.equals(wanted) | ~is_number(stored, source)
+        return [select(is_found, at.cast(I64), bounds(I64)[1])]
 
 
 def _identity(operation: Operation, type: Type) -> float:
@@ -140,9 +159,11 @@ def _empty_totals(operations: Sequence[Operation], type: Type, lanes: int) -> li
     return [Variable("total", constant(_identity(each, type), type, lanes)) for each in operations]
 
 
-def _terms_at(terms: Terms, pixels: Pixels, place: Value, lanes: int, image: Value) -> list[Value]:
+def _terms_at(
+    terms: Terms, pixels: CountedPixels, place: Value, lanes: int, image: Value, at: Value
+) -> list[Value]:
     stored, counts = pixels.load(place, lanes)
-    given = zip(terms(stored, pixels.type, image), terms.operations, strict=True)
+    given = zip(terms(stored, pixels.type, image, at), terms.operations, strict=True)
     return [select(counts, term, _identity(operation, terms.type)) for term, operation in given]
 
 
@@ -155,7 +176,10 @@ def _add(
 
 @kernel
 def _add_up(
-    workers: Workers, type: Type, operations: Sequence[Operation], of: tuple[Terms, Pixels] | None
+    workers: Workers,
+    type: Type,
+    operations: Sequence[Operation],
+    of: tuple[Terms, CountedPixels] | None,
 ) -> None:
     """An item is a piece of an image: consecutive pixels on a CPU, and spread ones on a GPU."""
     count, pieces, width = workers.size("pixels"), workers.size("pieces"), len(operations)
@@ -172,7 +196,9 @@ def _add_up(
             )
         for x, n in places:
             if of:
-                terms = _terms_at(*of, image * count + x, n, image)
+                terms = _terms_at(
+                    *of, image * count + x, n, image, x + constant(range(n), x.type, n)
+                )
             else:
                 terms = [
                     array("source", type)[(image * count + x) * width + i] for i in range(width)
@@ -185,7 +211,7 @@ def _add_up(
 
 
 def totals(
-    batch: Batch, terms: Terms, pixels: Pixels, target: Dense | Slot, **more: Any
+    batch: Batch, terms: Terms, pixels: CountedPixels, target: Dense | Slot, **more: Any
 ) -> Iterator[Launch]:
     """Put each image's totals side by side."""
     operations, of = tuple(terms.operations), (terms, pixels)
@@ -213,7 +239,7 @@ class Totals(Algorithm):
     title, cost = "totals", 0.3
 
     terms: Terms
-    pixels: Pixels
+    pixels: CountedPixels
 
     def lengths(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         return *(1 for _ in shape[1:]), len(self.terms.operations)
@@ -223,16 +249,20 @@ class Totals(Algorithm):
             "pieces", *totals(batch, self.terms, self.pixels, batch.target, centre=batch.inputs[-1])
         )
 
+    @property
+    def block_rule(self) -> type[BlockRule[Any]]:
+        return _PlacesInBlocks if isinstance(self.terms, FirstPlace) else _TotalsInBlocks
+
 
 @kernel
-def _add_up_across(workers: Workers, terms: Terms, pixels: Pixels) -> None:
+def _add_up_across(workers: Workers, terms: Terms, pixels: CountedPixels) -> None:
     """Each lane has an image of its own, whose pixels lie a row apart."""
     count, width, type = workers.size("pixels"), workers.size("row_length"), terms.type
     for outer, x, lanes in workers.cells(2 * workers.lanes(type)):
         images = outer * width + x + constant(range(lanes), workers.integer, lanes)
         totals = _empty_totals(terms.operations, type, lanes)
         for y in loop(0, count, name="y"):
-            given = _terms_at(terms, pixels, (outer * count + y) * width + x, lanes, images)
+            given = _terms_at(terms, pixels, (outer * count + y) * width + x, lanes, images, y)
             _add(totals, terms.operations, given)
         for index, total in enumerate(totals):
             array("target", type, writable=True)[(outer * len(totals) + index) * width + x] = (
@@ -245,6 +275,9 @@ class TotalsAcross(Totals):
     """The same over only its first few axes, as in a projection. The others are a batch within."""
 
     reduced: int
+
+    def reach(self, axes: Axes) -> Axes:
+        return axes[: self.reduced]
 
     def lengths(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         return *super().lengths(shape[: self.reduced]), *shape[self.reduced :]
@@ -259,3 +292,41 @@ class TotalsAcross(Totals):
         return named(
             "lanes", kernel.over_rows(batch.count, width, count, **arguments, target=batch.target)
         )
+
+
+def extremes_of(pixels: CountedPixels) -> Totals:
+    return Totals((terms := Extremes.of(pixels.type)).type, terms, pixels)
+
+
+class _TotalsInBlocks(ReductionInBlocks[Totals]):
+    passes, keeps_axes = 1, True
+
+    def bytes_of_image(self, pixels: int) -> int:
+        return 6 * self.dtype.itemsize * len(self.algorithm.terms.operations) + 8
+
+    def run(self, task: Task, result: Images) -> None:
+        for group, box in self._groups(task):
+            result[box] = [self._totals(task, group, self.algorithm, *self._extra(task, box))]
+
+
+class _PlacesInBlocks(_TotalsInBlocks):
+    """Turns each block's indices into the whole image's."""
+
+    def _in_image(self, worker: Worker, shape: Shape, box: Box, *inputs: Any) -> NDArray[Any]:
+        own, spans = self.on_block(worker, *inputs), [box[axis] for axis in self.axes]
+        is_found = own != bounds(I64)[1]
+        places = np.unravel_index((own * is_found).ravel(), [*map(len, spans)])
+        moved = [place + span.start for place, span in zip(places, spans, strict=True)]
+        flat = np.ravel_multi_index(moved, [shape[axis] for axis in self.axes])
+        return np.where(is_found, flat.reshape(own.shape), own)
+
+    def run(self, task: Task, result: Images) -> None:
+        driver, partition = task.driver, task.partition
+        find = functools.partial(self._in_image, driver.worker, partition.shape)
+        for group, written in self._groups(task):
+            boxes, extra = (
+                map(partition.box, partition.along(group, self.axes)),
+                self._extra(task, written),
+            )
+            places = (driver.call(find, box, *task.inputs[box], *extra) for box in boxes)
+            result[written] = [driver.merged(functools.partial(np.min, axis=0), places)]

@@ -23,12 +23,12 @@ from vicinal._ops.gradients import (
     shapes,
     stencils,
 )
-from vicinal._ops.gradients.reverse import Gradients, NoGradientError, Rule, Step
+from vicinal._ops.gradients.reverse import BackwardStep, Gradients, NoGradientError, Rule
 from vicinal._ops.graph import Expr
-from vicinal._ops.indexing import Index, Stacking
+from vicinal._ops.indexing import Index, Joining, Stacking
 from vicinal._ops.ordered import OrderedCorrelation
 from vicinal._ops.ranks import Rank
-from vicinal._ops.statistics import Reduction
+from vicinal._ops.statistics import StatisticOp
 from vicinal._ops.valid_cells import OverValid
 from vicinal._ops.variance import LocalStatistic
 from vicinal._ops.varying import VaryingCorrelation
@@ -41,8 +41,9 @@ _RULES: Mapping[type, Rule] = {
     Evaluation: stencils.of_formula,
     Index: shapes.of_index,
     Stacking: shapes.of_stack,
+    Joining: shapes.of_join,
     Remap: shapes.of_remap,
-    Reduction: means.of_statistic,
+    StatisticOp: means.of_statistic,
     correlation.Correlation: linear.of_correlation,
     correlation.Gaussian: linear.of_correlation,
     OrderedCorrelation: linear.of_ordered_correlation,
@@ -79,7 +80,7 @@ def backpropagate(seeds: Mapping[Expr, Expr], leaves: Sequence[Expr]) -> Gradien
     return reverse.backpropagate(seeds, leaves, _by_its_rule)
 
 
-def _by_its_rule(step: Step[Any]) -> Gradients:
+def _by_its_rule(step: BackwardStep[Any]) -> Gradients:
     if isinstance(op := step.op, OverValid):
         rule = _OVER_VALID_CELLS.get(type(op.op))
     else:

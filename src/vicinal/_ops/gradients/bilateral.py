@@ -16,7 +16,7 @@ from vicinal._ops.arithmetic import divide, multiply, scaled, where
 from vicinal._ops.elementwise import converted, everywhere
 from vicinal._ops.folds import Bilateral
 from vicinal._ops.gradients.borders import adjoint
-from vicinal._ops.gradients.reverse import Gradients, Step
+from vicinal._ops.gradients.reverse import BackwardStep, Gradients
 from vicinal._ops.gradients.shapes import summed_to
 from vicinal._ops.graph import Expr, Op
 from vicinal._ops.indexing import first_along
@@ -61,7 +61,7 @@ class _ScaleSums(_Sums):
         return [OfScale(likeness, self.table)]
 
 
-def of_bilateral(step: Step[Bilateral | OverValid]) -> Gradients:
+def of_bilateral(step: BackwardStep[Bilateral | OverValid]) -> Gradients:
     op = step.op.op if isinstance(step.op, OverValid) else step.op
     (image, *tables), sigmas = step.inputs, step.parameters
     masks = [] if op is step.op else [tables.pop(0)]

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal._ir.nodes import Node, Pick, Slice
+from vicinal._ir.access import Pick
+from vicinal._ir.nodes import Node, Slice
 from vicinal._ir.regions import Window
 from vicinal._ir.tracing import static
 from vicinal._kernels.correlation.weight_sums import WeightSums
@@ -22,7 +23,7 @@ from vicinal._ops.elementwise import converted
 from vicinal._ops.global_op import over_images
 from vicinal._ops.gradients import means
 from vicinal._ops.gradients.borders import adjoint, is_centred, remapped
-from vicinal._ops.gradients.reverse import Gradients, Step
+from vicinal._ops.gradients.reverse import BackwardStep, Gradients
 from vicinal._ops.graph import Expr, Op, Program, WindowOp, leaf_like
 from vicinal._ops.indexing import cropped, flipped
 from vicinal._ops.integrals import Integral, RectSums
@@ -32,14 +33,14 @@ from vicinal._ops.varying import VaryingCorrelation
 from vicinal._records import frozen
 
 
-def of_correlation(step: Step[Correlation]) -> Gradients:
+def of_correlation(step: BackwardStep[Correlation]) -> Gradients:
     if (op := step.op).cval is None:
         return means.of_inside(step)
     own = Correlation(step.gradient.dtype, op.window, Cval(0), op.channel_axis, by_fft=op.by_fft)
     return [_convolved(own, step.gradient, op.factors(step.parameters))]
 
 
-def of_ordered_correlation(step: Step[OrderedCorrelation]) -> Gradients:
+def of_ordered_correlation(step: BackwardStep[OrderedCorrelation]) -> Gradients:
     own = Correlation(step.gradient.dtype, step.op.window, Cval(0))
     return [_convolved(own, step.gradient, step.parameters)]
 
@@ -54,7 +55,7 @@ def _convolved(op: Correlation, g: Expr, factors: Sequence[NDArray[Any]]) -> Exp
     return adjoint(gather, window, [g], is_symmetric=are_even and is_centred(window))
 
 
-def of_varying_correlation(step: Step[VaryingCorrelation]) -> Gradients:
+def of_varying_correlation(step: BackwardStep[VaryingCorrelation]) -> Gradients:
     op, g, (image, *tables) = step.op, step.gradient, step.inputs
     if not op.is_direct(len(tables)):
         return step.through(op.expanded)
@@ -112,12 +113,12 @@ class WeightGradient(WindowOp):
         return Program((sums,), leaves).lower_over(operands)[0]
 
 
-def of_weight_gradient(step: Step[WeightGradient]) -> Gradients:
+def of_weight_gradient(step: BackwardStep[WeightGradient]) -> Gradients:
     op, (g, image) = VaryingCorrelation(step.op.dtype, step.op.window, step.op.cval), step.inputs
     return op(image, step.gradient), _varying_adjoint(op, g, [step.gradient])
 
 
-def of_box(step: Step[BoxSum | BoxMean]) -> Gradients:
+def of_box(step: BackwardStep[BoxSum | BoxMean]) -> Gradients:
     if (op := step.op).inside_only and isinstance(op, BoxMean):
         return means.of_inside(step)
 
@@ -127,7 +128,7 @@ def of_box(step: Step[BoxSum | BoxMean]) -> Gradients:
     return [adjoint(gather, op.window, [step.gradient], is_symmetric=is_centred(op.window))]
 
 
-def of_integral(step: Step[Integral]) -> Gradients:
+def of_integral(step: BackwardStep[Integral]) -> Gradients:
     g, axes = step.gradient, step.op.axes
     g = cropped(g, tuple(range(step.op.lead * (a in axes), n) for a, n in enumerate(g.shape)))
     return [flipped(Integral(g.dtype, axes, 0)(flipped(g, axes)), axes)]
@@ -158,11 +159,11 @@ class CornerSpread(Op):
         return KernelGlobal(shape, self.dtype, inputs, tuple(sorted(axes)), algorithm, values)
 
 
-def of_rect_sums(step: Step[RectSums]) -> Gradients:
+def of_rect_sums(step: BackwardStep[RectSums]) -> Gradients:
     g, lengths = step.gradient, tuple(step.inputs[0].shape[axis] for axis in step.op.axes)
     spread = CornerSpread(g.dtype, replace(step.op, dtype=g.dtype), lengths)
     return [spread(g, parameters=step.parameters)]
 
 
-def of_corner_spread(step: Step[CornerSpread]) -> Gradients:
+def of_corner_spread(step: BackwardStep[CornerSpread]) -> Gradients:
     return [step.op.sums(step.gradient, parameters=step.parameters)]

@@ -17,21 +17,21 @@ from vicinal._ops.arithmetic import add, applied, divide, multiply, scaled, subt
 from vicinal._ops.boxes import BoxMean, BoxOp, BoxSum
 from vicinal._ops.correlation import Correlation
 from vicinal._ops.elementwise import both, converted, everywhere, indicator, mapped, substituted
-from vicinal._ops.gradients.reverse import Gradients, NoGradientError, Step, working_type
+from vicinal._ops.gradients.reverse import BackwardStep, Gradients, NoGradientError, working_type
 from vicinal._ops.graph import Expr, Masked, Op
 from vicinal._ops.indexing import broadcast
 from vicinal._ops.numbers import Cval
-from vicinal._ops.statistics import Reduction, extreme, statistic
+from vicinal._ops.statistics import StatisticOp, extreme, statistic
 from vicinal._ops.valid_cells import OverValid, ValidCellsOp
 from vicinal._ops.variance import LocalStatistic
 
 
-def of_inside(step: Step[Any]) -> Gradients:
+def of_inside(step: BackwardStep[Any]) -> Gradients:
     """Of a mean that leaves out what lies past the edge."""
     return step.through(lambda x: _over_valid(step.op, step.parameters, 1, x, everywhere(x)))
 
 
-def of_valid_cells(step: Step[OverValid]) -> Gradients:
+def of_valid_cells(step: BackwardStep[OverValid]) -> Gradients:
     op = step.op
     return step.through(functools.partial(_over_valid, op.op, step.parameters, op.full_weight))
 
@@ -76,11 +76,11 @@ class Exactly(Op):
         return value
 
 
-def of_exact_value(step: Step[Exactly]) -> Gradients:
+def of_exact_value(step: BackwardStep[Exactly]) -> Gradients:
     return None, step.gradient
 
 
-def of_local_statistic(step: Step[LocalStatistic | OverValid]) -> Gradients:
+def of_local_statistic(step: BackwardStep[LocalStatistic | OverValid]) -> Gradients:
     op = step.op.op if isinstance(step.op, OverValid) else step.op
     assert isinstance(op, LocalStatistic)
 
@@ -101,7 +101,7 @@ def of_local_statistic(step: Step[LocalStatistic | OverValid]) -> Gradients:
     return step.through(formula)
 
 
-def of_statistic(step: Step[Reduction]) -> Gradients:
+def of_statistic(step: BackwardStep[StatisticOp]) -> Gradients:
     (name, axes), (value, image, *masks) = (step.op.name, step.op.axes), step.inputs
     valid, type = both(*masks), step.gradient.dtype
 

@@ -8,20 +8,20 @@ from dataclasses import replace
 from typing import Any, TypeAlias
 
 from vicinal._compiler.ir import BOOL
-from vicinal._kernels.pointwise.derivatives import Moment, Scale
+from vicinal._kernels.pointwise.derivatives import Moment, ScaleGradient
 from vicinal._kernels.pointwise.functions import Convert, Difference, Sharpen
 from vicinal._kernels.pointwise.ufuncs import Ufunc, Where
 from vicinal._kernels.pointwise.validity import Premultiply, Renormalise, Substitute
 from vicinal._ops.arithmetic import add, applied, divide, multiply, scaled, subtract, where
 from vicinal._ops.elementwise import Elementwise, Fill, converted, everywhere, mapped, substituted
-from vicinal._ops.gradients.reverse import Gradients, NoGradientError, Step
+from vicinal._ops.gradients.reverse import BackwardStep, Gradients, NoGradientError
 from vicinal._ops.graph import Expr
 
 # Of the gradient, the result and the arguments.
 _Derivative: TypeAlias = Callable[..., Gradients]
 
 
-def of_function(step: Step[Elementwise]) -> Gradients:
+def of_function(step: BackwardStep[Elementwise]) -> Gradients:
     g, function = step.gradient, step.op.function
 
     def operand(image: Expr) -> Expr:
@@ -96,7 +96,7 @@ def _zero(g: Expr, y: Expr, *operands: Expr) -> Gradients:
 _DERIVATIVES: Mapping[object, _Derivative] = {
     **dict.fromkeys((Convert, "positive"), lambda g, y, x: [g]),
     **dict.fromkeys((Difference, "subtract"), lambda g, y, a, b: [g, _negative(g)]),
-    **dict.fromkeys((Scale, Premultiply, "multiply"), _of_product),
+    **dict.fromkeys((ScaleGradient, Premultiply, "multiply"), _of_product),
     **dict.fromkeys(("minimum", "maximum", "fmin", "fmax"), _of_choice),
     **dict.fromkeys(("sign", "rint", "floor", "ceil", "trunc", "floor_divide"), _zero),
     **dict.fromkeys(("absolute", "fabs"), _times(lambda y, x: applied("sign", x))),

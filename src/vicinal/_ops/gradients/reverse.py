@@ -17,7 +17,7 @@ from vicinal._records import frozen
 _Op_co = TypeVar("_Op_co", bound=Op, covariant=True)
 
 Gradients: TypeAlias = Sequence[Expr | None]  # by input; those at the end may be left out
-Rule: TypeAlias = Callable[["Step[Any]"], Gradients]
+Rule: TypeAlias = Callable[["BackwardStep[Any]"], Gradients]
 
 
 class NoGradientError(TypeError):
@@ -30,7 +30,7 @@ def working_type(dtype: Type) -> Type:
 
 
 @frozen
-class Step(Generic[_Op_co]):
+class BackwardStep(Generic[_Op_co]):
     """One use of an operation, with the gradient of its result."""
 
     op: _Op_co
@@ -75,7 +75,7 @@ def backpropagate(seeds: Mapping[Expr, Expr], leaves: Sequence[Expr], rule: Rule
         try:
             if not is_float(expr.dtype):
                 raise NoGradientError
-            parts = rule(Step(expr.op, expr, gradients[expr], wanted, rule))
+            parts = rule(BackwardStep(expr.op, expr, gradients[expr], wanted, rule))
         except NoGradientError as error:
             raise NoGradientError(*error.args or [_lack(name)]) from None
         for each, part, is_wanted in zip(expr.inputs, parts, wanted, strict=False):

@@ -15,7 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._compiler.ir import I32, I64, Type
-from vicinal._ir.nodes import Node, Pick, Slice
+from vicinal._ir.access import Pick
+from vicinal._ir.nodes import Node, Slice
 from vicinal._ir.regions import Window
 from vicinal._ir.tracing import apply, static
 from vicinal._kernels.correlation.weight_sums import WeightSums
@@ -24,13 +25,13 @@ from vicinal._kernels.fold.node import Fold
 from vicinal._kernels.fold.selection import Winner, Winnings
 from vicinal._kernels.job import Planes
 from vicinal._kernels.numbers import bounds, float_accumulator
-from vicinal._kernels.pointwise.derivatives import Place
+from vicinal._kernels.pointwise.derivatives import FlatIndex
 from vicinal._kernels.reduction.recipes import Footprint
 from vicinal._kernels.stencil import as_tables
 from vicinal._ops.arithmetic import applied
 from vicinal._ops.elementwise import converted, substituted
 from vicinal._ops.global_op import over_images
-from vicinal._ops.gradients.reverse import Gradients, Step, working_type
+from vicinal._ops.gradients.reverse import BackwardStep, Gradients, working_type
 from vicinal._ops.graph import Expr, Op
 from vicinal._ops.morphology import Element, Extremum, NonFlatExtremum
 from vicinal._ops.ranks import Rank
@@ -41,7 +42,7 @@ _STEPS = 4  # instructions for each cell
 _LARGEST_WHOLE = 64  # cells of a rectangle; a larger one is taken an axis at a time
 
 
-def of_rank(step: Step[Rank | OverValid]) -> Gradients:
+def of_rank(step: BackwardStep[Rank | OverValid]) -> Gradients:
     op, (image, *valid) = step.op.op if isinstance(step.op, OverValid) else step.op, step.inputs
     assert isinstance(op, Rank)
     result, exact = step.result, replace(op, dtype=image.dtype)
@@ -51,7 +52,7 @@ def of_rank(step: Step[Rank | OverValid]) -> Gradients:
     return [_to_winners(op.element, step.gradient, pixels, result)]
 
 
-def of_valid_extremum(step: Step[OverValid]) -> Gradients:
+def of_valid_extremum(step: BackwardStep[OverValid]) -> Gradients:
     op, parameters = step.op.op, step.parameters
     assert isinstance(op, Extremum)
     losing = math.inf if op.operation == "min" else -math.inf
@@ -63,7 +64,7 @@ def of_valid_extremum(step: Step[OverValid]) -> Gradients:
     return step.through(plain)
 
 
-def of_extremum(step: Step[Extremum]) -> Gradients:
+def of_extremum(step: BackwardStep[Extremum]) -> Gradients:
     op, (image, *tables) = step.op, step.inputs
     is_flat = not (tables or step.parameters)
     element, times = op.merged(image.shape) if is_flat else (op.element, op.times)
@@ -93,7 +94,7 @@ def _to_winners(element: Element, g: Expr, image: Expr, result: Expr) -> Expr:
     )
     pixels, results = converted(image, type), converted(result, type)
     winners = _Winners(_name_type(element, image, names_places), element, names_places)
-    return _Winnings(g.dtype, winners)(g, winners(pixels, results))
+    return _WinningsOp(g.dtype, winners)(g, winners(pixels, results))
 
 
 def _by_axes(op: Extremum, g: Expr, image: Expr, result: Expr) -> Expr:
@@ -109,7 +110,7 @@ def _by_axes(op: Extremum, g: Expr, image: Expr, result: Expr) -> Expr:
     return g
 
 
-def _with_heights(step: Step[Extremum], result: Expr) -> Gradients:
+def _with_heights(step: BackwardStep[Extremum], result: Expr) -> Gradients:
     op, g, (image, *tables), type = step.op, step.gradient, step.inputs, result.dtype
     is_negated = isinstance(op, NonFlatExtremum) and op.operation == "min"
     terms = [converted(applied("negative", each) if is_negated else each, type) for each in tables]
@@ -120,7 +121,7 @@ def _with_heights(step: Step[Extremum], result: Expr) -> Gradients:
         return own, own(converted(image, type), result, *terms, parameters=fixed)
 
     kind, names = winners(op.element.window.border not in ("constant", "wrap"))
-    of_image = _Winnings(g.dtype, kind)(g, names)
+    of_image = _WinningsOp(g.dtype, kind)(g, names)
     if not tables:
         return [of_image]
     cells, window = op.element.footprint.cells, op.element.window
@@ -151,7 +152,7 @@ def _order(image: Node, window: Window) -> Node:
             plane.constant(line.reshape([-1 if a == axis else 1 for a in range(len(shape))]))
         )
         step *= shape[axis]
-    return Slice(image.shape, type, (plane.map(Place(type), *terms),), picks)
+    return Slice(image.shape, type, (plane.map(FlatIndex(type), *terms),), picks)
 
 
 def _fold(
@@ -200,7 +201,7 @@ class _Winners(Op):
 
 
 @frozen
-class _Winnings(Op):
+class _WinningsOp(Op):
     """Of the results' gradients, and of their winners."""
 
     winners: _Winners

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 
-from vicinal._ir.nodes import Pick
+from vicinal._ir.access import Pick
+from vicinal._ir.regions import whole
 from vicinal._kernels.pointwise.validity import Pixel
 from vicinal._kernels.remap import Remap, Sampling
 from vicinal._ops.global_op import GlobalOp, over_images
 from vicinal._ops.gradients.borders import remapped
-from vicinal._ops.gradients.reverse import Gradients, Step
+from vicinal._ops.gradients.reverse import BackwardStep, Gradients
 from vicinal._ops.graph import Expr, Masked
-from vicinal._ops.indexing import Index, Stacking, flipped
+from vicinal._ops.indexing import Index, Joining, Stacking, cropped, flipped
 from vicinal._ops.statistics import statistic
 
 
@@ -22,7 +24,7 @@ def summed_to(gradient: Expr, shape: Sequence[int]) -> Expr:
     return statistic("sum", Masked(gradient), axes).pixels if axes else gradient
 
 
-def of_index(step: Step[Index]) -> Gradients:
+def of_index(step: BackwardStep[Index]) -> Gradients:
     (image,), picks, g = step.inputs, step.op.picks, step.gradient
     own = {pick.axis: axis for axis, pick in enumerate(picks) if pick.axis is not None}
     g = summed_to(g, [n if axis in own else 1 for axis, n in enumerate(g.shape)])
@@ -35,12 +37,21 @@ def of_index(step: Step[Index]) -> Gradients:
     return [remapped(g, parts, is_transposed=True)]
 
 
-def of_stack(step: Step[Stacking]) -> Gradients:
+def of_stack(step: BackwardStep[Stacking]) -> Gradients:
     g, others = step.gradient, [*map(Pick, range(len(step.inputs[0].shape)))]
     return [Index(g.dtype, g.shape[1:], (Pick(None, i), *others))(g) for i in range(g.shape[0])]
 
 
-def of_remap(step: Step[GlobalOp]) -> Gradients:
+def of_join(step: BackwardStep[Joining]) -> Gradients:
+    g, axis = step.gradient, step.op.axis
+    ends = itertools.accumulate((each.shape[axis] for each in step.inputs), initial=0)
+    box = whole(g.shape)
+    return [
+        cropped(g, (*box[:axis], range(*e), *box[axis + 1 :])) for e in itertools.pairwise(ends)
+    ]
+
+
+def of_remap(step: BackwardStep[GlobalOp]) -> Gradients:
     g, remap = step.gradient, step.op.algorithm
     assert isinstance(remap, Remap)
     zero, is_transposed = Pixel.of(0, g.dtype), not remap.is_transposed

@@ -18,14 +18,14 @@ import numpy as np
 from vicinal._compiler.ir import Type
 from vicinal._ir.graph import in_order
 from vicinal._ir.regions import Window
-from vicinal._kernels.formula.steps import Cell, Number
+from vicinal._kernels.formula.steps import Cell, NumberStep
 from vicinal._kernels.job import FusedCall
 from vicinal._kernels.pointwise.validity import Pixel
 from vicinal._ops.arithmetic import add
 from vicinal._ops.elementwise import Fill, mapped
 from vicinal._ops.formulas import Evaluation, Read, written
 from vicinal._ops.gradients.borders import adjoint
-from vicinal._ops.gradients.reverse import Gradients, NoGradientError, Step, backpropagate
+from vicinal._ops.gradients.reverse import BackwardStep, Gradients, NoGradientError, backpropagate
 from vicinal._ops.graph import Expr, Program
 from vicinal._ops.numbers import Cval
 
@@ -37,14 +37,14 @@ _LONGEST_FORMULA = 2000  # operations
 _MOST_SHARED, _LEAST_SAVING = 4, 150  # images; and operations, for each to be worth its pass
 
 
-class _Terms:
+class _CellTerms:
     """Expressions of the single pixels around an output, and the images that those belong to."""
 
-    def __init__(self, step: Step[Evaluation]) -> None:
+    def __init__(self, step: BackwardStep[Evaluation]) -> None:
         self._op, self._numbers, self.images = step.op, step.parameters, [*step.inputs]
         self._leaves, self.origin = dict[Any, Expr](), (0,) * len(step.op.window.axes)
 
-    def leaf(self, what: Read | Number | Pixel, dtype: Type) -> Expr:
+    def leaf(self, what: Read | NumberStep | Pixel, dtype: Type) -> Expr:
         return self._leaves.setdefault(what, Expr((1,), dtype, image=what))
 
     def added(self, image: Expr) -> Expr:
@@ -63,7 +63,7 @@ class _Terms:
                     self.leaf(Read(step.image, (*place.tolist(),)), formula.images[step.image])
                 )
             else:
-                type = formula.arrays[step.array][0] if isinstance(step, Number) else step.type
+                type = formula.arrays[step.array][0] if isinstance(step, NumberStep) else step.type
                 values.append(self.leaf(step, type))
         return values[-1]
 
@@ -94,8 +94,8 @@ class _Terms:
         return op(*(images[index] for index in used), parameters=self._numbers)
 
 
-def of_formula(step: Step[Evaluation]) -> Gradients:
-    terms, window, count = _Terms(step), step.op.window, len(step.inputs)
+def of_formula(step: BackwardStep[Evaluation]) -> Gradients:
+    terms, window, count = _CellTerms(step), step.op.window, len(step.inputs)
     value = terms.of_formula()
     cells = [
         e for e in in_order([value]) if isinstance(e.image, Read) and step.wanted[e.image.image]
@@ -122,7 +122,7 @@ def of_formula(step: Step[Evaluation]) -> Gradients:
     return [*map(of_image, range(count))]
 
 
-def _in_groups(terms: _Terms, parts: Mapping[_Offsets, Expr]) -> Iterator[Expr]:
+def _in_groups(terms: _CellTerms, parts: Mapping[_Offsets, Expr]) -> Iterator[Expr]:
     """The gradients of an image's cells, moved to the one pixel and summed a few at a time."""
     ends = [*itertools.accumulate(len(in_order([part])) for part in parts.values())]
     if ends[-1] > MOST_OPERATIONS:
@@ -135,7 +135,9 @@ def _in_groups(terms: _Terms, parts: Mapping[_Offsets, Expr]) -> Iterator[Expr]:
         yield functools.reduce(add, (terms.moved([part], by)[0] for _, (by, part) in group))
 
 
-def _with_shared_steps(terms: _Terms, window: Window, parts: dict[Read, Expr]) -> dict[Read, Expr]:
+def _with_shared_steps(
+    terms: _CellTerms, window: Window, parts: dict[Read, Expr]
+) -> dict[Read, Expr]:
     """Greedily, the step whose repetition costs the most becomes an image."""
     for _ in range(_MOST_SHARED):
         exprs = in_order(parts.values())

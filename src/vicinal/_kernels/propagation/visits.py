@@ -14,21 +14,13 @@ import math
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias, cast
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal._compiler.ir import BOOL, U32, U64
-from vicinal._ir.nodes import Node
-from vicinal._ir.regions import Box, region_of, slices
-from vicinal._kernels.global_node import KernelGlobal
-from vicinal._kernels.keys import key_type, top
-from vicinal._kernels.propagation.reconstruction import FromKeys, Reconstruct, ToKeys
-from vicinal._kernels.propagation.watershed import Flood, IsInside, Levels, Watershed
-from vicinal._records import frozen
-from vicinal._runtime.out_of_core.driver import Images, Method, Task
-from vicinal._runtime.out_of_core.partition import (
+from vicinal._ir.regions import Box, Shape, region_of, slices
+from vicinal._kernels.blocks.partition import (
     Block,
     Direction,
     contacts,
@@ -37,12 +29,13 @@ from vicinal._runtime.out_of_core.partition import (
     opposite,
     widened,
 )
-from vicinal._runtime.out_of_core.worker import Worker
-from vicinal._runtime.storage import Shape
+from vicinal._kernels.blocks.rule import BlockRule, Images, Task, Worker
+from vicinal._records import frozen
 
-_State: TypeAlias = list[NDArray[Any]]  # of some pixels; the last array is their result
-_Ring: TypeAlias = list[tuple[Any, _State]]  # each part's index in a window, and its state
+State: TypeAlias = list[NDArray[Any]]  # of some pixels; the last array is their result
+Ring: TypeAlias = list[tuple[Any, State]]  # each part's index in a window, and its state
 
+_Algorithm = TypeVar("_Algorithm")
 _WIDEST_MARGIN = 64, 64, 24  # by the number of axes
 _MARGIN_SHARE = 8  # of a block's side
 
@@ -51,13 +44,13 @@ _MARGIN_SHARE = 8  # of a block's side
 class _Side:
     """What a visit has left at one face, edge or corner of its block."""
 
-    own: _State
+    own: State
     is_free: NDArray[np.bool_]  # where a neighbour could change that
-    ring: _State
+    ring: State
 
 
 @frozen
-class _Problem(ABC):
+class Problem(ABC):
     """The work on single blocks of an array of this shape."""
 
     worker: Worker
@@ -66,13 +59,13 @@ class _Problem(ABC):
     connectivity: int
 
     @abstractmethod
-    def solve(self, window: Box, ring: _Ring, *inputs: NDArray[Any]) -> _State: ...
+    def solve(self, window: Box, ring: Ring, *inputs: NDArray[Any]) -> State: ...
 
     @abstractmethod
-    def is_free(self, state: _State, *inputs: NDArray[Any]) -> NDArray[np.bool_]: ...
+    def is_free(self, state: State, *inputs: NDArray[Any]) -> NDArray[np.bool_]: ...
 
     @abstractmethod
-    def is_below(self, a: _State, b: _State) -> NDArray[np.bool_]:
+    def is_below(self, a: State, b: State) -> NDArray[np.bool_]:
         """Where the one could pass something on to the other."""
 
     def visit(
@@ -119,63 +112,11 @@ def _beyond(core: Sequence[slice], direction: Direction) -> tuple[slice, ...]:
     return tuple(each[step] for each, step in zip(choices, steps, strict=True))
 
 
-@frozen
-class _Erosion(_Problem):
-    """Its inputs are floors and seeds, and its state is a key."""
-
-    drains: bool  # over the image's edge
-
-    def solve(self, window: Box, ring: _Ring, *inputs: NDArray[Any]) -> _State:
-        floors, seeds = (each.copy() for each in inputs) if ring or self.drains else inputs
-        for axis in range(-self.ndim, 0) if self.drains else ():
-            for end, index in ((0, 0), (self.shape[axis] - 1, -1)):
-                if end in window[axis]:
-                    np.moveaxis(seeds, axis, 0)[index] = 0
-        for index, (keys,) in ring:
-            floors[index] = seeds[index] = keys
-        algorithm = Reconstruct(floors.dtype, "erosion", self.connectivity, has_valid=False)
-        return [self.worker.run(algorithm, (*range(floors.ndim),)[-self.ndim :], floors, seeds)]
-
-    def is_free(self, state: _State, *inputs: NDArray[Any]) -> NDArray[np.bool_]:
-        return state[0] > inputs[0]
-
-    def is_below(self, a: _State, b: _State) -> NDArray[np.bool_]:
-        return a[0] < b[0]
-
-
-@frozen
-class _Flooding(_Problem):
-    """Its inputs are levels, markers and a mask, and its state is a level, steps and a label."""
-
-    def solve(self, window: Box, ring: _Ring, *inputs: NDArray[Any]) -> _State:
-        """A pixel of the ring is a marker that has come some way, or else lies outside the mask."""
-        most = max(
-            (int(s.max(initial=0, where=labels != 0)) for _, (_, s, labels) in ring), default=0
-        )
-        counter = U32 if most + inputs[0].size < top(U32) else U64
-        if ring:
-            inputs = *(each.copy() for each in inputs), np.zeros(inputs[0].shape, counter)
-        for index, (levels, steps, labels) in ring:
-            for each, value in zip(inputs, (levels, labels, labels != 0, steps), strict=True):
-                each[index] = value
-        watershed = Watershed(inputs[1].dtype, inputs[0].dtype, self.connectivity)
-        return [*self.worker.phase(Flood(watershed, self.ndim, counter), *inputs).values()]
-
-    def is_free(self, state: _State, *inputs: NDArray[Any]) -> NDArray[np.bool_]:
-        is_free: NDArray[np.bool_] = (inputs[1] == 0) & inputs[2]
-        return is_free
-
-    def is_below(self, a: _State, b: _State) -> NDArray[np.bool_]:
-        is_cheaper = (a[0] < b[0]) | (a[0] == b[0]) & (a[1] < b[1])
-        is_below: NDArray[np.bool_] = (a[2] != 0) & (is_cheaper | (b[2] == 0))
-        return is_below
-
-
-class _Visits(Method):
+class Visits(BlockRule[_Algorithm]):
     passes, has_rounds = 1, True
 
     @abstractmethod
-    def problem(self, worker: Worker) -> _Problem: ...
+    def problem(self, worker: Worker) -> Problem: ...
 
     def _margins(self, sides: Shape) -> list[int]:
         widest = _WIDEST_MARGIN[self.ndim - 1]
@@ -237,40 +178,3 @@ class _Visits(Method):
             ):
                 visit(block, is_first=False)
             doubtful = sorted({other for block in stale for other in around(block).values()})
-
-
-class Reconstruction(_Visits):
-    """Every kind is an erosion of keys."""
-
-    def __init__(self, node: KernelGlobal) -> None:
-        super().__init__(node)
-        self._algorithm, (first, *others) = cast(Reconstruct, node.algorithm), node.inputs
-        self.dtype, kind = key_type(node.dtype), self._algorithm.kind
-        keys = (ToKeys(self.dtype, node.dtype, kind, is_floor) for is_floor in (True, False))
-        self.inputs = [first.map(function, *others) for function in keys]
-
-    def memory(self, sides: Shape) -> int:
-        return self._memory(sides, 6 * self.dtype.itemsize + 2)
-
-    def problem(self, worker: Worker) -> _Problem:
-        connectivity, drains = self._algorithm.connectivity, self._algorithm.kind == "sinks"
-        return _Erosion(worker, self.node.shape, self.ndim, connectivity, drains)
-
-    def finished(self, written: Node) -> Node:
-        return written.map(FromKeys(self.node.dtype, self._algorithm.kind))
-
-
-class Flooding(_Visits):
-    def __init__(self, node: KernelGlobal) -> None:
-        super().__init__(node)
-        heights, markers, *valid = node.inputs
-        levels = heights.map(Levels(key_type(heights.dtype), heights.dtype))
-        self.inputs = levels, markers, heights.map(IsInside(BOOL, heights.dtype), *valid)
-
-    def memory(self, sides: Shape) -> int:
-        level, label = self.inputs[0].dtype.itemsize, max(self.dtype.itemsize, 4)
-        return self._memory(sides, 4 * level + 3 * label + 20)
-
-    def problem(self, worker: Worker) -> _Problem:
-        connectivity = cast(Watershed, self.node.algorithm).connectivity
-        return _Flooding(worker, self.node.shape, self.ndim, connectivity)

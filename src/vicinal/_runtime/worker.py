@@ -12,9 +12,10 @@ from vicinal._compiler.ir import U8
 from vicinal._devices import Device
 from vicinal._ir.graph import Graph
 from vicinal._ir.nodes import Source
+from vicinal._ir.regions import Axes
 from vicinal._kernels.global_node import Algorithm
 from vicinal._kernels.phase import Packed, Phase
-from vicinal._ops.global_op import Axes, GlobalOp
+from vicinal._ops.global_op import GlobalOp
 from vicinal._planner.planner import Placement
 from vicinal._records import frozen
 from vicinal._runtime import specialise
@@ -26,19 +27,19 @@ TABLES_SHARE = 2  # tables may take one part in so many of the budget
 
 
 @frozen
-class Worker:
+class HostWorker:
+    """The `Worker` of blocks that are NumPy arrays."""
+
     device: Device | None = None
     budget: Budget | None = None
 
     def chosen_device(self) -> Device | None:
-        """None is the one that suits the work."""
+        """Return its device, or None for the one that suits the work."""
         return self.device
 
     def run(
-        self, algorithm: Algorithm, axes: Axes, *inputs: NDArray[Any], values: Sequence[Any] = ()
+        self, algorithm: Algorithm, axes: Axes, *inputs: Any, values: Sequence[Any] = ()
     ) -> NDArray[Any]:
-        """An algorithm, as if the block were the whole image."""
-
         def build(placement: Placement, traced: Sequence[Any]) -> Graph:
             sources = tuple(Source(each.shape, each.dtype, ()) for each in placement.inputs)
             node = GlobalOp(algorithm.result, algorithm, axes).lower(*sources, *traced)
@@ -53,7 +54,7 @@ class Worker:
         return result
 
     def phase(
-        self, phase: Phase, *inputs: NDArray[Any], values: Sequence[Any] = ()
+        self, phase: Phase, *inputs: Any, values: Sequence[Any] = ()
     ) -> dict[str, NDArray[Any]]:
         packed, shape = Packed(U8, phase), inputs[0].shape
         inputs = tuple(each[(None,) * (len(shape) - each.ndim)] for each in inputs)
@@ -62,7 +63,6 @@ class Worker:
         )
 
     def most_rows(self, row_bytes: int) -> float:
-        """In all the tables that are held at once."""
         if self.budget is None or not self.budget.is_firm:
             return math.inf
         return self.budget.room // TABLES_SHARE // row_bytes

@@ -10,24 +10,21 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, TypeAlias, cast
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._compiler.ir import I32, Type
 from vicinal._devices.host import thread_count
-from vicinal._ir.regions import Box
-from vicinal._kernels.distance.algorithms import Distance, Transform
+from vicinal._ir.regions import Box, Shape
+from vicinal._kernels.blocks.partition import Partition
+from vicinal._kernels.blocks.rule import BlockRule, Images, Shelf, Task, Worker
 from vicinal._kernels.distance.columns import NONE
 from vicinal._kernels.distance.metric import Output, Scale
 from vicinal._kernels.distance.phases import AlongAxis, OutermostTargets
-from vicinal._kernels.global_node import KernelGlobal
+from vicinal._kernels.distance.transform import Transform
 from vicinal._records import frozen
-from vicinal._runtime.out_of_core.driver import Images, Method, Shelf, Task
-from vicinal._runtime.out_of_core.partition import Partition
-from vicinal._runtime.out_of_core.worker import Worker
-from vicinal._runtime.storage import Shape
 
 # A row with the place of a target in each column, or −1, and perhaps one with its tag.
 _Carry: TypeAlias = list[NDArray[Any]]
@@ -100,16 +97,16 @@ class _Passes:
         return [np.where(costs <= self.farthest, tags, tags.dtype.type(self.nothing))]
 
 
-class Distances(Method):
-    """It gives distances, or the tags of the nearest targets."""
+class DistancesInBlocks(BlockRule[Transform]):
+    """Gives distances, or the tags of the nearest targets."""
 
-    def __init__(self, node: KernelGlobal) -> None:
-        super().__init__(node)
-        self.transform, self.shape = cast(Transform, node.algorithm), node.shape[-self.ndim :]
-        self.scale = Scale.of(self.transform.metric, self.shape, self.transform.spacing)
+    def prepare(self) -> None:
+        node = self.node
+        self.shape = node.shape[-self.ndim :]
+        self.scale = Scale.of(self.algorithm.metric, self.shape, self.algorithm.spacing)
         # Leading axes of one pixel add nothing.
         self.count = next((self.ndim - a for a, n in enumerate(self.shape) if n > 1), 1)
-        self.tags: Type | None = None if isinstance(self.transform, Distance) else node.dtype
+        self.tags: Type | None = node.dtype if self.algorithm.gives_tags else None
 
     def _partitions(self, partition: Partition) -> list[Partition]:
         later = range(len(partition.shape) - self.count + 1, len(partition.shape))
@@ -138,7 +135,7 @@ class Distances(Method):
         return max(map(math.prod, self._sides(sides))) * each + carries + scratch
 
     def _passes(self, worker: Worker) -> _Passes:
-        transform, scale = self.transform, self.scale
+        transform, scale = self.algorithm, self.scale
         plain = Output(scale.metric, has_sites=self.tags is not None)
         phases = [
             AlongAxis(
@@ -152,11 +149,11 @@ class Distances(Method):
             )
             for axes in range(self.count, 0, -1)
         ]
-        if isinstance(transform, Distance):
+        if not transform.gives_tags:
             output, unit = transform.last_output(scale)
             phases[-1] = replace(phases[-1], output=output, unit=unit)
         has_labels = len(self.inputs) > 1
-        farthest = scale.cost_of(self.node.values[0]) if has_labels else scale.metric.far - 1
+        farthest = scale.cost_of(self.values[0]) if has_labels else scale.metric.far - 1
         return _Passes(
             worker, (*phases,), self.shape, None if self.tags is None else farthest, has_labels - 1
         )

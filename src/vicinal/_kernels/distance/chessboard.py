@@ -14,14 +14,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._compiler.ir import I64, Type
-from vicinal._ir.regions import Box, overlap
+from vicinal._ir.regions import Box, Shape, overlap
+from vicinal._kernels.blocks.partition import Partition, widened
+from vicinal._kernels.blocks.rule import Images, Task
+from vicinal._kernels.distance.blocks import DistancesInBlocks
 from vicinal._kernels.distance.metric import Scale
-from vicinal._kernels.global_node import KernelGlobal
 from vicinal._records import frozen
-from vicinal._runtime.out_of_core.distances import Distances
-from vicinal._runtime.out_of_core.driver import Images, Task
-from vicinal._runtime.out_of_core.partition import Partition, widened
-from vicinal._runtime.storage import Shape
 
 _Places = NDArray[np.int64]  # a row for each axis
 
@@ -106,11 +104,11 @@ class _Search:
         return np.where(is_found, flat, -1).astype(self.dtype)
 
 
-class ChessboardIndices(Distances):
+class ChessboardIndices(DistancesInBlocks):
     passes, has_rounds = 3, True
 
-    def __init__(self, node: KernelGlobal) -> None:
-        super().__init__(node)
+    def prepare(self) -> None:
+        super().prepare()
         self.tags = None
 
     def memory(self, sides: Shape) -> int:
@@ -121,7 +119,7 @@ class ChessboardIndices(Distances):
 
     def run(self, task: Task, result: Images) -> None:
         driver, partition = task.driver, task.partition
-        search = _Search(self.scale, self.shape, self.transform.is_inverted, self.dtype)
+        search = _Search(self.scale, self.shape, self.algorithm.is_inverted, self.dtype)
         super().run(
             task, costs := driver.images(super().written(partition), [self.scale.metric.type])
         )

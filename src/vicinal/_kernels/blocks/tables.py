@@ -1,14 +1,71 @@
-"""Tables of objects as NumPy arrays, with a row for each."""
+"""Tables of objects: results whose length only the pixels can tell."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any, TypeAlias
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-Table: TypeAlias = NDArray[np.int64]
+from vicinal._ir.regions import Box, Shape, whole
+from vicinal._kernels.blocks.rule import Future, Rows, Task, Worker
+
+Table: TypeAlias = NDArray[np.int64]  # with a row for each object
+_Made = TypeVar("_Made")
+
+
+def grown(
+    attempt: Callable[[int], tuple[_Made, int]], rows: int, worker: Worker, cost: Rows
+) -> _Made:
+    """Make a table with a capacity for about so many rows, and again if that overflows.
+
+    `attempt` takes a capacity, and returns the table with the capacity that it turns out to need.
+    """
+    while True:
+        step = 1 << max(rows.bit_length() - 3, 6)  # tables of about one length share a plan
+        table, rows = attempt(capacity := -(-rows // step) * step)
+        if rows <= capacity:
+            return table
+        worker.check_rows(capacity // 2 + 1, *cost)  # even a hash table fills no sooner
+
+
+class Tabulation(ABC):
+    """A table of some images that have one shape, made by blocks and merged."""
+
+    shape: Shape
+
+    @property
+    @abstractmethod
+    def rows(self) -> Rows: ...
+
+    @abstractmethod
+    def memory(self, sides: Shape) -> int:
+        """Return the bytes that a block of this shape needs, besides its inputs."""
+
+    def window(self, box: Box) -> Box:
+        """Return the pixels that are read for a block, if those are more than its own."""
+        return box
+
+    @abstractmethod
+    def summarise(self, worker: Worker, box: Box, *inputs: Any) -> Any:
+        """Return the table of one block. Only the worker can read the inputs."""
+
+    @abstractmethod
+    def merge(self, tables: list[Any]) -> Any: ...
+
+    def of_whole(self, worker: Worker, *inputs: Any) -> Any:
+        """Return the table of images that are whole in memory."""
+        return self.summarise(worker, whole(self.shape), *inputs)
+
+    def run(self, task: Task) -> Future:
+        driver, inputs = task.driver, task.inputs
+        tables = (
+            driver.call(self.summarise, driver.worker, box, *inputs[self.window(box)])
+            for box in map(task.partition.box, task.partition)
+        )
+        return driver.merged(self.merge, tables, self.rows)
 
 
 def concatenated(tables: list[Table]) -> Table:

@@ -1,25 +1,29 @@
 """Objects, distances and basins that span blocks, against answers that are known."""
 
+import contextlib
+
 import numpy as np
 import pytest
 import scenes
 from checks import assert_same_bits
+from forced_blocks import in_blocks
 from harness import library
 
 import vicinal as vc
 
 
 @pytest.fixture(params=["blocks", "chunks"])
-def cut(request, tune):
+def cut(request):
     """Makes a lazy image that goes in blocks of these sides."""
 
     def cut(image, sides):
         if request.param == "chunks":
             return vc.lazy(library("dask.array").from_array(image, sides))
-        tune(block_sides=sides)
+        undo.enter_context(in_blocks(sides))
         return vc.lazy(image)
 
-    return cut
+    with contextlib.ExitStack() as undo:
+        yield cut
 
 
 def _computed(image):

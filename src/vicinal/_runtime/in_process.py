@@ -13,13 +13,11 @@ from numpy.typing import NDArray
 from vicinal._compiler.ir import Type
 from vicinal._devices import Device
 from vicinal._ir.graph import Graph
-from vicinal._ir.regions import Box, Region, boxes, region_of, shape_of, slices, volume
+from vicinal._ir.regions import Box, Region, Shape, boxes, region_of, shape_of, slices, volume
+from vicinal._kernels.blocks.partition import Partition
+from vicinal._kernels.blocks.rule import Driver, Rows, Worker
 from vicinal._runtime.block import BlockRunner, Fetcher, fetched, fetcher_for
-from vicinal._runtime.out_of_core.driver import Driver, Rows
-from vicinal._runtime.out_of_core.partition import Partition
-from vicinal._runtime.out_of_core.worker import Worker
-from vicinal._runtime.storage import Shape
-from vicinal._runtime.temporary import Shelf, Storage, Store
+from vicinal._runtime.temporary import SpilledShelf, Storage, Store
 
 
 class Stores:
@@ -73,7 +71,7 @@ class ComputedInputs:
 
 class InProcess(Driver):
     def __init__(self, worker: Worker, storage: Storage) -> None:
-        self.worker, self._storage, self._own = worker, storage, list[Shelf | Store]()
+        self.worker, self._storage, self._own = worker, storage, list[SpilledShelf | Store]()
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         return function(*arguments)
@@ -95,8 +93,8 @@ class InProcess(Driver):
     def wait(self, futures: Sequence[Any]) -> list[Any]:
         return [*futures]
 
-    def shelf(self, shape: Shape) -> Shelf:
-        self._own.append(shelf := Shelf(self._storage, shape))
+    def shelf(self, shape: Shape) -> SpilledShelf:
+        self._own.append(shelf := SpilledShelf(self._storage, shape))
         return shelf
 
     def images(self, partition: Partition, types: Sequence[Type]) -> Stores:

@@ -15,7 +15,8 @@ from typing import Any, NamedTuple
 
 from vicinal._devices import Device
 from vicinal._ir.graph import Graph
-from vicinal._ir.regions import Box, Region, shape_of
+from vicinal._ir.nodes import Global
+from vicinal._ir.regions import Box, Region, Shape, shape_of
 from vicinal._kernels.job import ceil_div, round_up
 from vicinal._kernels.stencil import KernelStencil
 from vicinal._planner.planner import Placement, plan
@@ -25,7 +26,7 @@ from vicinal._runtime import specialise
 from vicinal._runtime.budget import Budget
 from vicinal._runtime.buffers import layout_of
 from vicinal._runtime.feeds import in_chunks, unread
-from vicinal._runtime.storage import RegionSink, RegionSource, Shape
+from vicinal._runtime.storage import RegionSink, RegionSource
 
 _LEAST_WEIGHT = 64 << 10  # bytes; with fewer, all the time would go on planning
 _LEAST_SAVING = 0.1  # of the weight; with less, it would go on halos
@@ -41,10 +42,11 @@ _RUN = 8192  # of a call of the system
 _TAPS = 16  # of a stencil cost as much as reading its pixel
 
 
-class _Size(NamedTuple):
+class _Candidate(NamedTuple):
     rank: float  # by its cost for each pixel
     sides: Shape
     buffers: int  # bytes on the host, for reading and writing
+    pixels: int  # of its result, or of a file if a projection reads many more of that
     weight: float  # bytes that are read, made and written for a block
 
 
@@ -90,6 +92,7 @@ class Sizer:
         device: Device,
     ) -> None:
         self._graph, self._targets, self._device = graph, targets, device
+        self._is_deep = any(isinstance(n, Global) and n.reach != n.axes for n in graph.nodes)
         self._images = dict(zip(graph.sources, images, strict=True))
         self._files = {
             node: image for node, image in self._images.items() if isinstance(image, RegionSource)
@@ -134,14 +137,14 @@ class Sizer:
         ]
         return Placement([layout for layout, _ in inputs], outs, box, [part for _, part in inputs])
 
-    def _measured(self, size: _Size) -> Blocks:
+    def _measured(self, size: _Candidate) -> Blocks:
         device, samples = self._device, Blocks(self._graph.shape, size.sides).samples
         setting = device, device.limits, specialise.tuning
         working = max(plan(self._graph, self.placement(box), *setting).memory for box in samples)
         memory = size.buffers + working if self._device.is_host else max(size.buffers, working)
         return Blocks(self._graph.shape, size.sides, memory)
 
-    def _cheapest_first(self) -> Iterator[tuple[_Size, bool]]:
+    def _cheapest_first(self) -> Iterator[tuple[_Candidate, bool]]:
         """Each size, and whether it is larger than there is any call for."""
         size_of = functools.cache(self._size)
         waiting, seen = [size_of(self._graph.shape)], set[Shape]()
@@ -150,7 +153,7 @@ class Sizer:
             lighter = (1 - _LEAST_SAVING) * size.weight if size.weight > _LEAST_WEIGHT else 0
             halved = map(size_of, _halves(size.sides, self._graph.whole_axes))
             halves = [half for half in halved if half.weight < lighter]
-            pixels, has_better = math.prod(size.sides), any(half < size for half in halves)
+            pixels, has_better = size.pixels, any(half < size for half in halves)
             yield size, pixels > (_AMPLE_BLOCK if has_better else _LARGEST_BLOCK)
             if len(seen) > _MOST_TRIED:  # from here on, straight down
                 waiting = sorted(halves)[:1]
@@ -159,11 +162,11 @@ class Sizer:
                 seen.add(half.sides)
                 heapq.heappush(waiting, half)
 
-    def _size(self, sides: Shape) -> _Size:
+    def _size(self, sides: Shape) -> _Candidate:
         blocks, pixels = Blocks(self._graph.shape, sides), math.prod(sides)
         samples = [self._graph.regions_for(box) for box in blocks.samples]
         made = pixels * sum(node.dtype.itemsize for node in self._graph.outputs)
-        buffers, weight, cost = 0, float(made), float(made)
+        buffers, most, weight, cost = 0, pixels, float(made), float(made)
         for regions in samples:
             for node in (n for n in regions if isinstance(n, KernelStencil) and all(n.shape)):
                 size = math.prod(shape_of(regions[node.inputs[0]])) * node.dtype.itemsize
@@ -181,11 +184,11 @@ class Sizer:
                 held = max(reads, key=math.prod)
                 size, is_whole = math.prod(held) * file.dtype.itemsize, held == file.shape
                 buffers += (1 if is_whole else 2) * size + file.memory
-                weight += 2 * size
+                weight, most = weight + 2 * size, max(most, math.prod(held) * self._is_deep)
                 # What the block before has read is not read again.
                 new = min(sides[cut] / held[cut], 1) if file.shape == blocks.shape else 1
                 cost += _DECODING * size * (1 / len(blocks) if is_whole else new)
-        return _Size(cost / pixels * weight**_THRIFT, sides, buffers, weight)
+        return _Candidate(cost / pixels * weight**_THRIFT, sides, buffers, most, weight)
 
 
 def _halves(sides: Shape, whole_axes: Collection[int]) -> Iterator[Shape]:

@@ -12,10 +12,8 @@ from typing import Any, TypeAlias
 from numpy.typing import NDArray
 
 from vicinal._forks import cached_property
-from vicinal._ir.regions import Box
-from vicinal._kernels.global_node import neighbours
+from vicinal._ir.regions import Box, Shape, neighbours
 from vicinal._records import frozen
-from vicinal._runtime.storage import Shape
 
 Block: TypeAlias = tuple[int, ...]  # its number along each axis
 Direction: TypeAlias = tuple[int, ...]  # −1, 0 or 1 along each of the last few axes
