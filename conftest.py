@@ -27,7 +27,7 @@ from vicinal._runtime.specialise import tuned
 
 ACCELERATORS = ["opencl", "cuda"]
 
-_NEEDS = {"src/vicinal/torch.py": ["torch"], "docs/training.md": ["torch", "jax"]}
+_NEEDS = {"src/vicinal/torch": ["torch"], "docs/training.md": ["torch", "jax"]}
 collect_ignore = [path for path, names in _NEEDS.items() if not all(map(find_spec, names))]
 
 # The tests and their processes share compiled kernels, and leave the user's cache alone.

@@ -14,6 +14,7 @@ from sphinx.util.docutils import SphinxDirective
 import vicinal as vc
 from vicinal._api.catalogue import FEATURES, FILTERS
 from vicinal._api.keywords import Mode
+from vicinal._api.resampling.call import Interpolation
 
 _PHOTO = data.camera()[60:316, 150:406]
 # By a parameter's name: how it is written, and its value.
@@ -92,7 +93,29 @@ class _Borders(_Pictures):
             yield mode, f'mode="{mode}"', picture, "filters.html#shared-keywords"
 
 
+class _Moves(_Pictures):
+    def pictures(self):
+        field = np.random.default_rng(0).normal(0, 6, (2, 6, 6))
+        for name, text, arguments in [
+            ("rotate", "30", [30]),
+            ("shift", "(20, -40.5)", [(20, -40.5)]),
+            ("affine", "perspective", [[[1, 0, -20], [0.2, 1, -30], [0, -0.002, 1]]]),
+            ("warp", "field", [field]),
+        ]:
+            picture = getattr(vc, name)(_PHOTO, *arguments)
+            yield name, f"{name}(x, {text})", picture, f"reference.html#vicinal.{name}"
+
+
+class _Interpolations(_Pictures):
+    def pictures(self):
+        for name in get_args(Interpolation):
+            picture = vc.resize(_PHOTO[80:96, 130:146], scale=16, interpolation=name)
+            yield f"by {name}", f'"{name}"', picture, "#interpolation"
+
+
 def setup(app):
     app.add_config_value("gallery_folder", app.outdir, "env")
     app.add_directive("filter-pictures", _Filters)
     app.add_directive("border-pictures", _Borders)
+    app.add_directive("move-pictures", _Moves)
+    app.add_directive("interpolation-pictures", _Interpolations)

@@ -16,6 +16,7 @@ import holes
 import numpy as np
 import object_draws
 import pytest
+import resampling_draws
 import stencil_draws
 import surroundings
 import variations
@@ -80,6 +81,11 @@ def check_feature(seed, device):
 def check_fourier(seed, device):
     with surroundings.drawn(np.random.default_rng([seed, 1])):
         fourier_draws.check(seed, device)
+
+
+def check_resampling(seed, device):
+    with surroundings.drawn(np.random.default_rng([seed, 1])):
+        resampling_draws.check(seed, device)
 
 
 def check_gradient(seed, device):
@@ -236,6 +242,16 @@ def test_features_on_the_cpu(seeds):
 @_runs(1_400_000, 1, 3 * len(feature_draws.CHECKS))
 def test_features_on_a_gpu(accelerator, seeds):
     _check_all(check_feature, seeds, accelerator)
+
+
+@_runs(2_100_000, 4 * len(resampling_draws.CHECKS), 728)
+def test_resampling_on_the_cpu(seeds):
+    _check_all(check_resampling, seeds, "cpu")
+
+
+@_runs(2_200_000, 3, 6 * len(resampling_draws.CHECKS))
+def test_resampling_on_a_gpu(accelerator, seeds):
+    _check_all(check_resampling, seeds, accelerator)
 
 
 @_runs(1_500_000, len(gradient_draws.FILTERS), 728)

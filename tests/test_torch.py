@@ -99,3 +99,27 @@ def test_ssim_has_gradients_and_compiles(torch, ours):
 def test_bad_arguments(torch, ours, call, message):
     with pytest.raises(ValueError, match=message):
         call(ours, torch.rand(4, 4))
+
+
+@pytest.mark.parametrize("ndim", [2, 3])
+@pytest.mark.parametrize("name", ["RandomAffine", "RandomResizedCrop", "RandomElastic"])
+def test_a_random_move_takes_the_labels_along(name, ndim, torch, ours):
+    arguments = {"RandomAffine": (30, 0.1, (0.8, 1.2), 9), "RandomResizedCrop": (20,)}.get(
+        name, (2, 8)
+    )
+    move = getattr(ours, name)(*arguments, ndim=ndim)
+    labels = (torch.arange(24) // 6 * 5).expand(4, *[24] * ndim)
+    images = labels[:, None].float().requires_grad_()
+    moved, followed = move(images, labels)
+    assert {*followed.unique().tolist()} <= {0, 5, 10, 15}
+    assert (moved[:, 0] - followed).abs().median() < 0.01
+    assert not torch.equal(moved[0], moved[1])
+    moved.sum().backward()
+    assert images.grad.sum() > 0
+    assert torch.equal(move.eval()(images), move(images))
+
+
+def test_a_sample_that_is_spared_keeps_its_bits(torch, ours):
+    images = torch.rand(40, 2, 9, 9)
+    spared = (ours.RandomAffine(90, p=0.5)(images) == images).flatten(1).all(1)
+    assert 8 < spared.sum() < 32

@@ -51,6 +51,10 @@ from ._api.objects.thresholds import (
     threshold_yen,
 )
 from ._api.objects.watershed import watershed
+from ._api.resampling.fields import sample, warp
+from ._api.resampling.matching import resample_like
+from ._api.resampling.moves import affine, rotate, shift
+from ._api.resampling.resizing import block_reduce, resize
 from ._api.sources import lazy, open
 from ._api.stencils.function import stencil
 from ._api.subtraction import subtract
@@ -64,9 +68,11 @@ __all__ = [
     "DeviceError",
     "DeviceInfo",
     "LazyImage",
+    "affine",
     "ball",
     "bilateral",
     "black_tophat",
+    "block_reduce",
     "box_mean",
     "box_sum",
     "canny",
@@ -115,12 +121,17 @@ __all__ = [
     "rect_sums",
     "remove_small_holes",
     "remove_small_objects",
+    "resample_like",
+    "resize",
     "richardson_lucy",
     "rolling_ball",
+    "rotate",
+    "sample",
     "sauvola",
     "save",
     "scharr",
     "separable",
+    "shift",
     "sobel",
     "split_objects",
     "stack",
@@ -133,6 +144,7 @@ __all__ = [
     "threshold_yen",
     "to_device",
     "unsharp",
+    "warp",
     "watershed",
     "where",
     "white_tophat",

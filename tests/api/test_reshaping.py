@@ -150,6 +150,12 @@ def test_strides(seed, device):
     assert_same_bits(_by_some_way(rng, steps, [image], device), steps(image))
 
 
+def test_a_stride_of_an_integral_keeps_every_row_that_it_sums(rng):
+    image = pixels(rng, (40, 30), "u1")
+    sums = vc.integral(vc.median(vc.lazy(image), 3), axes=0)[::5].compute("cpu")
+    assert_same_bits(sums, vc.integral(vc.median(image, 3), axes=0)[::5])
+
+
 def test_a_stride_spares_the_rows_that_it_drops(launches):
     vc.median(vc.lazy(np.zeros((800, 100), "u1")), 7)[::8, ::8].compute("cpu")
     medians = [each for each in launches if "copy" not in each.kernel.name]

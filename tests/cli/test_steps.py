@@ -1,4 +1,4 @@
-"""The steps that find objects."""
+"""The steps that find objects, and those that resample."""
 
 import numpy as np
 import pytest
@@ -6,7 +6,7 @@ import scenes
 from checks import assert_same_bits
 
 import vicinal as vc
-from vicinal._api.catalogue import OBJECTS
+from vicinal._api.catalogue import OBJECTS, RESAMPLINGS
 from vicinal._cli import main
 from vicinal._cli.grammar import GRAMMARS
 
@@ -26,7 +26,7 @@ def _files(tmp_path, monkeypatch):
 
 
 def test_every_function_is_a_step():
-    assert OBJECTS.keys() <= GRAMMARS.keys()
+    assert OBJECTS.keys() | RESAMPLINGS.keys() <= GRAMMARS.keys()
 
 
 @pytest.mark.parametrize(
@@ -35,6 +35,19 @@ def test_every_function_is_a_step():
         (
             "in threshold:otsu fill_holes remove_small_objects:50",
             lambda: vc.remove_small_objects(vc.fill_holes(MASK), 50),
+        ),
+        (
+            "in resize:25x35,interpolation=area",
+            lambda: vc.resize(IMAGE, (6, 25, 35), interpolation="area"),
+        ),
+        ("in resize:pixel_size=isotropic", lambda: vc.resize(IMAGE, (12, 50, 70))),
+        ("in resize:pixel_size=1000nm", lambda: vc.resize(IMAGE, (6, 25, 35))),
+        ("in block_reduce:2,how=max", lambda: vc.block_reduce(IMAGE, 2, "max")),
+        ("in rotate:30,expand=true", lambda: vc.rotate(IMAGE, 30, expand=True, axes=(1, 2))),
+        ("in shift:1x-0.25um", lambda: vc.shift(IMAGE, (0, 2, -0.5))),
+        (
+            "in resize:scale=0.5 resample_like:mask.zarr",
+            lambda: vc.resize(vc.resize(IMAGE, scale=0.5), IMAGE.shape),
         ),
         ("in threshold:Li", lambda: vc.threshold_li(IMAGE) < IMAGE),
         (
@@ -59,7 +72,7 @@ def test_every_function_is_a_step():
 )
 def test_a_step_is_its_function(steps, expected):
     source, *steps = steps.split()
-    assert main(["apply", f"{source}.zarr", "out.zarr", *steps, "--axes", "zyx"]) == 0
+    assert main(["apply", f"{source}.zarr", "out.zarr", *steps]) == 0
     assert_same_bits(vc.open("out.zarr"), expected())
 
 
@@ -96,3 +109,14 @@ def test_each_plane_has_its_own_threshold_and_labels():
 def test_a_bad_step_is_named(step, cause, capsys):
     assert main(["apply", "in.zarr", "out.zarr", step, "--axes", "zyx"]) == 1
     assert cause in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("options", [[], ["--spacing", "1x0.5x0.5"]])
+def test_measure_resamples_the_image_with_the_labels(options):
+    steps = ["resize:pixel_size=isotropic", "threshold:1500", "label"]
+    assert main(["measure", "in.zarr", "t.csv", *steps, *options]) == 0
+    fine = vc.resize(IMAGE, (12, 50, 70))
+    expected = vc.measure(vc.label(fine > 1500), fine, spacing=0.5)
+    table = np.genfromtxt("t.csv", delimiter=",", names=True, encoding="utf-8-sig")
+    for name in "area", "intensity_mean":
+        np.testing.assert_allclose(table[name], expected[name])

@@ -260,7 +260,18 @@ GRADIENTS = {
     f"gradient of {name}": _Gradient(name)
     for name in ("weights by sample", "heights", "median", "bilateral sigmas")
 }
+
+
+def _resamplings(x):
+    return (
+        vc.resize(x, (7, 90), interpolation="cubic"),
+        vc.rotate(x, 33, axes=(0, 1), mode="reflect"),
+        vc.warp(x, [x[::4, ::4, 0] / np.float32(-99)] * 2),
+    )
+
+
 FEATURES = {
+    "resamplings": _Objects((19, 40, 2), _resamplings),
     "stencils": _Objects((19, 70), _stencils),
     "stencils of a volume": _Objects((3, 11, 9), _stencils),
     "folds": _Objects((11, 30, 2), _folds),

@@ -1,4 +1,4 @@
-"""Runs SciPy's own tests of filters, morphology and measurements under `patch()`.
+"""Runs SciPy's own tests of filters, morphology, measurements and interpolation under `patch()`.
 
 It fails unless they pass, and nearly all calls that we mean to take ran on Vicinal.
 """
@@ -41,7 +41,7 @@ def main(options):
     for name in scipy.ndimage.__all__:
         xp_capabilities_table[getattr(ndimage, name)] = xp_capabilities_table[theirs[name]]
     home = Path(scipy.__file__).parent
-    topics = "filters", "morphology", "measurements"
+    topics = "filters", "morphology", "measurements", "interpolation"
     tests = [str(home / f"ndimage/tests/test_{topic}.py") for topic in topics]
     # Our own settings and fixtures stay out of it, and its droppings out of the checkout.
     with tempfile.TemporaryDirectory() as away, contextlib.chdir(away), ndimage.patch():

@@ -28,8 +28,9 @@ def _in(package: str) -> dict[str, Callable[..., Any]]:
     }
 
 
-# These three kinds turn an image into an image.
+# These four kinds turn an image into an image.
 FILTERS = {n: f for n, f in _in("filters").items() if "image" in inspect.signature(f).parameters}
 FEATURES = _in("features")
+RESAMPLINGS = _in("resampling")
 OBJECTS = {n: f for n, f in _in("objects").items() if "out" in shared_keywords(f)}
 THRESHOLDS = _in("objects.thresholds")

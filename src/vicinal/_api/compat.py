@@ -6,6 +6,7 @@ are not exported, and the checks and facts about types that the public functions
 
 from __future__ import annotations
 
+import functools
 import warnings
 from dataclasses import replace
 from typing import Any
@@ -20,25 +21,32 @@ from vicinal._api.features.neighbours import BILATERAL
 from vicinal._api.filter import CONVERT, Filter
 from vicinal._api.keywords import Call
 from vicinal._api.lazy import LazyImage, as_lazy, check_complete, is_deferred, on_host
+from vicinal._api.meaning.grids import Run, regridded
 from vicinal._api.missing import is_masked_array
 from vicinal._api.numbers import derived
 from vicinal._api.objects.measure import tabulate
+from vicinal._api.resampling.call import ResamplingCall, ResamplingFunction
 from vicinal._compiler.ir import BOOL, F32, F64, I32, I64, U8, U16, U32, U64, Type
 from vicinal._interop.adapter import lost_mask
 from vicinal._interop.arrays import adapter_of, as_numpy, is_dask, is_on_gpu, is_plain
+from vicinal._ir.regions import Border
 from vicinal._ir.tracing import apply
 from vicinal._ir.types import pixel_type
 from vicinal._kernels.fold.ordered_sum import Order
 from vicinal._kernels.numbers import bounds, float_accumulator, is_float
 from vicinal._kernels.pointwise.functions import Operation
 from vicinal._kernels.reduction.recipes import Footprint, Mask
+from vicinal._kernels.resampling.interpolants import AREA, LINEAR, Interpolant, prefilter
+from vicinal._kernels.resampling.lines import Line
 from vicinal._kernels.stencil import SHORTEST_ROW
 from vicinal._ops.graph import Expr
 from vicinal._ops.limits import LONGEST_SIDE, MOST_CELLS, MOST_ITERATIONS, check_cells, check_window
 from vicinal._ops.morphology import Element, ExtremumOfSums
 from vicinal._ops.ordered import OrderedCorrelation
+from vicinal._ops.resampling import Regridding
 
 __all__ = [
+    "AREA",
     "BOOL",
     "F32",
     "F64",
@@ -52,6 +60,7 @@ __all__ = [
     "U16",
     "U32",
     "U64",
+    "Interpolant",
     "Mask",
     "Operation",
     "Order",
@@ -76,7 +85,9 @@ __all__ = [
     "on_host",
     "pixel_type",
     "plain_image",
+    "prefilter",
     "real_number",
+    "regrid",
     "tabulate",
     "taxicab_bilateral",
     "whole_number",
@@ -147,8 +158,24 @@ _IN_ORDER, _OF_SUMS = (
 )
 
 
-def new_in_c_order(image: Any, dtype: Type, lead: int = 0) -> NDArray[Any] | None:
+def regrid(image: LazyImage, runs: Any, interpolant: Interpolant, **keywords: Any) -> Any:
+    """Resize by a start, a step and a length for each axis, without antialiasing."""
+    return _REGRID(image, (runs, interpolant), keywords)
+
+
+def _regrid(call: ResamplingCall, runs: Any, interpolant: Interpolant) -> LazyImage:
+    own = {axis: Run(*run) for axis, run in zip(call.listed_axes, runs, strict=True)}
+    border: Border | None = None if interpolant == AREA else "nearest"
+    lines = {axis: Line(run.length, LINEAR, False, border, run[:2]) for axis, run in own.items()}
+    regridding = Regridding.along(call.image._expr, lines)
+    return call.resampled(regridding, interpolant, functools.partial(regridded, runs=own))
+
+
+_REGRID = ResamplingFunction("resize", _regrid)
+
+
+def new_in_c_order(image: Any, dtype: Type, shape: Any = None) -> NDArray[Any] | None:
     """An `out` for a NumPy image, if a result that followed its layout would not be in C order."""
     if type(image) is not np.ndarray or image.flags.c_contiguous:
         return None
-    return np.empty([side + lead * (axis < 2) for axis, side in enumerate(image.shape)], dtype)
+    return np.empty(shape or image.shape, dtype)

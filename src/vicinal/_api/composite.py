@@ -117,9 +117,7 @@ class CompositeCall:
     def cropped(self, image: LazyImage) -> LazyImage:
         if self.keywords.get("roi") is None:
             return image
-        return image[
-            ..., *(slice(span.start, span.stop) for span in self.call.box(self.image.shape))
-        ]
+        return image[*(slice(span.start, span.stop) for span in self.call.box(image.shape))]
 
 
 def as_stored(image: LazyImage) -> LazyImage:

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from vicinal._api.lazy import LazyImage, as_lazy, compute_into
-from vicinal._api.to_xarray import values_of
+from vicinal._api.to_xarray import coordinates_of, values_of
 from vicinal._compiler.ir import BOOL
 from vicinal._io import cf
 from vicinal._io.metadata import Metadata
-from vicinal._io.xarrays import is_data_array
+from vicinal._io.xarrays import MAPPING, is_data_array
 from vicinal._kernels.numbers import is_float
 
 _PACKING = "dtype", "scale_factor", "add_offset", cf.FILL_VALUE, cf.MISSING_VALUE, cf.UNSIGNED
@@ -69,10 +69,15 @@ def _like(image: LazyImage, array: Any) -> Any:
         dims.append(dim := own.get(axis.name or "", axis.name or f"dim_{index}"))
         places = int(axis.start) + int(axis.step) * np.arange(length)
         # The corners of pixels, as in a padded integral, have no coordinates.
-        if dim in array.dims and np.all((places >= 0) & (places < array.sizes[dim])):
+        is_kept = dim in array.dims and not axis.is_resampled
+        if is_kept and np.all((places >= 0) & (places < array.sizes[dim])):
             parts[dim] = places
     coordinates = array.coords.to_dataset().isel(parts, missing_dims="ignore")
     coordinates = coordinates.drop_dims({*coordinates.dims} - {*parts}).coords
+    if new := {axis.name for axis in image._metadata.axes if axis.is_resampled}:
+        made = coordinates_of(image._metadata, image.shape)
+        coordinates = {name: each for name, each in coordinates.items() if name != MAPPING}
+        coordinates |= {name: made[name] for name in made.keys() & {*new, MAPPING}}
     if image.dtype == BOOL or image._metadata.is_labels:  # NaN would make them floats
         image = image.filled(0)
     data, attributes = values_of(image)

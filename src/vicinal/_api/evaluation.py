@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any
@@ -33,6 +34,8 @@ from vicinal._runtime.worker import HostWorker
 if TYPE_CHECKING:
     from vicinal._interop.backend import Backend
 
+_NEGLIGIBLE = 4 << 20  # bytes; the scheduler then works out what a job needs in all
+
 
 class _Chains:
     """Lazy chains, as a function for `call`."""
@@ -59,6 +62,7 @@ def compute(
     outs: Sequence[Any] = (),
 ) -> Sequence[Any]:
     """An array for each output. `images` take the place of those that the leaves hold."""
+    program = _surveyed(program, asked, budget) if images is None else program
     images = program.images if images is None else images
     if any(map(is_dask, images)):
         return distributed(program, images, asked)
@@ -80,11 +84,29 @@ def compute(
     return results
 
 
+def _surveyed(program: Program, asked: str | None, budget: Budget) -> Program:
+    """Return a program that knows which pixels its warps read, if it may have to go by blocks."""
+    if not (
+        budget.is_firm or any(is_dask(i) or isinstance(i, RegionSource) for i in program.images)
+    ):
+        return program
+    for expr in program.exprs:
+        if expr.op and (wanted := expr.op.survey(expr)):
+            arrays = compute(Program((*wanted,)), asked, budget)
+            arrays = sys.modules["dask"].compute(*arrays) if is_dask(arrays[0]) else arrays
+            known = expr.op(
+                *expr.inputs, parameters=expr.op.surveyed([as_numpy(a, "image") for a in arrays])
+            )
+            known.step, outputs = expr.step, program.replaced({expr: known})
+            return _surveyed(Program((*outputs,), program.first_leaves), asked, budget)
+    return program
+
+
 def _check_windows(program: Program, budget: Budget) -> None:
     """Refuse a window whose very planning would take more than the budget."""
     nodes = program.lower().nodes if budget.is_firm else ()
     cells = max((node.listed_cells for node in nodes if isinstance(node, KernelStencil)), default=0)
-    if cells * CELL_BYTES > 2 * budget.bytes:
+    if cells * CELL_BYTES > max(2 * budget.bytes, _NEGLIGIBLE):
         raise budget.too_little(2 * cells * CELL_BYTES)  # the rest is ample for its blocks
 
 
@@ -101,6 +123,7 @@ def backend(
     program: Program, asked: str | None, budget: Budget, progress: Progress = SILENT
 ) -> Backend:
     """Return a program as a job for Dask, if it reads a Dask array, or else for this process."""
+    program = _surveyed(program, asked, budget)
     with without_forks():  # the scheduler takes a while to import, and many scripts never need it
         if any(map(is_dask, program.images)):
             from vicinal._interop.cluster.backend import Cluster

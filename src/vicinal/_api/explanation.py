@@ -12,6 +12,7 @@ from vicinal._kernels.fourier.node import would_pay
 from vicinal._kernels.stencil import by
 from vicinal._ops.graph import Expr, Program
 from vicinal._ops.indexing import Index, Joining, Stacking
+from vicinal._ops.resampling import Resizing, Warping
 from vicinal._runtime.budget import Budget
 from vicinal._runtime.executable import Executable
 
@@ -49,7 +50,7 @@ def _halo(program: Program) -> list[float] | None:
     """How far from its own place a result reads, along each axis. None if a step moves pixels."""
     halos = dict[Expr, list[float]]()
     for expr in program.exprs:
-        if isinstance(expr.op, Index | Joining | Stacking):
+        if isinstance(expr.op, Index | Joining | Stacking | Resizing | Warping):
             return None
         own = expr.op.halo if expr.op else {}
         halos[expr] = [

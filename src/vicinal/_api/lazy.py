@@ -55,7 +55,7 @@ from vicinal._runtime.budget import Budget, Folder, Memory
 
 
 class LazyImage(Chain):
-    """An image that is with_metadata, and not yet computed. `lazy` and `open` make one.
+    """An image that is described, and not yet computed. `lazy` and `open` make one.
 
     Filters, slices, NumPy's operators and its common ufuncs give further lazy images. The whole
     chain then runs fused and within a memory budget, with the bits of the eager calls.

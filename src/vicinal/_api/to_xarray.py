@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import warnings
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -56,24 +55,33 @@ def to_xarray(image: Chain, chunks: Any) -> Any:
         encoding[cf.FILL_VALUE] = _nodata(image)
         image = with_metadata(image, metadata, Validity(image._validity.valid))
     data, attributes = values_of(image, chunks)
-    axes = [replace(a, name=a.name or f"dim_{i}") for i, a in enumerate(metadata.axes)]
-    coordinates: dict[Any, Any] = {
-        axis.name: (axis.name, values, {"units": axis.unit} if axis.unit else {})
-        for axis, length in zip(axes, image.shape, strict=True)
-        if (values := cf.coordinates_of(axis, length)) is not None
-    }
-    if all(names := metadata.channel_names) and names and metadata.band_axis is not None:
-        coordinates[axes[metadata.band_axis].name] = [*names]
-    if colours := cf.colours_of(metadata, image.shape):
-        coordinates[cf.COLOURS] = axes[metadata.roles.index("S")].name, colours
+    coordinates, names = coordinates_of(metadata, image.shape), metadata.channel_names
     if metadata.is_on_ground:
-        coordinates = _on_ground(metadata, image.shape, coordinates)
         encoding |= {"grid_mapping": MAPPING} if MAPPING in coordinates else {}
         attributes.pop("grid_mapping", None)
     name = names[0] if names and metadata.band_axis is None else None
-    result = xarray.DataArray(data, coordinates, [axis.name for axis in axes], name, attributes)
+    result = xarray.DataArray(data, coordinates, _dimensions(metadata), name, attributes)
     result.encoding = encoding
     return result
+
+
+def _dimensions(metadata: Metadata) -> list[str]:
+    return [axis.name or f"dim_{index}" for index, axis in enumerate(metadata.axes)]
+
+
+def coordinates_of(metadata: Metadata, shape: tuple[int, ...]) -> dict[Any, Any]:
+    """Return an image's coordinates, as `DataArray` takes them."""
+    dimensions = _dimensions(metadata)
+    coordinates: dict[Any, Any] = {
+        name: (name, values, {"units": axis.unit} if axis.unit else {})
+        for name, axis, length in zip(dimensions, metadata.axes, shape, strict=True)
+        if (values := cf.coordinates_of(axis, length)) is not None
+    }
+    if all(names := metadata.channel_names) and names and metadata.band_axis is not None:
+        coordinates[dimensions[metadata.band_axis]] = [*names]
+    if colours := cf.colours_of(metadata, shape):
+        coordinates[cf.COLOURS] = dimensions[metadata.roles.index("S")], colours
+    return _on_ground(metadata, shape, coordinates) if metadata.is_on_ground else coordinates
 
 
 def _on_ground(
@@ -86,7 +94,7 @@ def _on_ground(
     if not (place := moved_place(metadata)):
         raise ValueError(f"the coordinates of a GeoTIFF have to be worked out: {NEEDS_GDAL}")
     if not place.transform:
-        warnings.warn("a DataArray cannot keep control points or RPCs", stacklevel=4)
+        warnings.warn("a DataArray cannot keep control points or RPCs", stacklevel=5)
         return coordinates
     a, b, c, d, e, f = place.transform
     for index, step, start in () if b or d else ((x, a, c), (y, e, f)):

@@ -11,7 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 import vicinal
-from vicinal._api.catalogue import FEATURES, FILTERS, OBJECTS, THRESHOLDS, shared_keywords
+from vicinal._api.catalogue import (
+    FEATURES,
+    FILTERS,
+    OBJECTS,
+    RESAMPLINGS,
+    THRESHOLDS,
+    shared_keywords,
+)
 from vicinal._api.compat import convert
 from vicinal._api.features.call import FeatureKeywords
 from vicinal._api.keywords import ImageKeywords
@@ -88,12 +95,15 @@ def _filled(image: Any, value: float, **keywords: Any) -> Any:
 # By a parameter's name, and then by the type of its default. Any other is numbers.
 _READERS: Mapping[object, Reader] = {
     "footprint": _size_or_grid,
-    **dict.fromkeys(("weights", "heights", "psf"), _grid),
+    **dict.fromkeys(("weights", "heights", "psf", "matrix"), _grid),
     "axis": str.lower,
     "level": _level,
-    **dict.fromkeys(("limit", "markers", "guide"), vicinal.open),
-    **dict.fromkeys(("distance", "h"), read_lengths),
-    "mode": str,
+    **dict.fromkeys(
+        ("limit", "markers", "guide", "other", "coordinates", "displacement"), vicinal.open
+    ),
+    **dict.fromkeys(("distance", "h", "offset"), read_lengths),
+    **dict.fromkeys(("mode", "interpolation", "how"), str),
+    "pixel_size": lambda text: text if text == "isotropic" else read_lengths(text),
     **dict.fromkeys(("sigma", "low", "high", "radius", "disk", "ball"), read_lengths),
     **dict.fromkeys(("sigma_spatial", "inner", "outer"), read_lengths),
     "sigmas": lambda text: [*map(read_lengths, text.split("+"))],
@@ -114,13 +124,15 @@ class Grammar(NamedTuple):
     required: tuple[str, ...]  # options
     usage: str
     extras: str  # its own options, with their defaults
+    may_omit: bool  # its argument, as `resize:scale=2` does
     is_spatial: bool  # the shape of a pixel bears on its result, and not only on its window
 
     @classmethod
     def of(cls, name: str, function: Callable[..., Any]) -> Grammar:
         _, *own, _ = inspect.signature(function).parameters.values()
         own = [each for each in own if each.name not in _NOT_OPTIONS]
-        needed = [p.name for p in own if p.default is p.empty]
+        may_omit = function is vicinal.resize
+        needed = [p.name for p in own if p.default is p.empty or (may_omit and p is own[0])]
         options = {p.name: _reader(p.name, p.default) for p in own if p.name not in needed[:1]}
         shared = shared_keywords(function)
         options |= {key: _reader(key) for key in shared if key not in ImageKeywords.__annotations__}
@@ -138,6 +150,7 @@ class Grammar(NamedTuple):
             "  ".join(
                 f"{n}={n.upper() if d is None else str(d).lower()}" for n, d in defaults.items()
             ),
+            may_omit,
             "spacing" in inspect.signature(function).parameters
             or shared is FeatureKeywords.__annotations__,
         )
@@ -146,6 +159,7 @@ class Grammar(NamedTuple):
 _STEPS: Mapping[str, Callable[..., Any]] = {
     **FILTERS,
     **FEATURES,
+    **RESAMPLINGS,
     "threshold": _threshold,
     "filled": _filled,
     **OBJECTS,
@@ -160,9 +174,11 @@ HELP = "\n".join(
 SIZE, SIGMA and their like are one number, or one for each axis: 15x3 is rows by columns.
 A sigma or a radius may have a unit, as in gaussian:0.5um, if the file knows its pixel size.
 FOOTPRINT is a size, a file, disk=7, ball=3, diamond=2 or line=15,angle=45.
-WEIGHTS, HEIGHTS and PSF are a .csv, .txt or .npy file. AXIS is a letter, such as x.
+WEIGHTS, HEIGHTS, PSF and MATRIX are a .csv, .txt or .npy file. AXIS is a letter, such as x.
 threshold gives x > LEVEL, which is written as 0 and 255 to PNG and JPEG. LEVEL is a number,
-  or otsu, li, yen or triangle. LIMIT, MARKERS and GUIDE are image files.
+  or otsu, li, yen or triangle. LIMIT, MARKERS, GUIDE, OTHER, COORDINATES and DISPLACEMENT
+  are image files.
+resize takes a SHAPE, or else scale=0.5, pixel_size=2um or pixel_size=isotropic.
 filled gives each missing pixel a VALUE, for a format that cannot mark them.
 SIGMAS are joined by plus signs, as in frangi:1+2+4.
 Distances, and the sigmas of frangi and of the other filters of derivatives, take

@@ -34,6 +34,8 @@ class CommandJob:
         self.spacing = None if isinstance(options.spacing, Length) else options.spacing
         if self.spacing is not None:
             one_or_more(positive_number, self.spacing, "--spacing")
+        if self.spacing is not None and any(step.resamples for step in self._steps):
+            options.spacing, self.spacing = Length(self.spacing, ""), None  # so that it can follow
         choose_device(options.device, None)
         self.budget = Budget.of(options.memory, options.temp_dir)
         pyramid = options.shrink or options.pyramid
@@ -44,6 +46,12 @@ class CommandJob:
         for step in self._steps:
             dtype = self._dtype if step is self._steps[-1] else None
             image = step.apply(image, axes, dtype, proportions)
+        return image
+
+    def regridded(self, image: LazyImage, axes: steps.Axes) -> LazyImage:
+        """Return an image on the grid that the steps end on."""
+        for step in (step for step in self._steps if step.resamples):
+            image = step.for_intensities().apply(image, axes, None, None)
         return image
 
     def check_absent(self, target: Path) -> None:

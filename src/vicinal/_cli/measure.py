@@ -26,7 +26,7 @@ def _table(job: CommandJob, source: Path, target: Path | None) -> Columns:
     """Return the table of one file, and save its labels if there is a `target`."""
     options = job.options
     image, axes = opened(source, options)
-    labels = job.chain(image, axes)
+    labels, image = job.chain(image, axes), job.regridded(image, axes)
     if target:
         job.check_absent(target)
         check_output(target, program_of([labels, image]).images, overwrite=True)

@@ -6,8 +6,12 @@ import operator
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
+from vicinal._api.catalogue import RESAMPLINGS
 from vicinal._api.chains import MOST_STEPS
 from vicinal._api.checks import for_each
 from vicinal._api.keywords import Call, window_axes
@@ -28,6 +32,17 @@ class CommandStep:
     arguments: Sequence[Any]
     options: Mapping[str, Any]
 
+    @property
+    def resamples(self) -> bool:
+        return self.grammar.function in RESAMPLINGS.values()
+
+    def for_intensities(self) -> CommandStep:
+        """Return the same change of grid, without the choices that suit only masks and labels."""
+        options = {
+            n: v for n, v in self.options.items() if n not in ("interpolation", "how") or v == "sum"
+        }
+        return replace(self, options=options)
+
     def apply(self, image: LazyImage, axes: Axes, dtype: Type | None, spacing: Any) -> LazyImage:
         """Add the step to a chain. `spacing`, if given, has the proportions of a pixel."""
         is_spatial = self.grammar.is_spatial and "spacing" not in self.options
@@ -38,6 +53,8 @@ class CommandStep:
 
         with _blamed(self.text):
             keywords |= {name: in_pixels(value) for name, value in self.options.items()}
+            if isinstance(self.options.get("pixel_size"), Length):
+                keywords["scale"] = (1 / np.array(keywords.pop("pixel_size"))).tolist()
             result: LazyImage = self.grammar.function(
                 image, *map(in_pixels, self.arguments), **keywords
             )
@@ -112,7 +129,7 @@ def _step(text: str) -> CommandStep:
             options[option[1]] = grammar.options[option[1]](option[2])
 
     shapes = [shape for shape in SHAPES if shape in options]
-    if grammar.argument and len(arguments) + len(shapes) != 1:
+    if grammar.argument and len(arguments) + len(shapes) not in (1, int(not grammar.may_omit)):
         raise ValueError(f"{name} needs one argument, as in {grammar.usage}")
     angle = [options.pop("angle")] if "angle" in options else []
     if angle and shapes != ["line"]:

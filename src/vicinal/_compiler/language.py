@@ -354,7 +354,7 @@ class Pointer:
             return [self.load()]
         size = count * self.type.itemsize
         if self.type.itemsize < 4 and (size == WIDEST_PACK or (size, count) == (4, _LANES)):
-            words = self._as_words().load_packed(size // 4)
+            words = self.as_words().load_packed(size // 4)
             return [part for word in words for part in _parts(word, self.type)]
         if count > _LANES:
             return [
@@ -372,7 +372,7 @@ class Pointer:
             _emit(Instruction("store_packed", self.type, _LANES, operands))
         elif len(values) * self.type.itemsize == WIDEST_PACK:
             each = len(values) // _LANES
-            self._as_words().store_packed([_word(values[i * each :][:each]) for i in range(_LANES)])
+            self.as_words().store_packed([_word(values[i * each :][:each]) for i in range(_LANES)])
         else:
             for i in range(0, len(values), _LANES):
                 (self + i).store_packed(values[i : i + _LANES])
@@ -395,8 +395,8 @@ class Pointer:
         instructions = (self.instruction, *(value.instruction for value in values))
         return Value(_emit(Instruction("atomic", values[0].type, 1, instructions, operation)))
 
-    def _as_words(self) -> Pointer:
-        return Pointer(_once(Instruction("cast", U32, 1, (self.instruction,), space=self._space)))
+    def as_words(self, word: Type = U32) -> Pointer:
+        return Pointer(_once(Instruction("cast", word, 1, (self.instruction,), space=self._space)))
 
     def prefetch(self) -> None:
         """Hint that this address will be used soon. It need not be valid."""

@@ -233,6 +233,8 @@ class _LlvmRenderer:
             case "declare" | "assign":
                 self.variables[it.detail or it] = self.names[it.operands[0]]
                 return ""
+            case "cast" if it.space:  # a pointer has no type
+                return self.names[it.operands[0]]
             case "cast":
                 conversion = _conversion(it.operands[0].type, it.type)
                 return self.define(f"{conversion} {typed[0]} to {type}")

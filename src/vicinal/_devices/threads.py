@@ -167,13 +167,19 @@ sleep:
   br label %poll
 }}
 """
+_PAGE = 4096
 _FIRST_SEAT = 16
 _HEADER = struct.Struct("Pqqq")
 
 
 def job_header(kernel: int, tasks: int, scratch: int, buffers: int) -> bytes:
     """The start of a job for `Pool.run`. The buffers' addresses and the parameters follow it."""
-    return _HEADER.pack(kernel, tasks, -(-scratch // CACHE_LINE) * CACHE_LINE, buffers)
+    return _HEADER.pack(kernel, tasks, _stride(scratch), buffers)
+
+
+def _stride(scratch: int) -> int:
+    """Return the bytes between two threads' scratch. A prefetcher reads ahead to its page's end."""
+    return -(-scratch // CACHE_LINE) * CACHE_LINE + _PAGE
 
 
 def _python(name: str, *types: Any) -> Any:
@@ -264,7 +270,7 @@ class Pool:
         if not hasattr(self, "_board"):
             self._lead, self._size = _native().lead, thread_count()
             self._board = _board(self._size)
-        memory = _pointer(aligned(size := (scratch + CACHE_LINE) * self._size))
+        memory = _pointer(aligned(size := _stride(scratch) * self._size))
         if size <= _LARGEST_KEPT_SCRATCH:
             self._scratch, self._scratch_size = memory, scratch
         return memory

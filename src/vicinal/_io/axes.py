@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import field, replace
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._ir.access import Pick
@@ -60,6 +61,7 @@ class Axis:
     coordinates: NDArray[Any] | None = field(default=None, compare=False)  # one for each pixel
     is_nominal: bool = False  # its spacing is for print, or an angle, and is never applied unasked
     is_guessed: bool = False  # only its length of 3 or 4 suggests that it holds colours
+    is_resampled: bool = False  # its pixels lie between those of its source
 
     @property
     def is_calibrated(self) -> bool:
@@ -89,24 +91,45 @@ class Axis:
 
     def reduced(self, factor: float) -> Axis:
         """Return the axis in a level of a pyramid, whose pixels each cover so many."""
-        spacing, start = self.spacing and self.spacing * factor, (factor - 1) / 2
-        origin = None if self.origin is None else self.origin + (self.spacing or 1) * start
-        return replace(self, spacing=spacing, start=start, step=factor, origin=origin)
+        return self.regridded((factor - 1) / 2, factor, 0)
+
+    def regridded(self, start: float, step: float, length: int) -> Axis:
+        """Return the axis whose pixel i lies at start + step·i of this one."""
+        coordinates = _between(self.coordinates, start + step * np.arange(length))
+        return replace(self._moved(start, step), coordinates=coordinates, is_resampled=True)
 
     def picked(self, pick: Pick, length: int) -> Axis:
-        """An origin cannot place an axis that runs backwards."""
-        origin, given = self.origin if pick.step > 0 else None, self.coordinates
+        given = self.coordinates
+        coordinates = None if given is None else given[pick.start :: pick.step][:length]
+        return replace(self._moved(pick.start, pick.step), coordinates=coordinates)
+
+    def _moved(self, start: float, step: float) -> Axis:
+        origin = self.origin if step > 0 else None  # which cannot place an axis that runs backwards
         return replace(
             self,
-            spacing=self.spacing and self.spacing * abs(pick.step),
-            start=self.start + self.step * pick.start,
-            step=self.step * pick.step,
-            origin=None if origin is None else origin + (self.spacing or 1) * pick.start,
-            coordinates=None if given is None else given[pick.start :: pick.step][:length],
+            spacing=self.spacing and self.spacing * abs(step),
+            start=self.start + self.step * start,
+            step=self.step * step,
+            origin=None if origin is None else origin + (self.spacing or 1) * start,
         )
+
+    def unplaced(self, spacing: float | None) -> Axis:
+        """Return an axis with the same name and unit, which does not run along this one."""
+        unit, is_nominal = (self.unit, self.is_nominal) if spacing else (None, False)
+        return Axis(self.role, self.name, spacing, unit, is_nominal=is_nominal, is_resampled=True)
 
     def spacing_in(self, unit: str | None) -> float | None:
         return None if self.spacing is None else converted(self.spacing, self.unit, unit)
+
+
+def _between(values: NDArray[Any] | None, places: NDArray[Any]) -> NDArray[Any] | None:
+    """Return numbers or dates at fractional indices, and past the ends at the same pace."""
+    if values is None or values.dtype.kind not in "iufmM" or len(values) < 2 or not len(places):
+        return None
+    values = values.astype(float) if values.dtype.kind in "iuf" else values
+    below = np.floor(places).clip(0, len(values) - 2).astype(int)
+    between: NDArray[Any] = values[below] + np.diff(values)[below] * (places - below)
+    return between
 
 
 class Spacing(tuple[float | None, ...]):

@@ -18,6 +18,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._compiler.ir import BOOL
@@ -80,6 +81,16 @@ def is_same_crs(first: str | None, second: str | None) -> bool:
         return first == second
     with _session() as rasterio:
         return bool(rasterio.CRS.from_wkt(first) == rasterio.CRS.from_wkt(second))
+
+
+def reprojected(source: str, target: str, x: NDArray[Any], y: NDArray[Any]) -> NDArray[Any]:
+    """Return points in another CRS. Those that have no place there become infinite."""
+    with _session(OGR_ENABLE_PARTIAL_REPROJECTION="YES") as rasterio:
+        transform = importlib.import_module("rasterio.warp").transform
+        try:
+            return np.array(transform(source, target, x, y))
+        except rasterio._err.CPLE_BaseError as error:
+            raise ValueError(f"GDAL cannot take one CRS to the other: {error}") from error
 
 
 class Raster(StoredPixels):

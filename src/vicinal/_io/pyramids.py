@@ -10,14 +10,11 @@ from numpy.typing import NDArray
 
 from vicinal._devices import find
 from vicinal._io.nodata import Sentinel, masked_sinks
-from vicinal._ir.access import Pick
-from vicinal._ir.regions import Box, Shape, Window
+from vicinal._ir.regions import Box, Shape
 from vicinal._kernels.job import ceil_div
-from vicinal._ops.boxes import BoxMean
 from vicinal._ops.elementwise import differs, substituted
 from vicinal._ops.graph import Expr, Masked, Program
-from vicinal._ops.indexing import Index, indexed
-from vicinal._ops.numbers import Cval
+from vicinal._ops.resampling import block_means, first_of_blocks
 from vicinal._runtime.budget import Budget
 from vicinal._runtime.local_schedule import streaming
 from vicinal._runtime.storage import RegionSink, RegionSource
@@ -43,19 +40,14 @@ def halve(
     averages: bool,
 ) -> None:
     """A pixel is the mean of the valid ones among the four that it covers, or else the first."""
-    image = Masked(leaf := Expr(source.shape, source.dtype))
-    if averages:
-        window = Window(tuple(sorted(axes)), (2, 2), (0, 0), "constant")
-        mean = BoxMean(leaf.dtype, window, Cval(0), inside_only=True, truncate=False)
-        if sentinel:
-            image = mean.masked(
-                Masked(leaf, differs(leaf, sentinel.value)), parameters=(), fill=True
-            )
-            image = Masked(substituted(image.pixels, image.valid, sentinel.value), image.valid)
-        else:
-            image = Masked(mean(leaf))
-    picks = tuple(Pick(axis, 0, 1 + (axis in axes)) for axis in range(len(leaf.shape)))
-    pixels, valid, *_ = indexed(image, Index(leaf.dtype, level_shapes(leaf.shape, axes)[0], picks))
+    leaf, axes = Expr(source.shape, source.dtype), tuple(sorted(axes))
+    image = Masked(leaf, differs(leaf, sentinel.value) if sentinel and averages else None)
+    pixels, valid, *_ = (
+        block_means(image, axes, (2, 2), leaf.dtype)
+        if averages
+        else first_of_blocks(image, axes, (2, 2))
+    )
+    pixels = substituted(pixels, valid, sentinel.value) if sentinel else pixels
 
     def write(box: Box, means: NDArray[Any], are_valid: NDArray[np.bool_]) -> None:
         assert sentinel

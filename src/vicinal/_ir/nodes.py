@@ -142,6 +142,10 @@ class Stencil(Node):
         """Whether each image along an axis has a table of its own."""
         return axis not in self.window.axes and table.shape[axis] != 1
 
+    def differs_along(self, axis: int) -> bool:
+        """Whether the images along an axis are treated differently, and so cannot share a row."""
+        return any(self.varies(table, axis) for table in self.tables)
+
     @property
     def window_access(self) -> Windowed:
         return Windowed(len(self.shape), self.window)

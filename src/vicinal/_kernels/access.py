@@ -152,6 +152,11 @@ class JobSource:
         self._inputs = {"source": Input(fusion.source, WIDEST_PACK)}
         self._inputs |= {f"input{i}": each for i, each in enumerate(fusion.inputs)}
 
+    @property
+    def names(self) -> list[str]:
+        """The names of the source and of each further input, among a job's arguments."""
+        return [*self._inputs]
+
     def row(self, y: Value) -> Pointers:
         rows = (_row(name, each.type, self._plane, y) for name, each in self._inputs.items())
         return Pointers(tuple(rows), tuple(each.pack for each in self._inputs.values()))
@@ -248,11 +253,9 @@ class Target:
         return [self.row, *(row for each, row in self._operands.values() if row and each.stores)]
 
     @property
-    def first_operand(self) -> Pointer:
-        """Its row. A stencil with a second input, which it takes pixel by pixel, finds it here."""
-        _, row = self._operands["operand0"]
-        assert row
-        return row
+    def operand_rows(self) -> list[Pointer]:
+        """The operands' rows. Any further inputs of the stencil itself come first."""
+        return [row for _, row in self._operands.values() if row]
 
     def prefetch(self, x: Value, count: int) -> None:
         """A few rows below. A CPU reads a line before it writes it, and foresees only long runs."""

@@ -198,6 +198,10 @@ class Job:
     inputs: tuple[Planes, ...] = ()
     other_fills: tuple[int | float, ...] = ()
     tables: tuple[Planes, ...] = ()  # each plane's is dense, in C order
+    # A stencil that moves finds its own positions, along those of the axes "zyx" that it samples.
+    sampled: str = ""
+    corner: tuple[int, ...] = ()  # the first output, in the whole result
+    held: tuple[range, ...] = ()  # the part of the whole input at whose start the source lies
 
     @property
     def size(self) -> int:

@@ -40,6 +40,7 @@ class KernelStencil(Stencil):
     """
 
     most_channels: ClassVar[int] = SHORTEST_ROW - 1  # that its rows may interleave
+    is_moving: ClassVar[bool] = False  # its outputs do not lie on its input's grid: see `Job`
     multiplies: ClassVar[bool] = False  # its cost counts multiply-adds, which run faster
 
     @property

@@ -64,6 +64,14 @@ class Op(ABC):
     def quantity(self, parameters: Sequence[Any]) -> Quantity:
         return Quantity.OTHER
 
+    def survey(self, expr: Expr) -> list[Expr]:
+        """Return small images that tell which pixels it reads, if that depends on its inputs."""
+        return []
+
+    def surveyed(self, arrays: Sequence[Any]) -> tuple[Any, ...]:
+        """Return its parameters, once the images of its `survey` have been computed."""
+        return ()
+
     def __call__(self, *inputs: Expr, parameters: Sequence[Any] = ()) -> Expr:
         return Expr(self.shape(*inputs), self.dtype, self, inputs, tuple(parameters))
 

@@ -91,6 +91,14 @@ def cropped(image: Expr, box: Box) -> Expr:
     return image if box == whole(image.shape) else Index(image.dtype, sides(box), picks)(image)
 
 
+def strided(image: Expr, axes: Sequence[int], steps: Sequence[int]) -> Expr:
+    """Return every so many pixels along some axes, from the first on."""
+    own = dict(zip(axes, steps, strict=True))
+    picks = tuple(Pick(axis, 0, own.get(axis, 1)) for axis in range(len(image.shape)))
+    shape = tuple(-(-n // pick.step) for n, pick in zip(image.shape, picks, strict=True))
+    return Index(image.dtype, shape, picks)(image)
+
+
 def flipped(image: Expr, axes: Sequence[int]) -> Expr:
     picks = (Pick(a, n - 1, -1) if a in axes else Pick(a) for a, n in enumerate(image.shape))
     return Index(image.dtype, image.shape, tuple(picks))(image)

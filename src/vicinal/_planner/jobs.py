@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from vicinal._devices import Limits
 from vicinal._ir.access import Pick
 from vicinal._ir.nodes import Constant, Node
-from vicinal._ir.regions import Box, place, region_of, sides
+from vicinal._ir.regions import Box, boxes, place, region_of, sides
 from vicinal._ir.tracing import apply, extent, static
 from vicinal._kernels.job import OUTSIDE, Fusion, Input, Job, Launch, Operand, Planes, Positions
 from vicinal._kernels.numbers import storage
@@ -62,7 +62,7 @@ class Frame:
         return cls(None, axis, None, run)
 
     def parts(self, stencil: KernelStencil, box: Box, tuning: Tuning) -> list[tuple[Box, int]]:
-        if self.down is not None or stencil.serial_axes:
+        if self.down is not None or stencil.serial_axes or stencil.is_moving:
             return [(box, 1)]
         others = math.prod(extent(span) for axis, span in enumerate(box) if axis not in self.run)
         return signals.cut(box, stencil, others, tuning)
@@ -164,8 +164,17 @@ def _jobs(
 
     unfiltered = [axis for axis in order if axis not in stencil.window.axes]
     corners = [*(v.corner(box, unfiltered) for v in loads), *(v.corner(box) for v in stores), 0]
-    positions = {}
-    for axis in stencil.window.axes:
+    positions, moving = dict[int | None, Positions](), dict[str, Any]()
+    if stencil.is_moving:
+        needed = stencil.window_access.needs(region_of(box), stencil.inputs[0].shape)
+        held, roles = next(boxes(needed)), (frame.through, frame.down, frame.across)
+        corners[: len(loads)] = (view.corner(held) for view in loads)
+        moving = {
+            "sampled": "".join(name for name, a in zip("zyx", roles, strict=True) if a is not None),
+            "corner": tuple(0 if axis is None else box[axis].start for axis in roles),
+            "held": tuple(range(0) if axis is None else held[axis] for axis in roles),
+        }
+    for axis in () if moving else stencil.window.axes:
         scale = channels if axis == frame.across else 1
         for index, view in enumerate(loads):  # their positions are alike
             base, positions[axis] = _positions(stencil, axis, computed[axis], view, scale)
@@ -224,9 +233,9 @@ def _jobs(
             width=width,
             channels=channels,
             source=source,
-            layers=Positions.plain(count) if frame.through is None else positions[frame.through],
-            rows=Positions.plain(height) if frame.down is None else positions[frame.down],
-            columns=Positions.plain(width) if frame.across is None else positions[frame.across],
+            layers=positions.get(frame.through) or Positions.plain(count),
+            rows=positions.get(frame.down) or Positions.plain(height),
+            columns=positions.get(frame.across) or Positions.plain(width),
             fill=stencil.fill,
             operands=tuple(_argument(node, view, stacks) for node, (_, view) in operands.items()),
             target=stacks[stores[0]],
@@ -237,6 +246,7 @@ def _jobs(
             inputs=tuple(inputs),
             other_fills=step.fills[1:],
             tables=tuple(map(stacks.__getitem__, tables)),
+            **moving,
         )
 
 

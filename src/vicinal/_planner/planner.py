@@ -48,6 +48,7 @@ from vicinal._planner.views import (
 )
 from vicinal._records import frozen
 
+_MOST_REPEATS = 6  # of all the work on the way, that tiles may cause
 _DEEP = 32  # bytes on the way, for each of the result
 
 
@@ -221,7 +222,14 @@ class _Planner:
             return [wanted]
         pixels, is_deep = int(budget) * int(volume(box)) // int(size), size > _DEEP * plain
         pieces = tiles(box, graph, self._orders, self._tuning, pixels, is_deep=is_deep)
-        return [wanted] if len(pieces) == 1 else [dict.fromkeys(wanted, piece) for piece in pieces]
+        parts: list[Mapping[Node, Box]] = [dict.fromkeys(wanted, piece) for piece in pieces]
+        if len(parts) == 1:
+            return [wanted]
+        # A tile of a rotation, say, may need nearly all of what comes before.
+        middle = {
+            n: region for n, region in self._regions(parts[len(parts) // 2]).items() if n in held
+        }
+        return parts if _bytes(middle) * len(parts) <= _MOST_REPEATS * _bytes(held) else [wanted]
 
     def _is_usable(self, node: Node, regions: Mapping[Node, Region]) -> bool:
         layout, view = self._arrays[node]
@@ -431,6 +439,15 @@ class _Planner:
         is_thin = shape[-1] < gather.SHORT_RUN and max(shape) >= self._tuning.least_thin_length
         copy = gather.transpose if self._orders.is_transposed or is_thin else gather.copy
         self._launch(copy(first, second, shape, size, self._workers))
+
+
+def _bytes(regions: Mapping[Node, Region]) -> int:
+    sizes = (
+        n.dtype.itemsize * math.prod(shape_of(r))
+        for n, r in regions.items()
+        if not isinstance(n, Slice)
+    )
+    return sum(sizes)
 
 
 def _stage(step: Pass | Unfused) -> PassSummary:

@@ -34,11 +34,7 @@ def wanted_strides(
             picks = ((a, p) for a, p in enumerate(node.picks) if abs(p.step) > 1 and p.hold == 1)
             passed = [{axis: (p.start % abs(p.step), abs(p.step)) for axis, p in picks}]
         elif isinstance(step, Pass) and not step.siblings:
-            beside = {
-                a: s
-                for a, s in own.items()
-                if a not in step.stencil.window.axes or step.stencil.is_idle(a)
-            }
+            beside = {a: s for a, s in own.items() if a not in step.stencil.window.axes}
             passed[: len(step.images)] = [
                 beside if index < len(step.loads) else own for index in range(len(step.images))
             ]
@@ -53,7 +49,7 @@ def thinned(
     """Return jobs for only the wanted indices along one of the `free` axes, if that saves work."""
     stencil = step.stencil
     has_tables = any(isinstance(each, Constant) and each.values.size > 1 for each in step.operands)
-    if step.siblings or stencil.serial_axes or has_tables:
+    if step.siblings or stencil.serial_axes or stencil.is_moving or has_tables:
         return None
     for axis in (axis for axis in free if axis in strides and axis != stencil.weighted_axis):
         (start, stride), span = strides[axis], static(box[axis])

@@ -86,10 +86,10 @@ class Orders(NamedTuple):
         return next(known, tuple(range(len(shape))))
 
     def of_stencil(self, node: Stencil) -> Order:
-        """A row has one table, so an axis along which tables vary cannot lie inside it."""
+        """Return a stencil's order. A row has one table, so tables cannot vary inside it."""
         order = self.of(node.shape)
         inner = inside(order, node.window.axes[-1])
-        moved = [axis for axis in inner if any(node.varies(each, axis) for each in node.tables)]
+        moved = [axis for axis in inner if node.differs_along(axis)]
         return *moved, *(axis for axis in order if axis not in moved)
 
     def channels(self, node: Stencil) -> int:

@@ -1,4 +1,4 @@
-"""`scipy.ndimage`, with its filters, morphology and measurements run by Vicinal, on any array.
+"""`scipy.ndimage`, with its filters, morphology, measurements and interpolation run by Vicinal.
 
 All else goes to SciPy. The logger "vicinal.ndimage" says at debug level which way each call went.
 
@@ -14,6 +14,7 @@ from vicinal.ndimage import (  # noqa: F401
     _dispatch,
     _distances,
     _grey,
+    _interpolation,
     _labels,
     _linear,
     _ranks,

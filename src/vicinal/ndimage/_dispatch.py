@@ -142,13 +142,13 @@ def is_array(output: Any) -> bool:
     return isinstance(output, np.ndarray | vc.DeviceArray) or not is_plain(output)
 
 
-def destination(image: Any, output: Any, natural: object) -> tuple[Type, Any]:
+def destination(image: Any, output: Any, natural: object, shape: Any = None) -> tuple[Type, Any]:
     """The type of a result, and the array to write it to, if any."""
     if output is None or not is_array(output):
         dtype = _type(natural if output is None else output, "output")
-        return dtype, new_in_c_order(image, dtype)
-    if tuple(output.shape) != tuple(image.shape):
-        raise RuntimeError(f"output has the shape {output.shape}, but input has {image.shape}")
+        return dtype, new_in_c_order(image, dtype, shape)
+    if tuple(output.shape) != (wanted := tuple(shape or image.shape)):
+        raise RuntimeError(f"output has the shape {output.shape}, but the result has {wanted}")
     if is_plain(image) and not is_plain(output):
         raise UnsupportedError("output is another kind of array than input")
     return _type(output.dtype, "output"), output

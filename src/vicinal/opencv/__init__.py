@@ -1,4 +1,4 @@
-"""OpenCV's filters and components, run by Vicinal on any array that that takes. It needs no OpenCV.
+"""OpenCV's filters, warps and components, run by Vicinal on any kind of array. It needs no OpenCV.
 
 >>> from vicinal import opencv as cv
 >>> cv.Sobel(np.uint8([[9, 5, 0]]), cv.CV_16S, 1, 0)
@@ -21,6 +21,7 @@ from vicinal.opencv._constants import (
     BORDER_REFLECT101,
     BORDER_REFLECT_101,
     BORDER_REPLICATE,
+    BORDER_TRANSPARENT,
     BORDER_WRAP,
     CC_STAT_AREA,
     CC_STAT_HEIGHT,
@@ -43,6 +44,14 @@ from vicinal.opencv._constants import (
     DIST_MASK_5,
     DIST_MASK_PRECISE,
     FILTER_SCHARR,
+    INTER_AREA,
+    INTER_CUBIC,
+    INTER_LANCZOS4,
+    INTER_LINEAR,
+    INTER_LINEAR_EXACT,
+    INTER_MAX,
+    INTER_NEAREST,
+    INTER_NEAREST_EXACT,
     MORPH_BLACKHAT,
     MORPH_CLOSE,
     MORPH_CROSS,
@@ -64,8 +73,12 @@ from vicinal.opencv._constants import (
     THRESH_TOZERO_INV,
     THRESH_TRIANGLE,
     THRESH_TRUNC,
+    WARP_FILL_OUTLIERS,
+    WARP_INVERSE_MAP,
+    WARP_RELATIVE_MAP,
 )
 from vicinal.opencv._edges import Canny, bilateralFilter
+from vicinal.opencv._geometry import pyrDown, pyrUp, remap, resize, warpAffine, warpPerspective
 from vicinal.opencv._linear import GaussianBlur, Laplacian, Scharr, Sobel, filter2D, sepFilter2D
 from vicinal.opencv._morphology import dilate, erode, medianBlur, morphologyEx
 from vicinal.opencv._objects import (
@@ -88,6 +101,7 @@ __all__ = [
     "BORDER_REFLECT101",
     "BORDER_REFLECT_101",
     "BORDER_REPLICATE",
+    "BORDER_TRANSPARENT",
     "BORDER_WRAP",
     "CC_STAT_AREA",
     "CC_STAT_HEIGHT",
@@ -110,6 +124,14 @@ __all__ = [
     "DIST_MASK_5",
     "DIST_MASK_PRECISE",
     "FILTER_SCHARR",
+    "INTER_AREA",
+    "INTER_CUBIC",
+    "INTER_LANCZOS4",
+    "INTER_LINEAR",
+    "INTER_LINEAR_EXACT",
+    "INTER_MAX",
+    "INTER_NEAREST",
+    "INTER_NEAREST_EXACT",
     "MORPH_BLACKHAT",
     "MORPH_CLOSE",
     "MORPH_CROSS",
@@ -131,6 +153,9 @@ __all__ = [
     "THRESH_TOZERO_INV",
     "THRESH_TRIANGLE",
     "THRESH_TRUNC",
+    "WARP_FILL_OUTLIERS",
+    "WARP_INVERSE_MAP",
+    "WARP_RELATIVE_MAP",
     "Canny",
     "GaussianBlur",
     "Laplacian",
@@ -152,9 +177,15 @@ __all__ = [
     "integral2",
     "medianBlur",
     "morphologyEx",
+    "pyrDown",
+    "pyrUp",
+    "remap",
+    "resize",
     "sepFilter2D",
     "sqrBoxFilter",
     "threshold",
+    "warpAffine",
+    "warpPerspective",
 ]
 
 

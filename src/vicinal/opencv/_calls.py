@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -101,9 +101,9 @@ def as_image(array: Any, name: str) -> Any:
 
 @compiled
 def _compiled(
-    image: LazyImage, dtype: Type, build: Callable[..., Any], own: tuple[Any, ...]
+    image: LazyImage, dtype: Type, build: Callable[..., Any], own: tuple[Any, ...], *arrays: Any
 ) -> Any:
-    return build(image, dtype, *own)
+    return build(image, dtype, *own, *arrays)
 
 
 @refusing
@@ -114,27 +114,28 @@ def run(
     ddepth: Any,
     *arguments: Any,
     natural: Callable[[Type], Type] = lambda type: type,
-    lead: int = 0,
+    sides: Callable[[int, int], tuple[int, int]] = lambda *own: own,
+    arrays: Sequence[Any] = (),
     is_grey: bool = False,
 ) -> Any:
-    """`build` takes a lazy image, the result's type and the arguments. The result grows by `lead`.
+    """Call `build` with a lazy image, the result's type, the arguments and any further arrays.
 
-    If it `is_grey`, it has no channels. As in OpenCV, a `dst` of another shape or type is left
-    alone.
+    `sides` gives the result's rows and columns from the image's. If it `is_grey`, it has no
+    channels. As in OpenCV, a `dst` of another shape or type is left alone.
     """
     image = as_image(src, "src")
     source = pixel_type(image.dtype, "src")
     dtype = natural(source) if ddepth == -1 else depth(ddepth, "ddepth")
     own = tuple(map(on_host, arguments))
+    shape = (*sides(*image.shape[:2]), *image.shape[2:] * (not is_grey))
     if dst is not None:
         out = as_image(dst, "dst")
-        shape = (image.shape[0] + lead, image.shape[1] + lead, *image.shape[2:] * (not is_grey))
         if (adapter_of(out), out.shape, pixel_type(out.dtype, "dst")) == (
             adapter_of(image),
             shape,
             dtype,
         ):
-            _compiled(image, dtype, build, own, out=out)
+            _compiled(image, dtype, build, own, *arrays, out=out)
             return dst
     like = image[..., 0] if is_grey and image.shape[2:] else image
-    return _compiled(image, dtype, build, own, out=new_in_c_order(like, dtype, lead))
+    return _compiled(image, dtype, build, own, *arrays, out=new_in_c_order(like, dtype, shape))

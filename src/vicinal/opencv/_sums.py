@@ -63,7 +63,7 @@ def integral(src: Any, sum: Any = None, sdepth: int = -1) -> Any:
     >>> integral(np.uint8([[1, 2, 3]]))[1]
     array([0, 1, 3, 6], dtype=int32)
     """
-    return run(_integral, src, sum, sdepth or -1, natural=_table_type, lead=1)
+    return run(_integral, src, sum, sdepth or -1, natural=_table_type, sides=_padded)
 
 
 def integral2(
@@ -74,7 +74,9 @@ def integral2(
     >>> integral2(np.uint8([[1, 2, 3]]))[1][1]
     array([ 0.,  1.,  5., 14.])
     """
-    squares = run(_integral_of_squares, src, sqsum, sqdepth or -1, natural=lambda _: F64, lead=1)
+    squares = run(
+        _integral_of_squares, src, sqsum, sqdepth or -1, natural=lambda _: F64, sides=_padded
+    )
     return integral(src, sum, sdepth), squares
 
 
@@ -111,3 +113,7 @@ def _integral(image: LazyImage, dtype: Type) -> Any:
 
 def _integral_of_squares(image: LazyImage, dtype: Type) -> Any:
     return _integral(_squares(image), dtype)
+
+
+def _padded(rows: int, columns: int) -> tuple[int, int]:
+    return rows + 1, columns + 1

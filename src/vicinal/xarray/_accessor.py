@@ -8,7 +8,7 @@ from typing import Any
 import xarray
 
 import vicinal as vc
-from vicinal._api.catalogue import FEATURES, FILTERS, OBJECTS, THRESHOLDS
+from vicinal._api.catalogue import FEATURES, FILTERS, OBJECTS, RESAMPLINGS, THRESHOLDS
 
 
 class VicinalAccessor:
@@ -35,5 +35,14 @@ def _method(function: Callable[..., Any]) -> Callable[..., Any]:
     return method
 
 
-for _name in (*FILTERS, *FEATURES, *OBJECTS, *THRESHOLDS, "subtract", "measure", "histogram"):
+for _name in (
+    *FILTERS,
+    *FEATURES,
+    *RESAMPLINGS,
+    *OBJECTS,
+    *THRESHOLDS,
+    "subtract",
+    "measure",
+    "histogram",
+):
     setattr(VicinalAccessor, _name, _method(getattr(vc, _name)))

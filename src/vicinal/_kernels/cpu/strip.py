@@ -119,7 +119,7 @@ class Strip:
 
     def operand(self, target: Target, x: Value) -> Value:
         """A vector of an output row's first operand, which is zero past the strip's end."""
-        start, lanes = target.first_operand + (self.left + x), self._lanes
+        start, lanes = target.operand_rows[0] + (self.left + x), self._lanes
         vector = Variable("operand", constant(0, start.type, lanes))
         with when(x + lanes <= self.width):
             vector.value = start.load(lanes)

@@ -67,7 +67,7 @@ class ColumnsKernel:
                     self._update(columns, count, entering)
             with when(y >= halo):
                 target = strip.target(y - halo, self.type)
-                ranks = target.first_operand + strip.left if self.varies else None
+                ranks = target.operand_rows[0] + strip.left if self.varies else None
                 self._slide(columns, strip.width, ranks, found)
                 for x in loop(0, strip.width, lanes, name="x"):
                     strip.emit(target, x, [(found + x).load(lanes)])

@@ -85,7 +85,7 @@ class CpuHistogramKernel:
         def rank_at(y: Value, place: Value) -> Value | None:
             if not self.varies:
                 return None
-            row = strip.target(y + place // pitch, self.type).first_operand
+            row = strip.target(y + place // pitch, self.type).operand_rows[0]
             return row[strip.left + place % pitch]
 
         for y in loop(0, select(is_down, 1, strip.height), name="y"):

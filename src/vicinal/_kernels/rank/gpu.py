@@ -75,7 +75,7 @@ class TiledRankKernel:
         """A thread whose output lies past the edge reads that of the last one."""
         y = minimum(tile.top + tile.y * self.tiling.rows + row, parameter("height", I32) - 1)
         x = minimum(tile.left + tile.x, parameter("width", I32) - 1)
-        return Target(self.fusion, tile.plane, y, self.selection.type).first_operand[x]
+        return Target(self.fusion, tile.plane, y, self.selection.type).operand_rows[0][x]
 
 
 def _from_tile(

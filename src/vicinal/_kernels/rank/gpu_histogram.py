@@ -98,7 +98,7 @@ class _Path:
         return Target(self._fusion, self._plane, self._y + step * self._dy, self._type)
 
     def rank(self, step: Value) -> Value:
-        return self._target(step).first_operand[self._x + step * self._dx]
+        return self._target(step).operand_rows[0][self._x + step * self._dx]
 
     def write(self, step: Value, key: Value) -> None:
         self._target(step).store_packed(self._x + step * self._dx, [from_unsigned(key, self._type)])

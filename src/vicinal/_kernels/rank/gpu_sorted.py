@@ -168,7 +168,7 @@ class SortedKernel:
             left = Variable("left", select(exists, _size("rank"), -1))
             if self.varies:
                 with when(exists):
-                    left.value = self._target(x, y)[0].first_operand[element].cast(I32)
+                    left.value = self._target(x, y)[0].operand_rows[0][element].cast(I32)
             yield _RankOutput(x, y, exists, left, Variable("found", constant(0, I32)))
 
     def _mask(self, places: Pointer, masks: Pointer) -> None:

@@ -18,6 +18,7 @@ from vicinal._ops.gradients import (
     linear,
     means,
     pointwise,
+    resampling,
     reverse,
     selections,
     shapes,
@@ -28,6 +29,7 @@ from vicinal._ops.graph import Expr
 from vicinal._ops.indexing import Index, Joining, Stacking
 from vicinal._ops.ordered import OrderedCorrelation
 from vicinal._ops.ranks import Rank
+from vicinal._ops.resampling import Resizing, Warping
 from vicinal._ops.statistics import StatisticOp
 from vicinal._ops.valid_cells import OverValid
 from vicinal._ops.variance import LocalStatistic
@@ -42,6 +44,8 @@ _RULES: Mapping[type, Rule] = {
     Index: shapes.of_index,
     Stacking: shapes.of_stack,
     Joining: shapes.of_join,
+    Resizing: resampling.of_resize,
+    Warping: resampling.of_warp,
     Remap: shapes.of_remap,
     StatisticOp: means.of_statistic,
     correlation.Correlation: linear.of_correlation,

@@ -1,21 +1,15 @@
-"""Modules and a loss for PyTorch. Their images have the shape (..., channels, height, width).
-
-Every filter of Vicinal takes tensors and has its gradients, so these are only conveniences.
-"""
+"""Gaussian blurs as modules."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any
 
-import numpy as np
 import torch
 
 import vicinal as vc
 from vicinal._api.checks import for_each, one_or_more, positive_number, real_number, whole_number
 from vicinal._api.keywords import Mode
-
-__all__ = ["GaussianBlur", "RandomGaussianBlur", "ssim"]
 
 _PLANE = -2, -1
 _TRUNCATE = 4
@@ -98,48 +92,3 @@ class RandomGaussianBlur(torch.nn.Module):  # type: ignore[misc]
 
     def extra_repr(self) -> str:
         return f"sigma={self.sigma}, radius={self.radius}, p={self.p}, mode={self.mode!r}"
-
-
-def ssim(
-    a: Any,
-    b: Any,
-    *,
-    data_range: float = 1.0,
-    sigma: float = 1.5,
-    radius: int = 5,
-    mode: Mode = "reflect",
-    reduction: Literal["mean", "none"] = "mean",
-) -> Any:
-    """The structural similarity of two images, which is 1 where they are equal (Wang et al. 2004).
-
-    `data_range` is the span of their values, such as 255. The result is the mean over all pixels
-    and channels, or with `reduction="none"` an image. As a loss, take 1 less the result.
-
-    >>> image = torch.rand(3, 32, 32)
-    >>> round(float(ssim(image, image)), 4), bool(ssim(image, 1 - image) < 0)
-    (1.0, True)
-    """
-    if reduction not in ("mean", "none"):
-        raise ValueError(f'reduction must be "mean" or "none", not {reduction!r}')
-    if a.shape != b.shape:
-        raise ValueError(f"a has the shape {tuple(a.shape)}, but b has {tuple(b.shape)}")
-    similarity = _similarity(a, b, data_range, sigma, radius, mode)
-    return similarity.mean() if reduction == "mean" else similarity
-
-
-@vc.jit
-def _similarity(a: Any, b: Any, data_range: float, sigma: float, radius: int, mode: Mode) -> Any:
-    """Variances cancel, so 16-bit pixels are widened first."""
-    dtype = np.float64 if np.float64 in (a.dtype, b.dtype) else np.float32
-    a, b, span = a.astype(dtype), b.astype(dtype), positive_number(data_range, "data_range")
-
-    def mean(image: Any) -> Any:
-        return vc.gaussian(image, sigma, radius=radius, mode=mode, axes=_PLANE)
-
-    mean_a, mean_b = mean(a), mean(b)
-    squares, gap = mean_a * mean_a + mean_b * mean_b, (mean_a - mean_b) ** 2
-    variances = np.maximum(mean(a * a + b * b) - squares, 0)
-    spread = np.clip(mean((a - b) ** 2) - gap, 0, 2 * variances)  # the variance of a − b
-    # Each factor is 1 less a share that is never negative, so that rounding cannot pass 1.
-    c1, c2 = (0.01 * span) ** 2, (0.03 * span) ** 2
-    return (1 - gap / (squares + c1)) * (1 - spread / (variances + c2))

@@ -1,0 +1,1 @@
+"""The functions that put an image on another grid."""
