@@ -1,4 +1,4 @@
-"""Times some contests. In each, every library that is installed does one job by its fastest route."""
+"""Times contests, in each of which every installed library does a job by its fastest route."""
 
 import argparse
 import functools
@@ -107,6 +107,7 @@ def main(contests, description):
         inputs = contest.inputs(options.device != "cpu")
         given = [*map(site.put, inputs)]
         call = contest.ours(*given)
+        call()  # the second call of a kind may compile kernels of its own
         expected, ours = site.get(call()), milliseconds(site, call)
         copy = milliseconds(site, into_output(vc.jit(lambda x: x), given[0]))
         times = _peer_times(contest, inputs, options.device, expected) if options.peers else ()

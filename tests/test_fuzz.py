@@ -17,6 +17,7 @@ import numpy as np
 import object_draws
 import pytest
 import resampling_draws
+import shape_draws
 import stencil_draws
 import surroundings
 import variations
@@ -86,6 +87,11 @@ def check_fourier(seed, device):
 def check_resampling(seed, device):
     with surroundings.drawn(np.random.default_rng([seed, 1])):
         resampling_draws.check(seed, device)
+
+
+def check_shapes(seed, device):
+    with surroundings.drawn(np.random.default_rng([seed, 1])):
+        shape_draws.check(seed, device)
 
 
 def check_gradient(seed, device):
@@ -252,6 +258,16 @@ def test_resampling_on_the_cpu(seeds):
 @_runs(2_200_000, 3, 6 * len(resampling_draws.CHECKS))
 def test_resampling_on_a_gpu(accelerator, seeds):
     _check_all(check_resampling, seeds, accelerator)
+
+
+@_runs(2_600_000, 2 * len(shape_draws.CHECKS), 728)
+def test_shapes_on_the_cpu(seeds):
+    _check_all(check_shapes, seeds, "cpu")
+
+
+@_runs(2_600_000, 3, 3 * len(shape_draws.CHECKS))
+def test_shapes_on_a_gpu(accelerator, seeds):
+    _check_all(check_shapes, seeds, accelerator)
 
 
 @_runs(1_500_000, len(gradient_draws.FILTERS), 728)

@@ -32,6 +32,7 @@ from ._api.footprints import ball, diamond, disk, line
 from ._api.jit import jit
 from ._api.joining import concatenate, stack
 from ._api.lazy import LazyImage, compute, save
+from ._api.objects.branches import branches
 from ._api.objects.components import (
     clear_border,
     hysteresis,
@@ -39,10 +40,16 @@ from ._api.objects.components import (
     remove_small_holes,
     remove_small_objects,
 )
+from ._api.objects.contours import find_contours
 from ._api.objects.distances import distance_transform, expand_labels
 from ._api.objects.histogram import histogram
+from ._api.objects.label_shapes import boundaries, erode_labels, fill_labels, skeletonize
 from ._api.objects.measure import measure
+from ._api.objects.outlines import outlines
+from ._api.objects.peaks import find_blobs, find_peaks
 from ._api.objects.reconstruction import fill_holes, local_maxima, local_minima, reconstruct
+from ._api.objects.relabelling import keep_labels, keep_largest, map_labels, relabel
+from ._api.objects.relations import contacts, overlaps
 from ._api.objects.splitting import split_objects
 from ._api.objects.thresholds import (
     threshold_li,
@@ -73,13 +80,16 @@ __all__ = [
     "bilateral",
     "black_tophat",
     "block_reduce",
+    "boundaries",
     "box_mean",
     "box_sum",
+    "branches",
     "canny",
     "clear_border",
     "closing",
     "compute",
     "concatenate",
+    "contacts",
     "convolve",
     "correlate",
     "devices",
@@ -89,8 +99,13 @@ __all__ = [
     "disk",
     "distance_transform",
     "erode",
+    "erode_labels",
     "expand_labels",
     "fill_holes",
+    "fill_labels",
+    "find_blobs",
+    "find_contours",
+    "find_peaks",
     "frangi",
     "gaussian",
     "gradient_magnitude",
@@ -100,6 +115,8 @@ __all__ = [
     "hysteresis",
     "integral",
     "jit",
+    "keep_labels",
+    "keep_largest",
     "label",
     "laplacian",
     "laplacian_of_gaussian",
@@ -110,15 +127,19 @@ __all__ = [
     "local_std",
     "local_variance",
     "majority",
+    "map_labels",
     "measure",
     "median",
     "morphological_gradient",
     "open",
     "opening",
+    "outlines",
+    "overlaps",
     "percentile",
     "rank",
     "reconstruct",
     "rect_sums",
+    "relabel",
     "remove_small_holes",
     "remove_small_objects",
     "resample_like",
@@ -132,6 +153,7 @@ __all__ = [
     "scharr",
     "separable",
     "shift",
+    "skeletonize",
     "sobel",
     "split_objects",
     "stack",

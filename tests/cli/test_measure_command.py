@@ -1,6 +1,7 @@
 """`vicinal measure`, from files to a table."""
 
 import csv
+import json
 import os
 from contextlib import nullcontext
 from pathlib import Path
@@ -129,3 +130,29 @@ def test_a_refusal_is_one_line_and_changes_nothing(arguments, cause, capsys):
     assert sorted(os.listdir()) == ["in", "old.csv", "spots.npy"]
     assert Path("old.csv").read_text() == "kept"
     assert_same_bits(np.load("spots.npy"), SPOTS)
+
+
+def test_one_channel_is_segmented_and_all_are_measured():
+    xarray = pytest.importorskip("xarray")
+    planes = xarray.DataArray([SPOTS * 0 + 3, SPOTS], {"c": ["GFP", "DAPI"]}, ("c", "y", "x"))
+    vc.lazy(planes).save("scan.ome.tif")
+    options = "--channel", "DAPI", "--labels", "cells.tif", "--outlines", "cells.geojson"
+    assert main(["measure", "scan.ome.tif", "table.csv", "threshold:0", "label", *options]) == 0
+    found = [(row["intensity_max-GFP"], row["intensity_max-DAPI"]) for row in _rows()]
+    assert found == [("3", "9"), ("3", "5")]
+    assert len(json.loads(Path("cells.geojson").read_text())["features"]) == 2
+    assert main(["measure", "scan.ome.tif", "again.csv", "--from-labels", "cells.tif"]) == 0
+    assert _rows("again.csv") == _rows()
+
+
+def test_a_folder_of_labels_goes_by_the_files_names(capsys):
+    Path("cells").mkdir()
+    for name in "a", "b":
+        np.save(f"in/{name}.npy", SPOTS)
+    vc.lazy(SPOTS).save("cells/a.png")
+    assert (
+        main(["measure", "in", "table.csv", "--from-labels", "cells", "--outlines", "shapes"]) == 1
+    )
+    assert [row["label"] for row in _rows()] == ["5", "9"]
+    assert "0 files that are named b" in capsys.readouterr().err
+    assert os.listdir("shapes") == ["a.geojson"]

@@ -104,3 +104,15 @@ def test_a_dask_array_is_computed_as_scipy_computes_it():
         found, expected = getattr(ndimage, name)(chunked), getattr(scipy.ndimage, name)(LABELS)
         assert type(found) is type(expected)
         assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize(
+    "name", ["median", "extrema", "minimum_position", "maximum_position", "histogram"]
+)
+@pytest.mark.parametrize("groups", [(), (LABELS,), (LABELS, 2), (LABELS, [3, 0, 1])])
+def test_statistics_of_order(name, groups, rng):
+    image = rng.permutation(MASK.size).reshape(MASK.shape) / 7
+    arguments = image, *(50, 400, 7) * (name == "histogram"), *groups
+    found, expected = (getattr(each, name)(*arguments) for each in (ndimage, scipy.ndimage))
+    is_listed = name == "histogram" and groups[1:] == ([3, 0, 1],)
+    np.testing.assert_equal(*(map(list, (found, expected)) if is_listed else (found, expected)))

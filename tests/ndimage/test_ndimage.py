@@ -107,7 +107,7 @@ def test_a_nan_stays_in_its_window():
 
 
 _HANDED_OVER = [
-    ("zoom", lambda x: (x, 2), "not implemented"),
+    ("fourier_shift", lambda x: (x, 2), "not implemented"),
     ("label", lambda x: (x, np.eye(3)), "its structure"),
     ("generic_filter", lambda x: (x, np.ptp, 2), "not implemented"),
     ("median_filter", lambda x: (x[None, None], 2), "over three axes"),

@@ -10,11 +10,16 @@ MAKERS = {"getGaussianKernel", "getStructuringElement"}
 
 
 OBJECTS = {"connectedComponents", "connectedComponentsWithStats", "distanceTransform", "threshold"}
+GEOMETRY = {"resize", "warpAffine", "warpPerspective", "remap", "pyrDown", "pyrUp"}
 EDGES = {"Canny", "bilateralFilter"}
 
 
 FILTERS = sorted(
-    {n for n in cv.__all__ if inspect.isfunction(getattr(cv, n))} - MAKERS - OBJECTS - EDGES
+    {n for n in cv.__all__ if inspect.isfunction(getattr(cv, n))}
+    - MAKERS
+    - OBJECTS
+    - EDGES
+    - GEOMETRY
 )
 
 

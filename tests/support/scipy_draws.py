@@ -9,11 +9,14 @@ from vicinal.ndimage._dispatch import OURS
 
 _MEASURING = {
     *("label", "find_objects", "sum", "sum_labels", "mean", "variance", "standard_deviation"),
-    *("minimum", "maximum", "center_of_mass"),
+    *("minimum", "maximum", "center_of_mass", "median", "extrema", "histogram"),
+    *("minimum_position", "maximum_position"),
     *(f"distance_transform_{kind}" for kind in ("edt", "cdt", "bf")),
 }
-# Those that turn any image into an image. tests/ndimage/test_measurements.py has the others.
-NAMES = sorted(OURS.keys() - _MEASURING)
+_INTERPOLATING = {"zoom", "shift", "rotate", "affine_transform", "map_coordinates"}
+_INTERPOLATING |= {"spline_filter", "spline_filter1d"}
+# The filters. The others have tests of their own.
+NAMES = sorted(OURS.keys() - _MEASURING - _INTERPOLATING)
 
 _TYPES = ["?", "u1", "i1", "u2", "i2", "u4", "i4", "i8", "f4", "f8", "u1", "f4", "f8"]
 _MODES = ["reflect", "mirror", "nearest", "wrap", "constant", "constant", "grid-wrap"]

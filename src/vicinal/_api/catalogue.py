@@ -34,3 +34,4 @@ FEATURES = _in("features")
 RESAMPLINGS = _in("resampling")
 OBJECTS = {n: f for n, f in _in("objects").items() if "out" in shared_keywords(f)}
 THRESHOLDS = _in("objects.thresholds")
+TABLES = {n: f for n, f in _in("objects").items() if "memory" in shared_keywords(f)}

@@ -24,7 +24,7 @@ from vicinal._api.lazy import LazyImage, as_lazy, check_complete, is_deferred, o
 from vicinal._api.meaning.grids import Run, regridded
 from vicinal._api.missing import is_masked_array
 from vicinal._api.numbers import derived
-from vicinal._api.objects.measure import tabulate
+from vicinal._api.objects.measure import measured
 from vicinal._api.resampling.call import ResamplingCall, ResamplingFunction
 from vicinal._compiler.ir import BOOL, F32, F64, I32, I64, U8, U16, U32, U64, Type
 from vicinal._interop.adapter import lost_mask
@@ -100,13 +100,20 @@ def convert(image: LazyImage, dtype: Type) -> Any:
     return image if image.dtype == dtype else CONVERT(image, (), {"dtype": dtype})
 
 
+def tabulate(labels: LazyImage, image: LazyImage | None, *names: str) -> dict[str, NDArray[Any]]:
+    """Return `measure` in pixels along all axes, for which a mask is one label."""
+    return measured(labels, image, names, 1, {"axes": (*range(labels.ndim),)}, checks=False)
+
+
 def plain_image(image: Any, name: str) -> Any:
     """Return what a drop-in filters: the stored values, of which SciPy and OpenCV know no more."""
     if type(image) is np.ndarray:
         return image
     if isinstance(image, LazyImage):
         check_complete(image, "a drop-in")
-        known = image._metadata and replace(image._metadata, heeds_alpha=False, is_packed=False)
+        known = image._metadata and replace(
+            image._metadata, heeds_alpha=False, is_packed=False, is_labels=False
+        )
         return with_metadata(image, known, image._validity)
     if is_masked_array(image) and is_dask(image):
         check_complete(as_lazy(image), "a drop-in")

@@ -152,7 +152,8 @@ class _AnyArrayWorker(HostWorker):
         self, algorithm: Algorithm, axes: Axes, *inputs: Any, values: Sequence[Any] = ()
     ) -> NDArray[Any]:
         assert self.budget
-        program = Program((over_images(algorithm, axes, *inputs, parameters=values),))
+        images = (e if isinstance(e, Expr) else Expr(e.shape, e.dtype, image=e) for e in inputs)
+        program = Program((over_images(algorithm, axes, *images, parameters=values),))
         return as_numpy(compute(program, self.asked, self.budget)[0], "image")
 
 

@@ -39,7 +39,7 @@ def _parser() -> argparse.ArgumentParser:
         )
         for name in paths:
             own.add_argument(name, metavar=name.upper(), type=Path)
-        own.add_argument("steps", metavar="STEP", nargs="+")
+        own.add_argument("steps", metavar="STEP", nargs="*" if command is measure.measure else "+")
         own.add_argument("--device", help="a name from `vicinal devices`, or auto")
         own.add_argument("--memory", help="the most to use, such as 2GB (default: 512MB)")
         own.add_argument("--temp-dir", metavar="FOLDER", help="for what does not fit the memory")
@@ -61,6 +61,13 @@ def _parser() -> argparse.ArgumentParser:
             own.add_argument("--source", action="store_true", help="show the kernels too")
         if command is measure.measure:
             own.add_argument("--labels", metavar="PATH", type=Path, help="save the labels too")
+            own.add_argument(
+                "--outlines", metavar="PATH", type=Path, help="save them as GeoJSON too"
+            )
+            own.add_argument(
+                "--from-labels", metavar="PATH", type=Path, help="measure the labels of this file"
+            )
+            own.add_argument("--channel", help="the one that the steps segment; all are measured")
             own.add_argument(
                 "--properties",
                 type=lambda text: [name.strip() for name in text.split(",")],

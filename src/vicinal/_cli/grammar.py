@@ -74,6 +74,11 @@ def read_lines(text: str) -> NDArray[Any]:
     return grid.ravel() if 1 in grid.shape else grid
 
 
+def _numbers_or_file(text: str) -> Any:
+    is_numbers = re.fullmatch(r"[-+\d.]+", text)
+    return [*map(parse_number, text.split("+"))] if is_numbers else read_lines(text)
+
+
 def _level(text: str) -> Any:
     if not text.isalpha() or text.lower() in ("inf", "infinity", "nan"):
         return parse_number(text)
@@ -106,6 +111,7 @@ _READERS: Mapping[object, Reader] = {
     "pixel_size": lambda text: text if text == "isotropic" else read_lengths(text),
     **dict.fromkeys(("sigma", "low", "high", "radius", "disk", "ball"), read_lengths),
     **dict.fromkeys(("sigma_spatial", "inner", "outer"), read_lengths),
+    **dict.fromkeys(("wanted", "keys", "values"), _numbers_or_file),
     "sigmas": lambda text: [*map(read_lengths, text.split("+"))],
     **dict.fromkeys(("fill", "premultiply"), _truth),
     str: str,
@@ -180,7 +186,7 @@ threshold gives x > LEVEL, which is written as 0 and 255 to PNG and JPEG. LEVEL 
   are image files.
 resize takes a SHAPE, or else scale=0.5, pixel_size=2um or pixel_size=isotropic.
 filled gives each missing pixel a VALUE, for a format that cannot mark them.
-SIGMAS are joined by plus signs, as in frangi:1+2+4.
+SIGMAS are joined by plus signs, as in frangi:1+2+4. So are WANTED, KEYS and VALUES, or a file.
 Distances, and the sigmas of frangi and of the other filters of derivatives, take
   the file's spacing, and are in pixels of its finest axis unless they have a unit.
 Options follow after commas, as in box_mean:5,mode=constant,cval=255. Most steps take

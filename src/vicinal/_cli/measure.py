@@ -3,18 +3,27 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Sequence
+import json
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
+from typing import NamedTuple
 
 from vicinal import _io
+from vicinal._api import sources
 from vicinal._api.chains import program_of, stored
+from vicinal._api.lazy import LazyImage
 from vicinal._api.objects.measure import measured
-from vicinal._api.objects.properties import FILE, chosen
+from vicinal._api.objects.measurements import chosen
+from vicinal._api.objects.outlines import outlines
+from vicinal._api.objects.tables import FILE
 from vicinal._api.saving import save
 from vicinal._cli.inputs import opened
 from vicinal._cli.jobs import CommandJob, check_folder, for_each, images_in, is_folder, renamer
 from vicinal._cli.reports import progress_bar
+from vicinal._cli.steps import Axes
+from vicinal._io.drafts import drafting
 from vicinal._io.outputs import check_output
 from vicinal._io.tables import Columns, write_csv
 from vicinal._runtime.temporary import SpilledShelf, Storage
@@ -22,29 +31,83 @@ from vicinal._runtime.temporary import SpilledShelf, Storage
 _PHOTOS = ".png", ".jpg", ".jpeg"
 
 
-def _table(job: CommandJob, source: Path, target: Path | None) -> Columns:
-    """Return the table of one file, and save its labels if there is a `target`."""
+class _Paths(NamedTuple):
+    """The files beside one image, or the folders beside a folder of them."""
+
+    given: Path | None  # labels that are read
+    labels: Path | None
+    outlines: Path | None
+
+
+def _labelled(
+    job: CommandJob, source: Path, given: Path | None
+) -> tuple[LazyImage, LazyImage, Axes]:
+    """Return the labels that the steps make, the image on their grid, and the axes of both."""
     options = job.options
     image, axes = opened(source, options)
-    labels, image = job.chain(image, axes), job.regridded(image, axes)
-    if target:
+    roles = [image._metadata.roles[axis] for axis in axes] if axes and image._metadata else None
+    start = image
+    if given:
+        start = sources.open(given)
+        start = (
+            sources.lazy(start, like=like)
+            if (like := _grid_like(start, image)) is not None
+            else start
+        )
+    elif (channel := options.channel) is not None:
+        is_number = channel not in image.channel_names and channel.isdigit()
+        start = image.sel(c=int(channel) if is_number else channel)
+    own = tuple(roles) if roles and start is not image else axes
+    return job.chain(start, own), job.regridded(image, axes), own  # type: ignore[arg-type, return-value]
+
+
+def _grid_like(labels: LazyImage, image: LazyImage) -> LazyImage | None:
+    """Return one channel of an image, if labels that say nothing of their grid have its shape."""
+    has_channels = (
+        labels.ndim < image.ndim and image._metadata and {*image._metadata.roles} & {*"CS"}
+    )
+    like = image.sel(c=0) if has_channels else image
+    return like if like.shape == labels.shape and not any(labels.spacing) else None
+
+
+def _table(job: CommandJob, source: Path, paths: _Paths) -> Columns:
+    """Return the table of one file, and save its labels and their outlines if that is asked."""
+    options, (labels, image, axes) = job.options, _labelled(job, source, paths.given)
+    for target in filter(None, paths[1:]):
         job.check_absent(target)
         check_output(target, program_of([labels, image]).images, overwrite=True)
-        if _io.format_of(target).name == "JPEG":
-            raise ValueError(f"JPEG would change the labels: write {target.with_suffix('.tif')}")
+    if paths.labels and _io.format_of(paths.labels).name == "JPEG":
+        raise ValueError(f"JPEG would change the labels: write {paths.labels.with_suffix('.tif')}")
     if labels.dtype.kind not in "iu":
         advice = "label or split" if labels.dtype == bool else "threshold:otsu label"
         raise ValueError(f"the steps give {labels.dtype}, not labels: end them with {advice}")
-    keywords = {"axes": axes, "device": options.device}
-    with progress_bar(source.name, passes=1 + bool(target)) as progress, ExitStack() as cleanup:
-        if target:
+    keywords = {
+        "axes": axes,
+        "device": options.device,
+        "memory": options.memory,
+        "temp_dir": options.temp_dir,
+    }
+    with (
+        progress_bar(source.name, passes=1 + bool(paths.labels)) as progress,
+        ExitStack() as cleanup,
+    ):
+        if any(paths[1:]):
             labels = cleanup.enter_context(stored(labels, options.device, job.budget, progress))
-        columns = measured(
-            labels, image, options.properties, job.spacing, job.budget, keywords, progress
-        )
-        if target:
-            save([(target, labels)], options.device, job.saving, progress)
+        columns = measured(labels, image, options.properties, job.spacing, {**keywords}, progress)
+        if paths.outlines:
+            text = json.dumps(outlines(labels, **keywords))
+            with drafting(paths.outlines, overwrite=options.overwrite) as draft:
+                draft.write_text(text, "utf-8")
+        if paths.labels:
+            save([(paths.labels, labels)], options.device, job.saving, progress)
     return columns
+
+
+def _labels_of(image: Path, by_stem: Mapping[str, list[Path]]) -> Path:
+    found = by_stem.get(image.stem, [])
+    if len(same := [each for each in found if each.name == image.name] or found) != 1:
+        raise ValueError(f"--from-labels has {len(found)} files that are named {image.stem}, not 1")
+    return same[0]
 
 
 def _merged(names: Sequence[str], more: Sequence[str]) -> list[str]:
@@ -57,18 +120,21 @@ def _merged(names: Sequence[str], more: Sequence[str]) -> list[str]:
     return merged
 
 
-def _measure_folder(job: CommandJob, source: Path, table: Path, labels: Path | None) -> bool:
+def _measure_folder(job: CommandJob, source: Path, table: Path, paths: _Paths) -> bool:
     """Files may have different columns, so their tables wait in temporary storage."""
+    labels, by_stem = paths.labels, defaultdict[str, list[Path]](list)
+    for path in images_in(paths.given) if paths.given else ():
+        by_stem[path.stem].append(path)
     if labels:
         check_folder(source, labels)
         if labels.resolve() == source.resolve():
             raise ValueError(
                 f"--labels would write among the inputs in {source}: choose another folder"
             )
-    images = images_in(source, besides=[table, labels or table])
+    images = images_in(source, besides=[table, *filter(None, paths)])
     renamed = renamer(images)
-    if labels:
-        labels.mkdir(exist_ok=True)
+    for folder in filter(None, paths[1:]):
+        folder.mkdir(exist_ok=True)
     with closing(Storage(job.budget)) as storage:
         shelf, names, count = SpilledShelf(storage, (len(images),)), list[str](), 0
 
@@ -76,7 +142,11 @@ def _measure_folder(job: CommandJob, source: Path, table: Path, labels: Path | N
             nonlocal names, count
             is_photo = path.suffix.lower() in _PHOTOS  # whose format cannot hold many labels
             name = renamed(path, ".tif") if is_photo else path.name
-            own = {FILE: path.name, **_table(job, path, labels and labels / name)}
+            given, shapes = paths.given and _labels_of(path, by_stem), paths.outlines
+            files = _Paths(
+                given, labels and labels / name, shapes and shapes / renamed(path, ".geojson")
+            )
+            own = {FILE: path.name, **_table(job, path, files)}
             shelf[count,] = own
             names, count = _merged(names, [*own]), count + 1
             return True
@@ -97,9 +167,20 @@ def measure(options: argparse.Namespace) -> bool:
         raise ValueError(f"the table {table} is a folder")
     job.check_absent(table)
     check_output(table, overwrite=True)
-    chosen(options.properties, 2, has_image=True)
+    paths = _Paths(options.from_labels, options.labels, options.outlines)
+    if not (options.steps or paths.given):
+        raise ValueError("measure needs steps that make labels, or else --from-labels")
+    if paths.given and options.channel is not None:
+        raise ValueError("--channel chooses what to segment, so it cannot go with --from-labels")
+    if (
+        paths.outlines
+        and not is_folder(source)
+        and paths.outlines.suffix.lower() not in (".geojson", ".json")
+    ):
+        raise ValueError(f"the outlines {paths.outlines} must end in .geojson")
+    chosen(options.properties, None, has_image=True)
     if is_folder(source):
-        return _measure_folder(job, source, table, options.labels)
-    columns = _table(job, source, options.labels)
+        return _measure_folder(job, source, table, paths)
+    columns = _table(job, source, paths)
     write_csv(table, [*columns], [columns], overwrite=options.overwrite)
     return True

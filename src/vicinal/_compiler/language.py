@@ -158,6 +158,8 @@ class Value:
         return _arithmetic("neg", self) if self.type.kind == "f" else 0 - self
 
     def __invert__(self) -> Value:
+        if self.type == BOOL and self.instruction.op == "constant":
+            return constant(~np.frombuffer(self.instruction.detail, BOOL), BOOL, self.lanes)
         if self.type == BOOL:
             return self.equals(False)
         return self ^ int(~self.type.type(0))
@@ -209,6 +211,10 @@ def _unify(operands: Sequence[Operand], lanes: int = 1) -> tuple[Instruction, ..
 
 def _arithmetic(op: str, *operands: Operand, result: Type | None = None) -> Value:
     unified = _unify(operands)
+    if op in ("and", "or") and unified[0].type == BOOL:  # C's compilers warn of a constant there
+        for known, other in unified, unified[::-1]:
+            if known.op == "constant" and len({*known.detail}) == 1:
+                return Value(other if bool(known.detail[0]) == (op == "and") else known)
     type = unified[0].type if result is None else result
     return Value(_once(Instruction(op, type, unified[0].lanes, unified)))
 

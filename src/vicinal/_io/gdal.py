@@ -83,6 +83,13 @@ def is_same_crs(first: str | None, second: str | None) -> bool:
         return bool(rasterio.CRS.from_wkt(first) == rasterio.CRS.from_wkt(second))
 
 
+def name_of_crs(text: str) -> str:
+    """Return a CRS as GeoJSON names it: by its authority, or else as its whole text."""
+    with _session() as rasterio:
+        found = rasterio.CRS.from_wkt(text).to_authority(confidence_threshold=100)
+    return f"urn:ogc:def:crs:{found[0]}::{found[1]}" if found else text
+
+
 def reprojected(source: str, target: str, x: NDArray[Any], y: NDArray[Any]) -> NDArray[Any]:
     """Return points in another CRS. Those that have no place there become infinite."""
     with _session(OGR_ENABLE_PARTIAL_REPROJECTION="YES") as rasterio:

@@ -40,6 +40,14 @@ def _or_else(image: Masked, value: float) -> Expr:
     return substituted(image.pixels, image.valid, value)
 
 
+def solid_pixels(image: Masked) -> Expr:
+    """Return the mask of the pixels that are neither 0, nor NaN, nor missing."""
+    valid = both(
+        image.valid, differs(image.pixels, math.nan) if is_float(image.pixels.dtype) else None
+    )
+    return substituted(converted(image.pixels, BOOL), valid, 0)
+
+
 @frozen
 class Objects:
     """The operations along some axes, in which neighbours differ along up to `connectivity`."""

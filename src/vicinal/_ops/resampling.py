@@ -20,7 +20,7 @@ from vicinal._kernels.pointwise.functions import Convert, Operation
 from vicinal._kernels.pointwise.validity import Indicator
 from vicinal._kernels.reduction.recipes import Footprint
 from vicinal._kernels.resampling.interpolants import AREA, LINEAR, NEAREST, Interpolant, prefilter
-from vicinal._kernels.resampling.lines import Line
+from vicinal._kernels.resampling.lines import GRAIN, Line
 from vicinal._kernels.resampling.node import Resize, Survey, Warp
 from vicinal._kernels.resampling.positions import Move, ToFixed
 from vicinal._kernels.resampling.taps import Sampler
@@ -44,7 +44,6 @@ from vicinal._records import frozen
 _SURVEY_SIDES = 4096, 64, 16  # of a cell, by the number of axes
 _MOST_SHRINK = 256
 _LONGEST_FIXED = 2**22  # pixels, over which fixed point stays within a thousandth of one
-_PRECISION = {4: 2.0**-24, 8: 2.0**-50}  # of a spline's prefilter, by the bytes of a float
 
 
 @frozen
@@ -274,7 +273,7 @@ class Moving(Resampling):
 
 
 def _prefilter(spline: Interpolant, dtype: Type) -> NDArray[np.float64]:
-    return prefilter(spline, _PRECISION[dtype.itemsize])
+    return prefilter(spline, GRAIN[dtype.itemsize])
 
 
 def _coefficients(

@@ -38,7 +38,7 @@ from vicinal.ndimage._conventions import (
 from vicinal.ndimage._dispatch import destination, image_of, is_array, stand_in
 
 _MARGIN = 12  # pixels by which SciPy pads an image whose border its prefilter lacks
-_PRECISION = 2.0**-54
+_GRAIN = 2.0**-52
 # By SciPy's mode, the border of the prefilter and that of the taps.
 _BORDERS: dict[str, tuple[Any, Any]] = {
     **dict.fromkeys(("mirror", "wrap", "constant"), ("mirror", "mirror")),
@@ -72,7 +72,7 @@ class ScipySpline(NamedTuple):
     def filtered(self, image: LazyImage, axes: Sequence[int], dtype: Type = F64) -> LazyImage:
         """Return the spline's coefficients, which take a type after each axis."""
         for axis in axes if self.order > 1 else ():
-            taps, border = prefilter(self.interpolant, _PRECISION), _BORDERS[self.mode][0]
+            taps, border = prefilter(self.interpolant, _GRAIN), _BORDERS[self.mode][0]
             image = cast(vc.correlate(cast(image, F64), taps, axes=axis, mode=border), dtype)
         return cast(image, dtype)
 

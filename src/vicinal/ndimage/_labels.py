@@ -55,10 +55,7 @@ def find_objects(input: Any, max_label: Any = 0) -> list[tuple[slice, ...] | Non
     axes, labels = all_of(input), vc.lazy(input)
     if is_float(labels.dtype):
         raise UnsupportedError("its labels are floats")
-    names = ["label", "bbox"]
-    table = tabulate(labels.astype(counted(labels.dtype)), None, names, 1, {"axes": axes})[
-        0
-    ].columns(names)
+    table = tabulate(labels.astype(counted(labels.dtype)), None, "label", "bbox")
     numbers, *ends = (column.tolist() for column in table.values())
     count = operator.index(max_label) if max_label >= 1 else max(numbers, default=0)
     boxes: list[tuple[slice, ...] | None] = [None] * count

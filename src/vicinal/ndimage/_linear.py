@@ -238,7 +238,11 @@ prewitt, sobel = _gradient("prewitt", [1, 1, 1]), _gradient("sobel", [1, 2, 1])
 
 
 def _total(image: LazyImage, terms: list[LazyImage], output: Type) -> LazyImage:
-    return functools.reduce(operator.add, terms) if terms else last(image, image, output)
+    return (
+        functools.reduce(operator.add, terms).astype(output)
+        if terms
+        else last(image, image, output)
+    )
 
 
 @traced

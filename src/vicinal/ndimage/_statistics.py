@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import functools
+import math
+import operator
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 import vicinal as vc
 from vicinal import LazyImage
@@ -18,7 +22,7 @@ class _Groups:
     """The pixels that `labels` and `index` choose: one group, or an array of them."""
 
     def __init__(self, input: Any, labels: Any, index: Any) -> None:
-        self.image, self._axes = vc.lazy(input), all_of(input)
+        self.image, self.axes = vc.lazy(input), all_of(input)
         self.is_single = labels is None or index is None or np.isscalar(index)
         self._index = np.ones((), U8) if self.is_single else as_numpy(index, "index")
         everywhere = (self.image == self.image) | True
@@ -37,26 +41,88 @@ class _Groups:
             given if given.shape == self.image.shape else vc.where(everywhere, given, given)
         )
 
-    def columns(self, name: str) -> tuple[list[Any], Any, Any]:
-        """A property's columns, whether each group has pixels, and whether one of those is NaN."""
+    def _by_group(self, measure: Callable[[LazyImage], Sequence[Any]]) -> tuple[list[Any], Any]:
+        """Return some columns for each group, and whether it has pixels.
+
+        `measure` takes labels, and gives their numbers and then the columns.
+        """
         parts = [(self._labels, self._index)]
         if (self._index == 0).any():
             parts.append(((self._labels == 0).astype(U8), (self._index == 0).astype(U8)))
         found, columns = np.zeros(self._index.shape, bool), list[Any]()
         for labels, index in parts:
-            needed = [name.replace("variance", "std")]
-            table, _ = tabulate(labels, self.image, needed, 1, {"axes": self._axes})
-            own = [*table.columns([name]).values(), table.has_missing]
+            numbers, *own = measure(labels)
             columns = columns or [np.zeros(index.shape, each.dtype) for each in own]
-            if len(numbers := table.label):
+            if len(numbers):
                 rows = np.minimum(np.searchsorted(numbers, index), len(numbers) - 1)
                 is_there = numbers[rows] == index
-                columns = [
-                    np.where(is_there, new[rows], old)
-                    for new, old in zip(own, columns, strict=True)
-                ]
-                found = found | is_there
-        return columns[:-1], found, columns[-1]
+                pairs = zip(own, columns, strict=True)
+                columns, found = (
+                    [np.where(is_there, a[rows], b) for a, b in pairs],
+                    found | is_there,
+                )
+        return columns, found
+
+    def columns(self, name: str) -> tuple[list[Any], Any, Any]:
+        """A property's columns, whether each group has pixels, and whether one of those is NaN."""
+        names = "label", "area", "intensity_count", name
+        (area, count, *columns), found = self._by_group(
+            lambda labels: [*tabulate(labels, self.image, *names).values()]
+        )
+        return columns, found, count < area
+
+    def places(self, name: str) -> Any:
+        """Return the position of each group's least or greatest pixel."""
+        image, shape = self.image, self.image.shape
+        if is_float(image.dtype) and np.isnan(image).max().compute():
+            raise UnsupportedError("its input holds NaN")
+        lines = np.indices(shape, sparse=True)
+        steps = (line * math.prod(shape[axis + 1 :]) for axis, line in enumerate(lines))
+        flat = functools.reduce(operator.add, steps, (image != image).astype(np.int64))
+
+        def measure(labels: LazyImage) -> list[Any]:
+            numbers, extremes = tabulate(labels, image, "label", name).values()
+            is_extreme = image == vc.map_labels(labels, numbers, extremes, axes=self.axes)
+            which = "intensity_min" if self.is_single else name
+            return [*tabulate(vc.where(is_extreme, labels, 0), flat, "label", which).values()]
+
+        (places,), found = self._by_group(measure)
+        if self.is_single and not found:
+            raise ValueError("zero-size array: no pixel has that label")
+        positions = np.unravel_index(places.ravel(), shape)
+        return (
+            tuple(each[0] for each in positions)
+            if self.is_single
+            else [*zip(*positions, strict=True)]
+        )
+
+    def histograms(self, edges: NDArray[np.float64]) -> Any:
+        """Return NumPy's counts for each group, and None for one without pixels."""
+        values, count = self.image.astype(F64), len(edges) - 1
+        near = np.clip(
+            np.floor((values - edges[0]) * (count / (edges[-1] - edges[0]))), 0, count - 1
+        ).astype(np.int32)
+        low, high = (
+            vc.map_labels(near, np.arange(count), e, axes=self.axes)
+            for e in (edges[:-1], np.append(edges[1:-1], np.inf))
+        )
+        bins = near + 1 - (values < low).astype(np.int32) + (values >= high).astype(np.int32)
+        bins = vc.where((values >= edges[0]) & (values <= edges[-1]), bins, count + 1)
+
+        def measure(labels: LazyImage) -> list[Any]:
+            owners, cells, areas = vc.overlaps(labels, bins, spacing=1, axes=self.axes).values()
+            numbers, rows = np.unique(owners, return_inverse=True)
+            counts, listed = (
+                np.zeros((len(numbers), count + 1), np.int64),
+                np.empty(len(numbers), object),
+            )
+            counts[rows, cells - 1] = areas
+            listed[:] = [*counts[:, :-1]]
+            return [numbers, listed]
+
+        (counts,), found = self._by_group(measure)
+        counts[~found] = None
+        return counts[()] if not self.is_single or not found else counts[()].astype(np.int64)
 
     def floats(self, name: str, if_absent: float) -> list[Any]:
         columns, found, has_nan = self.columns(name)
@@ -91,6 +157,18 @@ def _extreme(groups: _Groups, name: str) -> Any:
     return values[()]
 
 
+def _median(groups: _Groups) -> Any:
+    (values,), found, has_nan = groups.columns("intensity_median")
+    if has_nan.any() or not found.all():
+        raise UnsupportedError("a group is empty, or holds NaN")
+    return values.astype(groups.image.dtype if is_float(groups.image.dtype) else F64)[()]
+
+
+def _extrema(groups: _Groups) -> Any:
+    names = "intensity_min", "intensity_max"
+    return *(_extreme(groups, name) for name in names), *map(groups.places, names)
+
+
 def _centre(groups: _Groups) -> Any:
     places = groups.floats("centroid_weighted", np.nan)
     return tuple(places) if groups.is_single else [*map(tuple, np.transpose(places))]
@@ -105,3 +183,15 @@ standard_deviation = _statistic(
 minimum = _statistic("minimum", lambda groups: _extreme(groups, "intensity_min"))
 maximum = _statistic("maximum", lambda groups: _extreme(groups, "intensity_max"))
 center_of_mass = _statistic("center_of_mass", _centre)
+minimum_position = _statistic("minimum_position", lambda groups: groups.places("intensity_min"))
+maximum_position = _statistic("maximum_position", lambda groups: groups.places("intensity_max"))
+median, extrema = _statistic("median", _median), _statistic("extrema", _extrema)
+
+
+@of_whole_images
+def histogram(
+    input: Any, min: Any, max: Any, bins: Any, labels: Any = None, index: Any = None
+) -> Any:
+    if not (bins >= 1 and -np.inf < min < max < np.inf) or (labels is None and index is not None):
+        raise UnsupportedError("it has no bins, or an index without labels")
+    return _Groups(input, labels, index).histograms(np.linspace(min, max, bins + 1))

@@ -8,7 +8,7 @@ from typing import Any
 import xarray
 
 import vicinal as vc
-from vicinal._api.catalogue import FEATURES, FILTERS, OBJECTS, RESAMPLINGS, THRESHOLDS
+from vicinal._api.catalogue import FEATURES, FILTERS, OBJECTS, RESAMPLINGS, TABLES, THRESHOLDS
 
 
 class VicinalAccessor:
@@ -42,7 +42,7 @@ for _name in (
     *OBJECTS,
     *THRESHOLDS,
     "subtract",
-    "measure",
+    *TABLES,
     "histogram",
 ):
     setattr(VicinalAccessor, _name, _method(getattr(vc, _name)))

@@ -16,7 +16,10 @@ IMAGE = (scenes.smooth((40, 70), 2) * 900 - 400).clip(0, 255).astype(np.uint8) /
 def _call(name, image, **keywords):
     """With the further images made from the first, so that they are of its kind."""
     arguments = {
+        "erode_labels": lambda: [1],
         "expand_labels": lambda: [2],
+        "keep_labels": lambda: [[16, 48]],
+        "map_labels": lambda: [[16, 48], np.float32([0.5, 2])],
         "hysteresis": lambda: [40, 80],
         "reconstruct": lambda: [image],
         "remove_small_holes": lambda: [9],
@@ -150,7 +153,7 @@ def test_saved_labels_are_known_as_labels(tmp_path):
         (lambda: vc.threshold_otsu(IMAGE, out=IMAGE), "takes no keyword 'out'"),
         (lambda: vc.measure(IMAGE > 0), "vicinal.label"),
         (lambda: vc.measure(IMAGE, IMAGE.T), "image must have the shape"),
-        (lambda: vc.measure(IMAGE, properties=["perimeter"]), "'perimeter', which is none of"),
+        (lambda: vc.measure(IMAGE, properties=["girth"]), "'girth', which is none of"),
         (lambda: vc.measure(IMAGE, properties=["intensity_sum"]), "needs an image"),
         (lambda: vc.measure(IMAGE[0], properties=["orientation"]), "for 2 axes"),
         (lambda: vc.histogram(IMAGE, 0), "bins must make"),

@@ -13,6 +13,7 @@ from vicinal._api.checks import whole_number
 from vicinal._api.filter import Filter, takes_footprint
 from vicinal._api.filters.elements import element_of
 from vicinal._api.keywords import Call, WindowKeywords
+from vicinal._api.meaning.values import check_not_labels
 from vicinal._api.variables import Variables
 from vicinal._compiler.ir import BOOL, Type
 from vicinal._kernels.pointwise.functions import Difference, Operation
@@ -196,6 +197,8 @@ class _Repeated:
 
 
 def _extreme(call: Call, *arguments: Any, operation: Operation) -> Expr:
+    if operation == "min":
+        check_not_labels(call.metadata, "erode", "erode_labels")
     return _Repeated.of(call, *arguments).apply(call.image, operation, call.dtype(call.image.dtype))
 
 

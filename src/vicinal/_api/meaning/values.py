@@ -71,6 +71,15 @@ def check_one_channel(
         )
 
 
+def check_not_labels(metadata: Metadata | None, name: str, instead: str) -> None:
+    """Refuse labels for a function that would take their numbers for heights."""
+    if metadata and metadata.is_labels:
+        raise AdviceError(
+            f"{name} would take the numbers of labels for grey levels",
+            Fix(f"call vicinal.{instead}", f"use the step {instead}"),
+        )
+
+
 def check_same_grid(images: Sequence[Metadata | None]) -> None:
     """Refuse rasters from different files, unless their pixels lie at the same places."""
     placed = [each for each in images if each and each.is_on_ground]

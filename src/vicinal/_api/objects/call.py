@@ -10,6 +10,8 @@ from vicinal._api.lazy import LazyImage
 from vicinal._api.meaning.values import check_one_channel
 from vicinal._compiler.ir import BOOL, Type
 from vicinal._kernels.numbers import is_float
+from vicinal._ops.elementwise import substituted
+from vicinal._ops.graph import Expr
 from vicinal._ops.objects import Objects, index_type
 
 
@@ -30,6 +32,13 @@ class ObjectCall(CompositeCall):
             raise TypeError(
                 f"{name} must be integers or bool, not {image.dtype}: threshold it, or use astype"
             )
+
+    def whole_labels(self) -> Expr:
+        """Return the call's image as labels, which are 0 where a pixel is missing."""
+        if is_float(type := self.image.dtype) or type == BOOL:
+            raise TypeError(f"labels must be integers, not {type}: make them with vicinal.label")
+        self.require_one_channel()
+        return substituted(self.masked.pixels, self.masked.valid, 0)
 
     def require_one_channel(self) -> None:
         """Refuse a picture in colour, unless the caller has said what to do with its channels."""

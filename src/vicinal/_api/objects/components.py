@@ -75,7 +75,9 @@ def remove_small_objects(
     return _REMOVE_OBJECTS(image, (min_size, connectivity, shows_labels(image, keywords)), keywords)
 
 
-def _chosen(call: ObjectCall, choose: Callable[[Masked], Expr], *, is_labels: bool) -> LazyImage:
+def chosen_objects(
+    call: ObjectCall, choose: Callable[[Masked], Expr], *, is_labels: bool
+) -> LazyImage:
     """Return the objects that are chosen among an image's labels, or among a mask's components."""
     call.require_one_channel()
     kept = choose(image := call.masked)
@@ -93,7 +95,7 @@ def _remove_objects(
     choose = functools.partial(
         call.objects(connectivity).without_small, size=derived(_size, min_size)
     )
-    return _chosen(call, choose, is_labels=is_labels)
+    return chosen_objects(call, choose, is_labels=is_labels)
 
 
 def remove_small_holes(
@@ -130,7 +132,7 @@ def clear_border(
 
 def _clear_border(call: ObjectCall, connectivity: Any, is_labels: bool) -> LazyImage:
     call.require_labels(call.image, "labels")
-    return _chosen(call, call.objects(connectivity).without_border, is_labels=is_labels)
+    return chosen_objects(call, call.objects(connectivity).without_border, is_labels=is_labels)
 
 
 def hysteresis(

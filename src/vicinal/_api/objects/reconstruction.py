@@ -12,7 +12,7 @@ from vicinal._api.arguments import as_image
 from vicinal._api.checks import real_number
 from vicinal._api.keywords import ImageKeywords
 from vicinal._api.lazy import LazyImage
-from vicinal._api.meaning.values import check_same_scale
+from vicinal._api.meaning.values import check_not_labels, check_same_scale
 from vicinal._api.missing import joined
 from vicinal._api.numbers import derived
 from vicinal._api.objects.call import ObjectCall, ObjectFunction
@@ -69,6 +69,7 @@ def fill_holes(
 
 
 def _fill_holes(call: ObjectCall, connectivity: Any) -> LazyImage:
+    check_not_labels(call.given._metadata, "fill_holes", "fill_labels")
     return call.result(call.objects(connectivity).without_holes(call.masked), Quantity.PIXEL)
 
 

@@ -21,11 +21,11 @@ _ROUNDS = 3  # so many thin ends of different labels may lie side by side
 
 def seams_of(labels: LazyImage, objects: Objects) -> LazyImage:
     """Return the mask of the pixels that have a neighbour of another label."""
-    seams: LazyImage = _seams(labels, **_neighbourhood(objects))
+    seams: LazyImage = _seams(labels, **neighbourhood(objects))
     return seams
 
 
-def _neighbourhood(objects: Objects) -> dict[str, Any]:
+def neighbourhood(objects: Objects) -> dict[str, Any]:
     """Return the keywords of a stencil over a pixel's neighbours. The pixel itself comes first."""
     steps = itertools.product((0, -1, 1), repeat=len(objects.axes))
     offsets = tuple(each for each in steps if np.count_nonzero(each) <= objects.connectivity)
@@ -51,7 +51,7 @@ def _grown(parts: Any, labels: Any, *, offsets: Any) -> Any:
 
 def completed(call: ObjectCall, objects: Objects, cores: LazyImage, labels: LazyImage) -> LazyImage:
     """Give the pixels on seams, and thin ends behind those, to a part of their own label."""
-    near = _neighbourhood(objects)
+    near = neighbourhood(objects)
     parts, top = _grown(cores, labels, **near), cores.dtype.type(bounds(cores.dtype)[1])
     for _ in range(_ROUNDS):  # of two ends that touch, the greater label's is flooded first
         rest = where(parts == 0, labels, 0)

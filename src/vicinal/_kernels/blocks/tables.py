@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar
@@ -16,6 +17,12 @@ Table: TypeAlias = NDArray[np.int64]  # with a row for each object
 _Made = TypeVar("_Made")
 
 
+def capacity_for(rows: int) -> int:
+    """Return a round number of rows, so that tables of about one length share a plan."""
+    step = 1 << max(rows.bit_length() - 3, 6)
+    return max(-(-rows // step), 1) * step
+
+
 def grown(
     attempt: Callable[[int], tuple[_Made, int]], rows: int, worker: Worker, cost: Rows
 ) -> _Made:
@@ -24,8 +31,7 @@ def grown(
     `attempt` takes a capacity, and returns the table with the capacity that it turns out to need.
     """
     while True:
-        step = 1 << max(rows.bit_length() - 3, 6)  # tables of about one length share a plan
-        table, rows = attempt(capacity := -(-rows // step) * step)
+        table, rows = attempt(capacity := capacity_for(rows))
         if rows <= capacity:
             return table
         worker.check_rows(capacity // 2 + 1, *cost)  # even a hash table fills no sooner
@@ -73,10 +79,13 @@ def concatenated(tables: list[Table]) -> Table:
 
 
 def find(ordered: NDArray[Any], wanted: NDArray[Any]) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
-    """Where each value lies in an ascending column, and whether it is there at all."""
-    places = np.searchsorted(ordered, wanted)
+    """Return where each value lies among distinct ascending ones, and whether it is there."""
     if not len(ordered):
-        return places, np.zeros(len(wanted), bool)
+        return np.zeros(len(wanted), np.intp), np.zeros(len(wanted), bool)
+    if int(ordered[-1]) - int(ordered[0]) == len(ordered) - 1:  # as labels mostly are
+        places = wanted.astype(np.intp) - ordered[:1].astype(np.intp)
+        return places.clip(0, len(ordered)), (wanted >= ordered[0]) & (wanted <= ordered[-1])
+    places = np.searchsorted(ordered, wanted)
     return places, ordered.take(places, mode="clip") == wanted
 
 
@@ -87,13 +96,44 @@ def run_starts(columns: Sequence[NDArray[Any]]) -> NDArray[np.intp]:
     return np.flatnonzero(is_new)
 
 
+def order_by(columns: Sequence[NDArray[np.int64]]) -> NDArray[np.intp]:
+    """Return the stable order of some rows. The first column counts most."""
+    count = len(columns[0])
+    ends = [(int(each.min()), int(each.max())) if count else (0, 0) for each in columns]
+    bits = [(most - least).bit_length() for least, most in ends]
+    if sum(bits) + count.bit_length() > 63:
+        return np.lexsort(columns[::-1])
+    keys = np.zeros(count, np.int64)  # a sort of plain numbers is several times as quick
+    for column, (least, _), width in zip(columns, ends, bits, strict=True):
+        keys = keys << width | column - least if width else keys
+    keys = keys << count.bit_length() | np.arange(count)
+    keys.sort()
+    return keys & (1 << count.bit_length()) - 1
+
+
 def summed(tables: list[Table]) -> Table:
     """In order, with a row for each key. The last column is summed, and the others are the key."""
     rows = np.concatenate(tables)
-    rows = rows[np.lexsort(rows.T[-2::-1])]
+    rows = rows[order_by([*rows.T[:-1]])]
     result = rows[starts := run_starts([*rows.T[:-1]])]
     result[:, -1] = np.add.reduceat(rows[:, -1], starts)
     return result
+
+
+class PairIndex:
+    """Finds the rows of a table that is in order by two columns, such as an image and a label."""
+
+    def __init__(self, first: NDArray[np.int64], second: NDArray[Any]) -> None:
+        self._distinct, ranks = np.unique(second, return_inverse=True)
+        self._keys = first * len(self._distinct) + ranks
+
+    def find(
+        self, first: NDArray[np.int64], second: NDArray[Any]
+    ) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
+        """Return the row of each pair, and whether it is there at all."""
+        ranks, is_known = find(self._distinct, second)
+        rows, is_there = find(self._keys, first * len(self._distinct) + ranks)
+        return rows, is_known & is_there
 
 
 def joined(tables: list[Table]) -> Table:
@@ -119,3 +159,16 @@ def roots_in(forest: Table, members: NDArray[np.int64]) -> NDArray[np.int64]:
     roots = members.copy()
     roots[is_child] = forest[places[is_child], 1]
     return roots
+
+
+def chains(successors: NDArray[np.int64]) -> list[list[int]]:
+    """Return the paths and then the cycles of a graph in which each node leads to one or to −1."""
+    following, is_led_to = successors.tolist(), np.zeros(len(successors) + 1, bool)
+    is_led_to[successors], found = True, []
+    for first in itertools.chain(np.flatnonzero(~is_led_to[:-1]).tolist(), range(len(following))):
+        if following[node := first] is not None:
+            found.append(chain := list[int]())
+            while node >= 0 and following[node] is not None:
+                chain.append(node)
+                following[node], node = None, following[node]
+    return found

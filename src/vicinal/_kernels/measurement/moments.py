@@ -55,6 +55,7 @@ class TableLayout:
     intensities: CountedPixels | None
     has_weighted: bool  # sums of the coordinates
     has_squares: bool  # of the intensities
+    is_lean: bool = False  # it has no positions and no extremes
 
     @property
     def is_float(self) -> bool:
@@ -85,7 +86,8 @@ class TableLayout:
             fields += itertools.product(["weighted"] * self.has_weighted, shifts, axes)
             fields += (("squares", each.shift) for each in self.square_digits if self.has_squares)
             fields += [("centred",), ("centre",)] * (self.has_squares and self.is_float)
-        return fields
+        spared = ("low", "high", "sum", "least", "greatest") * self.is_lean
+        return [field for field in fields if field[0] not in spared]
 
 
 class _LabelSums:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import functools
-from collections.abc import Iterator
+from abc import abstractmethod
 from dataclasses import replace
 from typing import Any
 
@@ -23,21 +24,22 @@ from vicinal._compiler.language import (
 )
 from vicinal._kernels.blocks.rule import BlockRule, Images, Task
 from vicinal._kernels.blocks.tables import (
+    PairIndex,
     Table,
-    find,
     summed,
 )
 from vicinal._kernels.global_node import Algorithm, Batch, Command, named
 from vicinal._kernels.keys import key_type, top
 from vicinal._kernels.labelling.runs import Adjacency
 from vicinal._kernels.labelling.seams import IN_BLOCK, ByPieces, Faces, Labelling, Pieces
+from vicinal._kernels.measurement.painting import paint
 from vicinal._kernels.measurement.slots import Slots, Walk, over_walks, walk_axis
 from vicinal._kernels.parallel import Workers, array, divide, kernel, workspace
 from vicinal._kernels.statistics.totals import CountedPixels, Extremes, totals
 from vicinal._records import frozen
 
 
-def _slots(workers: Workers, type: Type) -> Slots:
+def label_slots(workers: Workers, type: Type) -> Slots:
     """The table has room for a label at every pixel, but uses no more than their range needs."""
     least, most = (array("extremes", key_type(type))[i].cast(U64) for i in (0, 1))
     capacity = workers.size("capacity")
@@ -55,13 +57,13 @@ def _slots(workers: Workers, type: Type) -> Slots:
     )
 
 
-def _counts(workers: Workers) -> Any:
+def label_counts(workers: Workers) -> Any:
     return array("counts", workers.index, writable=True)
 
 
 @kernel
 def _clear_slots(workers: Workers, type: Type) -> None:
-    slots, zero = _slots(workers, type), constant(0, workers.index)
+    slots, zero = label_slots(workers, type), constant(0, workers.index)
     for item in workers.items():
         if workers.threads:
             places = loop(item, slots.capacity, workers.size("items"), name="slot")
@@ -69,7 +71,7 @@ def _clear_slots(workers: Workers, type: Type) -> None:
             share = slots.capacity // workers.size("items") + 1
             places = loop(item * share, minimum(item * share + share, slots.capacity), name="slot")
         for slot in places:
-            slots.owners[slot] = _counts(workers)[slot] = zero
+            slots.owners[slot] = label_counts(workers)[slot] = zero
 
 
 class _LabelCount:
@@ -102,7 +104,7 @@ class _LabelCount:
         self._count.value += workers.number(counts)
 
     def close(self) -> None:
-        count = _counts(self._walk.workers) + self._slot.value
+        count = label_counts(self._walk.workers) + self._slot.value
         with when((self._count.value > 0) & (count.load().cast(I64) < parameter("least", I64))):
             count.atomic("add", self._count.value.cast(count.type))
 
@@ -112,21 +114,49 @@ def _count_by_label(
     workers: Workers, type: Type, ndim: int, axis: int | None, has_seeds: bool
 ) -> None:
     for walk in Walk.each(workers):
-        walk.run(type, _LabelCount(walk, _slots(workers, type), ndim, axis, has_seeds))
+        walk.run(type, _LabelCount(walk, label_slots(workers, type), ndim, axis, has_seeds))
 
 
 @kernel
 def _write_kept_labels(workers: Workers, type: Type, keeps_counted: bool) -> None:
-    slots = _slots(workers, type)
-    for walk in Walk.each(workers):
-        last, kept = (Variable(name, constant(0, type)) for name in ("last", "kept"))
-        for position in loop(walk.start, walk.stop, name="position"):
-            label = array("labels", type)[place := walk.origin + position * workers.size("inner")]
-            with when(label.differs(last.value) & label.differs(0)):
-                count = _counts(workers)[slots.claim(place, label, walk.image)].cast(I64)
-                is_kept = count >= parameter("least", I64) if keeps_counted else count.equals(0)
-                last.value, kept.value = label, select(is_kept, label, 0)
-            array("target", type, writable=True)[place] = select(label.differs(0), kept.value, 0)
+    slots = label_slots(workers, type)
+
+    def value_of(place: Value, label: Value, image: Value) -> Value:
+        count = label_counts(workers)[slots.claim(place, label, image)].cast(I64)
+        is_kept = count >= parameter("least", I64) if keeps_counted else count.equals(0)
+        return select(is_kept, label, 0)
+
+    paint(workers, type, constant(0, type), value_of)
+
+
+def counted_labels(
+    batch: Batch, type: Type, least: Any, *, is_by_size: bool = True
+) -> tuple[Workers, dict[str, Any], list[Command]]:
+    """Return the commands that count each label up to `least`, with their workers and arguments."""
+    capacity = min(batch.total + batch.total // 4 + 1, batch.count * (top(type) + 1))
+    workers, extremes = batch.workers(2 * capacity), workspace("extremes", U64, 2)
+    arguments: dict[str, Any] = {
+        "labels": batch.inputs[0],
+        "seeds": batch.inputs[-1],
+        "target": batch.target,
+        "extremes": extremes,
+        **{name: workspace(name, workers.index, capacity) for name in ("owners", "counts")},
+        "capacity": capacity,
+        "images": batch.count,
+        "pixels": batch.pixels,
+        "least": least,
+        **batch.sides,
+    }
+    whole = replace(batch, count=1, shape=(batch.total,))
+    ranging = named(
+        "pieces", *totals(whole, Extremes.of(type), CountedPixels(type, False), extremes)
+    )
+    axis = None if is_by_size else walk_axis(workers, batch.shape)
+    count = _count_by_label(workers, type, len(batch.shape), axis, len(batch.inputs) > 1)
+    clearers = min(capacity, workers.cores * (workers.threads * 8 or 1))
+    clearing = _clear_slots(workers, type).over(clearers, capacity // clearers, **arguments)
+    counting = over_walks(count, batch.total, batch.shape, **arguments)
+    return workers, arguments, ranging + named("table", clearing, counting)
 
 
 @frozen
@@ -138,37 +168,12 @@ class SelectLabels(Algorithm):
 
     title, cost = "selected labels", 3.0
 
-    def commands(self, batch: Batch) -> Iterator[Command]:
+    def commands(self, batch: Batch) -> list[Command]:
         type, is_by_size = self.result, bool(batch.values)
-        capacity = min(batch.total + batch.total // 4 + 1, batch.count * (top(type) + 1))
-        workers, extremes = batch.workers(capacity), workspace("extremes", U64, 2)
-        arguments: dict[str, Any] = {
-            "labels": batch.inputs[0],
-            "seeds": batch.inputs[-1],
-            "target": batch.target,
-            "extremes": extremes,
-            **{name: workspace(name, workers.index, capacity) for name in ("owners", "counts")},
-            "capacity": capacity,
-            "images": batch.count,
-            "pixels": batch.pixels,
-            "least": batch.values[0] if is_by_size else 1,
-            **batch.sides,
-        }
-        whole = replace(batch, count=1, shape=(batch.total,))
-        yield from named(
-            "pieces", *totals(whole, Extremes.of(type), CountedPixels(type, False), extremes)
-        )
-        axis = None if is_by_size else walk_axis(workers, batch.shape)
-        count = _count_by_label(workers, type, len(batch.shape), axis, len(batch.inputs) > 1)
-        clearers = min(capacity, workers.cores * (workers.threads * 8 or 1))
-        yield from named(
-            "table",
-            _clear_slots(workers, type).over(clearers, capacity // clearers, **arguments),
-            over_walks(count, batch.total, batch.shape, **arguments),
-            over_walks(
-                _write_kept_labels(workers, type, is_by_size), batch.total, batch.shape, **arguments
-            ),
-        )
+        least = batch.values[0] if is_by_size else 1
+        workers, arguments, commands = counted_labels(batch, type, least, is_by_size=is_by_size)
+        writing = _write_kept_labels(workers, type, is_by_size)
+        return commands + named("table", writing.over_rows(batch.count, batch.pixels, **arguments))
 
     @property
     def block_rule(self) -> type[BlockRule[Any]]:
@@ -181,37 +186,44 @@ def _keys(pixels: int, pieces: Pieces) -> list[NDArray[np.int64]]:
 
 
 def _sizes_by_label(pixels: int, pieces: Pieces, faces: Faces) -> Table:
-    return summed([np.stack([*_keys(pixels, pieces), pieces.sizes], axis=1)[pieces.sizes > 0]])
+    return summed([np.stack([*_keys(pixels, pieces), pieces.sizes], axis=1)[pieces.names > 0]])
 
 
-def _large_labels(enough: int, sizes: Table) -> tuple[Table, Table]:
-    """The labels that are large in any image, and a key for each image in which one is."""
-    images, labels, _ = sizes[sizes[:, 2] >= enough].T
-    distinct, ranks = np.unique(labels, return_inverse=True)
-    return distinct, images * len(distinct) + ranks
+def _new_values(choose: Any, type: Type, sizes: Table) -> tuple[PairIndex, NDArray[Any]]:
+    images, labels, counts = sizes.T
+    return PairIndex(images, labels), np.pad(choose(images, labels.astype(type), counts), (0, 1))
 
 
-def _kept_labels(
-    pixels: int, keeps_large: bool, pieces: Pieces, merged: tuple[Table, Table]
+def _painted(
+    pixels: int, type: Type, pieces: Pieces, merged: tuple[PairIndex, NDArray[Any]]
 ) -> NDArray[Any]:
-    (distinct, large), (images, labels) = merged, _keys(pixels, pieces)
-    ranks, is_known = find(distinct, labels)
-    is_large = is_known & find(large, images * len(distinct) + ranks)[1]
-    return np.where((is_large == keeps_large) & (pieces.names > 0), pieces.values, 0)
+    rows, is_there = merged[0].find(*_keys(pixels, pieces))
+    return merged[1][np.where(is_there & (pieces.names > 0), rows, -1)].astype(type)
 
 
-class _SelectionByLabel(ByPieces[SelectLabels]):
+class ByLabel(ByPieces[Any]):
     """Pieces belong together if they have one label, so seams do not matter."""
 
+    seeds_border = False
+
+    @abstractmethod
+    def chosen(self, images: Table, labels: NDArray[Any], counts: Table) -> NDArray[Any]:
+        """Return the new value of each label of each image, from the pixels that were counted."""
+
     def run(self, task: Task, result: Images) -> None:
-        driver, is_by_size, enough = task.driver, bool(self.values), self.enough
-        adjacency = Adjacency(self.dtype, self.ndim, 1)
-        self._start(
-            task,
-            own := Labelling(
-                driver.worker, adjacency, self.node.shape, max(enough, 1), not is_by_size
-            ),
-        )
+        driver, type = task.driver, self.inputs[0].dtype
+        choose = copy.copy(self).chosen  # without the state of this run, which a task cannot take
+        adjacency, enough = Adjacency(type, self.ndim, 1), max(self.enough, 1)
+        own = Labelling(driver.worker, adjacency, self.node.shape, enough, self.seeds_border)
+        self._start(task, own)
         summaries = self._summaries(functools.partial(_sizes_by_label, own.pixels), has_seams=False)
-        merged = driver.call(_large_labels, enough, driver.merged(summed, summaries, IN_BLOCK))
-        self._paint(result, functools.partial(_kept_labels, own.pixels, is_by_size), merged)
+        merged = driver.call(_new_values, choose, type, driver.merged(summed, summaries, IN_BLOCK))
+        self._paint(result, functools.partial(_painted, own.pixels, self.dtype), merged)
+
+
+class _SelectionByLabel(ByLabel):
+    def prepare(self) -> None:
+        self.seeds_border = not self.values
+
+    def chosen(self, images: Table, labels: NDArray[Any], counts: Table) -> NDArray[Any]:
+        return np.where((counts >= self.enough) != self.seeds_border, labels, 0)

@@ -10,6 +10,7 @@ from vicinal._compiler.language import (
     Pointer,
     Value,
     Variable,
+    bits_of,
     constant,
     loop,
     minimum,
@@ -20,6 +21,7 @@ from vicinal._compiler.language import (
 )
 from vicinal._kernels.job import Launch, ceil_div
 from vicinal._kernels.keys import to_key
+from vicinal._kernels.labelling.words import Words
 from vicinal._kernels.parallel import LoopKernel, Workers, array, divide
 from vicinal._records import frozen
 
@@ -112,9 +114,23 @@ class Walk:
     def image(self) -> Value:
         return divide(self.origin, self.workers.size("pixels"))[0]
 
+    def _positions(self, type: Type) -> Iterator[Value]:
+        """Loop over its pixels. A CPU, which walks along rows, skips each vector of zeros."""
+        if self.workers.threads:
+            yield from loop(self.start, self.stop, name="position")
+            return
+        lanes = min(self.workers.lanes(type), 16)
+        for first in loop(self.start, self.stop, lanes, name="vector"):
+            bits = Variable("bits", Words(self.workers).below(self.stop - first))
+            with when(first + lanes <= self.stop):
+                bits.value = bits_of(
+                    (array("labels", type) + (self.origin + first)).load(lanes).differs(0)
+                )
+            yield from (first + bit for bit in Words(self.workers).set_bits(bits.value))
+
     def run(self, type: Type, tally: RunTally) -> None:
         current, inner = Variable("current", constant(0, type)), self.workers.size("inner")
-        for position in loop(self.start, self.stop, name="position"):
+        for position in self._positions(type):
             label = array("labels", type)[place := self.origin + position * inner]
             with when(label.differs(0)):
                 with when(label.differs(current.value)):

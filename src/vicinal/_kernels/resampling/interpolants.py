@@ -83,16 +83,18 @@ CUBIC, LANCZOS, SPLINE = (
 
 
 @functools.cache
-def prefilter(spline: Interpolant, precision: float) -> NDArray[np.float64]:
+def prefilter(spline: Interpolant, grain: float) -> NDArray[np.float64]:
     """Return the taps that turn pixels into a B-spline's coefficients (Unser et al. 1993).
 
     They fall off by a constant factor, so a short filter stands in for the usual recursion.
+    They are multiples of a `grain`, so that they add up to exactly 1.
     """
     samples = spline.at(np.fft.ifftshift(np.arange(-128.0, 128)))
     half = np.fft.irfft(1 / np.fft.rfft(samples).real)[:128]
-    half = half[: np.argmax(abs(half) < precision)]
-    taps = np.concatenate([half[:0:-1], half])
-    return np.asarray(taps / taps.sum())
+    half = np.rint(half / grain) * grain
+    half = half[: np.argmin(half != 0)]
+    half[0] = 1 - 2 * half[1:].sum()
+    return np.concatenate([half[:0:-1], half])
 
 
 def _keys_near(d: Any, a: float) -> Any:

@@ -14,10 +14,10 @@ from vicinal._ir.regions import Border, extend
 from vicinal._kernels.resampling.interpolants import AREA, NEAREST, Interpolant, prefilter
 from vicinal._records import frozen
 
-_GRAIN = {4: 2.0**-22, 8: 2.0**-50}  # of a weight, by its bytes: sums of such multiples are exact
+GRAIN = {4: 2.0**-22, 8: 2.0**-50}  # of a weight, by its bytes: sums of such multiples are exact
 
 
-class Taps(NamedTuple):
+class LineTaps(NamedTuple):
     """Some outputs' taps, which are consecutive pixels."""
 
     spans: NDArray[np.int32]  # for each output, its first pixel and its count
@@ -69,9 +69,7 @@ class Line:
     def _radius(self, length: int, type: Type) -> float:
         if self.interpolant == AREA:
             return (self.step(length) + 1) / 2
-        more = (
-            len(prefilter(self.interpolant, _GRAIN[type.itemsize])) - 1 if self.is_cardinal else 0
-        )
+        more = len(prefilter(self.interpolant, GRAIN[type.itemsize])) - 1 if self.is_cardinal else 0
         return (self.interpolant.side + more) / 2 * self._width(length)
 
     def _weighed(
@@ -83,7 +81,7 @@ class Line:
         distances = distances / self._width(length)
         if not self.is_cardinal:
             return self.interpolant.at(distances)
-        taps = np.pad(prefilter(self.interpolant, _GRAIN[type.itemsize]), self.interpolant.side)
+        taps = np.pad(prefilter(self.interpolant, GRAIN[type.itemsize]), self.interpolant.side)
         nearest, total = np.floor(distances).astype(int), np.zeros(distances.shape)
         for knots in (nearest + k - self.interpolant.before for k in range(self.interpolant.side)):
             total += taps.take(knots + len(taps) // 2, mode="clip") * self.interpolant.at(
@@ -91,7 +89,7 @@ class Line:
             )
         return total
 
-    def taps(self, length: int, type: Type, start: int, stop: int) -> Taps:
+    def taps(self, length: int, type: Type, start: int, stop: int) -> LineTaps:
         """Return the taps of some outputs, in an input of this length."""
         if self.transposes is not None:
             forward = replace(self, count=self.transposes, transposes=None)
@@ -103,7 +101,7 @@ class Line:
             centres = (2 * outputs + 1) * length / (2 * self.count) - 0.5
         if self.interpolant == NEAREST:
             pixels = np.minimum(np.floor(centres + 0.5), length - 1).astype(I32)
-            return Taps(
+            return LineTaps(
                 np.column_stack([pixels, np.ones_like(pixels)]), np.ones((len(pixels), 1), type)
             )
         radius = self._radius(length, type)
@@ -121,9 +119,9 @@ class Line:
 taps_of = functools.lru_cache(maxsize=16)(Line.taps)
 
 
-def _trimmed(firsts: NDArray[Any], weights: NDArray[Any], type: Type) -> Taps:
+def _trimmed(firsts: NDArray[Any], weights: NDArray[Any], type: Type) -> LineTaps:
     """Return taps whose weights add up to exactly 1, without the zeros at their ends."""
-    grain, running = _GRAIN[type.itemsize], weights.cumsum(axis=1)
+    grain, running = GRAIN[type.itemsize], weights.cumsum(axis=1)
     running = np.rint(running / (running[:, -1:] * grain)) * grain
     running[:, 1:] -= running[:, :-1].copy()
     is_used = running != 0
@@ -131,10 +129,10 @@ def _trimmed(firsts: NDArray[Any], weights: NDArray[Any], type: Type) -> Taps:
     counts = running.shape[1] - is_used[:, ::-1].argmax(axis=1) - skipped
     cells = np.minimum(skipped[:, None] + np.arange(counts.max()), running.shape[1] - 1)
     kept = running[np.arange(len(cells))[:, None], cells]
-    return Taps(np.column_stack([firsts + skipped, counts]).astype(I32), kept.astype(type))
+    return LineTaps(np.column_stack([firsts + skipped, counts]).astype(I32), kept.astype(type))
 
 
-def _transposed(taps: Taps, start: int, stop: int) -> Taps:
+def _transposed(taps: LineTaps, start: int, stop: int) -> LineTaps:
     """Return, for each of some pixels, the outputs that read it."""
     outputs, cells = np.nonzero(np.arange(taps.weights.shape[1]) < taps.spans[:, 1:])
     pixels = taps.spans[outputs, 0] + cells - start
@@ -147,4 +145,4 @@ def _transposed(taps: Taps, start: int, stop: int) -> Taps:
     firsts = np.minimum.accumulate(firsts[::-1])[::-1] * (counts == 0) + firsts * (counts > 0)
     weights = np.zeros((len(firsts), max(counts.max(), 1)), taps.weights.dtype)
     weights[pixels, outputs - firsts[pixels]] = taps.weights[outputs, cells]
-    return Taps(np.column_stack([firsts, counts]).astype(I32), weights)
+    return LineTaps(np.column_stack([firsts, counts]).astype(I32), weights)

@@ -19,7 +19,7 @@ from vicinal._kernels.job import Job, Launch, ceil_div
 from vicinal._kernels.numbers import storage
 from vicinal._kernels.resampling import resize_cpu, resize_gpu
 from vicinal._kernels.resampling.interpolants import NEAREST
-from vicinal._kernels.resampling.lines import Line, Taps, taps_of
+from vicinal._kernels.resampling.lines import Line, LineTaps, taps_of
 from vicinal._kernels.resampling.plane import MOST_PLANAR, WarpShape
 from vicinal._kernels.resampling.positions import FARTHEST, Move, bounds_of, in_fixed_point
 from vicinal._kernels.resampling.staged_row import scratch_bytes
@@ -101,7 +101,7 @@ class Resize(Resampled):
     def cost(self) -> int:
         return decide(_cost, self.lines, self.lengths)
 
-    def _taps(self, box: Box) -> list[Taps]:
+    def _taps(self, box: Box) -> list[LineTaps]:
         weight = F64 if self.dtype == F64 else F32
         each = zip(self.lines, self.lengths, box, strict=True)
         return [apply(taps_of, line, n, weight, span.start, span.stop) for line, n, span in each]
@@ -151,7 +151,7 @@ class Resize(Resampled):
         return resize_cpu.launches(shape, taps, job, limits)
 
 
-def _reach(taps: Taps) -> tuple[int, int]:
+def _reach(taps: LineTaps) -> tuple[int, int]:
     first, stop = taps.reach
     return first, max(stop, first + 1)
 

@@ -27,7 +27,7 @@ from vicinal._ir.tracing import apply, derive
 from vicinal._kernels.access import JobSource, Target
 from vicinal._kernels.job import Job, Launch, even_share, round_up
 from vicinal._kernels.parallel import divide
-from vicinal._kernels.resampling.lines import Taps
+from vicinal._kernels.resampling.lines import LineTaps
 from vicinal._kernels.resampling.tables import ResizeShape, longest_reach, tiled
 from vicinal._records import frozen
 
@@ -215,7 +215,7 @@ class _ResizeTask:
 
 
 def _sides(
-    taps: Mapping[str, Taps], height: int, pixels: int, channels: int, rows: int, order: str
+    taps: Mapping[str, LineTaps], height: int, pixels: int, channels: int, rows: int, order: str
 ) -> tuple[int, ...]:
     """Return a task's rows and pixels, and the pitch and the rows of its scratch."""
     strip = even_share(pixels, max(_STRIP * (1 if "x" in taps else 8) // channels, 1))
@@ -236,7 +236,7 @@ def _sides(
 
 
 def launches(
-    shape: ResizeShape, taps: Mapping[str, Taps], job: Job, limits: Limits
+    shape: ResizeShape, taps: Mapping[str, LineTaps], job: Job, limits: Limits
 ) -> list[Launch]:
     lanes = min(limits.vector_bytes // shape.cell.itemsize, 16)
     kernel, pixels = CpuResizeKernel(shape, job.channels, lanes), job.width // job.channels

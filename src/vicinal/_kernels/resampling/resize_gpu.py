@@ -28,7 +28,7 @@ from vicinal._kernels.access import JobSource, Target
 from vicinal._kernels.gpu.tiling import group_size
 from vicinal._kernels.job import Job, Launch, ceil_div
 from vicinal._kernels.parallel import divide
-from vicinal._kernels.resampling.lines import Taps
+from vicinal._kernels.resampling.lines import LineTaps
 from vicinal._kernels.resampling.tables import ResizeShape, longest_reach, tiled
 from vicinal._records import frozen
 
@@ -143,7 +143,7 @@ class TiledResizeKernel:
 
 
 def _tile(
-    taps: Mapping[str, Taps], height: int, channels: int, room: int, order: str
+    taps: Mapping[str, LineTaps], height: int, channels: int, room: int, order: str
 ) -> tuple[int, int]:
     """Return the rows and the pixels of a tile whose first pass fits the local memory."""
     band = min(_TILE[0], height)
@@ -165,7 +165,7 @@ def room_of(limits: Limits, cell: Type) -> int:
 
 
 def launches(
-    shape: ResizeShape, taps: Mapping[str, Taps], job: Job, limits: Limits
+    shape: ResizeShape, taps: Mapping[str, LineTaps], job: Job, limits: Limits
 ) -> list[Launch]:
     threads = limits.group_threads and group_size(limits)
     kernel = TiledResizeKernel(shape, job.channels, threads, room_of(limits, shape.cell))

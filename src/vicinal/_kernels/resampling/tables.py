@@ -21,7 +21,7 @@ from vicinal._compiler.language import (
 from vicinal._ir.tracing import apply, derive
 from vicinal._kernels.job import Fusion, Job, Launch, ceil_div
 from vicinal._kernels.numbers import register_type
-from vicinal._kernels.resampling.lines import Taps
+from vicinal._kernels.resampling.lines import LineTaps
 from vicinal._records import frozen
 
 
@@ -81,7 +81,9 @@ class ResizeShape:
         return TapTable(name, self.cell, is_nearest=self.is_nearest)
 
 
-def tiled(kernel: Description, job: Job, taps: Mapping[str, Taps], band: int, strip: int) -> Launch:
+def tiled(
+    kernel: Description, job: Job, taps: Mapping[str, LineTaps], band: int, strip: int
+) -> Launch:
     """Return a launch with a task for each `band` of rows and `strip` of pixels."""
     pixels = job.width // job.channels
     bands, strips = ceil_div(job.height, band), ceil_div(pixels, strip)
@@ -91,15 +93,15 @@ def tiled(kernel: Description, job: Job, taps: Mapping[str, Taps], band: int, st
             f"{name}_spans": apply(operator.itemgetter(0), own),
             f"{name}_weights": apply(operator.itemgetter(1), own),
             f"{name}_taps": derive(_width, own),
-            f"{name}_reaches": apply(Taps.reaches, own, band if name == "y" else strip),
+            f"{name}_reaches": apply(LineTaps.reaches, own, band if name == "y" else strip),
             f"{name}_held": job.held[1 if name == "y" else 2].start,
         }
     return Launch(kernel, (job.planes * bands * strips, 1, 1), arguments | {"pixels": pixels})
 
 
-def _width(taps: Taps) -> int:
+def _width(taps: LineTaps) -> int:
     return int(taps.weights.shape[1])
 
 
-def longest_reach(taps: Taps, group: int) -> int:
+def longest_reach(taps: LineTaps, group: int) -> int:
     return int(taps.reaches(group)[:, 1].max())
