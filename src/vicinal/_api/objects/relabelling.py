@@ -176,7 +176,7 @@ def _listed(column: Any) -> tuple[Any]:
 def _as_labels(given: Any, name: str, type: Type) -> tuple[NDArray[Any], NDArray[np.bool_]]:
     """Return those of some whole numbers that a type holds, and which those are."""
     numbers = np.ravel(on_host(given, name))
-    if numbers.dtype.kind not in "iuf" or (numbers.dtype.kind == "f" and (numbers % 1).any()):
+    if numbers.dtype.kind not in "iuf" or (numbers != np.trunc(numbers)).any():
         raise TypeError(f"{name} must be the numbers of labels, not {numbers.dtype}")
     fits = (numbers >= bounds(type)[0]) & (numbers <= bounds(type)[1])
     return numbers[fits].astype(type), fits
