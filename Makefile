@@ -4,7 +4,7 @@ EXTRAS ?= dev
 SCALE ?= 200
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-processes test-slow test-small test-frameworks test-install test-scipy test-release fuzz lint docs bench
+.PHONY: demo test test-thorough test-processes test-slow test-small test-frameworks test-install test-scipy test-release fuzz lint docs bench
 
 demo: $(VENV)/installed
 	$(BIN)/python examples/demo.py build/demo.png
@@ -15,6 +15,9 @@ test: $(VENV)/installed
 test-frameworks: $(VENV)/installed
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[cuda,torch,jax]" $(PINS)
 	VICINAL_TEST_REQUIRE=cuda.core,torch,jax $(BIN)/python -m pytest -n auto -k 'cuda or torch or jax or training' $(ARGS)
+
+test-thorough: $(VENV)/installed
+	$(BIN)/python -m pytest -n auto -m 'thorough and not (slow or alone or processes)' $(ARGS)
 
 test-processes: $(VENV)/installed
 	$(BIN)/python -m pytest -n auto -m processes $(ARGS)

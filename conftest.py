@@ -70,8 +70,9 @@ def _present(name):
     return name
 
 
-@pytest.fixture(params=["cpu", *ACCELERATORS])
+@pytest.fixture(params=["cpu", pytest.param("opencl", marks=pytest.mark.thorough), "cuda"])
 def device(request):
+    """PoCL takes a second for each kernel, so the quick tests try it only through `accelerator`."""
     return _present(request.param)
 
 

@@ -20,6 +20,7 @@ import resampling_draws
 import shape_draws
 import stencil_draws
 import surroundings
+import tone_draws
 import variations
 from checks import assert_same_bits
 from harness import library, scaled
@@ -92,6 +93,11 @@ def check_resampling(seed, device):
 def check_shapes(seed, device):
     with surroundings.drawn(np.random.default_rng([seed, 1])):
         shape_draws.check(seed, device)
+
+
+def check_tone(seed, device):
+    with surroundings.drawn(np.random.default_rng([seed, 1])):
+        tone_draws.check(seed, device)
 
 
 def check_gradient(seed, device):
@@ -211,6 +217,7 @@ def test_objects_on_the_cpu(seeds):
 
 
 @_runs(800_000, 4, 3 * len(object_draws.CHECKS))
+@pytest.mark.thorough
 def test_objects_on_a_gpu(accelerator, seeds):
     _check_all(check_objects, seeds, accelerator)
 
@@ -221,6 +228,7 @@ def test_blocks_on_the_cpu(seeds):
 
 
 @_runs(1_000_000, 2, 2 * len(block_draws.CALLS))
+@pytest.mark.thorough
 def test_blocks_on_a_gpu(accelerator, seeds):
     _check_all(check_blocks, seeds, accelerator)
 
@@ -246,6 +254,7 @@ def test_features_on_the_cpu(seeds):
 
 
 @_runs(1_400_000, 1, 3 * len(feature_draws.CHECKS))
+@pytest.mark.thorough
 def test_features_on_a_gpu(accelerator, seeds):
     _check_all(check_feature, seeds, accelerator)
 
@@ -266,8 +275,20 @@ def test_shapes_on_the_cpu(seeds):
 
 
 @_runs(2_600_000, 3, 3 * len(shape_draws.CHECKS))
+@pytest.mark.thorough
 def test_shapes_on_a_gpu(accelerator, seeds):
     _check_all(check_shapes, seeds, accelerator)
+
+
+@_runs(2_700_000, 3 * len(tone_draws.CHECKS), 728)
+def test_tone_on_the_cpu(seeds):
+    _check_all(check_tone, seeds, "cpu")
+
+
+@_runs(2_700_000, len(tone_draws.CHECKS), 4 * len(tone_draws.CHECKS))
+@pytest.mark.thorough
+def test_tone_on_a_gpu(accelerator, seeds):
+    _check_all(check_tone, seeds, accelerator)
 
 
 @_runs(1_500_000, len(gradient_draws.FILTERS), 728)
@@ -276,6 +297,7 @@ def test_gradients_on_the_cpu(seeds):
 
 
 @_runs(1_600_000, 1, 2 * len(gradient_draws.FILTERS))
+@pytest.mark.thorough
 def test_gradients_on_a_gpu(accelerator, seeds):
     _check_all(check_gradient, seeds, accelerator)
 

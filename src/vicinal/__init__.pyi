@@ -11,7 +11,7 @@ from ._api.features.edges import canny
 from ._api.features.guided import guided
 from ._api.features.neighbours import bilateral, majority
 from ._api.features.ridges import frangi
-from ._api.filters.boxes import box_mean, box_sum
+from ._api.filters.boxes import box_mean, box_sum, local_mean
 from ._api.filters.derivatives import laplacian, scharr, sobel
 from ._api.filters.integrals import integral, rect_sums
 from ._api.filters.linear import convolve, correlate, separable
@@ -32,6 +32,8 @@ from ._api.footprints import ball, diamond, disk, line
 from ._api.jit import jit
 from ._api.joining import concatenate, stack
 from ._api.lazy import LazyImage, compute, save
+from ._api.matching.drift import find_shift
+from ._api.matching.template import match_template
 from ._api.objects.branches import branches
 from ._api.objects.components import (
     clear_border,
@@ -53,6 +55,7 @@ from ._api.objects.relations import contacts, overlaps
 from ._api.objects.splitting import split_objects
 from ._api.objects.thresholds import (
     threshold_li,
+    threshold_multiotsu,
     threshold_otsu,
     threshold_triangle,
     threshold_yen,
@@ -65,6 +68,9 @@ from ._api.resampling.resizing import block_reduce, resize
 from ._api.sources import lazy, open
 from ._api.stencils.function import stencil
 from ._api.subtraction import subtract
+from ._api.tone.background import subtract_background, threshold_local
+from ._api.tone.colour import convert_color, unmix
+from ._api.tone.contrast import clahe, equalize, lookup, match_histogram, rescale_intensity
 from ._devices import DeviceError
 from ._interop.devices import DeviceInfo, devices
 
@@ -85,11 +91,13 @@ __all__ = [
     "box_sum",
     "branches",
     "canny",
+    "clahe",
     "clear_border",
     "closing",
     "compute",
     "concatenate",
     "contacts",
+    "convert_color",
     "convolve",
     "correlate",
     "devices",
@@ -98,6 +106,7 @@ __all__ = [
     "dilate",
     "disk",
     "distance_transform",
+    "equalize",
     "erode",
     "erode_labels",
     "expand_labels",
@@ -106,6 +115,7 @@ __all__ = [
     "find_blobs",
     "find_contours",
     "find_peaks",
+    "find_shift",
     "frangi",
     "gaussian",
     "gradient_magnitude",
@@ -123,11 +133,15 @@ __all__ = [
     "lazy",
     "line",
     "local_maxima",
+    "local_mean",
     "local_minima",
     "local_std",
     "local_variance",
+    "lookup",
     "majority",
     "map_labels",
+    "match_histogram",
+    "match_template",
     "measure",
     "median",
     "morphological_gradient",
@@ -143,6 +157,7 @@ __all__ = [
     "remove_small_holes",
     "remove_small_objects",
     "resample_like",
+    "rescale_intensity",
     "resize",
     "richardson_lucy",
     "rolling_ball",
@@ -160,11 +175,15 @@ __all__ = [
     "stencil",
     "structure_tensor_eigenvalues",
     "subtract",
+    "subtract_background",
     "threshold_li",
+    "threshold_local",
+    "threshold_multiotsu",
     "threshold_otsu",
     "threshold_triangle",
     "threshold_yen",
     "to_device",
+    "unmix",
     "unsharp",
     "warp",
     "watershed",

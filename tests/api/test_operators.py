@@ -13,7 +13,7 @@ import vicinal as vc
 from vicinal._kernels.pointwise.ufuncs import NAMES
 
 _CLOSE = {"exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "power", "hypot"}
-_CLOSE |= {"sin", "cos", "tanh", "arctan", "arctan2"}
+_CLOSE |= {"sin", "cos", "tanh", "arctan", "arctan2", "cbrt"}
 _EITHER_ZERO = {"minimum", "maximum", "fmin", "fmax"}  # NumPy's choice depends on the processor
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -65,6 +65,7 @@ def _check(name, dtype, device, rng):
 
 
 @pytest.mark.parametrize("dtype", ["?", "u1", "f4", *slow("i2", "i8", "f8")])
+@pytest.mark.thorough
 def test_every_ufunc(dtype, rng):
     for name in sorted(NAMES):
         _check(name, np.dtype(dtype), "cpu", rng)

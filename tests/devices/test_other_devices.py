@@ -27,6 +27,7 @@ _OLDER = {
 @pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="x86 instruction sets")
 @pytest.mark.parametrize("seed", sweep(400_000, 14, 56))
 @pytest.mark.parametrize("name", _OLDER)
+@pytest.mark.thorough
 def test_an_older_processor_gives_the_same_bits(install, name, seed):
     if not _OLDER[name].features <= Processor.host().features:
         pytest.skip(f"this processor lacks {name}")
@@ -36,6 +37,7 @@ def test_an_older_processor_gives_the_same_bits(install, name, seed):
 @pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="x86 instruction sets")
 @pytest.mark.parametrize("seed", sweep(4, 3, 90))
 @pytest.mark.parametrize("name", _OLDER)
+@pytest.mark.thorough
 def test_stencils_and_features_on_an_older_processor(install, name, seed):
     if not _OLDER[name].features <= Processor.host().features:
         pytest.skip(f"this processor lacks {name}")
@@ -44,6 +46,7 @@ def test_stencils_and_features_on_an_older_processor(install, name, seed):
 
 
 @pytest.mark.parametrize("seed", sweep(500_000, 3, 12))
+@pytest.mark.thorough
 def test_a_small_gpu_gives_the_same_bits(install, accelerator, seed):
     draws.draw(seed).check(install(restricted(accelerator, local_bytes=16 << 10, group_threads=64)))
 

@@ -68,6 +68,7 @@ def test_the_images_of_a_batch_do_not_share_their_rounding(rng):
 
 @pytest.mark.parametrize("mode", [*BORDERS, "ignore"])
 @pytest.mark.parametrize("shape", [(5, 6), (2, 5, 6)], ids=["shared", "by sample"])
+@pytest.mark.thorough
 def test_missing_pixels_and_gradients(rng, mode, shape):
     (image, seed), weights = rng.random((2, 2, 20, 30)), rng.random(shape)
     own = {"axes": (1, 2), "mode": mode, "mask": rng.random(image.shape) < 0.3, "fill": True}

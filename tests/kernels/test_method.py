@@ -51,6 +51,7 @@ def test_on_the_cpu(tune, launches, rng, method, name, dtype, window):
         ("sorted tile", "median", (3, 3)),
     ],
 )
+@pytest.mark.thorough
 def test_on_a_gpu(accelerator, tune, launches, rng, method, name, window):
     tune(methods={method})
     check_call(accelerator, name, pixels(rng, (20, 48), np.uint8), window)

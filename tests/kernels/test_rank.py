@@ -28,6 +28,7 @@ def test_a_histogram_slides(device, tune, launches, rng, dtype, shape, footprint
 
 
 @pytest.mark.parametrize(("dtype", "shape", "footprint", "mode"), [_LARGE[i] for i in (1, 2, 6, 7)])
+@pytest.mark.thorough
 def test_a_tile_is_sorted(accelerator, tune, launches, rng, dtype, shape, footprint, mode):
     tune(methods={"sorted tile"})
     image = pixels(rng, shape, dtype, specials=True)

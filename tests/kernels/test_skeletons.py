@@ -14,6 +14,7 @@ from vicinal._runtime.cache import CACHE
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.float32])
 @pytest.mark.parametrize("name", ["erode", "correlate", "gaussian"])
+@pytest.mark.thorough
 def test_a_large_result_bypasses_the_cache(launches, tune, rng, name, dtype):
     """Rows of an odd length start at every alignment."""
     window = {"erode": (4, 5), "correlate": rng.normal(size=(3, 3)), "gaussian": (1, 3)}[name]

@@ -56,9 +56,21 @@ def test_every_ufunc(rng, name):
         lambda x: vc.hessian_eigenvalues(x[0], 0.7, axes=(0, 1, 2)),
         lambda x: ndimage.correlate(x[0, 0], np.arange(6.0).reshape(2, 3)),
         lambda x: ndimage.grey_dilation(x[0, 0], structure=np.arange(6.0).reshape(2, 3) / 9),
+        lambda x: vc.convert_color(x[..., :3], "rgb", "lab"),
+        lambda x: vc.convert_color(x, "hsv", "linear", channel_axis=0),
+        lambda x: vc.convert_color(x[..., 1:], "linear", "gray"),
+        lambda x: vc.unmix(x[..., 1:], [[0.65, 0.7, 0.29], [0.27, 0.57, 0.78]]),
+        lambda x: vc.rescale_intensity(x, axes=(2, 3)) + vc.rescale_intensity(x, (0.2, 0.7)),
+        lambda x: (
+            vc.local_mean(x, np.tri(2, 3), axes=(1, 2)) + vc.local_std(x, np.tri(3), axes=(1, 2))
+        ),
+        lambda x: vc.local_mean(x, vc.disk(1), axes=(1, 2), mode="ignore", mask=x > 0.2).filled(0),
+        lambda x: vc.threshold_local(x[0, 0], 5) + vc.subtract_background(x[0, 1], 2),
+        lambda x: vc.match_template(x[0, 0], x[1, 1, :2, :3]),
         lambda x: taxicab_bilateral(x[0], 1, 0.5, 2, channel_axis=-1),
     ],
 )
+@pytest.mark.thorough
 def test_chains(rng, function):
     _check(function, rng, rng.random((3, 4, 5, 4)))
 
@@ -111,6 +123,7 @@ _ON_FLAT_GROUND = {
 
 
 @pytest.mark.parametrize("name", _ON_FLAT_GROUND)
+@pytest.mark.thorough
 def test_gradients_are_finite_on_flat_images(rng, name):
     images = [np.full((5, 6, 7), level, np.float32) for level in (0, 0.3, 1e4)]
     differentiated = Differentiated(_ON_FLAT_GROUND[name], images[:1])

@@ -37,6 +37,7 @@ def test_coarse_planes_have_true_derivatives():
 
 @pytest.mark.parametrize("black_ridges", [False, True])
 @pytest.mark.parametrize("level", [np.uint8(100), np.uint16(65000), np.float32(0.7), 1e9])
+@pytest.mark.thorough
 def test_a_constant_has_no_ridge(level, black_ridges):
     for shape in (30, 40), (12, 14, 16):
         assert not vc.frangi(np.full(shape, level), [0.5, 1, 4], black_ridges=black_ridges).any()

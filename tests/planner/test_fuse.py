@@ -16,6 +16,7 @@ import vicinal as vc
     ],
     ids=["magnitude", "hessian", "frangi"],
 )
+@pytest.mark.thorough
 def test_the_derivatives_of_a_plane_and_their_formula_are_one_kernel(
     accelerator, launches, rng, feature
 ):

@@ -16,6 +16,7 @@ _on_linux = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 
 
 @every_filter
+@pytest.mark.thorough
 def test_scratch_does_not_follow_the_area(rng, name):
     """Ten times the area needs little more, besides the input and the result."""
 

@@ -46,6 +46,7 @@ def opened(image):
 @pytest.mark.parametrize(
     "name", ["labels", "cells", *slow(*sorted(_JOBS.keys() - {"labels", "cells"}))]
 )
+@pytest.mark.thorough
 def test_it_keeps_to_the_budget(name, is_volume):
     image = SCAN.reshape(100, 210, 210) if is_volume else SCAN
     lazy = _JOBS[name](vc.lazy(opened(image), axes="zyx"[-image.ndim :]))

@@ -76,6 +76,7 @@ def _traced_peak(work):
         ({"tile": (128, 128)}, "out.npy", vc.integral),
     ],
 )
+@pytest.mark.thorough
 def test_it_keeps_to_the_budget(layout, output, chain, rng):
     image = pixels(rng, (2500, 3000), "u2") >> 9
     tifffile.imwrite("in.tif", image, compression="zstd", **layout)
@@ -93,6 +94,7 @@ def test_it_keeps_to_the_budget(layout, output, chain, rng):
         ("out.ome.zarr", {"pyramid": True}),
     ],
 )
+@pytest.mark.thorough
 def test_masks_and_pyramids_keep_to_the_budget(output, options, rng):
     image = pixels(rng, (3000, 4000), "u2") >> 12
     lazy = vc.box_mean(vc.lazy(opened(image), nodata=0), 5) - 7 * (output == "out.tif")
@@ -118,6 +120,7 @@ def test_a_gpu_keeps_to_the_budget(accelerator, rng, monkeypatch):
 
 
 @pytest.mark.parametrize("mode", BORDERS)
+@pytest.mark.thorough
 def test_the_memory_that_it_asks_for_is_enough(mode, rng):
     image = pixels(rng, (300, 400), "u2")
     lazy = vc.box_mean(

@@ -28,10 +28,11 @@ def _in(package: str) -> dict[str, Callable[..., Any]]:
     }
 
 
-# These four kinds turn an image into an image.
+# These five kinds turn an image into an image.
 FILTERS = {n: f for n, f in _in("filters").items() if "image" in inspect.signature(f).parameters}
 FEATURES = _in("features")
+TONES = _in("tone") | _in("matching.template")
 RESAMPLINGS = _in("resampling")
 OBJECTS = {n: f for n, f in _in("objects").items() if "out" in shared_keywords(f)}
-THRESHOLDS = _in("objects.thresholds")
+THRESHOLDS = {n: f for n, f in _in("objects.thresholds").items() if "multi" not in n}
 TABLES = {n: f for n, f in _in("objects").items() if "memory" in shared_keywords(f)}

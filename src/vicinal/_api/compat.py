@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import functools
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal._api.chains import with_metadata
+from vicinal._api.chains import extended, with_metadata
 from vicinal._api.checks import finite_numbers, real_number, whole_number, whole_numbers
 from vicinal._api.compiled import compiled
 from vicinal._api.features.neighbours import BILATERAL
@@ -26,6 +27,9 @@ from vicinal._api.missing import is_masked_array
 from vicinal._api.numbers import derived
 from vicinal._api.objects.measure import measured
 from vicinal._api.resampling.call import ResamplingCall, ResamplingFunction
+from vicinal._api.tone.colour import by_pixel
+from vicinal._api.tone.contrast import fixed_limit
+from vicinal._api.tone.spaces import converted_between
 from vicinal._compiler.ir import BOOL, F32, F64, I32, I64, U8, U16, U32, U64, Type
 from vicinal._interop.adapter import lost_mask
 from vicinal._interop.arrays import adapter_of, as_numpy, is_dask, is_on_gpu, is_plain
@@ -39,11 +43,13 @@ from vicinal._kernels.reduction.recipes import Footprint, Mask
 from vicinal._kernels.resampling.interpolants import AREA, LINEAR, Interpolant, prefilter
 from vicinal._kernels.resampling.lines import Line
 from vicinal._kernels.stencil import SHORTEST_ROW
+from vicinal._ops.elementwise import converted
 from vicinal._ops.graph import Expr
 from vicinal._ops.limits import LONGEST_SIDE, MOST_CELLS, MOST_ITERATIONS, check_cells, check_window
 from vicinal._ops.morphology import Element, ExtremumOfSums
 from vicinal._ops.ordered import OrderedCorrelation
 from vicinal._ops.resampling import Regridding
+from vicinal._ops.tone import equalised_by_tiles
 
 __all__ = [
     "AREA",
@@ -68,10 +74,13 @@ __all__ = [
     "adapter_of",
     "as_numpy",
     "bounds",
+    "by_channels",
     "check_cells",
     "check_window",
+    "clahe_by_value",
     "compiled",
     "convert",
+    "converted_between",
     "correlate_in_order",
     "derived",
     "extremum_of_sums",
@@ -179,6 +188,20 @@ def _regrid(call: ResamplingCall, runs: Any, interpolant: Interpolant) -> LazyIm
 
 
 _REGRID = ResamplingFunction("resize", _regrid)
+
+
+def by_channels(function: Callable[..., Any], image: LazyImage, dtype: Type) -> LazyImage:
+    """Return the channels that a function makes of those along an image's last axis."""
+    pixels = by_pixel(function, image._expr, image.ndim - 1, dtype)
+    return extended("cvtColor", pixels, [image], pixels.shape, None)
+
+
+def clahe_by_value(image: LazyImage, tile: tuple[int, ...], clip: float) -> LazyImage:
+    """Return `clahe` of a plane with a bin for each value of its type, even of uint16."""
+    bins = bounds(image.dtype)[1] + 1
+    limit = derived(fixed_limit, clip, bins)
+    pixels = converted(equalised_by_tiles(image._masked, (0, 1), tile, limit, bins), image.dtype)
+    return extended("clahe", pixels, [image], image.shape, None)
 
 
 def new_in_c_order(image: Any, dtype: Type, shape: Any = None) -> NDArray[Any] | None:

@@ -42,10 +42,15 @@ class CompositeCall:
         self.image = as_stored(self.given._narrowed(keywords.get("nodata"), keywords.get("mask")))
         call = Call(self.image._expr, keywords, self.image._metadata)
         call.check_names(name, known)
-        self.listed_axes = call.axes(*window if keywords.get("axes") is None else NO_WINDOW)
+        self.listed_axes = self._axes_of(
+            call, window if keywords.get("axes") is None else NO_WINDOW
+        )
         self.call = replace(call, keywords={**keywords, "axes": self.listed_axes})
         self.axes = tuple(sorted(self.listed_axes))
         self._inputs = [self.given, self.image]
+
+    def _axes_of(self, call: Call, window: Window) -> tuple[int, ...]:
+        return call.axes(*window)
 
     @property
     def masked(self) -> Masked:
@@ -65,6 +70,11 @@ class CompositeCall:
         values.check_same_grid([self.given._metadata, image._metadata])
         return image
 
+    def taken(self, other: LazyImage) -> LazyImage:
+        """Note a further image of the call, on any grid, whose device and steps then count."""
+        self._inputs.append(other)
+        return other
+
     def check_unpacked(self) -> None:
         """Refuse scaled values, for a call whose arguments or results would depend on the scale."""
         for image in self._inputs:
@@ -78,10 +88,12 @@ class CompositeCall:
         *,
         is_labels: bool = False,
         keeps_labels: bool = False,
+        part: tuple[slice, ...] = (),
     ) -> LazyImage:
         """Return an image like the input, under `dtype` and `roi`. Missing pixels stay missing.
 
         New labels are `is_labels`. A result that `keeps_labels` has those of the input, if any.
+        One that exists for only a `part` of the input is cut to that.
         """
         validity = validity or self.image._validity
         validity, source = validity.of(validity.valid), self.given._metadata
@@ -99,9 +111,8 @@ class CompositeCall:
         meant = Meant(converted(expr, dtype), metadata and metadata.mixed(self.axes), validity)
         pixels, metadata, validity = alpha.kept(meant, self.given._meant)
         device = self.keywords.get("device")
-        return self.cropped(
-            extended(self.name, pixels, self._inputs, expr.shape, metadata, device, validity)
-        )
+        whole = extended(self.name, pixels, self._inputs, expr.shape, metadata, device, validity)
+        return self.cropped(whole[part] if part else whole)
 
     def numbers(self, expr: Expr, metadata: Metadata | None = None) -> LazyImage:
         """Return a result that does not lie on the image's grid."""
@@ -149,3 +160,14 @@ class Composite(Function):
     def step(self, image: LazyImage, own: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         call = self.call_type(self.name, image, keywords, self.known, self._window(*own))
         return self._build(call, *own)
+
+
+class PixelCall(CompositeCall):
+    """A call of a function of single pixels, to which the axes do not matter."""
+
+    def _axes_of(self, call: Call, window: Window) -> tuple[int, ...]:
+        return ()
+
+
+class PixelFunction(Composite):
+    call_type = PixelCall

@@ -17,6 +17,7 @@ from vicinal._api.catalogue import (
     OBJECTS,
     RESAMPLINGS,
     THRESHOLDS,
+    TONES,
     shared_keywords,
 )
 from vicinal._api.compat import convert
@@ -79,6 +80,10 @@ def _numbers_or_file(text: str) -> Any:
     return [*map(parse_number, text.split("+"))] if is_numbers else read_lines(text)
 
 
+def _two_numbers(text: str) -> Any:
+    return [*map(parse_number, re.split(r"(?<![eE])\+", text))]
+
+
 def _level(text: str) -> Any:
     if not text.isalpha() or text.lower() in ("inf", "infinity", "nan"):
         return parse_number(text)
@@ -100,8 +105,11 @@ def _filled(image: Any, value: float, **keywords: Any) -> Any:
 # By a parameter's name, and then by the type of its default. Any other is numbers.
 _READERS: Mapping[object, Reader] = {
     "footprint": _size_or_grid,
-    **dict.fromkeys(("weights", "heights", "psf", "matrix"), _grid),
-    "axis": str.lower,
+    **dict.fromkeys(("weights", "heights", "psf", "matrix", "stains"), _grid),
+    **dict.fromkeys(("axis", "source", "target"), str.lower),
+    **dict.fromkeys(("template", "reference"), vicinal.open),
+    **dict.fromkeys(("in_range", "percentiles"), _two_numbers),
+    "table": read_lines,
     "level": _level,
     **dict.fromkeys(
         ("limit", "markers", "guide", "other", "coordinates", "displacement"), vicinal.open
@@ -142,9 +150,10 @@ class Grammar(NamedTuple):
         options = {p.name: _reader(p.name, p.default) for p in own if p.name not in needed[:1]}
         shared = shared_keywords(function)
         options |= {key: _reader(key) for key in shared if key not in ImageKeywords.__annotations__}
-        if "footprint" in needed:
-            options |= {name: _reader(name) for name in (*SHAPES, "angle")}
         argument = _reader(needed[0]) if needed else None
+        if "footprint" in needed or function in (vicinal.local_std, vicinal.local_variance):
+            argument = _size_or_grid
+            options |= {name: _reader(name) for name in (*SHAPES, "angle")}
         spelt = [*(n.upper() for n in needed[:1]), *(f"{n}={n.upper()}" for n in needed[1:])]
         defaults = {p.name: p.default for p in own if p.name not in needed}
         return cls(
@@ -165,6 +174,7 @@ class Grammar(NamedTuple):
 _STEPS: Mapping[str, Callable[..., Any]] = {
     **FILTERS,
     **FEATURES,
+    **TONES,
     **RESAMPLINGS,
     "threshold": _threshold,
     "filled": _filled,
@@ -180,13 +190,15 @@ HELP = "\n".join(
 SIZE, SIGMA and their like are one number, or one for each axis: 15x3 is rows by columns.
 A sigma or a radius may have a unit, as in gaussian:0.5um, if the file knows its pixel size.
 FOOTPRINT is a size, a file, disk=7, ball=3, diamond=2 or line=15,angle=45.
-WEIGHTS, HEIGHTS, PSF and MATRIX are a .csv, .txt or .npy file. AXIS is a letter, such as x.
+WEIGHTS, HEIGHTS, PSF, MATRIX, STAINS and TABLE are a .csv, .txt or .npy file.
+AXIS is a letter, such as x. SOURCE and TARGET are rgb, linear, gray, hsv, lab, ycbcr or hed.
 threshold gives x > LEVEL, which is written as 0 and 255 to PNG and JPEG. LEVEL is a number,
-  or otsu, li, yen or triangle. LIMIT, MARKERS, GUIDE, OTHER, COORDINATES and DISPLACEMENT
-  are image files.
+  or otsu, li, yen or triangle. LIMIT, MARKERS, GUIDE, OTHER, COORDINATES, DISPLACEMENT,
+  TEMPLATE and REFERENCE are image files.
 resize takes a SHAPE, or else scale=0.5, pixel_size=2um or pixel_size=isotropic.
 filled gives each missing pixel a VALUE, for a format that cannot mark them.
-SIGMAS are joined by plus signs, as in frangi:1+2+4. So are WANTED, KEYS and VALUES, or a file.
+SIGMAS are joined by plus signs, as in frangi:1+2+4. So are WANTED, KEYS and VALUES, or a file,
+  and the two numbers of IN_RANGE and PERCENTILES.
 Distances, and the sigmas of frangi and of the other filters of derivatives, take
   the file's spacing, and are in pixels of its finest axis unless they have a unit.
 Options follow after commas, as in box_mean:5,mode=constant,cval=255. Most steps take

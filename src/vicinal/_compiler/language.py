@@ -273,7 +273,7 @@ def trailing_zeros(value: Value) -> Value:
 
 
 def math(name: str, *operands: Value) -> Value:
-    """A function of C's library, such as "exp". Devices may differ in its last bits."""
+    """Call an exact function of C's library, such as "fmod"."""
     unified = _unify(operands)
     return Value(_once(Instruction("math", unified[0].type, unified[0].lanes, unified, name)))
 

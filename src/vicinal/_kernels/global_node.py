@@ -56,11 +56,11 @@ class Batch:
         """For arrays as large as the batch, or of so many elements."""
         return Workers.of(self.limits, self.tuning, max(self.total, elements))
 
-    def part(self, first: int, count: int) -> Batch:
-        """Some of its images, for an algorithm that has one result for each."""
+    def part(self, first: int, count: int, results: int = 1) -> Batch:
+        """Return some of its images, for an algorithm that has so many results for each."""
         inputs = [each.moved(first * self.pixels) for each in self.inputs]
         count = min(count, self.count - first)
-        return replace(self, count=count, inputs=inputs, target=self.target.moved(first))
+        return replace(self, count=count, inputs=inputs, target=self.target.moved(first * results))
 
 
 @frozen
@@ -69,6 +69,7 @@ class Algorithm(ABC):
 
     title: ClassVar[str]  # what `explain` calls it
     cost: ClassVar[float]  # roughly, in nanoseconds of one CPU thread for each pixel
+    is_local: ClassVar[bool] = False  # its axes are so short that every block can hold them whole
 
     result: Type
 

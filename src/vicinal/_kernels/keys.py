@@ -60,6 +60,20 @@ def is_zero(stored: Value, type: Type) -> Value:
 
 
 @frozen
+class KeyOf:
+    """The key of a pixel."""
+
+    source: Type
+
+    @property
+    def result(self) -> Type:
+        return key_type(self.source)
+
+    def __call__(self, *values: Value) -> Value:
+        return to_key(values[0], self.source)
+
+
+@frozen
 class OfKey:
     """The pixel that has a key."""
 

@@ -1,11 +1,11 @@
-"""Sums and means over a box."""
+"""Sums and means over a box, or over some of its cells."""
 
 from __future__ import annotations
 
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import field, replace
 from typing import Any
 
 import numpy as np
@@ -13,13 +13,14 @@ import numpy as np
 from vicinal._compiler.ir import BOOL, F32, F64, I32, I64, U8, U16, U32, Type
 from vicinal._ir.nodes import Node
 from vicinal._kernels.numbers import bounds, float_accumulator, integer, is_float, sum_type
-from vicinal._kernels.pointwise.functions import convert
+from vicinal._kernels.pointwise.functions import Wrap, convert
 from vicinal._kernels.pointwise.means import FloatMean, IntegerMean, ShortMean, exact_float
-from vicinal._kernels.pointwise.validity import OfPair, Tally, TallyPart
+from vicinal._kernels.pointwise.validity import Indicator, IsValid, OfPair, Tally, TallyPart
 from vicinal._kernels.pointwise.wide import Recombine
 from vicinal._kernels.reduction.node import Count, Reduce
 from vicinal._kernels.reduction.recipes import Footprint
 from vicinal._ops import sums
+from vicinal._ops.correlation import Correlation
 from vicinal._ops.graph import Expr, Quantity, WindowOp
 from vicinal._ops.morphology import Element
 from vicinal._ops.numbers import Cval
@@ -33,17 +34,18 @@ class BoxOp(WindowOp, ValidCellsOp):
 
     cval: Cval
     inside_only: bool  # pixels past the edge do not count
+    cells: Footprint | None = field(default=None, kw_only=True)  # if not all of the box
 
     @property
     def element(self) -> Element:
         cval = None if self.inside_only else self.cval
-        return Element(self.window, Footprint(self.window.shape), cval)
+        return Element(self.window, self.cells or Footprint(self.window.shape), cval)
 
     def any_valid(self, valid: Expr, parameters: Sequence[Any]) -> Expr:
         return self.element.over_validity(valid, "max")
 
     def reads_own_pixel(self, parameters: Sequence[Any]) -> bool:
-        return True
+        return self.element.holds_origin
 
     def lower(self, *operands: Any) -> Node:
         return self.lower_valid(operands[0], None, *operands[1:])
@@ -53,6 +55,8 @@ class BoxOp(WindowOp, ValidCellsOp):
 
     def count(self, shape: tuple[int, ...]) -> int:
         """The most pixels that one output sums, in an image of this shape."""
+        if self.cells:
+            return int(self.cells.cells.sum())
         sides = zip(self.window.axes, self.window.shape, strict=True)
         return math.prod(
             int(min(side, max(shape[axis], 1))) if self.inside_only else side
@@ -60,7 +64,12 @@ class BoxOp(WindowOp, ValidCellsOp):
         )
 
     def add(self, image: Node, cval: float, dtype: Type) -> Node:
-        return Reduce.of("sum", image, self.window, cval, dtype)
+        if self.cells is None:
+            return Reduce.of("sum", image, self.window, cval, dtype)
+        # Weights of 0 and 1 are exact on integers, and add floats in one order on every device.
+        weighted = Correlation(dtype if is_float(dtype) else I64, self.window, Cval(cval))
+        total = weighted.lower(image, self.cells.cells.astype(U8))
+        return total if total.dtype == dtype else total.map(Wrap(dtype))
 
     def zeroed(self, image: Node, valid: Weighting | None) -> Node:
         """With nothing to add in place of its missing pixels."""
@@ -78,7 +87,7 @@ class BoxOp(WindowOp, ValidCellsOp):
     def valid_count(self, valid: Weighting, type: Type) -> Node:
         """The valid pixels that each output sums, or their weight."""
         border = 0 if self.inside_only else valid.of_border(self.cval.value)
-        if not valid.is_bool:
+        if self.cells or not valid.is_bool:
             return self.add(valid.as_numbers(type), border, type)
         return Count.of("sum", valid.as_numbers(U8), self.window, border, type)
 
@@ -90,6 +99,8 @@ class BoxOp(WindowOp, ValidCellsOp):
             return [self.valid_count(valid, U16 if count < 2**16 else type)]
         if not self.inside_only:
             return [image.constant(np.array(count, type))]
+        if self.cells:
+            return [self.add(image.map(IsValid(None)).map(Indicator(U8)), 0, type)]
         factors = []
         for axis, side, offset in zip(window.axes, window.shape, window.offsets, strict=True):
             length = int(image.shape[axis])

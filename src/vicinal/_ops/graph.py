@@ -87,6 +87,14 @@ class WindowOp(Op):
         return {**self.window.halo}
 
 
+class Exactly(Op):
+    """Its first input, whose gradient is that of the second: a simpler way to nearly that value."""
+
+    def lower(self, *operands: Any) -> Node:
+        value: Node = operands[0]
+        return value
+
+
 class Expr:
     """An image that an operation makes of others. A leaf has no operation, and may hold pixels."""
 

@@ -84,11 +84,17 @@ def extreme(image: Masked, axes: Axes, name: str) -> Expr:
     return mapped(OfKey(type), _totals(image, axes, Extremes.of(type))[name == "max"])
 
 
+def range_of(image: Masked, axes: Axes, counts: Counted = "finite numbers") -> list[Expr]:
+    """Return the least and the greatest pixel of each image."""
+    type = image.pixels.dtype
+    return [
+        mapped(OfKey(type), key) for key in _totals(image, axes, Extremes.of(type), None, counts)
+    ]
+
+
 def ends(image: Masked, axes: Axes) -> list[Expr]:
     """Return the least and the greatest of each image's numbers, in the image's shape."""
-    type, shape = image.pixels.dtype, image.pixels.shape
-    keys = _totals(image, axes, Extremes.of(type), counts="numbers")
-    return [broadcast(mapped(OfKey(type), each), shape) for each in keys]
+    return [broadcast(each, image.pixels.shape) for each in range_of(image, axes, "numbers")]
 
 
 def _digits(image: Masked, axes: Axes) -> tuple[Digit, ...]:

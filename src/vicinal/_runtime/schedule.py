@@ -51,9 +51,8 @@ def without_globals(outputs: Sequence[Node], stager: Stager) -> list[Node]:
 
 
 def _first_global(outputs: Sequence[Node]) -> KernelGlobal | None:
-    return next(
-        (n for n in in_order(outputs) if isinstance(n, KernelGlobal) and all(n.shape)), None
-    )
+    nodes = (node for node in in_order(outputs) if isinstance(node, KernelGlobal))
+    return next((node for node in nodes if all(node.shape) and not node.algorithm.is_local), None)
 
 
 def _rule_for(node: KernelGlobal) -> tuple[BlockRule[Any], list[int]]:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import functools
+import importlib
 from collections.abc import Callable, Sequence
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -45,6 +47,27 @@ def refusing(function: Callable[..., Any]) -> Callable[..., Any]:
             return function(*arguments, **keywords)
         except (ValueError, TypeError) as cause:
             raise error(str(cause)) from None
+
+    return call
+
+
+class NotOfferedError(error):
+    """A call that OpenCV has, and that the drop-in leaves to it."""
+
+
+def or_else_opencv(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Return a function that hands to OpenCV, if that is installed, what it does not offer."""
+
+    @functools.wraps(function)
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        try:
+            return function(*arguments, **keywords)
+        except NotOfferedError as lack:
+            if find_spec("cv2") is None:
+                raise error(f"{lack}: install OpenCV for that") from None
+        except (ValueError, TypeError) as cause:
+            raise error(str(cause)) from None
+        return getattr(importlib.import_module("cv2"), function.__name__)(*arguments, **keywords)
 
     return call
 
@@ -116,18 +139,19 @@ def run(
     natural: Callable[[Type], Type] = lambda type: type,
     sides: Callable[[int, int], tuple[int, int]] = lambda *own: own,
     arrays: Sequence[Any] = (),
-    is_grey: bool = False,
+    channels: int | None = None,
 ) -> Any:
     """Call `build` with a lazy image, the result's type, the arguments and any further arrays.
 
-    `sides` gives the result's rows and columns from the image's. If it `is_grey`, it has no
-    channels. As in OpenCV, a `dst` of another shape or type is left alone.
+    `sides` gives the result's rows and columns from the image's, and `channels` their
+    number if that changes. As in OpenCV, a `dst` of another shape or type is left alone.
     """
     image = as_image(src, "src")
     source = pixel_type(image.dtype, "src")
     dtype = natural(source) if ddepth == -1 else depth(ddepth, "ddepth")
     own = tuple(map(on_host, arguments))
-    shape = (*sides(*image.shape[:2]), *image.shape[2:] * (not is_grey))
+    rest = image.shape[2:] if channels is None else (channels,) * (channels > 1)
+    shape = (*sides(*image.shape[:2]), *rest)
     if dst is not None:
         out = as_image(dst, "dst")
         if (adapter_of(out), out.shape, pixel_type(out.dtype, "dst")) == (
@@ -137,5 +161,5 @@ def run(
         ):
             _compiled(image, dtype, build, own, *arrays, out=out)
             return dst
-    like = image[..., 0] if is_grey and image.shape[2:] else image
+    like = image[..., 0] if channels == 1 and image.shape[2:] else image
     return _compiled(image, dtype, build, own, *arrays, out=new_in_c_order(like, dtype, shape))

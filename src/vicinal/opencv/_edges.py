@@ -70,7 +70,7 @@ def Canny(
     if L2gradient:
         levels = [min(each, 2**15 - 1) ** 2 if each > 0 else each for each in levels]
     own = apertureSize, scale, bool(L2gradient), *map(math.floor, levels)
-    return run(_edges, image, edges, -1, *own, is_grey=True)
+    return run(_edges, image, edges, -1, *own, channels=1)
 
 
 @vc.stencil

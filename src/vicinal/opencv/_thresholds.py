@@ -1,4 +1,4 @@
-"""OpenCV's threshold, with its own rounding and its own triangle."""
+"""OpenCV's thresholds, with its own rounding and its own triangle."""
 
 from __future__ import annotations
 
@@ -23,6 +23,8 @@ from vicinal._api.compat import (
 )
 from vicinal.opencv._calls import as_image, refusing, run
 from vicinal.opencv._constants import (
+    ADAPTIVE_THRESH_GAUSSIAN_C,
+    ADAPTIVE_THRESH_MEAN_C,
     THRESH_BINARY,
     THRESH_BINARY_INV,
     THRESH_DRYRUN,
@@ -32,6 +34,8 @@ from vicinal.opencv._constants import (
     THRESH_TRIANGLE,
     THRESH_TRUNC,
 )
+from vicinal.opencv._shapes import getGaussianKernel
+from vicinal.opencv._tone import plane_of
 
 
 @refusing
@@ -76,6 +80,46 @@ def _thresholded(image: LazyImage, dtype: Type, level: float, maxval: float, kin
         return vc.where(is_chosen, derived(_held, level, dtype), image)
     is_binary = kind in (THRESH_BINARY, THRESH_BINARY_INV)
     return vc.where(is_chosen, derived(_held, maxval, dtype) if is_binary else image, dtype.type(0))
+
+
+@refusing
+def adaptiveThreshold(
+    src: Any,
+    maxValue: float,
+    adaptiveMethod: int,
+    thresholdType: int,
+    blockSize: int,
+    C: float,
+    dst: Any = None,
+) -> Any:
+    """Compare each byte with the mean around it, less C. The mean is plain or Gaussian.
+
+    >>> adaptiveThreshold(np.uint8([[10, 30, 10, 100]]), 255, 0, THRESH_BINARY, 3, 0)
+    array([[  0, 255,   0, 255]], dtype=uint8)
+    """
+    if whole_number(blockSize, "blockSize") < 3 or blockSize % 2 == 0:
+        raise ValueError(f"blockSize must be odd and at least 3, not {blockSize}")
+    if adaptiveMethod not in (ADAPTIVE_THRESH_MEAN_C, ADAPTIVE_THRESH_GAUSSIAN_C):
+        raise ValueError(
+            f"adaptiveMethod must be one such as ADAPTIVE_THRESH_MEAN_C, not {adaptiveMethod}"
+        )
+    if thresholdType not in (THRESH_BINARY, THRESH_BINARY_INV):
+        raise ValueError(
+            f"thresholdType must be THRESH_BINARY or THRESH_BINARY_INV, not {thresholdType}"
+        )
+    whole = (math.floor if thresholdType else math.ceil)(min(max(real_number(C, "C"), -256), 256))
+    own = adaptiveMethod, blockSize, -whole, real_number(maxValue, "maxValue"), thresholdType
+    return run(_adapted, plane_of(src, U8), dst, -1, *own)
+
+
+def _adapted(
+    image: LazyImage, dtype: Type, method: int, side: int, level: int, maxval: float, kind: int
+) -> Any:
+    if method == ADAPTIVE_THRESH_MEAN_C:
+        mean = vc.box_mean(image, side, mode="nearest")
+    else:
+        mean = vc.separable(image, getGaussianKernel(int(side), 0).ravel(), mode="nearest")
+    return _thresholded(image - mean, dtype, level, maxval, kind)
 
 
 def _otsu(counts: NDArray[np.int64]) -> int:

@@ -8,7 +8,15 @@ from typing import Any
 import xarray
 
 import vicinal as vc
-from vicinal._api.catalogue import FEATURES, FILTERS, OBJECTS, RESAMPLINGS, TABLES, THRESHOLDS
+from vicinal._api.catalogue import (
+    FEATURES,
+    FILTERS,
+    OBJECTS,
+    RESAMPLINGS,
+    TABLES,
+    THRESHOLDS,
+    TONES,
+)
 
 
 class VicinalAccessor:
@@ -38,10 +46,13 @@ def _method(function: Callable[..., Any]) -> Callable[..., Any]:
 for _name in (
     *FILTERS,
     *FEATURES,
+    *TONES,
     *RESAMPLINGS,
     *OBJECTS,
     *THRESHOLDS,
+    "threshold_multiotsu",
     "subtract",
+    "find_shift",
     *TABLES,
     "histogram",
 ):

@@ -42,6 +42,7 @@ def test_every_filter_is_fuzzed():
 
 
 @every_filter
+@pytest.mark.thorough
 def test_the_traps(each_device, name):
     for title, (image, side) in _TRAPS.items():
         print(title)

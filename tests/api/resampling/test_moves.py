@@ -98,6 +98,7 @@ def test_a_coarse_field_is_resized(rng):
     ],
     ids=["rotated", "deskewed", "warped"],
 )
+@pytest.mark.thorough
 def test_a_volume_streams_within_its_budget(move, tmp_path, rng):
     np.save(tmp_path / "a.npy", volume := rng.random((200, 200, 200), "f4"))
     moved = move(vc.open(tmp_path / "a.npy", axes="zyx"))

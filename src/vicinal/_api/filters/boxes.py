@@ -1,4 +1,4 @@
-"""Sums and means over a box."""
+"""Sums and means over a box, and means over a footprint."""
 
 from __future__ import annotations
 
@@ -8,10 +8,12 @@ from typing import Any, Literal, Unpack
 from numpy.typing import ArrayLike
 
 from vicinal._api.filter import Filter
+from vicinal._api.filters.elements import element_of
 from vicinal._api.keywords import Call, Mode, PerAxis, WindowKeywords
 from vicinal._compiler.ir import F32
 from vicinal._ir.regions import Window
 from vicinal._kernels.numbers import is_float, is_half
+from vicinal._kernels.reduction.recipes import Footprint
 from vicinal._ops.boxes import BoxMean, BoxSum
 from vicinal._ops.graph import Expr
 from vicinal._ops.numbers import Cval, smooth_type
@@ -49,12 +51,45 @@ def box_mean(
     return _MEAN(image, (size, rounding), keywords)
 
 
-def box_of(call: Call, size: Any, default: Mode = "reflect") -> tuple[Window, Cval, bool]:
-    """The fields of a `BoxOp`, after its type."""
+def local_mean(image: ArrayLike, footprint: Any, **keywords: Unpack[WindowKeywords]) -> Any:
+    """Average over any footprint, such as a disk.
+
+    Parameters
+    ----------
+    image
+        The image to smooth.
+    footprint
+        An array whose non-zero cells count, or the size of a box.
+
+    Returns
+    -------
+    image
+        It has the type that `box_mean` gives, and integers are as exact. `mode` is "reflect"
+        unless given, and "ignore" divides by the cells inside the image.
+
+    Examples
+    --------
+    >>> vc.local_mean(np.float32([0, 2, 4, 8]), [True, False, True])
+    array([1., 2., 5., 6.], dtype=float32)
+    """
+    return _LOCAL_MEAN(image, (footprint,), keywords)
+
+
+def _border(call: Call, default: Mode) -> tuple[Cval, bool]:
     mode, cval = call.mode(default), call.cval
-    window = call.window(*call.size(size, "size"), mode)
     nothing = -0.0 if is_float(call.image.dtype) else 0
-    return window, Cval(cval if mode == "constant" else nothing), mode == "ignore"
+    return Cval(cval if mode == "constant" else nothing), mode == "ignore"
+
+
+def box_of(call: Call, size: Any, default: Mode = "reflect") -> tuple[Window, Cval, bool]:
+    """Return the fields of a `BoxOp`, after its type."""
+    return call.window(*call.size(size, "size"), call.mode(default)), *_border(call, default)
+
+
+def cells_of(call: Call, given: Any) -> tuple[tuple[Window, Cval, bool], Footprint | None]:
+    """Return the fields of a `BoxOp` over a footprint, and its cells unless they fill a box."""
+    window, cells, _ = element_of(call, given, "reflect")[0]
+    return (window, *_border(call, "reflect")), None if cells.mask is None else cells
 
 
 def _sum(call: Call, size: Any) -> Expr:
@@ -73,4 +108,10 @@ def _mean(call: Call, size: Any, rounding: Any) -> Expr:
     return BoxMean(dtype, *box, truncate=rounding == "trunc")(call.image)
 
 
+def _local_mean(call: Call, footprint: Any) -> Expr:
+    (box, cells), dtype = cells_of(call, footprint), call.dtype(smooth_type(call.image.dtype))
+    return BoxMean(dtype, *box, truncate=False, cells=cells)(call.image)
+
+
+_LOCAL_MEAN = Filter("local_mean", "footprint", _local_mean)
 _SUM, _MEAN = Filter("box_sum", "size", _sum), Filter("box_mean", "size", _mean)

@@ -9,9 +9,10 @@ from numpy.typing import ArrayLike
 
 from vicinal._api.checks import real_number
 from vicinal._api.filter import Filter
-from vicinal._api.filters.boxes import box_of
+from vicinal._api.filters.boxes import box_of, cells_of
 from vicinal._api.keywords import Call, Mode, PerAxis, WindowKeywords
 from vicinal._compiler.ir import Type
+from vicinal._interop.arrays import as_numpy
 from vicinal._ir.tracing import apply
 from vicinal._kernels.numbers import bounds
 from vicinal._ops.graph import Expr
@@ -19,12 +20,14 @@ from vicinal._ops.numbers import fractional_type
 from vicinal._ops.variance import LocalStatistic
 
 
-def local_variance(image: ArrayLike, size: PerAxis, **keywords: Unpack[WindowKeywords]) -> Any:
+def local_variance(
+    image: ArrayLike, size: PerAxis | ArrayLike, **keywords: Unpack[WindowKeywords]
+) -> Any:
     """The variance over a box, divided by n. It is never negative, and zero on a flat window.
 
-    Integers sum exactly, and give a float. A float image does not cancel over a large offset, but
-    needs a device with float64. Takes the shared keywords; `mode` is "reflect" unless given, and
-    "ignore" counts the pixels inside the image.
+    In place of a size it takes any footprint, such as a disk. Integers sum exactly, and give a
+    float. A float image does not cancel over a large offset, but needs a device with float64. Takes
+    the shared keywords; `mode` is "reflect" unless given, and "ignore" counts the pixels inside.
 
     >>> vc.local_variance(np.float32([0, 0, 3, 3]) + 1e7, 3)
     array([0., 2., 2., 0.], dtype=float32)
@@ -32,7 +35,9 @@ def local_variance(image: ArrayLike, size: PerAxis, **keywords: Unpack[WindowKey
     return _VARIANCE(image, (size,), keywords)
 
 
-def local_std(image: ArrayLike, size: PerAxis, **keywords: Unpack[WindowKeywords]) -> Any:
+def local_std(
+    image: ArrayLike, size: PerAxis | ArrayLike, **keywords: Unpack[WindowKeywords]
+) -> Any:
     """The square root of `local_variance`.
 
     >>> vc.local_std(np.uint8([1, 1, 7, 7]), 2)
@@ -68,8 +73,16 @@ def _statistic(
     kind: Literal["variance", "std", "sauvola"],
     mode: Mode = "reflect",
 ) -> Expr:
-    box, dtype = box_of(call, size, mode), call.dtype(fractional_type(call.image.dtype))
-    return LocalStatistic(dtype, *box, kind)(call.image, parameters=settings)
+    is_size = kind == "sauvola" or _is_size(size)
+    box, cells = (box_of(call, size, mode), None) if is_size else cells_of(call, size)
+    dtype = call.dtype(fractional_type(call.image.dtype))
+    return LocalStatistic(dtype, *box, kind, cells=cells)(call.image, parameters=settings)
+
+
+def _is_size(given: Any) -> bool:
+    """Whether it is a size. A footprint along one axis has to be of bools to be told from one."""
+    cells = as_numpy(given, "size")
+    return cells.ndim == 0 or (cells.ndim == 1 and cells.dtype != bool)
 
 
 def _range(r: Any, type: Type) -> float:

@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Iterator
 from typing import Any, Unpack
 
 from numpy.typing import ArrayLike
 
+from vicinal._api.checks import whole_number
+from vicinal._api.joining import stack
 from vicinal._api.keywords import InputKeywords
-from vicinal._api.lazy import LazyImage
+from vicinal._api.lazy import LazyImage, as_lazy
 from vicinal._api.objects.call import ObjectCall, ObjectFunction
 from vicinal._compiler.ir import F32, F64
+from vicinal._io.xarrays import is_data_array
 from vicinal._kernels.numbers import is_float, is_half
+from vicinal._kernels.statistics.classes import MOST_CLASSES
 from vicinal._kernels.statistics.li import LiThreshold
 from vicinal._kernels.statistics.thresholds import Threshold
+from vicinal._ops.channels import channels_of
 from vicinal._ops.global_op import over_images
 from vicinal._ops.statistics import pixels_of
 
@@ -57,16 +63,62 @@ def threshold_triangle(image: ArrayLike, **keywords: Unpack[InputKeywords]) -> A
     return _FUNCTIONS["triangle"](image, (), keywords)
 
 
+def threshold_multiotsu(
+    image: ArrayLike, classes: int = 3, **keywords: Unpack[InputKeywords]
+) -> Any:
+    """Find the thresholds that leave the least variance within several classes.
+
+    Parameters
+    ----------
+    image
+        Integers have a bin for each value, and floats have 256 over their range.
+    classes
+        The number of classes, from 2 to 8.
+
+    Returns
+    -------
+    array
+        The `classes` − 1 thresholds ascend along its first axis, and each is as `threshold_otsu`
+        gives one. If the image has fewer values than classes, the last thresholds are equal.
+
+    Examples
+    --------
+    >>> vc.threshold_multiotsu(np.uint8([10, 12, 11, 90, 95, 200, 210]))
+    array([12, 95], dtype=uint8)
+    """
+    if not 2 <= whole_number(classes, "classes") <= MOST_CLASSES:
+        raise ValueError(f"classes must be from 2 to {MOST_CLASSES}, not {classes}")
+    if is_data_array(image):  # its dimensions have no name for the classes
+        return _MULTIOTSU(as_lazy(image), (classes,), keywords).compute()
+    return _MULTIOTSU(image, (classes,), keywords)
+
+
+def _multiotsu(call: ObjectCall, classes: int) -> LazyImage:
+    return stack([*_thresholds("multiotsu", call, classes)])
+
+
 def _threshold(method: Any, call: ObjectCall) -> LazyImage:
+    return next(_thresholds(method, call, 2))
+
+
+def _thresholds(method: Any, call: ObjectCall, classes: int) -> Iterator[LazyImage]:
     type, pixels = call.image.dtype, pixels_of(call.masked, "finite numbers")
     result = F32 if is_half(type) else F64 if method == "li" and not is_float(type) else type
     if not call.image.size:
         empty = call.image[
             tuple(slice(1 if axis in call.axes else None) for axis in range(call.image.ndim))
         ]
-        return call.numbers(empty._expr).astype(result)
-    algorithm = LiThreshold(result, pixels) if method == "li" else Threshold(result, pixels, method)
-    return call.for_each_image(call.numbers(over_images(algorithm, call.axes, *call.masked[:2])))
+        yield from [call.numbers(empty._expr).astype(result)] * (classes - 1)
+        return
+    algorithm = (
+        LiThreshold(result, pixels)
+        if method == "li"
+        else Threshold(result, pixels, method, classes)
+    )
+    found = over_images(algorithm, call.axes, *call.masked[:2])
+    yield from (
+        call.for_each_image(call.numbers(each)) for each in channels_of(found, call.axes[-1])
+    )
 
 
 _FUNCTIONS = {
@@ -75,3 +127,4 @@ _FUNCTIONS = {
     )
     for method in ("otsu", "li", "yen", "triangle")
 }
+_MULTIOTSU = ObjectFunction("threshold_multiotsu", _multiotsu, InputKeywords)

@@ -171,11 +171,6 @@ class ResamplingCall(CompositeCall):
         pixels, device = result.pixels, self.keywords.get("device")
         return extended(self.name, pixels, self._inputs, pixels.shape, metadata, device, validity)
 
-    def taken(self, other: LazyImage) -> LazyImage:
-        """Note a further image of the call, whose device and steps then count."""
-        self._inputs.append(other)
-        return other
-
     def _check_lengths(self, lengths: Shape) -> None:
         if max(*lengths, *self.lengths) > _LONGEST:
             raise ValueError(

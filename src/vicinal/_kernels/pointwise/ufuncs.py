@@ -26,7 +26,7 @@ from vicinal._compiler.language import (
     sqrt,
 )
 from vicinal._kernels.numbers import bounds, decode, encode, integer, is_float
-from vicinal._kernels.pointwise import elementary
+from vicinal._kernels.pointwise import elementary, trigonometry
 from vicinal._records import frozen
 
 _Table: TypeAlias = Mapping[str, Callable[..., Value]]
@@ -129,13 +129,11 @@ _COMMON: _Table = {
     "positive": lambda x: x,
     "isnan": _is_nan,
 }
-_FROM_LIBRARY = {
-    **{name: name for name in ("exp2", "expm1", "log2", "log10", "log1p")},
-    **{"sin": "sin", "cos": "cos", "tanh": "tanh", "arctan2": "atan2", "power": "pow"},
-}
+_ELEMENTARY = "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "power", "cbrt", "tanh"
 _FLOATS: _Table = {
     **_COMMON,
-    **{name: functools.partial(math, spelling) for name, spelling in _FROM_LIBRARY.items()},
+    **{name: getattr(elementary, name) for name in _ELEMENTARY},
+    **{name: getattr(trigonometry, name) for name in ("sin", "cos", "arctan", "arctan2")},
     "add": operator.add,
     "subtract": operator.sub,
     "multiply": operator.mul,
@@ -152,9 +150,6 @@ _FLOATS: _Table = {
     "sqrt": sqrt,
     "reciprocal": lambda x: 1.0 / x,
     "hypot": _hypot,
-    "exp": elementary.exp,
-    "log": elementary.log,
-    "arctan": elementary.arctan,
     **dict.fromkeys(("degrees", "rad2deg"), lambda x: x * (180 / x.type.type(np.pi))),
     **dict.fromkeys(("radians", "deg2rad"), lambda x: x * (x.type.type(np.pi) / 180)),
     "minimum": lambda a, b: select((a < b) | _is_nan(a), a, b),

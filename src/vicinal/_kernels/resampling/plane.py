@@ -20,10 +20,10 @@ from vicinal._compiler.language import (
     parameter,
     parameters,
     select,
-    shuffle,
     when,
 )
 from vicinal._kernels.access import JobSource, Target, table
+from vicinal._kernels.channels import interleaved
 from vicinal._kernels.job import Fusion
 from vicinal._kernels.parallel import any_lane
 from vicinal._kernels.resampling.positions import Move, Position
@@ -150,7 +150,7 @@ class WarpedPlane:
     ) -> None:
         target = self.target(y)
         start = x * self._step + (0 if channel is None else channel)
-        for index, vector in enumerate(_interleaved(values)):
+        for index, vector in enumerate(interleaved(values)):
             target.store(start + index * vector.lanes, vector)
 
     def store_rows(
@@ -195,18 +195,3 @@ class WarpedPlane:
                     else select(is_filled.splat(value.lanes), fill, value)
                 )
         self.store(y, x, [result.value for result in kept], channel)
-
-
-def _interleaved(planes: Sequence[Value]) -> Sequence[Value]:
-    """Return the same vectors' worth of pixels, with each pixel's channels side by side."""
-    count, lanes = len(planes), planes[0].lanes
-    if count == 1 or lanes == 1:
-        return planes
-    first, second = (
-        shuffle(planes[i % count], planes[(i + 1) % count], range(2 * lanes)) for i in (0, 2)
-    )
-    picks = [i % count * lanes + i // count for i in range(count * lanes)]
-    return [
-        shuffle(first, second, picks[start : start + lanes])
-        for start in range(0, len(picks), lanes)
-    ]

@@ -37,11 +37,12 @@ from vicinal._kernels.keys import from_key, key_type, to_key, top
 from vicinal._kernels.numbers import decode, encode, float_accumulator, is_float, storage
 from vicinal._kernels.parallel import Dense, Workers, array, divide, kernel, workspace
 from vicinal._kernels.statistics.blocks import ReductionInBlocks, added
+from vicinal._kernels.statistics.classes import Best, Classes, room_for
 from vicinal._kernels.statistics.histogram import Bins, Histogram, corrected, count_pixels
 from vicinal._kernels.statistics.totals import CountedPixels, Extremes, extremes_of, totals
 from vicinal._records import frozen
 
-Method: TypeAlias = Literal["otsu", "yen", "triangle"]
+Method: TypeAlias = Literal["otsu", "yen", "triangle", "multiotsu"]
 
 _FLOAT_BINS = 256
 _MOST_BINS = 1 << 20  # of integers, which have one for each value while they fit
@@ -146,7 +147,7 @@ class _Criterion:
                 each.value = sums[bin] = each.value + term
 
     def find_peak(self) -> None:
-        best = _Best(U64)
+        best = Best(U64)
         for bin in loop(0, self.bins.count, name="bin"):
             best.consider(self._counts[bin], bin)
         array("peaks", I32, writable=True)[self._image] = best.index.value
@@ -188,19 +189,6 @@ class _Criterion:
         return (below * above).cast(low.type) * (apart * apart)
 
 
-class _Best:
-    """The first of the greatest scores."""
-
-    def __init__(self, type: Type) -> None:
-        self.score = Variable("score", constant(-float("inf") if type.kind == "f" else 0, type))
-        self.index = Variable("index", constant(0, I32))
-
-    def consider(self, score: Value, index: Value) -> None:
-        is_better = score > self.score.value
-        self.index.value = select(is_better, index, self.index.value)
-        self.score.value = select(is_better, score, self.score.value)
-
-
 @kernel
 def _accumulate_bins(workers: Workers, source: Type, method: Method) -> None:
     """Each image has two groups, one for each direction, in which one thread works."""
@@ -219,7 +207,7 @@ def _score_bins(workers: Workers, source: Type, method: Method, shares: int) -> 
     for item in workers.items():
         image, share = divide(item, shares)
         criterion = _Criterion(workers, source, method, image)
-        best, length = _Best(criterion.score_type), (criterion.choices + (shares - 1)) // shares
+        best, length = Best(criterion.score_type), (criterion.choices + (shares - 1)) // shares
         first = share.cast(I32) * length
         for choice in loop(first, minimum(first + length, criterion.choices), name="choice"):
             best.consider(criterion.score(choice), choice)
@@ -231,11 +219,20 @@ def _score_bins(workers: Workers, source: Type, method: Method, shares: int) -> 
 def _choose_bin(workers: Workers, source: Type, method: Method, shares: int, result: Type) -> None:
     for image in workers.items():
         criterion = _Criterion(workers, source, method, image)
-        best = _Best(criterion.score_type)
+        best = Best(criterion.score_type)
         for item in loop(image * shares, (image + 1) * shares, name="share"):
             best.consider(array("scores", criterion.score_type)[item], array("choices", I32)[item])
         value = criterion.bins.threshold(criterion.bin_of(best.index.value), result)
         array("target", storage(result), writable=True)[image] = value
+
+
+@kernel
+def _part_classes(workers: Workers, source: Type, classes: int, result: Type) -> None:
+    for image in workers.items():
+        bins = _Range(source, image)
+        for index, bin in enumerate(Classes(workers, image, bins.count, classes).last_bins()):
+            value = bins.threshold(bin, result)
+            array("target", storage(result), writable=True)[image * (classes - 1) + index] = value
 
 
 def most_bins(source: Type, span: int | None = None) -> int:
@@ -248,16 +245,22 @@ def most_bins(source: Type, span: int | None = None) -> int:
 class _ThresholdChoice:
     """The memory and the launches that go from histograms to thresholds."""
 
-    def __init__(self, batch: Batch, count: int, bins: int) -> None:
-        self._workers, self._bins = batch.workers(count * bins), bins
+    def __init__(self, of: Threshold, batch: Batch, count: int, bins: int) -> None:
+        self._of, self._workers, self._bins = of, batch.workers(2 * of.classes * count * bins), bins
         self._shares = _GPU_SHARES if self._workers.threads else 1
         sizes = dict.fromkeys(("forward_a", "forward_b", "backward_a", "backward_b"), bins)
         sizes |= {"peaks": 1, "scores": self._shares, "choices": self._shares}
+        if of.method == "multiotsu":
+            sizes = {name: words * bins for name, words in room_for(of.classes).items()}
         self._arrays = {name: workspace(name, U64, count * size) for name, size in sizes.items()}
 
-    def launches(self, of: Threshold, part: Batch, **histograms: Dense | Slot) -> list[Command]:
-        workers, shares, bins, source = self._workers, self._shares, self._bins, of.pixels.type
+    def launches(self, part: Batch, **histograms: Dense | Slot) -> list[Command]:
+        of, workers, shares, bins = self._of, self._workers, self._shares, self._bins
         arguments = {**self._arrays, **histograms, "stride": bins, "target": part.target}
+        source = of.pixels.type
+        if of.method == "multiotsu":
+            parting = _part_classes(workers, source, of.classes, of.result)
+            return named(of.method, parting.over(part.count, 64 * bins, **arguments))
         return named(
             of.method,
             _accumulate_bins(workers, source, of.method).by_groups(
@@ -280,23 +283,25 @@ class Threshold(Algorithm):
 
     pixels: CountedPixels
     method: Method
+    classes: int = 2
 
     def lengths(self, shape: tuple[int, ...]) -> tuple[int, ...]:
-        return (1,) * len(shape)
+        return *(1 for _ in shape[1:]), self.classes - 1
 
     def commands(self, batch: Batch) -> Iterator[Command]:
         bins = most_bins(source := self.pixels.type)
-        count = min(batch.count, _BINS_AT_ONCE // bins)
+        count = min(batch.count, max(_BINS_AT_ONCE // (bins * (self.classes - 1) ** 2), 1))
         counts = workspace("counts", U64, count * bins)
         extremes = workspace("extremes", U64, count * 2)
-        choice = _ThresholdChoice(batch, count, bins)
-        for part in (batch.part(first, count) for first in range(0, batch.count, count)):
+        choice = _ThresholdChoice(self, batch, count, bins)
+        for first in range(0, batch.count, count):
+            part = batch.part(first, count, self.classes - 1)
             yield from named("pieces", *totals(part, Extremes.of(source), self.pixels, extremes))
             yield from named(
                 "private counts",
                 *count_pixels(part, self.pixels, OverRange(), bins, counts, extremes=extremes),
             )
-            yield from choice.launches(self, part, counts=counts, extremes=extremes)
+            yield from choice.launches(part, counts=counts, extremes=extremes)
 
     @property
     def block_rule(self) -> type[BlockRule[Any]]:
@@ -312,14 +317,12 @@ class ThresholdOfCounts(Algorithm):
     threshold: Threshold
 
     def lengths(self, shape: tuple[int, ...]) -> tuple[int, ...]:
-        return (1,) * len(shape)
+        return self.threshold.lengths(shape)
 
     def commands(self, batch: Batch) -> list[Command]:
-        (counts, extremes), choice = (
-            batch.inputs,
-            _ThresholdChoice(batch, batch.count, batch.pixels),
-        )
-        return choice.launches(self.threshold, batch, counts=counts, extremes=extremes)
+        counts, extremes = batch.inputs
+        choice = _ThresholdChoice(self.threshold, batch, batch.count, batch.pixels)
+        return choice.launches(batch, counts=counts, extremes=extremes)
 
     @property
     def block_rule(self) -> type[BlockRule[Any]]:
@@ -327,11 +330,11 @@ class ThresholdOfCounts(Algorithm):
 
 
 def _count_over_range(
-    worker: Worker, pixels: CountedPixels, axes: Axes, *inputs: NDArray[Any]
+    worker: Worker, pixels: CountedPixels, classes: int, axes: Axes, *inputs: NDArray[Any]
 ) -> NDArray[Any]:
     least, most = np.moveaxis(inputs[-1], -1, 0)
     bins = most_bins(pixels.type, int((np.maximum(most, least) - least).max()))
-    worker.check_rows(bins * least.size, _BIN_BYTES, "bins")
+    worker.check_rows(bins * least.size, _BIN_BYTES * (classes - 1), "bins")
     return worker.run(Histogram(I64, pixels, OverRange(), bins), axes, *inputs)
 
 
@@ -346,11 +349,13 @@ class _ThresholdInBlocks(ReductionInBlocks[Threshold]):
     def memory(self, sides: Shape) -> int:
         """One image's bins are a table, whose size is not known yet."""
         others = math.prod(sides[: -self.ndim]) - 1
-        return others * most_bins(self.pixels.type) * _BIN_BYTES
+        return others * most_bins(self.pixels.type) * _BIN_BYTES * (self.algorithm.classes - 1)
 
     def run(self, task: Task, result: Images) -> None:
         driver, threshold = task.driver, self.algorithm
-        count = functools.partial(_count_over_range, driver.worker, self.pixels, self.axes)
+        count = functools.partial(
+            _count_over_range, driver.worker, self.pixels, threshold.classes, self.axes
+        )
         choice = ThresholdOfCounts(self.dtype, threshold)
         for group, box in self._groups(task):
             counts = self._reduced(

@@ -25,7 +25,7 @@ from vicinal._ops.gradients import (
     stencils,
 )
 from vicinal._ops.gradients.reverse import BackwardStep, Gradients, NoGradientError, Rule
-from vicinal._ops.graph import Expr
+from vicinal._ops.graph import Exactly, Expr
 from vicinal._ops.indexing import Index, Joining, Stacking
 from vicinal._ops.ordered import OrderedCorrelation
 from vicinal._ops.ranks import Rank
@@ -59,7 +59,7 @@ _RULES: Mapping[type, Rule] = {
     boxes.BoxSum: linear.of_box,
     boxes.BoxMean: linear.of_box,
     LocalStatistic: means.of_local_statistic,
-    means.Exactly: means.of_exact_value,
+    Exactly: means.of_exact_value,
     morphology.Extremum: selections.of_extremum,
     morphology.NonFlatExtremum: selections.of_extremum,
     morphology.ExtremumOfSums: selections.of_extremum,

@@ -123,9 +123,11 @@ def of_box(step: BackwardStep[BoxSum | BoxMean]) -> Gradients:
         return means.of_inside(step)
 
     def gather(reflected: Window, g: Expr) -> Expr:
-        return replace(op, dtype=g.dtype, window=reflected, cval=Cval(0))(g)
+        cells = op.cells and op.element.reflected().footprint
+        return replace(op, dtype=g.dtype, window=reflected, cval=Cval(0), cells=cells)(g)
 
-    return [adjoint(gather, op.window, [step.gradient], is_symmetric=is_centred(op.window))]
+    is_symmetric = is_centred(op.window) and not op.cells
+    return [adjoint(gather, op.window, [step.gradient], is_symmetric=is_symmetric)]
 
 
 def of_integral(step: BackwardStep[Integral]) -> Gradients:

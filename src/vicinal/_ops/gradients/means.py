@@ -11,14 +11,13 @@ from typing import Any
 import numpy as np
 
 from vicinal._compiler.ir import BOOL, F64
-from vicinal._ir.nodes import Node
 from vicinal._kernels.pointwise.validity import Premultiply
 from vicinal._ops.arithmetic import add, applied, divide, multiply, scaled, subtract, where
 from vicinal._ops.boxes import BoxMean, BoxOp, BoxSum
 from vicinal._ops.correlation import Correlation
 from vicinal._ops.elementwise import both, converted, everywhere, indicator, mapped, substituted
 from vicinal._ops.gradients.reverse import BackwardStep, Gradients, NoGradientError, working_type
-from vicinal._ops.graph import Expr, Masked, Op
+from vicinal._ops.graph import Exactly, Expr, Masked
 from vicinal._ops.indexing import broadcast
 from vicinal._ops.numbers import Cval
 from vicinal._ops.statistics import StatisticOp, extreme, statistic
@@ -56,7 +55,7 @@ def _over_valid(
     def summed(x: Expr, outside: float) -> Expr:
         if isinstance(op, Correlation):
             return replace(op, dtype=type, cval=Cval(outside))(x, parameters=parameters)
-        return BoxSum(type, op.window, Cval(outside), inside_only=False)(x)
+        return BoxSum(type, op.window, Cval(outside), inside_only=False, cells=op.cells)(x)
 
     total = summed(pixels, cval * border)
     if not op.is_mean:
@@ -66,14 +65,6 @@ def _over_valid(
         return mean
     shape = [-1 if axis == op.channel_axis else 1 for axis in range(len(image.shape))]
     return multiply(mean, op.totals(parameters).reshape(shape).astype(type))
-
-
-class Exactly(Op):
-    """Its first input, whose gradient is that of the second: a simpler way to nearly that value."""
-
-    def lower(self, *operands: Any) -> Node:
-        value: Node = operands[0]
-        return value
 
 
 def of_exact_value(step: BackwardStep[Exactly]) -> Gradients:
@@ -88,7 +79,8 @@ def of_local_statistic(step: BackwardStep[LocalStatistic | OverValid]) -> Gradie
         def applied_to(box: BoxOp, x: Expr) -> Expr:
             return OverValid(F64, box, 1)(x, *valid) if valid else box(x)
 
-        x, box = converted(image, F64), BoxMean(F64, op.window, op.cval, op.inside_only, False)
+        x = converted(image, F64)
+        box = BoxMean(F64, op.window, op.cval, op.inside_only, False, cells=op.cells)
         mean = applied_to(box, x)
         squares = applied_to(replace(box, cval=Cval(op.cval.value**2)), multiply(x, x))
         exact = applied_to(replace(op, dtype=F64, kind="variance"), image)

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 from vicinal._compiler.ir import BOOL
 from vicinal._kernels.pointwise.derivatives import Moment, ScaleGradient
+from vicinal._kernels.pointwise.elementary import Root
 from vicinal._kernels.pointwise.functions import Convert, Difference, Sharpen
 from vicinal._kernels.pointwise.ufuncs import Ufunc, Where
 from vicinal._kernels.pointwise.validity import Premultiply, Renormalise, Substitute
@@ -32,6 +33,8 @@ def of_function(step: BackwardStep[Elementwise]) -> Gradients:
     operands = [*map(operand, (step.result, *step.inputs))]
     if isinstance(function, Moment):
         return [scaled(g, mapped(replace(function, n=function.n + 2), *step.inputs))]
+    if isinstance(function, Root):
+        return [scaled(g, divide(operands[0], multiply(operands[1], function.n)))]
     key = function.name if isinstance(function, Ufunc) else type(function)
     if key not in _DERIVATIVES:
         raise NoGradientError
@@ -119,6 +122,7 @@ _DERIVATIVES: Mapping[object, _Derivative] = {
     "arctan2": _of_angle,
     "square": _times(lambda y, x: add(x, x)),
     "sqrt": _times(lambda y, x: _over(0.5, y)),
+    "cbrt": _times(lambda y, x: _over(1 / 3, multiply(y, y))),
     "reciprocal": _times(lambda y, x: _negative(multiply(y, y))),
     "exp": _times(lambda y, x: y),
     "exp2": _times(lambda y, x: multiply(y, math.log(2))),

@@ -1,0 +1,1 @@
+"""Colour, contrast and background: functions that change the values of pixels."""
