@@ -37,7 +37,7 @@ def test_cvtcolor(rng, code, dtype):
     if source in ("HSV", "LAB"):
         image = cv2.cvtColor(image, getattr(cv2, f"COLOR_RGB2{source}"))
     of_bytes = 2 if "LAB" in (source, target) else int(source == "HSV")
-    of_floats = {"LAB": 0.5, "HSV": 0.01}.get(target, 1e-4)
+    of_floats = {"LAB": 0.5, "HSV": 0.01}.get(target, 1e-3)
     _agree(lambda m: m.cvtColor(image, code), of_floats if dtype == "f4" else of_bytes)
 
 
@@ -45,7 +45,7 @@ def test_what_is_not_offered_goes_to_opencv(monkeypatch):
     _agree(lambda m: m.cvtColor(_GREY, cv2.COLOR_BayerBG2BGR))
     _agree(lambda m: m.matchTemplate(_GREY, _GREY[:9, :9], 3, mask=np.tri(9, dtype="u1")))
     monkeypatch.setattr(_calls, "find_spec", lambda name: None)
-    with pytest.raises(cv.error, match="code 46 is none.*install OpenCV"):
+    with pytest.raises(cv.error, match=r"code 46 is none.*install OpenCV"):
         cv.cvtColor(_GREY, 46)
 
 

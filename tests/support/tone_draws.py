@@ -140,7 +140,7 @@ def _lookup(draw):
 def _match_template(draw):
     sides = [int(draw.rng.integers(1, min(n, 24) + 1)) for n in draw.lengths]
     template = draw.rng.integers(
-        0, 99, draw.choose([draw.batch, (1,) * len(draw.batch)]) + (*sides,)
+        0, 99, (*draw.choose([draw.batch, (1,) * len(draw.batch)]), *sides)
     )
     images = [
         _in_image_order(draw, each)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from vicinal._compiler.ir import F32, F64, I64, U8, U16, U32, Type
+from vicinal._compiler.ir import BOOL, F32, F64, I64, U8, U16, U32, Type
 from vicinal._ir.regions import Axes, Shape
 from vicinal._kernels.keys import KeyOf, OfKey, top
 from vicinal._kernels.numbers import bounds, float_accumulator, is_float
@@ -17,11 +17,11 @@ from vicinal._kernels.statistics.thresholds import OverRange, most_bins
 from vicinal._kernels.statistics.totals import DigitSums, Extremes
 from vicinal._kernels.tone.clahe import Blend, Levels, PackCurves, TileCurves
 from vicinal._kernels.tone.sorting import SortKeys
-from vicinal._ops.arithmetic import add, applied, cast, divide, multiply, subtract, where
+from vicinal._ops.arithmetic import add, applied, cast, divide, multiply, operation, subtract, where
 from vicinal._ops.elementwise import both, converted, mapped, substituted
 from vicinal._ops.global_op import over_images
 from vicinal._ops.graph import Expr, Masked
-from vicinal._ops.indexing import broadcast, first_along, last_along
+from vicinal._ops.indexing import first_along, last_along
 from vicinal._ops.integrals import Integral
 from vicinal._ops.statistics import pixels_of, side_by_side
 from vicinal._ops.tables import Tabled, looked_up, searched
@@ -40,6 +40,7 @@ def spanning(share: Expr, dtype: Type) -> Expr:
         return converted(share, dtype)
     (least, most), share = bounds(dtype), converted(share, stretching_type(share.dtype, dtype))
     spread = multiply(share, float(most - least))
+    spread = applied("rint", spread) if dtype == BOOL else spread
     return converted(add(spread, float(least)) if least else spread, dtype)
 
 
@@ -52,12 +53,15 @@ def stretched(image: Expr, low: Expr, high: Expr, dtype: Type) -> Expr:
 
     The ends are images that broadcast. Where they are equal, all is at the low end.
     """
-    x, start, stop = (converted(e, stretching_type(image.dtype, dtype)) for e in (image, low, high))
-    start, stop = (
-        broadcast(e, np.broadcast_shapes(start.shape, stop.shape)) for e in (start, stop)
-    )
-    width = where(applied("equal", start, stop), np.inf, subtract(stop, start))
-    return spanning(applied("clip", divide(subtract(x, start), width), 0, 1), dtype)
+    start, stop = (converted(end, stretching_type(image.dtype, dtype)) for end in (low, high))
+    width = operation("subtract", [stop, start], np.broadcast_shapes(start.shape, stop.shape))
+    return stretched_from(image, start, where(applied("equal", width, 0), np.inf, width), dtype)
+
+
+def stretched_from(image: Expr, start: Expr, width: Expr, dtype: Type) -> Expr:
+    """Return `stretched` from the start and the width of a range, in the type that stretches."""
+    share = divide(subtract(converted(image, start.dtype), start), width)
+    return spanning(applied("clip", share, 0, 1), dtype)
 
 
 def _running(counts: Expr, axis: int) -> Expr:

@@ -140,7 +140,12 @@ class _Fuser:
             if isinstance(node, Map) and isinstance(node.function, OfPair)
         }
         self._reloaded: set[Node] = set()
+        self._of_constants: set[Node] = set()  # which have no image to make a pass of their own
         for node in self.nodes:
+            if isinstance(node, Constant) or (
+                isinstance(node, Map) and {*node.inputs} <= self._of_constants
+            ):
+                self._of_constants.add(node)
             if self._is_reloaded(node):
                 self._reloaded.add(node)
 
@@ -221,14 +226,15 @@ class _Fuser:
             is_private = node in outputs or self._readers[node] <= private
             if isinstance(node, KernelStencil) and is_private:
                 stencils.append(node)
-            if not isinstance(node, Map) or not (is_private or node in self._reloaded):
+            is_free = node in self._of_constants
+            if not isinstance(node, Map) or not (is_private or is_free or node in self._reloaded):
                 continue
             new = set(node.inputs) - seen
             room = _LONGEST_ALONE if is_long(node) else longest
             operands = len(seen) + len(new) - len(maps) + len(outputs) - 2
             is_full = total + length(node) > room or operands > _MOST_OPERANDS
             is_converted = is_long(node) and len(maps) == 1 and operands <= _MOST_OPERANDS
-            if is_full and node not in outputs and not is_converted:
+            if is_full and not (node in outputs or is_converted or is_free):
                 continue
             maps.append(node)
             private.update([node] * is_private)

@@ -126,7 +126,7 @@ def createCLAHE(clipLimit: float = 40.0, tileGridSize: Any = (8, 8)) -> CLAHE:
 def matchTemplate(image: Any, templ: Any, method: int, result: Any = None, mask: Any = None) -> Any:
     """Score each place of a template, by any of the six methods. The channels count together.
 
-    >>> matchTemplate(np.uint8([[5, 9, 5, 1]]), np.uint8([[9, 5]]), 0)
+    >>> matchTemplate(np.uint8([[5, 9, 5, 1]]), np.uint8([[9, 5]]), 0).round()
     array([[32.,  0., 32.]], dtype=float32)
     """
     src, pattern = as_image(image, "image"), as_image(templ, "templ")

@@ -89,9 +89,9 @@ def test_a_conversion_before_a_threshold_needs_no_stage_of_its_own(rng, tmp_path
     stain = vc.convert_color(vc.open(tmp_path / "a.npy", axes="yxs"), "rgb", "hed").sel(s=0)
     mask = stain > vc.threshold_otsu(stain)
     assert "of whole images" not in mask.explain(memory="4MB")
-    mask.save(tmp_path / "b.npy", "cpu", "4MB")
-    assert peak_bytes(lambda: mask.save(tmp_path / "b.npy", "cpu", "4MB")) < slide.nbytes
-    assert_array_equal(np.load(tmp_path / "b.npy"), mask.compute())
+    mask.save(tmp_path / "b.tif", "cpu", "4MB")
+    assert peak_bytes(lambda: mask.save(tmp_path / "b.tif", "cpu", "4MB")) < slide.nbytes
+    assert_array_equal(tifffile.imread(tmp_path / "b.tif") > 0, mask.compute())
 
 
 def test_an_empty_image():

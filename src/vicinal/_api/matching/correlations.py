@@ -46,7 +46,7 @@ def scored(
         tuple(range(1, fixed.ndim)),
         zip(fixed.shape[1:], moving.shape[1:], first, last, strict=True),
     )
-    lengths = [_fast_length(max(n + high, m - low)) for n, m, low, high in sides]
+    lengths = [_fast_length(int(max(n + high, m - low))) for n, m, low, high in sides]
     lags: Any = np.ix_(
         *(np.arange(a, b + 1) % n for a, b, n in zip(first, last, lengths, strict=True))
     )
@@ -104,8 +104,8 @@ def peak_near(surface: NDArray[np.float64], index: Vector) -> tuple[NDArray[np.f
     """Return the place and the height of the top of a polynomial through the lags around one."""
     reach = [min(REACH, i, n - 1 - i) for i, n in zip(index, surface.shape, strict=True)]
     near = surface[*(slice(i - r, i + r + 1) for i, r in zip(index, reach, strict=True))]
-    place, steps = np.zeros(len(index)), np.array([0, *range(-8, 0), *range(1, 9)])
-    for size in 8.0 ** -np.arange(1, 6):
+    place, steps = np.zeros(len(index)), np.array([0, *range(-16, 0), *range(1, 17)])
+    for size in 16.0 ** -np.arange(1, 4):
         values = near
         for own, length in zip(place, near.shape, strict=True):
             values = np.tensordot(

@@ -24,7 +24,7 @@ from vicinal._api.resampling.resizing import block_reduce
 from vicinal._compiler.ir import F32
 from vicinal._forks import cached_property
 from vicinal._interop.arrays import adapter_of, as_numpy, is_dask, is_tracked
-from vicinal._kernels.numbers import float_accumulator, is_float
+from vicinal._kernels.numbers import float_accumulator
 from vicinal._runtime.storage import RegionSource
 
 _THUMBNAIL, _PATCH = (4096, 96, 32), (1024, 44, 12)  # their longest sides, by the number of axes
@@ -117,13 +117,17 @@ class _Pyramid:
         shrink = np.divide(image.shape, _THUMBNAIL[image.ndim - 1]).clip(1)
         count = math.ceil(math.log(shrink.max(), _STEP))
         self.step = np.ceil(shrink ** (1 / max(count, 1))).astype(int)
+        self.shapes = [image.shape // self.step**level for level in range(count + 1)]
         own: dict[str, Any] = {"axes": (*range(image.ndim),), "dtype": type, "device": device}
-        for _ in range(count):
-            self.levels.append(_shrunk(self.levels[-1], self.step.tolist(), own))
-        self.shapes = [
-            image.shape // self.step**level for level in range(count + 1)
-        ]  # whole blocks
-        thumbnail = self.patches(count, [np.zeros_like(self.step)], self.shapes[-1])
+        for nodata in None, np.nan:  # leaving NaN out takes longer, and is seldom needed
+            del self.levels[1:]
+            for _ in range(count):
+                self.levels.append(
+                    _shrunk(self.levels[-1], self.step.tolist(), own | {"nodata": nodata})
+                )
+            thumbnail = self.patches(count, [np.zeros_like(self.step)], self.shapes[-1])
+            if not np.isnan(thumbnail).any():
+                break
         self.slopes = _slopes(thumbnail)
 
     @cached_property
@@ -144,8 +148,7 @@ class _Pyramid:
 
 
 def _shrunk(image: LazyImage, sides: Sequence[int], keywords: dict[str, Any]) -> LazyImage:
-    """Return the means of an image's blocks, in which NaN is left out."""
-    keywords = keywords | {"nodata": np.nan} if is_float(image.dtype) else keywords
+    """Return the means of an image's blocks, as an image that has been computed."""
     if isinstance(array := image._expr.image, RegionSource) or is_dask(array):
         lazily: LazyImage = block_reduce(image, sides, "mean", **keywords).filled(np.nan).persist()
         return lazily

@@ -11,13 +11,14 @@ from numpy.typing import ArrayLike
 from vicinal._api.arguments import as_image
 from vicinal._api.choosing import where
 from vicinal._api.keywords import ImageKeywords
-from vicinal._api.lazy import LazyImage, check_complete
+from vicinal._api.lazy import LazyImage
 from vicinal._api.pairs import PairCall, PairFunction
 from vicinal._compiler.ir import F32, F64
 from vicinal._ir.regions import Axes, Window
 from vicinal._kernels.reduction.recipes import Footprint
-from vicinal._ops.elementwise import converted, filled, substituted
+from vicinal._ops.elementwise import converted, filled, negated, substituted
 from vicinal._ops.graph import Exactly, Expr
+from vicinal._ops.guards import guarded
 from vicinal._ops.limits import check_window
 from vicinal._ops.morphology import Element
 from vicinal._ops.numbers import Cval, fractional_type
@@ -49,8 +50,8 @@ def match_template(image: ArrayLike, template: ArrayLike, **keywords: Unpack[Ima
 
     Examples
     --------
-    >>> vc.match_template(np.uint8([5, 5, 5, 9, 5, 1]), [0, 1, 0]).round(2)
-    array([ 0. , -0.5,  1. ,  0. ], dtype=float32)
+    >>> vc.match_template(np.uint8([5, 5, 5, 9, 5, 5]), [0, 1, 0]).round(2)
+    array([ 0. , -0.5,  1. , -0.5], dtype=float32)
     """
     return _MATCH(image, (as_image(template, "template"),), keywords)
 
@@ -66,7 +67,9 @@ def _unit(template: LazyImage, axes: Axes) -> LazyImage:
 
 def _match(call: PairCall, given: LazyImage) -> LazyImage:
     template, image, axes = call.other(given, "template"), call.image, call.axes
-    check_complete(template, "match_template's template")
+    if known := template._validity.valid:
+        why = "template has missing pixels: crop it, or give it template.filled(value)"
+        template = call.numbers(guarded(template._expr, negated(known), why))
     dtype = call.call.dtype(fractional_type(image.dtype))
     if not image.size:
         return call.result(converted(image._expr, dtype))
@@ -93,7 +96,8 @@ def _match(call: PairCall, given: LazyImage) -> LazyImage:
     products = correlation(substituted(pixels._expr, valid, 0), _unit(template, axes)._expr)
     variance = LocalStatistic(type, window, Cval(0), False, "variance")(image._expr)
     length = np.sqrt(call.numbers(variance) * float(cells))
-    scores = where(length <= least, 0, (call.numbers(products) / length).clip(-1, 1))
+    gain = where(length <= least, 0, 1 / length)
+    scores = (call.numbers(products) * gain).clip(-1, 1) + 0.0  # which has no −0
     valid = valid and Element(window, Footprint(sides), Cval(0)).over_validity(valid, "min")
     fitting = (
         slice(n + 1 - (template.shape[a] if a in axes else 1)) for a, n in enumerate(image.shape)

@@ -28,6 +28,7 @@ from vicinal._io.metadata import Metadata
 from vicinal._io.xarrays import is_data_array
 from vicinal._ops.statistics import pixels_of
 from vicinal._runtime.progress import SILENT, Progress
+from vicinal._runtime.storage import RegionSource
 
 
 def measure(
@@ -125,7 +126,9 @@ def _regions(
     if not (values and layout.intensities):
         return Regions(call, steps, layout, labels)
     check_unpacked(image._metadata, "its intensities")  # type: ignore[union-attr]
-    return Regions(call, steps, layout, labels, *map(call.plain, filter(None, values[:2])))
+    parts = map(call.plain, filter(None, values[:2]))
+    is_held = labels._expr.op is None and not isinstance(labels._expr.image, RegionSource)
+    return Regions(call, steps, layout, labels, *(map(call.held, parts) if is_held else parts))
 
 
 def _channels(labels: Any, image: LazyImage, keywords: Any) -> dict[str, LazyImage]:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from vicinal import _devices
 from vicinal._api import evaluation
 from vicinal._api.arguments import as_image
-from vicinal._api.chains import extended, named_device, program_of, stored
+from vicinal._api.chains import extended, named_device, persisted, program_of, stored
 from vicinal._api.composite import NO_WINDOW
 from vicinal._api.keywords import InputKeywords
 from vicinal._api.lazy import LazyImage
@@ -23,6 +23,7 @@ from vicinal._api.meaning.lengths import for_measuring
 from vicinal._api.objects.call import ObjectCall
 from vicinal._api.stencils.function import stencil
 from vicinal._compiler.ir import I64, U8, Type
+from vicinal._interop.arrays import is_dask
 from vicinal._io.axes import Spacing
 from vicinal._io.metadata import Metadata
 from vicinal._ir.regions import Shape
@@ -34,11 +35,13 @@ from vicinal._kernels.parallel import LoopKernel, Workers
 from vicinal._ops.graph import Expr
 from vicinal._runtime.budget import Budget, Folder, Memory
 from vicinal._runtime.progress import SILENT, Progress
+from vicinal._runtime.storage import RegionSource
 from vicinal._runtime.worker import HostWorker
 
 Column: TypeAlias = Any  # a NumPy array with a value for each row
 Columns: TypeAlias = dict[str, NDArray[Any]]
 UNIT, FILE = "unit", "file"  # columns of text
+_HELD_SHARE = 4
 STARTS, ENDS = 1, 2  # the marks of a run's first and last pixel
 
 
@@ -77,6 +80,7 @@ class TableCall(ObjectCall, ExitStack):
             Budget.of(keywords.get("memory"), keywords.get("temp_dir")),
             progress,
         )
+        self._room = 0 if self.budget.is_firm else self.budget.bytes // _HELD_SHARE
         shape, self.ndim = self.image.shape, len(self.axes)
         self._order = [axis for axis in range(len(shape)) if axis not in self.axes] + [*self.axes]
         self.shape = tuple(shape[axis] for axis in self._order)
@@ -98,7 +102,19 @@ class TableCall(ObjectCall, ExitStack):
 
     def once(self, image: LazyImage) -> LazyImage:
         """Return an image that has been computed, for several passes."""
-        return self.enter_context(stored(image, None, self.budget, self._progress))
+        return self.enter_context(stored(self.held(image), None, self.budget, self._progress))
+
+    def held(self, image: LazyImage) -> LazyImage:
+        """Return an image of files as an array, while those are small beside the default budget.
+
+        A pass over arrays needs no stream, which takes longer to plan than a small image to read.
+        """
+        sources = program_of([image]).images
+        is_of_files = any(isinstance(each, RegionSource) for each in sources)
+        if not is_of_files or any(map(is_dask, sources)) or not 0 < image.nbytes <= self._room:
+            return image
+        self._room -= image.nbytes
+        return persisted(image, None, self.budget)
 
     def table(self, tabulation: Tabulation, *images: LazyImage) -> tuple[Any, bool]:
         program, asked = program_of(images), named_device(images)

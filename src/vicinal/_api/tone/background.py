@@ -57,9 +57,9 @@ def threshold_local(
 
     Examples
     --------
-    >>> row = np.uint8([10, 30, 10, 100, 120, 100])
-    >>> row > vc.threshold_local(row, 3, offset=-0.2)
-    array([False,  True, False, False,  True, False])
+    >>> row = np.uint8([10, 40, 30, 40, 50, 80, 70])
+    >>> row > vc.threshold_local(row, 7, offset=-3)
+    array([False,  True, False, False, False,  True, False])
     """
     return _THRESHOLD(image, (plain(size), real_number(offset, "offset")), keywords)
 

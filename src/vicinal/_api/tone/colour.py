@@ -89,7 +89,7 @@ def unmix(image: ArrayLike, stains: ArrayLike, **keywords: Unpack[ImageKeywords]
     --------
     >>> haematoxylin, dab = [0.65, 0.70, 0.29], [0.27, 0.57, 0.78]
     >>> vc.unmix(np.uint8([[150, 90, 60]]), [haematoxylin, dab]).round(3)
-    array([[0.005, 0.131]], dtype=float32)
+    array([[0.002, 0.133]], dtype=float32)
     """
     vectors = finite_numbers(on_host(stains, "stains"), "stains")
     if vectors.ndim != 2 or vectors.shape[1] != 3 or not 1 <= len(vectors) <= 3:

@@ -17,7 +17,7 @@ from vicinal._api.numbers import derived
 from vicinal._api.pairs import PairCall, PairFunction
 from vicinal._api.tone.colour import ColourCall, ColourFunction
 from vicinal._api.tone.spaces import SPACES
-from vicinal._compiler.ir import BOOL, I64, U8, U16
+from vicinal._compiler.ir import BOOL, I64, U8, U16, Type
 from vicinal._io.metadata import Band
 from vicinal._kernels.numbers import bounds, float_accumulator, is_float
 from vicinal._kernels.stencil import SHORTEST_ROW
@@ -140,16 +140,23 @@ def _pair(given: Any, name: str) -> tuple[Any, ...]:
     return tuple(each if isinstance(each, LazyImage) else real_number(each, name) for each in pair)
 
 
-def _rescale_between(call: CompositeCall, *ends: Any) -> LazyImage:
+def _rescale_between(call: CompositeCall, low: Any, high: Any) -> LazyImage:
     pixels, dtype = call.image._expr, call.call.dtype(call.image.dtype)
     type = tone.stretching_type(pixels.dtype, dtype)
-    low, high = (
-        call.taken(end)._expr
-        if isinstance(end, LazyImage)
-        else filled(pixels, derived(np.full, (1,) * len(pixels.shape), end, type))
-        for end in ends
-    )
-    return call.result(tone.stretched(pixels, low, high, dtype))
+
+    def spread(end: Any) -> Expr:
+        if isinstance(end, LazyImage):
+            return call.taken(end)._expr
+        return filled(pixels, derived(np.full, (1,) * len(pixels.shape), end, type))
+
+    if isinstance(low, LazyImage) or isinstance(high, LazyImage):
+        return call.result(tone.stretched(pixels, spread(low), spread(high), dtype))
+    width = spread(derived(_width, low, high, type))
+    return call.result(tone.stretched_from(pixels, spread(low), width, dtype))
+
+
+def _width(low: float, high: float, type: Type) -> float:
+    return float(type.type(high) - type.type(low)) or math.inf
 
 
 def _rescale(call: CompositeCall, percents: Any) -> LazyImage:

@@ -157,7 +157,7 @@ class _ChunkPlanner:
             Task(driver, inputs.partition, inputs, driver.reading(extra) if extra else None), result
         )
         (array,) = driver.arrays_of(result)
-        if not rule.is_reduction:
+        if _keeps_grid(rule):
             array = array.rechunk(arrays[0].chunks)
         if not is_plain(like := arrays[0]._meta):
             array = array.map_blocks(
@@ -166,13 +166,18 @@ class _ChunkPlanner:
         return self._source(array)
 
 
+def _keeps_grid(rule: BlockRule[Any]) -> bool:
+    """Whether a rule's result can have the chunks of its inputs."""
+    return not rule.is_reduction and rule.node.shape == rule.inputs[0].shape
+
+
 class _Outliner(_ChunkPlanner):
     """Builds no tasks for a global node, since those of some would run at once."""
 
     def apply(self, rule: BlockRule[Any], shared: Collection[Node]) -> Node:
         partition = Partition(self._chunks(rule.inputs))
         self._note(title_of(rule), partition.chunks)
-        chunks = (rule.written(partition) if rule.is_reduction else partition).chunks
+        chunks = (partition if _keeps_grid(rule) else rule.written(partition)).chunks
         return self._source(dask.array.empty(rule.node.shape, dtype=rule.dtype, chunks=chunks))
 
 

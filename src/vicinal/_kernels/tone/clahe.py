@@ -43,7 +43,8 @@ CLIP_BITS = 20  # after the point, in the limit
 
 _AXES = "zyx"
 _BAND = 1 << 15  # pixels of a tile that one task or work-group counts
-_COPIES = 4  # of a CPU's counters, so that equal pixels in a row do not wait for each other
+_COPIES = 8  # of a CPU's counters, so that equal pixels in a row do not wait for each other
+_PITCH = 272  # 256 counters, and a cache line to stagger the copies
 
 
 @frozen
@@ -89,14 +90,14 @@ def _count_tiles(workers: Workers, pixels: CountedPixels, levels: Levels) -> Non
         own = shared = array("counts", U32, writable=True) + tile * levels.bins
         copies = 1 if workers.threads else _COPIES
         if is_private:
-            own = local("counters", U32, levels.bins) if workers.threads else scratch(U32)
-            for bin in loop(workers.thread, copies * levels.bins, threads, name="bin"):
+            own = local("counters", U32, _PITCH) if workers.threads else scratch(U32)
+            for bin in loop(workers.thread, copies * _PITCH, threads, name="bin"):
                 own[bin] = constant(0, U32)
             workers.barrier()
 
         def count(at: Value, copy: int = 0, own: Pointer = own) -> None:
             stored, is_valid = pixels.load(at)
-            counter = own + copy * levels.bins * is_private + workers.number(stored >> levels.shift)
+            counter = own + copy * _PITCH * is_private + workers.number(stored >> levels.shift)
             with when(is_valid):
                 if workers.threads or not is_private:
                     counter.atomic("add", 1)
@@ -122,7 +123,7 @@ def _count_tiles(workers: Workers, pixels: CountedPixels, levels: Levels) -> Non
             workers.barrier()
             for bin in loop(workers.thread, levels.bins, threads, name="bin"):
                 (shared + bin).atomic(
-                    "add", sum((own[bin + i * levels.bins] for i in range(1, copies)), own[bin])
+                    "add", sum((own[bin + i * _PITCH] for i in range(1, copies)), own[bin])
                 )
 
 
@@ -185,7 +186,7 @@ class TileCurves(Algorithm):
         yield _count_tiles(workers, self.pixels, self.levels).by_groups(
             tiles * own["bands"],
             min(band, rows) * self.tile[-1] + bins,
-            4 * _COPIES * 256,
+            4 * _COPIES * _PITCH,
             counts=counts,
             **own,
         )
