@@ -25,11 +25,12 @@ class PairCall(CompositeCall):
     def other(self, given: LazyImage, name: str) -> LazyImage:
         """Return the other image with all the axes of the first. Its batch broadcasts."""
         other, shape = as_stored(self.taken(given)), self.image.shape
-        if other.ndim == len(self.axes):
+        if other.ndim == len(self.axes) < len(shape):
             other = other[
                 *(slice(None) if axis in self.axes else None for axis in range(len(shape)))
             ]
-        other = other[*[None] * (len(shape) - other.ndim)]
+        if other.ndim < len(shape):
+            other = other[*[None] * (len(shape) - other.ndim)]
         pairs = enumerate(zip(other.shape, shape, strict=False))
         if other.ndim > len(shape) or any(
             own not in (1, n) for a, (own, n) in pairs if a not in self.axes

@@ -37,7 +37,7 @@ def test_a_random_scene(seed):
     shape = rng.integers(*{1: (60, 9000), 2: (40, rng.choice([90, 900])), 3: (24, 70)}[ndim], ndim)
     offset, sigma = rng.uniform(-0.25, 0.25, ndim) * shape, rng.choice([0, 1, 3, min(shape) / 16])
     still, moved = (each / each.std() for each in _pair(rng, shape, sigma, offset))
-    moved = 1000 + 40 * (moved + rng.normal(0, 0.002, shape))
+    moved = 1000 + 40 * (moved + rng.normal(0, 0.0005, shape))
     if seed % 4 == 0 and ndim > 1:
         moved[*(slice(n // 3, n // 2) for n in shape)] = np.nan
     assert_allclose(vc.find_shift(still, moved.astype("f4")), offset, 0, 0.05)

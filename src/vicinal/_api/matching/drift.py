@@ -20,7 +20,7 @@ from vicinal._api.keywords import InputKeywords
 from vicinal._api.lazy import LazyImage, as_lazy, held
 from vicinal._api.matching.correlations import REACH, Patches, Vector, peak_near, scored, smoothed
 from vicinal._api.pairs import PairCall, axes_like
-from vicinal._api.resampling.resizing import block_reduce
+from vicinal._api.resampling.resizing import resize
 from vicinal._compiler.ir import F32
 from vicinal._forks import cached_property
 from vicinal._interop.arrays import adapter_of, as_numpy, is_dask, is_tracked
@@ -121,10 +121,9 @@ class _Pyramid:
         own: dict[str, Any] = {"axes": (*range(image.ndim),), "dtype": type, "device": device}
         for nodata in None, np.nan:  # leaving NaN out takes longer, and is seldom needed
             del self.levels[1:]
-            for _ in range(count):
-                self.levels.append(
-                    _shrunk(self.levels[-1], self.step.tolist(), own | {"nodata": nodata})
-                )
+            for shape in self.shapes[1:]:
+                blocks = _part(self.levels[-1], tuple(map(slice, (shape * self.step).tolist())))
+                self.levels.append(_shrunk(blocks, shape.tolist(), own | {"nodata": nodata}))
             thumbnail = self.patches(count, [np.zeros_like(self.step)], self.shapes[-1])
             if not np.isnan(thumbnail).any():
                 break
@@ -147,12 +146,13 @@ class _Pyramid:
         return found
 
 
-def _shrunk(image: LazyImage, sides: Sequence[int], keywords: dict[str, Any]) -> LazyImage:
+def _shrunk(image: LazyImage, shape: Sequence[int], keywords: dict[str, Any]) -> LazyImage:
     """Return the means of an image's blocks, as an image that has been computed."""
-    if isinstance(array := image._expr.image, RegionSource) or is_dask(array):
-        lazily: LazyImage = block_reduce(image, sides, "mean", **keywords).filled(np.nan).persist()
+    keywords, array = keywords | {"interpolation": "area"}, image._expr.image
+    if array is None or isinstance(array, RegionSource) or is_dask(array):
+        lazily: LazyImage = resize(image, shape, **keywords).filled(np.nan).persist()
         return lazily
-    return held(block_reduce(array, sides, "mean", **keywords))
+    return held(resize(array, shape, **keywords))
 
 
 def _radii(sides: Sequence[int], most: int) -> Vector:

@@ -258,4 +258,5 @@ class _HistogramInBlocks(ReductionInBlocks[Histogram]):
 
     def run(self, task: Task, result: Images) -> None:
         for group, box in self._groups(task):
-            result[box] = [self._summed(task, group, self.algorithm, self.values)]
+            extra = self._extra(task, box)
+            result[box] = [self._summed(task, group, self.algorithm, self.values, *extra)]
