@@ -31,13 +31,11 @@ def _check(name, found, expected):
         if abs(len(found[title]) / len(column) - 1) > 0.005 or not np.allclose(
             own, other, _SLACK.get(title, 0.005)
         ):
-            sys.exit(
-                f"{name} differs in {title}: {len(found[title])} rows {own}, {len(column)} rows {other}"
-            )
+            sys.exit(f"{name} differs in {title}: {own} and {other}, of {len(column)} rows")
 
 
 def _process(module, name, path):
-    """Return the milliseconds of a script. Python keeps its bytecode, as for an installed package."""
+    """Return the milliseconds of a script. Python keeps its bytecode, as it does once installed."""
     command = [sys.executable, "-c", f"import sys, {module}; {module}.{name}(sys.argv[1])", path]
     environment, start = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}, time.perf_counter()
     subprocess.run(command, cwd=Path(__file__).parent, env=environment, check=True)

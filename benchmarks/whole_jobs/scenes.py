@@ -7,7 +7,7 @@ import vicinal as vc
 
 
 def _objects(rng, shape, cell, radius, stretch=1):
-    """Return labels of round objects, one near each point of a grid. `stretch` is a voxel's depth."""
+    """Return labels of round objects near the points of a grid. `stretch` is a voxel's depth."""
     scale = np.array([stretch, 1, 1][-len(shape) :])
     grid = np.indices(np.multiply(shape, scale) // cell).reshape(len(shape), -1).T
     centres = (grid + rng.uniform(0.2, 0.8, grid.shape)) * cell / scale

@@ -141,3 +141,8 @@ def test_premultiplying_weighs_colours_by_alpha(device, rng):
         assert_allclose(result[..., :3], expected, rtol=1e-5)
     with pytest.raises(ValueError, match="colours and then alpha"):
         vc.box_mean(image[..., :1], 3, premultiply=True)
+
+
+def test_integers_that_became_floats_are_filled_with_any_float():
+    image = vc.lazy(np.uint8([4, 0]), nodata=0).astype(np.float32)
+    assert_array_equal(image.filled(np.nan), [4, np.nan])

@@ -75,6 +75,12 @@ def refusal(capsys):
         ("difference_of_gaussians:1,high=3", lambda x: vc.difference_of_gaussians(x, 1, 3)),
         ("sobel:X scharr:y laplacian", lambda x: vc.laplacian(vc.scharr(vc.sobel(x, 1), 0))),
         ("separable:kernel.csv", lambda x: vc.separable(x, KERNEL)),
+        ("local_std:disk=2 local_mean:3", lambda x: vc.local_mean(vc.local_std(x, vc.disk(2)), 3)),
+        ("clahe:8,clip=3 equalize", lambda x: vc.equalize(vc.clahe(x, 8, 3))),
+        (
+            "rescale_intensity:percentiles=1+99",
+            lambda x: vc.rescale_intensity(x, percentiles=(1, 99)),
+        ),
         ("local_std:5 local_variance:3", lambda x: vc.local_variance(vc.local_std(x, 5), 3)),
         ("sauvola:9,k=0.3,r=100", lambda x: vc.sauvola(x, 9, k=0.3, r=100)),
         ("median:disk=2 rank:3,rank=-2", lambda x: vc.rank(vc.median(x, vc.disk(2)), 3, -2)),

@@ -6,7 +6,7 @@ import scenes
 from checks import assert_same_bits
 
 import vicinal as vc
-from vicinal._api.catalogue import OBJECTS, RESAMPLINGS
+from vicinal._api.catalogue import OBJECTS, RESAMPLINGS, TONES
 from vicinal._cli import main
 from vicinal._cli.grammar import GRAMMARS
 
@@ -26,7 +26,7 @@ def _files(tmp_path, monkeypatch):
 
 
 def test_every_function_is_a_step():
-    assert OBJECTS.keys() | RESAMPLINGS.keys() <= GRAMMARS.keys()
+    assert OBJECTS.keys() | RESAMPLINGS.keys() | TONES.keys() <= GRAMMARS.keys()
 
 
 @pytest.mark.parametrize(

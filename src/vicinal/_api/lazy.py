@@ -112,7 +112,7 @@ class LazyImage(Chain):
         expr = substituted(
             self._expr, self._validity.valid, pixel_value(value, self.dtype, "value")
         )
-        if self._expr.span and expr is not self._expr:
+        if self._expr.span and expr is not self._expr and float(value).is_integer():
             expr.span = hull(self._expr.span, (int(value),) * 2)
         validity = Validity(opacity=self._validity.opacity)
         return extended("filled", expr, [self], self.shape, self._metadata, validity=validity)

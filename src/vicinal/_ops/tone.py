@@ -69,7 +69,7 @@ def _running(counts: Expr, axis: int) -> Expr:
 
 
 class Distribution(ABC):
-    """The valid pixels of each image, as an ascending table of values along the last of its axes."""
+    """The valid pixels of each image, as an ascending table along the last of its axes."""
 
     count: Expr  # of each image
 

@@ -101,7 +101,7 @@ def _by_floats(source: str, target: str, scales: dict[Type, Any]) -> Callable[..
 
 
 class _Conversion(NamedTuple):
-    """What a code does. Each order spells the channels, where "x" is any but red, green and blue."""
+    """What a code does. An order spells the channels, with "x" for any that is no colour."""
 
     source: str
     target: str
@@ -153,7 +153,7 @@ def cvtColor(src: Any, code: int, dst: Any = None, dstCn: int = 0, hint: int = 0
     allowed: Any = {"x": [()], "xxx": [(3,)]}.get(conversion.source, [(3,), (4,)])
     if tuple(image.shape[2:]) not in allowed:
         raise ValueError(
-            f"src must have {len(conversion.source)} channels for this code, not the shape {image.shape}"
+            f"src must have {len(conversion.source)} channels here, not the shape {image.shape}"
         )
     return run(_converted, image, dst, -1, int(code), channels=count)
 

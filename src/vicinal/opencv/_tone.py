@@ -46,7 +46,7 @@ def LUT(src: Any, lut: Any, dst: Any = None) -> Any:
     channels = table.shape[2] if table.ndim == 3 else 1
     if table.size != 256 * channels or channels not in (1, *image.shape[2:]):
         raise ValueError(
-            f"lut must have 256 entries, with one channel or those of src, not the shape {table.shape}"
+            f"lut must have 256 entries, in one channel or those of src, not {table.shape}"
         )
     return run(_looked_up, image, dst, -1, natural=lambda _: table.dtype, arrays=[table.ravel()])
 

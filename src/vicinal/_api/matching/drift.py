@@ -27,9 +27,10 @@ from vicinal._interop.arrays import adapter_of, as_numpy, is_dask, is_tracked
 from vicinal._kernels.numbers import float_accumulator
 from vicinal._runtime.storage import RegionSource
 
-_THUMBNAIL, _PATCH = (4096, 96, 32), (1024, 44, 12)  # their longest sides, by the number of axes
+_THUMBNAIL, _PATCH = (4096, 64, 32), (1024, 44, 12)  # their longest sides, by the number of axes
 _STEP = 8  # the most that one level shrinks the one before
-_PATCHES = 6, 24, 96, 384  # that are tried in turn, until they are enough for the precision
+_PATCHES = 3, 6, 24, 96, 384  # that are tried in turn, until they are enough for the precision
+_MOST_ON_HOST = 1 << 19  # pixels of a level that is quicker to fetch whole than patch by patch
 _BLUR = 2  # pixels on each side, which make a peak smooth enough to interpolate
 
 
@@ -152,7 +153,8 @@ def _shrunk(image: LazyImage, shape: Sequence[int], keywords: dict[str, Any]) ->
     if array is None or isinstance(array, RegionSource) or is_dask(array):
         lazily: LazyImage = resize(image, shape, **keywords).filled(np.nan).persist()
         return lazily
-    return held(resize(array, shape, **keywords))
+    means = resize(array, shape, **keywords)
+    return held(as_numpy(means, "image") if math.prod(shape) <= _MOST_ON_HOST else means)
 
 
 def _radii(sides: Sequence[int], most: int) -> Vector:
@@ -184,7 +186,12 @@ def _lag(fixed: _Pyramid, moving: _Pyramid, precision: float) -> Vector:
     for level in reversed(range(max(top, 1))):
         step = fixed.step if top else np.ones_like(reach)
         lag = _refined(
-            fixed, moving, level, np.rint(lag * step).astype(int), step, 1 if level else precision
+            fixed,
+            moving,
+            level,
+            np.rint(lag * step).astype(int),
+            -(-step // 2),
+            1 if level else precision,
         )
     return lag
 
@@ -210,7 +217,7 @@ def _refined(
     corners = _by_structure(
         fixed, level, first + np.indices(counts).reshape(len(shape), -1).T * sides, sides
     )
-    for count in _PATCHES:
+    for count in _PATCHES[level == 0 :]:
         chosen = corners[:count]
         a = smoothed(fixed.patches(level, chosen - blur, sides + 2 * blur), blur)
         b = smoothed(moving.patches(level, chosen + lag - margin, sides + 2 * margin), blur)

@@ -76,7 +76,7 @@ def _match(call: PairCall, given: LazyImage) -> LazyImage:
     sides = tuple(int(template.shape[axis]) for axis in axes)
     if any(side > image.shape[axis] for axis, side in zip(axes, sides, strict=True)):
         raise ValueError(
-            f"template has the shape {given.shape}, and so does not fit in an image of {image.shape}"
+            f"template has the shape {given.shape}, and so does not fit in {image.shape}"
         )
     check_window(sides, "template")
     window, cells = Window(axes, sides, (0,) * len(axes), "nearest"), math.prod(sides)

@@ -46,9 +46,9 @@ def convert_color(
     Parameters
     ----------
     image
-        Its channels are the last axis, unless its metadata or `channel_axis` names another. Integers
-        span their type, and floats 0 to 1, but Lab and YCbCr have scales of their own. A picture's
-        alpha is dropped.
+        Its channels are the last axis, unless its metadata or `channel_axis` names another.
+        Integers span their type, and floats 0 to 1, but Lab and YCbCr have scales of their own.
+        A picture's alpha is dropped.
     source, target
         "rgb" for sRGB, "linear" for sRGB without its gamma, "gray", "hsv", "lab", "ycbcr", or
         "hed" for haematoxylin, eosin and DAB.
@@ -108,7 +108,7 @@ def by_pixel(
     dtype: Type,
     numbers: NDArray[Any] | None = None,
 ) -> Expr:
-    """Return the channels that a function of lazy images makes of an image's, and of some numbers."""
+    """Return the channels that a function of lazy images makes of an image's, and of numbers."""
 
     def of_exprs(channels: Sequence[Expr], numbers: Sequence[Expr]) -> list[Expr]:
         given = (LazyImage._of(e.shape, Meant(e, None), History()) for e in (*channels, *numbers))

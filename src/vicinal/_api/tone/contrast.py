@@ -216,13 +216,13 @@ def _equalize(call: CompositeCall) -> LazyImage:
 def match_histogram(
     image: ArrayLike, reference: ArrayLike, **keywords: Unpack[ImageKeywords]
 ) -> Any:
-    """Give an image the distribution of another's values, as scikit-image's `match_histograms` does.
+    """Give an image the distribution of another's values, as `match_histograms` in scikit-image.
 
     Parameters
     ----------
     image
-        The image to change. Integers of up to 16 bits are counted. Other types are sorted, for which
-        one image must fit in memory.
+        The image to change. Integers of up to 16 bits are counted. Other types are sorted, for
+        which one image must fit in memory.
     reference
         An image of any size and type. Its batch, such as its channels, broadcasts over the image's.
 
@@ -261,8 +261,8 @@ def clahe(
         Bytes have a bin for each value. Any other type has 256 bins over the image's own range, and
         is interpolated within a bin.
     tile
-        The side of a tile in pixels: one number, or one for each axis. A last tile that would be cut
-        short takes the last so many pixels for its histogram.
+        The side of a tile in pixels: one number, or one for each axis. A last tile that would be
+        cut short takes the last so many pixels for its histogram.
     clip
         OpenCV's `clipLimit`, which is the most that a bin may hold, as a multiple of the mean.
 

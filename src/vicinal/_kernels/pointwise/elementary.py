@@ -53,7 +53,7 @@ def exp(x: Value) -> Value:
 
 
 def _long_exp(x: Long) -> tuple[Long, list[Value]]:
-    """Return eˣ as a number near 1 and two powers of two. Exact results then round to themselves."""
+    """Return eˣ as a number near 1 and two powers of two. Exact results then come out so."""
     k, high, factors = _split(x.high)
     tail = fma(k, -parts(_LN2, k.type)[1], select(fabs(x.high) < 1000, x.low, 0.0))
     r = Long.sum_of(high, tail)

@@ -90,7 +90,7 @@ class Classes:
         for stop in loop(0, bins + 1, name="stop"):
             scores[0][stop] = score(zero, stop)
         for before, row, start in zip(scores, scores[1:], starts[1:], strict=False):
-            row[0], start[0], half = scores[0][0], zero, Variable("half", constant(1 << 20, I32))
+            row[0], start[0], half = scores[0][0], zero, Variable("spacing", constant(1 << 20, I32))
             with repeating(lambda half=half: half.value > 0):  # type: ignore[misc]
                 for stop in loop(step := half.value, bins + 1, 2 * step, name="stop"):
                     last = select(stop + step <= bins, start[minimum(stop + step, bins)], stop)

@@ -158,7 +158,7 @@ def _make_curves(workers: Workers, levels: Levels) -> None:
 
 @frozen
 class TileCurves(Algorithm):
-    """The curve of each tile. Its parameter is the limit in fixed point. Bins lie along the rows."""
+    """The curve of each tile, with its bins along the rows. Its parameter is the limit."""
 
     title, cost = "curves of tiles", 0.6
 
@@ -231,7 +231,7 @@ class _CurvesInBlocks(BlockRule[TileCurves]):
 
 @kernel
 def _pack_curves(workers: Workers, levels: Levels, packed: str) -> None:
-    """A cell lies between tiles: the first is before the first tile, and the last after the last."""
+    """A cell lies between tiles, or else before the first or after the last."""
     bins, size = levels.bins, workers.size
     for cell, bin, lanes in workers.cells(1):
         image, place = _unravelled(workers, cell, "cells")
@@ -275,7 +275,7 @@ class PackCurves(Algorithm):
 
 @frozen
 class Blend:
-    """The curves around a pixel, blended by its place. It gives a float on the scale of the type."""
+    """The curves around a pixel, blended by its place, as a float on the scale of the type."""
 
     levels: Levels
     ndim: int
