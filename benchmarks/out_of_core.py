@@ -2,13 +2,17 @@
 
 import argparse
 import functools
+import itertools
+import math
 import sys
 import tempfile
 import time
 from pathlib import Path
 
+import imagecodecs
 import libraries
 import numpy as np
+import tifffile
 from measure import heading, line, milliseconds
 from pipelines import alone
 
@@ -68,6 +72,45 @@ def streamed(side=8192):
         line(f"{side:,}²", None, budget, peak - idle, None, ours, None, None)
 
 
+def _count_slide(path):
+    grey = vc.convert_color(vc.open(path), "rgb", "gray")
+    return vc.measure(vc.label(vc.gaussian(grey, 2) < 128), grey, memory="1GB", device="cpu")
+
+
+def _count_slices(path):
+    stack = vc.open(path, axes="zyx")
+    return vc.measure(vc.label(vc.gaussian(stack, 1) < 128), stack, memory="1GB", device="cpu")
+
+
+def archives(side=50_000, slices=2_000):
+    """A slide of JPEG tiles and a folder of slices go to a table within 1 GB."""
+    heading(["Input"], ["Peak, MB", "Time, s"])
+    y, x = np.ogrid[:1024, :1024]
+    plane = np.where((y % 128 - 64) ** 2 + (x % 128 - 64) ** 2 < 30**2, 60, 220).astype(np.uint8)
+    with tempfile.TemporaryDirectory() as folder:
+        tile = imagecodecs.jpeg_encode(np.dstack([plane[:256, :256]] * 3))
+        tiles = itertools.repeat(tile, math.ceil(side / 256) ** 2)
+        layout = {"shape": (side, side, 3), "dtype": "u1", "tile": (256, 256), "bigtiff": True}
+        tifffile.imwrite(slide := Path(folder, "a.svs"), tiles, compression="jpeg", **layout)
+        seconds, peak = alone(_count_slide, slide)
+        line(f"A slide of {side:,}²", peak, seconds)
+
+        (stack := Path(folder, "slices")).mkdir()
+        for z in range(slices):
+            tifffile.imwrite(
+                stack / f"{z}.tif", plane | np.uint8(128 * (z % 50 > 40)), compression="zstd"
+            )
+        seconds, peak = alone(_count_slices, stack)
+        line(f"{slices:,} slices of 1024²", peak, seconds)
+
+        for count in (1_000, 10_000):
+            for z in range(count):
+                tifffile.imwrite(Path(folder, f"small{z}.tif"), plane[:8, :8])
+            start = time.perf_counter()
+            vc.open(f"{folder}/small*.tif")
+            line(f"Opening {count:,} files", None, time.perf_counter() - start)
+
+
 def _with_vicinal(mask, scan):
     table = vc.measure(vc.label(mask), scan, properties=["area", "intensity_mean"])
     return table["area"], table["intensity_mean"]
@@ -111,7 +154,7 @@ def on_dask():
 
 
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (streamed, on_dask)}
+    tables = {table.__name__: table for table in (streamed, archives, on_dask)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", choices=tables)
     tables[parser.parse_args().table]()

@@ -120,6 +120,15 @@ CONTESTS = [
         np.array_equal,
     ),
     Contest(
+        "overlay",
+        _inputs(2, lambda labels, image: [np.stack([image.astype(np.uint8)] * 3, -1), labels]),
+        lambda photo, labels: into_output(vc.overlay, photo, labels),
+        _both(
+            lambda x, y: partial(_skimage(x, "segmentation").mark_boundaries, x, y, mode="inner")
+        ),
+        lambda own, theirs: (abs(own - 255 * theirs) < 1).mean() > 0.8,  # but for the outlines
+    ),
+    Contest(
         "peaks",
         _inputs(2, lambda _, image: [image[:4096, :4096].astype(np.float32)]),
         lambda image: partial(vc.find_peaks, image, 5),

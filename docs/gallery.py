@@ -1,7 +1,10 @@
-"""The directives that draw the gallery: a picture of every filter, and of every border mode."""
+"""The directives that draw the gallery: a picture of every filter, and those of the tutorials."""
 
+import contextlib
+import doctest
 import html
 import inspect
+import tempfile
 from pathlib import Path
 from typing import get_args
 
@@ -113,9 +116,27 @@ class _Interpolations(_Pictures):
             yield f"by {name}", f'"{name}"', picture, "#interpolation"
 
 
+class _OfPage(_Pictures):
+    """Runs the examples of its own page, and shows the expression on each of its lines."""
+
+    has_content = True
+
+    def pictures(self):
+        names, text = {"np": np, "vc": vc}, Path(self.get_source_info()[0]).read_text("utf-8")
+        with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+            for example in doctest.DocTestParser().get_examples(text):
+                exec(example.source, names)
+            pictures = [np.asarray(eval(line, names)) for line in self.content]
+        for index, (line, picture) in enumerate(zip(self.content, pictures, strict=True)):
+            times = max(400 // picture.shape[1], 1)
+            large = _visible(picture) if picture.ndim == 2 else picture
+            yield f"{self.env.docname} {index}", line, large.repeat(times, 0).repeat(times, 1), "#"
+
+
 def setup(app):
     app.add_config_value("gallery_folder", app.outdir, "env")
     app.add_directive("filter-pictures", _Filters)
     app.add_directive("border-pictures", _Borders)
     app.add_directive("move-pictures", _Moves)
     app.add_directive("interpolation-pictures", _Interpolations)
+    app.add_directive("page-pictures", _OfPage)

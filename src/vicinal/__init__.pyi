@@ -61,6 +61,7 @@ from ._api.objects.thresholds import (
     threshold_yen,
 )
 from ._api.objects.watershed import watershed
+from ._api.pictures import overlay
 from ._api.resampling.fields import sample, warp
 from ._api.resampling.matching import resample_like
 from ._api.resampling.moves import affine, rotate, shift
@@ -149,6 +150,7 @@ __all__ = [
     "opening",
     "outlines",
     "overlaps",
+    "overlay",
     "percentile",
     "rank",
     "reconstruct",

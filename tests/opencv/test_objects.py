@@ -71,7 +71,7 @@ def test_a_chosen_threshold(choice):
         (lambda x: cv.connectedComponents(np.dstack([x] * 3)), "one channel"),
         (lambda x: cv.distanceTransform(x, 7, 3), "distanceType"),
         (lambda x: cv.distanceTransform(x, cv.DIST_L2, 4), "maskSize"),
-        (lambda x: cv.threshold(x, 1, 1, 6), "type"),
+        (lambda x: cv.threshold(x, 1, 1, 0.5), "type"),
         (lambda x: cv.threshold(x / 2, 1, 1, cv.THRESH_OTSU), "uint8 or uint16"),
     ],
 )

@@ -53,7 +53,9 @@ def test_a_random_call_stays_on_cuda(cuda, seed):
 
 
 def test_the_constants():
-    names = [name for name in cv.__all__ if name.isupper() and hasattr(cv2, name)]
+    names = [
+        name for name in cv.__all__ if isinstance(getattr(cv, name), int) and hasattr(cv2, name)
+    ]
     assert len(names) > 25
     assert [getattr(cv, name) for name in names] == [getattr(cv2, name) for name in names]
 
@@ -115,7 +117,7 @@ def test_a_lazy_image_stays_lazy(rng):
         (lambda x: cv.GaussianBlur(x, (4, 3), 1), "ksize"),
         (lambda x: cv.GaussianBlur(x, (0, 0), 1e9), "ksize"),
         (lambda x: cv.medianBlur(x, 4), "ksize"),
-        (lambda x: cv.Sobel(x, 99, 1, 0), "ddepth"),
+        (lambda x: cv.Sobel(x, 31, 1, 0), "ddepth"),
         (lambda x: cv.Sobel(x, -1, 3, 0), "order"),
         (lambda x: cv.Scharr(x, -1, 1, 1), "dx"),
         (lambda x: cv.morphologyEx(x, 8, None), "op"),

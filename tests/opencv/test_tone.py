@@ -44,7 +44,7 @@ def test_cvtcolor(rng, code, dtype):
 def test_what_is_not_offered_goes_to_opencv(monkeypatch):
     _agree(lambda m: m.cvtColor(_GREY, cv2.COLOR_BayerBG2BGR))
     _agree(lambda m: m.matchTemplate(_GREY, _GREY[:9, :9], 3, mask=np.tri(9, dtype="u1")))
-    monkeypatch.setattr(_calls, "find_spec", lambda name: None)
+    monkeypatch.setattr(_calls, "_opencv", lambda: None)
     with pytest.raises(cv.error, match=r"code 46 is none.*install OpenCV"):
         cv.cvtColor(_GREY, 46)
 

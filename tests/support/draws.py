@@ -132,6 +132,11 @@ def _mean(rng, *geometry):
     return arguments, keywords | {"rounding": _pick(rng, ["nearest", "trunc"])}
 
 
+def _masked_mean(rng, image, axes, _):
+    size = _size(rng, len(axes), _DENSE)
+    return [_mask(rng, size)], _border(rng, image, size, ignore=True)
+
+
 def _spread(rng, *geometry):
     return _box(rng, *geometry, [[4, 200], [3, 8, 26], [4, 7]])
 
@@ -203,6 +208,7 @@ FILTERS = [
     ("rank", _rank),
     ("percentile", _percentile),
     ("median", _median),
+    ("local_mean", _masked_mean),
 ]
 
 

@@ -264,13 +264,24 @@ GRADIENTS = {
 
 def _resamplings(x):
     return (
-        vc.resize(x, (7, 90), interpolation="cubic"),
+        vc.resize(x, (7, 90), axes=(0, 1), interpolation="cubic"),
         vc.rotate(x, 33, axes=(0, 1), mode="reflect"),
-        vc.warp(x, [x[::4, ::4, 0] / np.float32(-99)] * 2),
+        vc.warp(x, [x[::4, ::4, 0] / np.float32(-99)] * 2, axes=(0, 1)),
+    )
+
+
+def _tones(x):
+    grey = x[..., 0]
+    return (
+        vc.convert_color(x, "rgb", "lab"),
+        vc.clahe(grey, 8),
+        vc.equalize(grey),
+        vc.overlay(x, grey >> 6),
     )
 
 
 FEATURES = {
+    "tones": _Objects((19, 40, 3), _tones),
     "resamplings": _Objects((19, 40, 2), _resamplings),
     "stencils": _Objects((19, 70), _stencils),
     "stencils of a volume": _Objects((3, 11, 9), _stencils),

@@ -11,6 +11,7 @@ MAKERS = {"getGaussianKernel", "getStructuringElement"}
 
 OBJECTS = {"connectedComponents", "connectedComponentsWithStats", "distanceTransform", "threshold"}
 GEOMETRY = {"resize", "warpAffine", "warpPerspective", "remap", "pyrDown", "pyrUp"}
+TONES = {"cvtColor", "LUT", "equalizeHist", "createCLAHE", "adaptiveThreshold", "matchTemplate"}
 EDGES = {"Canny", "bilateralFilter"}
 
 
@@ -20,6 +21,7 @@ FILTERS = sorted(
     - OBJECTS
     - EDGES
     - GEOMETRY
+    - TONES
 )
 
 

@@ -11,6 +11,7 @@ from resampling_draws import Draw
 from skimage import color
 
 import vicinal as vc
+from vicinal._api.palettes import LABEL_COLOURS
 
 
 def _slack(dtype, scale=1):
@@ -187,6 +188,18 @@ def _colour(draw):
     )
 
 
+def _overlay(draw):
+    shape = draw.rng.integers(1, 12, draw.choose([2, 3])).tolist()
+    labels = draw.rng.integers(-1, 3, shape).astype(draw.choose(["i1", "u2", "i4", "u8", "?"]))
+    photo = cases.pixels(draw.rng, (*shape, 3), np.dtype("u1"))
+
+    def call(photo, labels, device):
+        return vc.overlay(photo, labels, device=device)
+
+    (found,) = ways.call(draw.rng, call, [photo.copy(), labels.copy()], draw.device)
+    assert_same_bits(found, reference.overlay(photo, labels, LABEL_COLOURS))
+
+
 CHECKS = [
     _rescale,
     _equalize,
@@ -197,6 +210,7 @@ CHECKS = [
     _lookup,
     _match_template,
     _colour,
+    _overlay,
 ]
 
 

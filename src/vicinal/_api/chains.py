@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NamedTuple, Self, TypeVar
 
-from vicinal._api import evaluation
+from vicinal._api import crops, evaluation, scrolling
 from vicinal._api.meaning import values
 from vicinal._api.meaning.sources import Meant
 from vicinal._api.missing import (
@@ -217,9 +217,13 @@ def computed(
             with_metadata(i, None, i._validity._replace(is_masked_array=masked)) for i in images
         ]
     asked = named_device(images) if device is None else name_of(device)
-    return results_of(
-        images, evaluation.compute(program_of(images), asked, budget) if images else ()
-    )
+    program = program_of(images)
+    is_free = len(program.outputs) == 1 and not budget.is_firm and asked is None
+    if is_free and (pixels := crops.read(*program.outputs)) is not None:
+        return results_of(images, [pixels])
+    if len(images) == 1 and scrolling.is_plane(images[0]._expr):
+        program = scrolling.remembering(program, asked, budget)
+    return results_of(images, evaluation.compute(program, asked, budget) if images else ())
 
 
 def _parts(image: Chain) -> Program:

@@ -45,7 +45,14 @@ from vicinal._kernels.resampling.lines import Line
 from vicinal._kernels.stencil import SHORTEST_ROW
 from vicinal._ops.elementwise import converted
 from vicinal._ops.graph import Expr
-from vicinal._ops.limits import LONGEST_SIDE, MOST_CELLS, MOST_ITERATIONS, check_cells, check_window
+from vicinal._ops.limits import (
+    LONGEST_SIDE,
+    MOST_CELLS,
+    MOST_ITERATIONS,
+    PastLimitError,
+    check_cells,
+    check_window,
+)
 from vicinal._ops.morphology import Element, ExtremumOfSums
 from vicinal._ops.ordered import OrderedCorrelation
 from vicinal._ops.resampling import Regridding
@@ -70,6 +77,7 @@ __all__ = [
     "Mask",
     "Operation",
     "Order",
+    "PastLimitError",
     "Type",
     "adapter_of",
     "as_numpy",

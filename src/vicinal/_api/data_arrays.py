@@ -12,8 +12,9 @@ from vicinal._api.lazy import LazyImage, as_lazy, compute_into
 from vicinal._api.to_xarray import coordinates_of, values_of
 from vicinal._compiler.ir import BOOL
 from vicinal._io import cf
+from vicinal._io.cf import MAPPING
 from vicinal._io.metadata import Metadata
-from vicinal._io.xarrays import MAPPING, is_data_array
+from vicinal._io.xarrays import is_data_array
 from vicinal._kernels.numbers import is_float
 
 _PACKING = "dtype", "scale_factor", "add_offset", cf.FILL_VALUE, cf.MISSING_VALUE, cf.UNSIGNED

@@ -147,7 +147,7 @@ class LazyImage(Chain):
         pyramid: bool | Literal["mean", "nearest"] = False,
         temp_dir: Folder | None = None,
     ) -> None:
-        """Write a PNG, JPEG, TIFF, NPY or Zarr, by the suffix. It appears whole or not at all.
+        """Write a PNG, JPEG, TIFF, NPY, Zarr or NIfTI, by its suffix: whole or not at all.
 
         It goes through `memory` bytes a block at a time: by default "512MB", or more if it must.
         `compression` makes a TIFF tiled. `pyramid` adds ever smaller levels: a GeoTIFF is then
@@ -275,6 +275,12 @@ class LazyImage(Chain):
 
     def __repr__(self) -> str:
         return f"LazyImage(shape={self.shape}, dtype={self.dtype}, steps={self._history.steps})"
+
+    def _repr_html_(self) -> str:
+        with without_forks():
+            from vicinal._api.display import as_html
+
+        return as_html(self)
 
 
 def _saving() -> Any:

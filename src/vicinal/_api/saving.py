@@ -7,6 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from vicinal import _io
 from vicinal._api import evaluation
 from vicinal._api.chains import Chain, named_device, program_of
@@ -103,15 +105,22 @@ def _as_it_lies(metadata: Metadata | None) -> Metadata | None:
     """Return metadata whose space axes are Z, Y and X in order, as a transposed image is shown."""
     axes = [*metadata.axes] if metadata else []
     space = [index for index, axis in enumerate(axes) if axis.role in "ZYX"]
-    if not metadata or (roles := [axes[i].role for i in space]) == sorted(roles, reverse=True):
+    roles = [axes[index].role for index in space]
+    usual = [*"ZYX"[3 - len(space) :]] if metadata and metadata.affine else sorted(roles)[::-1]
+    if not metadata or roles == usual:
         return metadata
     if metadata.is_on_ground:
         raise ValueError(
             "a raster with a place needs its rows before its columns: transpose it back"
         )
-    for index, role in zip(space, "ZYX"[-len(space) :], strict=True):
+    new = dict(zip("ZYX"[-len(space) :], roles, strict=True))  # each role, from the old one
+    for index, role in zip(space, new, strict=True):
         axes[index] = replace(axes[index], role=role, name=role.lower())
-    return replace(metadata, axes=tuple(axes))
+    rest = iter(sorted({*"XYZ"} - {*roles}))
+    to_old = np.eye(4)[:, [*("XYZ".index(new.get(role) or next(rest)) for role in "XYZ"), 3]]
+    return replace(
+        metadata, axes=tuple(axes), affine=metadata.affine and metadata.affine.after(to_old)
+    )
 
 
 def _program(image: Meant, nodata: float | None) -> Program:

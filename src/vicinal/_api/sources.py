@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -16,12 +17,18 @@ from vicinal._api.chains import remade, with_metadata
 from vicinal._api.checks import spacing_along, truth, whole_number
 from vicinal._api.lazy import LazyImage, as_lazy, held
 from vicinal._api.meaning.sources import as_shown, resolved, with_axes, with_scale
+from vicinal._api.meaning.values import check_same_grid
 from vicinal._api.numbers import fixed
+from vicinal._io import stacks
+from vicinal._io.access import Sliced
+from vicinal._io.advice import AdviceError
 from vicinal._io.axes import UNNAMED, Spacing
 from vicinal._io.metadata import Marks, Metadata
 from vicinal._io.xarrays import is_data_array
 from vicinal._kernels.numbers import is_float
 from vicinal._ops.graph import Quantity
+
+_IN_FILES = ("zarr", "Array"), ("h5py", "Dataset")
 
 
 def lazy(
@@ -48,7 +55,7 @@ def lazy(
     >>> vc.lazy(np.zeros((2, 5, 8, 8)), axes="czyx", spacing=(2, 0.5, 0.5), units="um").spacing
     (None, 2.0, 0.5, 0.5)
     """
-    is_told = nodata is not None or mask is not None
+    is_told, array = nodata is not None or mask is not None, _by_blocks(array)
     masked, array = (
         truth(masked, "masked"),
         np.asarray(array) if is_told and is_foreign(array) else array,
@@ -70,6 +77,13 @@ def lazy(
     return _scaled(image._narrowed(nodata, mask), mask_and_scale)
 
 
+def _by_blocks(array: Any) -> Any:
+    """Return an array of Zarr or h5py as an image that reads it by blocks, and not all at once."""
+    kinds = (getattr(sys.modules.get(module), name, ()) for module, name in _IN_FILES)
+    is_stored = any(isinstance(array, kind) for kind in kinds)
+    return held(Sliced(array, array.chunks)) if is_stored and array.shape else array
+
+
 def _scaled(image: LazyImage, mask_and_scale: Any) -> LazyImage:
     wish = None if mask_and_scale is None else truth(mask_and_scale, "mask_and_scale")
     return remade(image, with_scale(image._meant, wish))
@@ -83,7 +97,9 @@ def _copied(like: Any, image: LazyImage) -> Metadata | None:
     if not (copied := like._metadata):
         return None
     if (own := image._metadata) and own.source:  # a file keeps the meaning of its own values
-        return replace(own, axes=copied.axes, place=copied.place, geo=copied.geo)
+        return replace(
+            own, axes=copied.axes, place=copied.place, geo=copied.geo, affine=copied.affine
+        )
     return copied.of_quantity(Quantity.PIXEL if like.dtype == image.dtype else Quantity.OTHER)
 
 
@@ -123,8 +139,25 @@ def _measured(metadata: Metadata, spacing: Any, units: Any) -> Metadata:
     return replace(metadata, axes=tuple(axes))
 
 
+def _file(given: Any, selection: _io.Selection, palette: str | None) -> _io.File:
+    paths = stacks.listed(given)
+    first, *_ = files = [
+        as_shown(_io.read(each, selection), palette) for each in paths or [_io.location_of(given)]
+    ]
+    if paths is None:
+        return first
+    for file in files:
+        try:
+            check_same_grid([first.metadata, file.metadata])
+        except AdviceError as error:
+            raise ValueError(
+                f"{file.name} does not fit the stack of {first.name}: {error.args[0]}"
+            ) from None
+    return stacks.stacked(files, f"the stack of {first.name}")
+
+
 def open(
-    path: str | os.PathLike[str],
+    path: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
     *,
     axes: str | None = None,
     series: int | None = None,
@@ -134,7 +167,11 @@ def open(
     mask_and_scale: bool | None = None,
     palette: Literal["colors", "indices"] | None = None,
 ) -> LazyImage:
-    """A lazy image over a PNG, JPEG, TIFF, NPY or Zarr. Only its header is read now.
+    """Open an image file as a lazy image. Only its header is read now.
+
+    `path` may be a URL, and may go on into the file, as "a.h5/name" does. A folder, a pattern such
+    as "z*.tif" or a list is a stack along a new first axis. A list keeps its order, and the others
+    have 2 before 10. The manual's page on files lists the formats.
 
     Functions run along its space axes, and leave channels and time alone. `axes`, such as "zyx",
     names the axes of a file that does not. `series` picks one image of several, such as the
@@ -157,7 +194,7 @@ def open(
         raise ValueError(f'palette must be "colors" or "indices", not {palette!r}')
     series = None if series is None else whole_number(series, "series")
     selection = _io.Selection(series, whole_number(level, "level"))
-    file = as_shown(_io.read(_io.path_of(path), selection), palette)
+    file = _file(path, selection, palette)
     image, metadata = held(file), file.metadata
     if axes is not None:
         metadata = with_axes(metadata, axes, file.shape)

@@ -5,17 +5,15 @@ from __future__ import annotations
 import warnings
 from typing import Any
 
-import numpy as np
-
 from vicinal._api.chains import Chain, computed, program_of, with_metadata
 from vicinal._api.evaluation import distributed
 from vicinal._api.meaning.values import check_unpacked
 from vicinal._api.missing import Validity
 from vicinal._compiler.ir import BOOL
 from vicinal._io import cf
+from vicinal._io.cf import MAPPING
 from vicinal._io.gdal import NEEDS_GDAL, moved_place
 from vicinal._io.metadata import Band, Metadata
-from vicinal._io.xarrays import MAPPING
 from vicinal._kernels.numbers import is_float
 from vicinal._ops.numbers import fractional_type
 from vicinal._runtime.budget import Budget
@@ -96,11 +94,4 @@ def _on_ground(
     if not place.transform:
         warnings.warn("a DataArray cannot keep control points or RPCs", stacklevel=5)
         return coordinates
-    a, b, c, d, e, f = place.transform
-    for index, step, start in () if b or d else ((x, a, c), (y, e, f)):
-        axis, centres = metadata.axes[index], start + step * (np.arange(shape[index]) + 0.5)
-        is_own = axis.unit and np.isclose(abs(step), axis.spacing or 0, 1e-9, 0)
-        coordinates[axis.name] = axis.name, centres, {"units": axis.unit} if is_own else {}
-    mapping = {"GeoTransform": " ".join(map(repr, (c, a, b, f, d, e)))}
-    mapping |= dict.fromkeys(("crs_wkt", "spatial_ref"), place.crs or "")
-    return coordinates | {MAPPING: ((), 0, mapping)}
+    return coordinates | cf.ground_coordinates(metadata, shape)

@@ -12,12 +12,14 @@ from vicinal import __version__
 from vicinal._cli import apply, grammar, inputs, measure
 from vicinal._cli.reports import attempt, report
 from vicinal._devices import survey
+from vicinal._io import location_of
+from vicinal._io.urls import without_secrets
 from vicinal._io.writer import COMPRESSIONS, SHRINKINGS
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        self.exit(2, f"vicinal: {message} (see {self.prog} --help)\n")
+        self.exit(2, f"vicinal: {without_secrets(message)} (see {self.prog} --help)\n")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -33,12 +35,14 @@ def _parser() -> argparse.ArgumentParser:
         own = commands.add_parser(
             command.__name__,
             help=summary,
-            description=f"{summary.capitalize()}. The formats are PNG, JPEG, TIFF, NPY and Zarr.",
+            description=f"{summary.capitalize()}. INPUT may be a URL, or a pattern for a stack.",
             epilog=grammar.HELP,
             formatter_class=argparse.RawDescriptionHelpFormatter,
         )
         for name in paths:
-            own.add_argument(name, metavar=name.upper(), type=Path)
+            own.add_argument(
+                name, metavar=name.upper(), type=location_of if name == "input" else Path
+            )
         own.add_argument("steps", metavar="STEP", nargs="*" if command is measure.measure else "+")
         own.add_argument("--device", help="a name from `vicinal devices`, or auto")
         own.add_argument("--memory", help="the most to use, such as 2GB (default: 512MB)")
@@ -65,6 +69,9 @@ def _parser() -> argparse.ArgumentParser:
                 "--outlines", metavar="PATH", type=Path, help="save them as GeoJSON too"
             )
             own.add_argument(
+                "--overlay", metavar="PATH", type=Path, help="save a picture of their outlines too"
+            )
+            own.add_argument(
                 "--from-labels", metavar="PATH", type=Path, help="measure the labels of this file"
             )
             own.add_argument("--channel", help="the one that the steps segment; all are measured")
@@ -76,7 +83,7 @@ def _parser() -> argparse.ArgumentParser:
         own.set_defaults(command=command)
 
     info = commands.add_parser("info", help="show what an image file holds")
-    info.add_argument("input", metavar="FILE", type=Path)
+    info.add_argument("input", metavar="FILE", type=location_of)
     inputs.add_options(info)
     info.set_defaults(command=inputs.info)
     devices = commands.add_parser("devices", help="list the devices, and why others are missing")

@@ -14,7 +14,7 @@ from vicinal._cli.reports import attempt, printable, progress_bar
 from vicinal._io.writer import LossyError
 
 
-def _apply(job: CommandJob, source: Path, target: Path, *spares: Path) -> bool:
+def _apply(job: CommandJob, source: _io.Location, target: Path, *spares: Path) -> bool:
     """Write a file's result to a target, or if that would change it, to a spare PNG or TIFF."""
     _io.format_of(target)
     job.check_absent(target)
@@ -40,12 +40,13 @@ def apply(options: argparse.Namespace) -> bool:
 
     def convert(path: Path) -> bool:
         spares = (target / renamed(path, suffix) for suffix in (".png", ".tif"))
-        return _apply(job, path, target / path.name, *spares)
+        name = path.name if _io.is_writable(path) else renamed(path, ".tif")
+        return _apply(job, path, target / name, *spares)
 
     return for_each(images, source.name, convert)
 
 
-def _explain(job: CommandJob, source: Path) -> bool:
+def _explain(job: CommandJob, source: _io.Location) -> bool:
     options, result = job.options, job.chain(*opened(source, job.options))
     text = result.explain(options.device, memory=options.memory, source=options.source)
     print(f"file     {printable(source)}\n{text}")

@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from vicinal import _io
 from vicinal._api import sources
@@ -19,6 +19,7 @@ from vicinal._api.meaning.axes import are_names
 from vicinal._cli.grammar import Length, read_lengths
 from vicinal._cli.reports import printable
 from vicinal._cli.steps import Axes
+from vicinal._io import stacks
 from vicinal._io.gdal import moved_place
 from vicinal._io.grids import parse_number
 from vicinal._io.metadata import Band, Metadata
@@ -68,10 +69,10 @@ def _choice(text: str) -> tuple[str, Any]:
     return axis, choice
 
 
-def opened(path: Path, options: argparse.Namespace) -> tuple[LazyImage, Axes]:
+def opened(path: _io.Location, options: argparse.Namespace) -> tuple[LazyImage, Axes]:
     """Return a file's image, and the axes that --axes picks. Those count from the end."""
     names = "series", "level", "nodata", "masked", "mask_and_scale", "palette"
-    image = sources.open(path, **{name: getattr(options, name) for name in names})
+    image = sources.open(cast(Path, path), **{name: getattr(options, name) for name in names})
     if (letters := options.axes) and image._metadata and are_names(letters, image._metadata):
         image, letters = sources.lazy(image, axes=letters), None
     image = _selected(image, options)
@@ -102,11 +103,13 @@ def _selected(image: LazyImage, options: argparse.Namespace) -> LazyImage:
 
 def info(options: argparse.Namespace) -> bool:
     options.series = options.series or 0  # the others are listed
-    image, _ = opened(path := options.input, options)
+    image, _ = opened(options.input, options)
+    path, *others = stacks.listed(options.input) or [options.input]
     file = _io.read(path, _io.Selection(options.series))
     metadata = image._metadata or file.metadata
     lines = {
         "file": f"{path} ({_DIALECTS[metadata.dialect]}{file.format.name})",
+        "stack": others and f"{1 + len(others):,} files, up to {others[-1]}",
         "series": metadata.series > 1 and f"{options.series} of 0 to {metadata.series - 1}",
         "shape": by(image.shape),
         "type": image.dtype.name,
@@ -135,12 +138,12 @@ def info(options: argparse.Namespace) -> bool:
     return True
 
 
-def _series(path: Path, index: int) -> str:
+def _series(path: _io.Location, index: int) -> str:
     file = _io.read(path, _io.Selection(index))
     return f"{by(file.shape)} {file.dtype.name}, {file.metadata.roles.lower().replace('q', '?')}"
 
 
-def _levels(path: Path, series: int) -> Iterator[str]:
+def _levels(path: _io.Location, series: int) -> Iterator[str]:
     with warnings.catch_warnings(action="ignore"), suppress(ValueError):
         for level in itertools.count():
             yield by(_io.read(path, _io.Selection(series, level)).shape)

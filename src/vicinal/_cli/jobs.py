@@ -18,6 +18,7 @@ from vicinal._cli import steps
 from vicinal._cli.grammar import Length
 from vicinal._cli.reports import attempt, printable, report
 from vicinal._interop.devices import choose_device
+from vicinal._io.stacks import in_natural_order
 from vicinal._ir.types import pixel_type
 from vicinal._runtime.budget import Budget
 
@@ -59,8 +60,8 @@ class CommandJob:
             raise ValueError(f"{target} exists: pass --overwrite to replace it")
 
 
-def is_folder(path: Path) -> bool:
-    return path.is_dir() and not _io.is_image(path)
+def is_folder(path: _io.Location) -> bool:
+    return isinstance(path, Path) and path.is_dir() and not _io.is_image(path)
 
 
 def check_folder(source: Path, target: Path) -> None:
@@ -70,12 +71,12 @@ def check_folder(source: Path, target: Path) -> None:
 
 def images_in(folder: Path, *, besides: Sequence[Path] = ()) -> list[Path]:
     """Hidden files are what systems leave beside images, such as macOS's ._photo.png."""
-    visible = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+    visible = in_natural_order(path for path in folder.iterdir() if not path.name.startswith("."))
     if not (images := [path for path in visible if _io.is_image(path)]):
-        raise ValueError(f"{folder} holds no PNG, JPEG, TIFF, NPY or Zarr")
+        raise ValueError(f"{folder} holds no images")
     for path in sorted({*visible} - {*images}):
         if path.resolve() not in map(Path.resolve, besides):
-            report(f"{path} is left out: it is no PNG, JPEG, TIFF, NPY or Zarr")
+            report(f"{path} is left out: its name is not that of an image")
     return images
 
 

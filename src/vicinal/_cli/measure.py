@@ -18,6 +18,7 @@ from vicinal._api.objects.measure import measured
 from vicinal._api.objects.measurements import chosen
 from vicinal._api.objects.outlines import outlines
 from vicinal._api.objects.tables import FILE
+from vicinal._api.pictures import overlay
 from vicinal._api.saving import save
 from vicinal._cli.inputs import opened
 from vicinal._cli.jobs import CommandJob, check_folder, for_each, images_in, is_folder, renamer
@@ -37,10 +38,11 @@ class _Paths(NamedTuple):
     given: Path | None  # labels that are read
     labels: Path | None
     outlines: Path | None
+    overlay: Path | None
 
 
 def _labelled(
-    job: CommandJob, source: Path, given: Path | None
+    job: CommandJob, source: _io.Location, given: Path | None
 ) -> tuple[LazyImage, LazyImage, Axes]:
     """Return the labels that the steps make, the image on their grid, and the axes of both."""
     options = job.options
@@ -70,12 +72,14 @@ def _grid_like(labels: LazyImage, image: LazyImage) -> LazyImage | None:
     return like if like.shape == labels.shape and not any(labels.spacing) else None
 
 
-def _table(job: CommandJob, source: Path, paths: _Paths) -> Columns:
-    """Return the table of one file, and save its labels and their outlines if that is asked."""
+def _table(job: CommandJob, source: _io.Location, paths: _Paths) -> Columns:
+    """Return the table of one file, and save whatever else is asked for."""
     options, (labels, image, axes) = job.options, _labelled(job, source, paths.given)
     for target in filter(None, paths[1:]):
         job.check_absent(target)
         check_output(target, program_of([labels, image]).images, overwrite=True)
+    if paths.overlay:
+        _io.format_of(paths.overlay)
     if paths.labels and _io.format_of(paths.labels).name == "JPEG":
         raise ValueError(f"JPEG would change the labels: write {paths.labels.with_suffix('.tif')}")
     if labels.dtype.kind not in "iu":
@@ -88,7 +92,7 @@ def _table(job: CommandJob, source: Path, paths: _Paths) -> Columns:
         "temp_dir": options.temp_dir,
     }
     with (
-        progress_bar(source.name, passes=1 + bool(paths.labels)) as progress,
+        progress_bar(source.name, passes=1 + bool(paths.labels) + bool(paths.overlay)) as progress,
         ExitStack() as cleanup,
     ):
         if any(paths[1:]):
@@ -100,6 +104,8 @@ def _table(job: CommandJob, source: Path, paths: _Paths) -> Columns:
                 draft.write_text(text, "utf-8")
         if paths.labels:
             save([(paths.labels, labels)], options.device, job.saving, progress)
+        if paths.overlay:
+            save([(paths.overlay, overlay(image, labels))], options.device, job.saving, progress)
     return columns
 
 
@@ -125,12 +131,13 @@ def _measure_folder(job: CommandJob, source: Path, table: Path, paths: _Paths) -
     labels, by_stem = paths.labels, defaultdict[str, list[Path]](list)
     for path in images_in(paths.given) if paths.given else ():
         by_stem[path.stem].append(path)
-    if labels:
-        check_folder(source, labels)
-        if labels.resolve() == source.resolve():
-            raise ValueError(
-                f"--labels would write among the inputs in {source}: choose another folder"
-            )
+    for option, folder in {"--labels": labels, "--overlay": paths.overlay}.items():
+        if folder:
+            check_folder(source, folder)
+            if folder.resolve() == source.resolve():
+                raise ValueError(
+                    f"{option} would write among the inputs in {source}: choose another folder"
+                )
     images = images_in(source, besides=[table, *filter(None, paths)])
     renamed = renamer(images)
     for folder in filter(None, paths[1:]):
@@ -141,10 +148,13 @@ def _measure_folder(job: CommandJob, source: Path, table: Path, paths: _Paths) -
         def add(path: Path) -> bool:
             nonlocal names, count
             is_photo = path.suffix.lower() in _PHOTOS  # whose format cannot hold many labels
-            name = renamed(path, ".tif") if is_photo else path.name
+            name = renamed(path, ".tif") if is_photo or not _io.is_writable(path) else path.name
             given, shapes = paths.given and _labels_of(path, by_stem), paths.outlines
             files = _Paths(
-                given, labels and labels / name, shapes and shapes / renamed(path, ".geojson")
+                given,
+                labels and labels / name,
+                shapes and shapes / renamed(path, ".geojson"),
+                paths.overlay and paths.overlay / renamed(path, ".png" if is_photo else ".tif"),
             )
             own = {FILE: path.name, **_table(job, path, files)}
             shelf[count,] = own
@@ -167,7 +177,9 @@ def measure(options: argparse.Namespace) -> bool:
         raise ValueError(f"the table {table} is a folder")
     job.check_absent(table)
     check_output(table, overwrite=True)
-    paths = _Paths(options.from_labels, options.labels, options.outlines)
+    paths = _Paths(options.from_labels, options.labels, options.outlines, options.overlay)
+    if paths.overlay and paths.labels and paths.overlay.resolve() == paths.labels.resolve():
+        raise ValueError(f"--labels and --overlay cannot both be {paths.labels}")
     if not (options.steps or paths.given):
         raise ValueError("measure needs steps that make labels, or else --from-labels")
     if paths.given and options.channel is not None:

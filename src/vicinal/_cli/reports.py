@@ -12,6 +12,7 @@ from tqdm import tqdm
 
 from vicinal._devices import DeviceError
 from vicinal._io.advice import AdviceError
+from vicinal._io.urls import without_secrets
 from vicinal._runtime.progress import Progress
 
 
@@ -22,7 +23,9 @@ def printable(text: object) -> str:
 
 def report(message: object) -> None:
     """One line, above any progress bar."""
-    tqdm.write(printable(" ".join(["vicinal:", *str(message).split()])), file=sys.stderr)
+    tqdm.write(
+        printable(" ".join(["vicinal:", *without_secrets(str(message)).split()])), file=sys.stderr
+    )
 
 
 class _Bar(Progress):

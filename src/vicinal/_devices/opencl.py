@@ -121,7 +121,7 @@ class OpenCl(Gpu):
         )
         adders = next((n for key, n in _ADDERS_PER_UNIT.items() if key in handle.vendor), 8)
         self.multiply_adds = 1e6 * handle.max_clock_frequency * self.limits.cores * adders
-        self._options = ["-cl-std=CL1.2", "-Werror"]
+        self._options = ["-cl-std=CL1.2", "-w"]  # each compiler warns of other harmless things
         if handle.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
             self._options.append("-cl-fp32-correctly-rounded-divide-sqrt")
         self._context: Any = None

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import gzip
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -11,16 +12,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._compiler.ir import BOOL, Type
-from vicinal._devices.host import Executor, thread_count
+from vicinal._devices.host import Executor, native, thread_count
+from vicinal._io import urls
 from vicinal._io.metadata import Metadata
 from vicinal._ir.regions import Box, Shape, cut_at, region_of, slices
 from vicinal._records import frozen
+from vicinal._runtime.raw import Raw
 from vicinal._runtime.storage import RegionSource
 
 LARGEST_CHUNK = 1 << 30  # bytes; a header can claim any size
 
 _PARCEL = 256 << 10  # bytes; less is not worth a thread's while
-_MOST_THREADS = 8
+_LONG_PARCEL = 1 << 20  # for a library whose every call is slow
+_MOST_THREADS = 8  # unless a box is so large that the memory of more is small beside its own
+_PARCELS_PER_THREAD = 16
+_SHORT_RUN = 256  # elements, which are too few for a row of their own
 _COPIES = 3  # of a parcel that a codec holds: coded, decoded, and rearranged
 
 _Item = TypeVar("_Item")
@@ -36,6 +42,7 @@ class Selection(NamedTuple):
     series: int | None = None  # None is the only one
     level: int = 0
     is_mask: bool = False  # not the image, but its mask
+    member: str = ""  # the name of an array within the file
 
     def of_series(self, items: Sequence[_Item]) -> _Item:
         return _item(items, self.series or 0, "series")
@@ -46,6 +53,15 @@ class Selection(NamedTuple):
     def only(self, item: _Item) -> _Item:
         """In a file of one image at one resolution."""
         return self.of_levels([self.of_series([item])])
+
+    def of_members(self, shapes: Mapping[str, Shape]) -> str:
+        """Return the name of the array that is asked for, or else of the only image."""
+        images = [name for name, shape in shapes.items() if len(shape) > 1] or [*shapes]
+        if self.member in shapes or (len(images) == 1 and not self.member):
+            return self.only(self.member or images[0])
+        listed = ", ".join(images[:20]) + ", …" * (len(images) > 20) or "nothing"
+        problem = "is no array of its file, which holds" if self.member else "holds"
+        raise NoSuchImageError(f"{problem} {listed}: end the path in one, after a slash")
 
 
 def _item(items: Sequence[_Item], index: int, name: str) -> _Item:
@@ -78,6 +94,74 @@ class ReadAtOnce(StoredPixels):
 
     def read(self, box: Box, into: NDArray[Any]) -> None:
         into[...] = self.make().reshape(self.shape)
+
+
+class Gzipped(StoredPixels):
+    """Pixels in C order within a gzip file, which can only be read from its start."""
+
+    memory = 3 * _PARCEL
+
+    def __init__(self, path: Path, offset: int, shape: Shape, stored: Type) -> None:
+        self._path, self._offset, self._stored = path, offset, stored
+        self.shape = self.chunk_shape = tuple(map(int, shape))
+        self.dtype = native(stored)
+
+    def read(self, box: Box, into: NDArray[Any]) -> None:
+        with gzip.open(self._path) as file:
+            file.seek(self._offset)
+            run = into.data.cast("B")
+            count = sum(file.readinto(run[at : at + _PARCEL]) for at in range(0, len(run), _PARCEL))
+            if count < len(run):
+                raise ValueError("it is cut short")
+            file.read(1)  # which reaches the checksum
+        if not self._stored.isnative:
+            into.byteswap(inplace=True)
+
+
+class Sliced(StoredPixels):
+    """An array of another library, which reads what a slice of it holds."""
+
+    def __init__(self, array: Any, chunks: Shape | None = None) -> None:
+        self._array, self.shape, self.dtype = (
+            array,
+            tuple(array.shape),
+            native(np.dtype(array.dtype)),
+        )
+        rows = (*(1 for _ in self.shape[1:]), *self.shape[-1:])
+        self.chunk_shape = tuple(max(int(side), 1) for side in chunks or rows)
+
+    def read(self, box: Box, into: NDArray[Any]) -> None:
+        in_parcels(self._read, box, into, self.shape, self.chunk_shape, _LONG_PARCEL)
+
+    @property
+    def memory(self) -> int:
+        return parcel_memory(self.shape, self.chunk_shape, self.dtype, _LONG_PARCEL)
+
+    def _read(self, box: Box, into: NDArray[Any]) -> None:
+        into[...] = self._array[slices(box)]
+
+
+class RemoteRaw(StoredPixels):
+    """Uncompressed pixels in C order behind a URL. Each request is for whole rows."""
+
+    def __init__(self, url: urls.Url, offset: int, shape: Shape, stored: Type) -> None:
+        self._url, self._offset, self._stored = url, offset, stored
+        self.shape, self.dtype = shape, native(stored)
+        long = (axis for axis in range(len(shape)) if math.prod(shape[axis:]) > _SHORT_RUN)
+        self._outer = max(long, default=0)  # the axes before a row
+        self.chunk_shape = (1,) * self._outer + tuple(max(n, 1) for n in shape[self._outer :])
+
+    def read(self, box: Box, into: NDArray[Any]) -> None:
+        in_parcels(self._read, box, into, self.shape, self.chunk_shape, is_remote=True)
+
+    def _read(self, box: Box, into: NDArray[Any]) -> None:
+        size = math.prod(self.chunk_shape) * self._stored.itemsize
+        outer = self.shape[: self._outer]
+        rows = np.ravel_multi_index((*np.ix_(*box[: self._outer]), 0), (*outer, 1))
+        spans = [(self._offset + size * row, size) for row in np.ravel(rows).tolist()]
+        into[...] = np.frombuffer(b"".join(urls.pieces(self._url, spans)), self._stored).reshape(
+            into.shape
+        )
 
 
 class Contents(NamedTuple):
@@ -149,23 +233,30 @@ class Coloured(StoredPixels):
         self._colours.take(indices, axis=0, out=into, mode="clip")
 
 
+def raw(path: Path, offset: int, shape: Shape, stored: Type) -> Raw:
+    """Return uncompressed pixels in C order, which the file must hold in full."""
+    if (pixels := Raw(path, offset, tuple(map(int, shape)), stored)).end > path.stat().st_size:
+        raise ValueError("it is cut short")
+    return pixels
+
+
 def as_grey(pixels: NDArray[Any]) -> NDArray[Any]:
     """For formats that have no bool."""
     return pixels * np.uint8(255) if pixels.dtype == bool else pixels
 
 
-def _parcel(shape: Sequence[int], chunk_shape: Sequence[int], dtype: Type) -> list[int]:
+def _parcel(shape: Sequence[int], chunk_shape: Sequence[int], dtype: Type, size: int) -> list[int]:
     """Small chunks go to a thread several at a time."""
     sides = [max(min(side, length), 1) for side, length in zip(chunk_shape, shape, strict=True)]
     for axis in reversed(range(len(sides))):
-        times = max(_PARCEL // (math.prod(sides) * dtype.itemsize), 1)
+        times = max(size // (math.prod(sides) * dtype.itemsize), 1)
         sides[axis] = max(min(sides[axis] * times, shape[axis]), 1)
     return sides
 
 
-def parcel_memory(shape: Shape, chunk_shape: Shape, dtype: Type) -> int:
+def parcel_memory(shape: Shape, chunk_shape: Shape, dtype: Type, parcel: int = _PARCEL) -> int:
     size, total = (math.prod(sides) * dtype.itemsize for sides in (chunk_shape, shape))
-    return _COPIES * max(min(max(size, _PARCEL) * min(thread_count(), _MOST_THREADS), total), size)
+    return _COPIES * max(min(max(size, parcel) * min(thread_count(), _MOST_THREADS), total), size)
 
 
 def in_parcels(
@@ -174,9 +265,16 @@ def in_parcels(
     pixels: NDArray[Any],
     shape: Shape,
     chunk_shape: Shape,
+    parcel: int = _PARCEL,
+    *,
+    is_remote: bool = False,
 ) -> None:
     """Share a box out between threads, each part with its pixels. Codecs release the GIL."""
-    parts = cut_at(box, dict(enumerate(_parcel(shape, chunk_shape, pixels.dtype))))
-    region = region_of(box)
-    with Executor(min(thread_count(), _MOST_THREADS)) as pool:
+    parcel = max(parcel, pixels.nbytes // (2 * _PARCELS_PER_THREAD * thread_count()))
+    parts = cut_at(box, dict(enumerate(_parcel(shape, chunk_shape, pixels.dtype, parcel))))
+    if len(parts) == 1:
+        work(box, pixels)
+        return
+    region, most = region_of(box), max(_MOST_THREADS, len(parts) // _PARCELS_PER_THREAD)
+    with Executor(urls.THREADS if is_remote else min(thread_count(), most)) as pool:
         list(pool.map(lambda part: work(part, pixels[slices(part, region)]), parts))

@@ -17,6 +17,7 @@ from vicinal._io.metadata import Band, Marks, Metadata, Place
 
 FILL_VALUE, MISSING_VALUE, UNSIGNED = "_FillValue", "missing_value", "_Unsigned"
 COLOURS = "colorinterp"  # our name for the role of each band, as GDAL has them
+MAPPING = "spatial_ref"  # rioxarray's name for the coordinate that holds the CRS
 _PREMULTIPLIED = "premultiplied alpha"
 _MEANING = "scale_factor", "add_offset", "units"
 _BY_BAND = {"scales": "scale", "offsets": "offset"}  # rioxarray's, where the bands differ
@@ -200,6 +201,11 @@ def with_colours(metadata: Metadata, colours: Any, shape: Sequence[int]) -> Meta
     return replace(metadata, is_rgb=is_rgb, is_premultiplied=_PREMULTIPLIED in colours)
 
 
+def crs_of(mapping: Mapping[str, Any]) -> Any:
+    """Return the CRS of a grid mapping, under CF's name for it or GDAL's."""
+    return mapping.get("crs_wkt") or mapping.get("spatial_ref")
+
+
 def with_coordinates(
     metadata: Metadata, coordinates: Sequence[Coordinate | None], crs: Any, shape: Sequence[int]
 ) -> Metadata:
@@ -239,3 +245,18 @@ def coordinates_of(axis: Axis, length: int) -> NDArray[Any] | None:
     if axis.coordinates is not None or not axis.spacing or axis.is_nominal:
         return axis.coordinates
     return (axis.position or 0.0) + axis.spacing * np.arange(length)
+
+
+def ground_coordinates(metadata: Metadata, shape: Sequence[int]) -> dict[str, Any]:
+    """Return the pixels' centres on the map and their grid mapping, as xarray takes coordinates."""
+    place, coordinates = gdal.moved_place(metadata), dict[str, Any]()
+    assert place
+    assert place.transform
+    (a, b, c, d, e, f), (x, y) = place.transform, map(metadata.roles.index, "XY")
+    for index, step, start in () if b or d else ((x, a, c), (y, e, f)):
+        axis, centres = metadata.axes[index], start + step * (np.arange(shape[index]) + 0.5)
+        is_own = axis.unit and np.isclose(abs(step), axis.spacing or 0, 1e-9, 0)
+        coordinates[axis.name or ""] = axis.name, centres, {"units": axis.unit} if is_own else {}
+    mapping = {"GeoTransform": " ".join(map(repr, (c, a, b, f, d, e)))}
+    mapping |= dict.fromkeys(("crs_wkt", "spatial_ref"), place.crs or "")
+    return coordinates | {MAPPING: ((), 0, mapping)}

@@ -12,21 +12,22 @@ import importlib
 import io
 import math
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal._compiler.ir import BOOL
+from vicinal._compiler.ir import BOOL, Type
 from vicinal._devices.host import thread_count
 from vicinal._forks import without_forks
 from vicinal._io.access import StoredPixels
 from vicinal._io.metadata import Band, Marks, Metadata, Place
-from vicinal._ir.regions import Box
+from vicinal._ir.regions import Box, Shape
+from vicinal._records import frozen
 from vicinal._runtime.storage import RegionSource
 
 NEEDS_GDAL = 'that takes GDAL, which the extra geo installs: pip install "vicinal[geo]"'
@@ -58,8 +59,20 @@ def _tags(tags: dict[str, str]) -> dict[str, str]:
     return {name: text for name, text in tags.items() if not name.startswith(_UNTRUE_TAGS)}
 
 
-def _name(path: Path, page: int) -> str | Path:
-    return f"GTIFF_DIR:{page + 1}:{path}" if page else path
+class Dataset(NamedTuple):
+    """What GDAL is to open, with the arguments of `rasterio.open`."""
+
+    name: str | Path
+    options: Mapping[str, Any]
+
+    @contextmanager
+    def opened(self, **settings: Any) -> Iterator[Any]:
+        with _session(**settings) as rasterio, rasterio.open(self.name, **self.options) as file:
+            yield file
+
+
+def tiff_page(path: Path, page: int) -> Dataset:
+    return Dataset(f"GTIFF_DIR:{page + 1}:{path}" if page else path, {"driver": "GTiff"})
 
 
 def on_ground(step: float, crs: Any) -> tuple[float, str | None, bool]:
@@ -100,30 +113,37 @@ def reprojected(source: str, target: str, x: NDArray[Any], y: NDArray[Any]) -> N
             raise ValueError(f"GDAL cannot take one CRS to the other: {error}") from error
 
 
+@frozen
 class Raster(StoredPixels):
-    """One page of a TIFF as GDAL decodes it, or else which of its pixels GDAL calls valid."""
+    """A dataset as GDAL decodes it, or with the type bool, which of its pixels GDAL calls valid."""
 
-    def __init__(
-        self, path: Path, page: int, like: RegionSource, roles: str, *, is_mask: bool
-    ) -> None:
-        self.shape, self.chunk_shape = like.shape, like.chunk_shape
-        self.dtype = BOOL if is_mask else like.dtype
-        self._name, self._is_mask = _name(path, page), is_mask
-        self._order = [roles.index(role) for role in "SYX" if role in roles]
+    dataset: Dataset
+    roles: str
+    shape: Shape
+    chunk_shape: Shape
+    dtype: Type
+
+    @classmethod
+    def like(cls, dataset: Dataset, pixels: RegionSource, roles: str, *, is_mask: bool) -> Raster:
+        return cls(
+            dataset, roles, pixels.shape, pixels.chunk_shape, BOOL if is_mask else pixels.dtype
+        )
 
     def read(self, box: Box, into: NDArray[Any]) -> None:
-        *bands, rows, columns = (box[axis] for axis in self._order)
+        order = [self.roles.index(role) for role in "SYX" if role in self.roles]
+        *bands, rows, columns = (box[axis] for axis in order)
         indexes = [band + 1 for band in bands[0]] if bands else 1
         window = (rows.start, rows.stop), (columns.start, columns.stop)
-        settings = {"GDAL_NUM_THREADS": str(thread_count())}
-        with _session(**settings) as rasterio, rasterio.open(self._name, driver="GTiff") as file:
-            values = (file.read_masks if self._is_mask else file.read)(indexes, window=window)
-        into.transpose(self._order)[...] = values
+        with self.dataset.opened(GDAL_NUM_THREADS=str(thread_count())) as file:
+            if self.dtype == BOOL:
+                into.transpose(order)[...] = file.read_masks(indexes, window=window)
+            else:
+                file.read(indexes, window=window, out=into.transpose(order))
 
 
-def described(metadata: Metadata, path: Path, page: int, band_axis: int | None) -> Metadata:
-    """Return the metadata with all that GDAL knows of one page of a TIFF."""
-    with _session() as rasterio, rasterio.open(_name(path, page), driver="GTiff") as file:
+def described(metadata: Metadata, dataset: Dataset, band_axis: int | None) -> Metadata:
+    """Return the metadata with all that GDAL knows of a dataset."""
+    with dataset.opened() as file:
         (points, points_crs), rpcs = file.gcps, file.rpcs
         transform = None if file.transform.is_identity else file.transform[:6]
         crs = file.crs or points_crs

@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal._io.affines import Affine, to_file
 from vicinal._io.axes import UNNAMED, Axis, guessed
 from vicinal._ir.access import Pick
 from vicinal._ops.graph import Quantity
@@ -85,6 +86,7 @@ class Metadata:
     series: int = 1  # how many images its file holds, not counting labels and thumbnails
     unread: tuple[str, ...] = ()  # all else in its file that has pixels of its own
     place: Place | None = None
+    affine: Affine | None = None  # of a scan's voxels
     unparsed: tuple[str, ...] = ()  # what only GDAL could have read
     unknown_scale: str | None = None  # why its values have a scale that cannot be applied
     bands: tuple[Band, ...] = (Band(),)  # one for the image, or one for each along `band_axis`
@@ -304,6 +306,7 @@ class Metadata:
             "orientation tag": self.orientation != 1,
             "min-is-white tag": self.is_negative and dtype.kind != "b",
             "place on the ground": self.is_on_ground,
+            "affine": self.affine,
             "position": any(axis.origin for axis in self.axes),
             "coordinates": any(axis.has_coordinates for axis in listed),
             "pixel size": any(axis.is_calibrated for axis in self.axes),
@@ -353,7 +356,11 @@ class Metadata:
                 keeps_colours = pick.axis is not None and count == length and pick.step == 1
             if pick.axis is not None:
                 axes[pick.axis] = axis.picked(pick, count)
+            elif result.affine:  # the axis goes, but not the place along it
+                result = replace(
+                    result, affine=result.affine.after(to_file([axis.picked(pick, 1)]))
+                )
             if index == self.band_axis:
                 bands = self.bands[pick.start :: pick.step][:count]
-                result = self.with_bands(bands or [Band()], pick.axis if bands else None)
+                result = result.with_bands(bands or [Band()], pick.axis if bands else None)
         return replace(result, axes=tuple(axes), profile=self.profile if keeps_colours else None)

@@ -36,8 +36,8 @@ def check_output(
     _check_surroundings(path, target)
     if not target.exists():
         return
-    files = [each for each in inputs if isinstance(each, File)]
-    own = [file for file in files if _holds(target, file.path, *file.others)]
+    files = [each for each in inputs if isinstance(each, File) and isinstance(each.path, Path)]
+    own = [file for file in files if _holds(target, Path(str(file.path)), *file.others)]
     if own and shape is None:
         raise ValueError(
             f"writing {path} would replace the input {own[0].name}: choose another name"
@@ -98,8 +98,9 @@ def _unread(file: File, target: Path, size: int) -> list[str]:
 def _in_zarr(target: Path, inputs: Sequence[File]) -> Iterator[str]:
     """Yield the names of all in a Zarr that is neither its one image nor read by the job."""
     format_of(target)  # any other folder is refused
+    paths = (Path(str(file.path)) for file in inputs)
     kept = _levels(target) or [
-        level for file in inputs for level in _levels(file.path) or _lone_array(file.path)
+        level for path in paths for level in _levels(path) or _lone_array(path)
     ]
 
     def strays(folder: Path) -> Iterator[Path]:

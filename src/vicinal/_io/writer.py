@@ -126,7 +126,7 @@ class Writer(RegionSink):
 
     def advice(self, fact: str) -> str:
         """For a fact that it cannot keep."""
-        return "use to_xarray" if fact == "coordinates" else "write a .tif"
+        return {"coordinates": "use to_xarray", "affine": "write a .nii"}.get(fact, "write a .tif")
 
     @property
     def averages(self) -> bool:

@@ -12,8 +12,6 @@ from vicinal._devices.host import native
 from vicinal._io import cf
 from vicinal._io.metadata import Metadata, Place
 
-MAPPING = "spatial_ref"  # rioxarray's name for the coordinate that holds the CRS
-
 
 def is_data_array(value: object) -> bool:
     """If one arrives, xarray has been imported already."""
@@ -22,15 +20,20 @@ def is_data_array(value: object) -> bool:
 
 def read(array: Any) -> tuple[Any, Metadata]:
     """Return the data of a `DataArray`, and its metadata."""
-    attributes, stored, data = array.attrs, native(array.dtype), array.data
+    meant = cf.meant_type(stored := native(array.dtype), array.attrs)
+    return array.data if meant == stored else array.data.astype(meant), metadata_of(array)
+
+
+def metadata_of(array: Any) -> Metadata:
+    attributes, stored = array.attrs, native(array.dtype)
     coordinates = [
         cf.Coordinate(array[name].values, array[name].attrs) if name in array.coords else None
         for name in array.dims
     ]
     axes = cf.axes_of([*map(str, array.dims)], coordinates, array.shape)
     metadata = cf.described(Metadata(axes, is_rgb=True, source=uuid.uuid4().hex), attributes)
-    mapping = attributes.get("grid_mapping") or array.encoding.get("grid_mapping", MAPPING)
-    crs = array[mapping].attrs.get("crs_wkt") if mapping in array.coords else None
+    mapping = attributes.get("grid_mapping") or array.encoding.get("grid_mapping", cf.MAPPING)
+    crs = cf.crs_of(array[mapping].attrs) if mapping in array.coords else None
     metadata = cf.with_coordinates(metadata, coordinates, crs, array.shape)
     if isinstance(crs, str) and not metadata.place and "YX" in metadata.roles:
         metadata = replace(metadata, place=_rotated_place(array, metadata, crs, mapping))
@@ -41,8 +44,7 @@ def read(array: Any) -> tuple[Any, Metadata]:
         metadata = cf.with_missing(metadata, attributes, stored, array.encoding)
     if stored.kind == "f" and metadata.nodata is None:
         metadata = replace(metadata, nodata=float("nan"))
-    meant = cf.meant_type(stored, attributes)
-    return data if meant == stored else data.astype(meant), metadata
+    return metadata
 
 
 def _rotated_place(array: Any, metadata: Metadata, crs: str, mapping: str) -> Place | None:

@@ -98,7 +98,17 @@ class Exactly(Op):
 class Expr:
     """An image that an operation makes of others. A leaf has no operation, and may hold pixels."""
 
-    __slots__ = ("dtype", "image", "inputs", "op", "parameters", "shape", "span", "step")
+    __slots__ = (
+        "__weakref__",
+        "dtype",
+        "image",
+        "inputs",
+        "op",
+        "parameters",
+        "shape",
+        "span",
+        "step",
+    )
 
     def __init__(
         self,
@@ -184,6 +194,7 @@ class Program:
                 tuple(next(each) for _ in e.parameters),
             )
             new[e] = Expr(e.shape, e.dtype, e.op, inputs, own)
+            new[e].step = e.step
         return Program(tuple(map(new.__getitem__, self.outputs)), self.first_leaves)
 
     def over(self, images: Sequence[Expr]) -> list[Expr]:

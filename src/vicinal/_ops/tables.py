@@ -10,7 +10,7 @@ from vicinal._ir.regions import Axes, Shape, Window
 from vicinal._kernels.numbers import bounds
 from vicinal._kernels.stencil import as_tables
 from vicinal._kernels.tone.clahe import Equalise
-from vicinal._kernels.tone.lookup import Entry, LookUp, Search, TableReading
+from vicinal._kernels.tone.lookup import LookUp, TableEntry, TableReading, TableSearch
 from vicinal._ops.graph import Expr, Op
 from vicinal._records import frozen
 
@@ -35,11 +35,11 @@ class Tabled(Op):
 def looked_up(table: Expr, index: Expr, axis: int) -> Expr:
     """Return a table's entries at some indices. One outside the table gives its last entry."""
     least, most = bounds(index.dtype)
-    return Tabled(table.dtype, (axis,), Entry(least == 0 and most < table.shape[axis]))(
+    return Tabled(table.dtype, (axis,), TableEntry(least == 0 and most < table.shape[axis]))(
         index, table
     )
 
 
 def searched(table: Expr, image: Expr, axis: int, side: Literal["left", "right"]) -> Expr:
     """Return what `numpy.searchsorted` does, of an image that has the type of the table."""
-    return Tabled(I64, (axis,), Search(side))(image, table)
+    return Tabled(I64, (axis,), TableSearch(side))(image, table)

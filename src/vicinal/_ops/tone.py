@@ -15,7 +15,7 @@ from vicinal._kernels.numbers import bounds, float_accumulator, is_float
 from vicinal._kernels.statistics.histogram import ByValue, Histogram
 from vicinal._kernels.statistics.thresholds import OverRange, most_bins
 from vicinal._kernels.statistics.totals import DigitSums, Extremes
-from vicinal._kernels.tone.clahe import Blend, Levels, PackCurves, TileCurves
+from vicinal._kernels.tone.clahe import Blend, PackCurves, TileCurves, TileLevels
 from vicinal._kernels.tone.sorting import SortKeys
 from vicinal._ops.arithmetic import add, applied, cast, divide, multiply, operation, subtract, where
 from vicinal._ops.elementwise import both, converted, mapped, substituted
@@ -188,7 +188,7 @@ def matched(image: Masked, reference: Masked, axes: Axes, dtype: Type) -> Expr:
 
 def equalised_by_tiles(image: Masked, axes: Axes, tile: Shape, clip: Any, bins: int = 256) -> Expr:
     """Return CLAHE of uint8 or uint16, as a float32 on their scale. `clip` is in fixed point."""
-    levels = Levels(image.pixels.dtype, bins)
+    levels = TileLevels(image.pixels.dtype, bins)
     curves = TileCurves(levels.type, pixels_of(image), levels, tile)
     curves_of_tiles = over_images(curves, axes, *image[:2], parameters=[clip])
     words = over_images(PackCurves(U32, levels), axes, curves_of_tiles)

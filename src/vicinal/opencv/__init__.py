@@ -7,9 +7,10 @@ array([[  0, -36,   0]], dtype=int16)
 
 import contextlib
 import importlib
+import re
 from typing import Any
 
-from vicinal.opencv._calls import error
+from vicinal.opencv._calls import TYPES_PER_CHANNEL, errors
 from vicinal.opencv._colours import cvtColor
 from vicinal.opencv._constants import (
     ADAPTIVE_THRESH_GAUSSIAN_C,
@@ -135,6 +136,8 @@ from vicinal.opencv._shapes import getGaussianKernel, getStructuringElement
 from vicinal.opencv._sums import blur, boxFilter, integral, integral2, sqrBoxFilter
 from vicinal.opencv._thresholds import adaptiveThreshold, threshold
 from vicinal.opencv._tone import CLAHE, LUT, createCLAHE, equalizeHist, matchTemplate
+
+error: type[Exception]  # which `__getattr__` gives, since it may have to import OpenCV
 
 __all__ = [
     "ADAPTIVE_THRESH_GAUSSIAN_C",
@@ -288,6 +291,10 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     """The rest of OpenCV, such as `imread`, where that is installed."""
+    if name == "error":
+        return errors()[0]
+    if parts := re.fullmatch(r"(CV_(?:8[US]|16[USF]|32[SF]|64F))C([1-4])", name):
+        return globals()[parts[1]] + TYPES_PER_CHANNEL * (int(parts[2]) - 1)
     if not name.startswith("_") or name == "__version__":
         with contextlib.suppress(ImportError):
             return getattr(importlib.import_module("cv2"), name)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import importlib
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from importlib.util import find_spec
 from typing import Any
 
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 
 from vicinal import LazyImage
 from vicinal._api.compat import (
+    PastLimitError,
     Type,
     adapter_of,
     as_numpy,
@@ -27,55 +29,49 @@ from vicinal._api.compat import (
 from vicinal.opencv._constants import BORDER_DEFAULT, BORDER_ISOLATED
 
 CENTRE = -1, -1
+TYPES_PER_CHANNEL = 32
 
 _DEPTHS = dict(enumerate(map(np.dtype, ("u1", "i1", "u2", "i2", "i4", "f4", "f8", "f2"))))
 _MODES = dict(enumerate(("constant", "nearest", "reflect", "wrap", "mirror")))
 
 
-class error(ValueError):
-    """A bad argument. It stands where programs catch `cv2.error`."""
-
-    __module__ = "vicinal.opencv"
-
-
-def refusing(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Raises `error` for whatever the checks beneath refuse."""
-
-    @functools.wraps(function)
-    def call(*arguments: Any, **keywords: Any) -> Any:
-        try:
-            return function(*arguments, **keywords)
-        except (ValueError, TypeError) as cause:
-            raise error(str(cause)) from None
-
-    return call
+@functools.cache
+def _opencv() -> Any:
+    return find_spec("cv2") and importlib.import_module("cv2")
 
 
-class NotOfferedError(error):
-    """A call that OpenCV has, and that the drop-in leaves to it."""
+@functools.cache
+def errors() -> tuple[type[Exception], type[Exception]]:
+    """Return the class that programs catch, which is OpenCV's if that is there, and ours."""
+    theirs = [_opencv().error] if _opencv() else []
+    own = type("error", (*theirs, ValueError), {"__module__": "vicinal.opencv"})
+    return (*theirs, own)[0], own
 
 
 def or_else_opencv(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Return a function that hands to OpenCV, if that is installed, what it does not offer."""
+    """Return a function that hands what it refuses to OpenCV, and raises `error` if that fails."""
 
     @functools.wraps(function)
     def call(*arguments: Any, **keywords: Any) -> Any:
         try:
             return function(*arguments, **keywords)
-        except NotOfferedError as lack:
-            if find_spec("cv2") is None:
-                raise error(f"{lack}: install OpenCV for that") from None
-        except (ValueError, TypeError) as cause:
-            raise error(str(cause)) from None
-        return getattr(importlib.import_module("cv2"), function.__name__)(*arguments, **keywords)
+        except (ValueError, TypeError) as refusal:
+            cause = refusal.__cause__ or refusal  # one function may call another
+        caught, own = errors()
+        theirs = getattr(_opencv(), function.__name__, None)
+        if theirs and not isinstance(cause, PastLimitError):
+            with suppress(caught, TypeError):
+                return theirs(*arguments, **keywords)
+        raise own(str(cause)) from cause
 
     return call
 
 
 def depth(code: Any, name: str) -> Type:
-    if whole_number(code, name) not in _DEPTHS:
+    """A type such as CV_8UC3 counts for its depth."""
+    if (number := whole_number(code, name) % TYPES_PER_CHANNEL) not in _DEPTHS:
         raise ValueError(f"{name} must be -1 or a depth such as CV_32F, not {code}")
-    return _DEPTHS[code]
+    return _DEPTHS[number]
 
 
 def pair(given: Any, name: str) -> tuple[int, int]:
@@ -129,7 +125,6 @@ def _compiled(
     return build(image, dtype, *own, *arrays)
 
 
-@refusing
 def run(
     build: Callable[..., Any],
     src: Any,
@@ -144,7 +139,8 @@ def run(
     """Call `build` with a lazy image, the result's type, the arguments and any further arrays.
 
     `sides` gives the result's rows and columns from the image's, and `channels` their
-    number if that changes. As in OpenCV, a `dst` of another shape or type is left alone.
+    number if that changes. As in OpenCV, a `dst` of another shape or type is left alone, and so is
+    a number in its place.
     """
     image = as_image(src, "src")
     source = pixel_type(image.dtype, "src")
@@ -152,7 +148,7 @@ def run(
     own = tuple(map(on_host, arguments))
     rest = image.shape[2:] if channels is None else (channels,) * (channels > 1)
     shape = (*sides(*image.shape[:2]), *rest)
-    if dst is not None:
+    if getattr(dst, "shape", None) and len(dst.shape) <= 3:
         out = as_image(dst, "dst")
         if (adapter_of(out), out.shape, pixel_type(out.dtype, "dst")) == (
             adapter_of(image),

@@ -22,7 +22,7 @@ from vicinal._api.compat import (
     whole_number,
 )
 from vicinal.opencv import _constants as codes
-from vicinal.opencv._calls import NotOfferedError, as_image, or_else_opencv, run
+from vicinal.opencv._calls import as_image, or_else_opencv, run
 
 _Channels = Sequence[Any]
 
@@ -142,14 +142,14 @@ def cvtColor(src: Any, code: int, dst: Any = None, dstCn: int = 0, hint: int = 0
     array([[76]], dtype=uint8)
     """
     if (conversion := _CONVERSIONS.get(whole_number(code, "code"))) is None:
-        raise NotOfferedError(f"code {code} is none of the conversions of Vicinal's")
+        raise ValueError(
+            f"code {code} is none of the conversions of Vicinal's: install OpenCV for it"
+        )
     image, count = as_image(src, "src"), len(conversion.target)
     if dstCn > 0 and dstCn != count:
-        raise NotOfferedError(f"dstCn is {dstCn}, but the code gives {count} channels")
+        raise ValueError(f"dstCn is {dstCn}, but the code gives {count} channels")
     if (dtype := pixel_type(image.dtype, "src")) not in conversion.types:
-        raise NotOfferedError(
-            f"this code takes {' or '.join(map(str, conversion.types))}, not {dtype}"
-        )
+        raise ValueError(f"this code takes {' or '.join(map(str, conversion.types))}, not {dtype}")
     allowed: Any = {"x": [()], "xxx": [(3,)]}.get(conversion.source, [(3,), (4,)])
     if tuple(image.shape[2:]) not in allowed:
         raise ValueError(

@@ -10,7 +10,7 @@ import numpy as np
 import vicinal as vc
 from vicinal import LazyImage
 from vicinal._api.compat import U8, Type, real_number, taxicab_bilateral, whole_number
-from vicinal.opencv._calls import keywords_for, refusing, run
+from vicinal.opencv._calls import keywords_for, or_else_opencv, run
 from vicinal.opencv._constants import BORDER_DEFAULT, BORDER_REPLICATE, CV_16S
 from vicinal.opencv._linear import Sobel
 
@@ -19,7 +19,7 @@ _SHIFT = 15
 _TAN_22 = round(math.tan(math.pi / 8) * 2**_SHIFT)
 
 
-@refusing
+@or_else_opencv
 def bilateralFilter(
     src: Any,
     d: int,
@@ -49,7 +49,7 @@ def _bilateral(
     return taxicab_bilateral(image, spatial, of_range, radius, mode=mode, channel_axis=channel_axis)
 
 
-@refusing
+@or_else_opencv
 def Canny(
     image: Any,
     threshold1: Any,

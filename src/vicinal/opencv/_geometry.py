@@ -22,7 +22,7 @@ from vicinal._api.compat import (
     regrid,
     whole_number,
 )
-from vicinal.opencv._calls import as_image, keywords_for, matrix, pair, refusing, run
+from vicinal.opencv._calls import as_image, keywords_for, matrix, or_else_opencv, pair, run
 from vicinal.opencv._constants import (
     BORDER_CONSTANT,
     BORDER_DEFAULT,
@@ -61,7 +61,7 @@ def _size(given: Any, name: str) -> tuple[int, int] | None:
     return sides if min(sides) > 0 else None
 
 
-@refusing
+@or_else_opencv
 def resize(
     src: Any,
     dsize: Any,
@@ -140,7 +140,7 @@ def _cells(given: Any, rows: int) -> Any:
     return cells.astype(float)
 
 
-@refusing
+@or_else_opencv
 def warpAffine(
     src: Any,
     M: Any,
@@ -159,7 +159,7 @@ def warpAffine(
     return _warp(src, _cells(M, 2), dsize, dst, flags, borderMode, borderValue)
 
 
-@refusing
+@or_else_opencv
 def warpPerspective(
     src: Any,
     M: Any,
@@ -178,7 +178,7 @@ def warpPerspective(
     return _warp(src, _cells(M, 3), dsize, dst, flags, borderMode, borderValue)
 
 
-@refusing
+@or_else_opencv
 def remap(
     src: Any,
     map1: Any,
@@ -251,7 +251,7 @@ def _in_type(sums: LazyImage, dtype: Type) -> Any:
     return convert(sums if is_float(dtype) else np.floor(sums + 0.5), dtype)
 
 
-@refusing
+@or_else_opencv
 def pyrDown(
     src: Any, dst: Any = None, dstsize: Any = None, borderType: int = BORDER_DEFAULT
 ) -> Any:
@@ -276,7 +276,7 @@ def _halved(image: LazyImage, dtype: Type, sides: tuple[int, int], mode: Any) ->
     return _in_type(soft, dtype)[: 2 * sides[0] : 2, : 2 * sides[1] : 2]
 
 
-@refusing
+@or_else_opencv
 def pyrUp(src: Any, dst: Any = None, dstsize: Any = None, borderType: int = BORDER_DEFAULT) -> Any:
     """Double the rows and columns, and blur by the binomial of five taps.
 

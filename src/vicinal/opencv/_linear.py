@@ -21,7 +21,7 @@ from vicinal._api.compat import (
     real_number,
     whole_number,
 )
-from vicinal.opencv._calls import CENTRE, anchor_in, keywords_for, matrix, pair, run
+from vicinal.opencv._calls import CENTRE, anchor_in, keywords_for, matrix, or_else_opencv, pair, run
 from vicinal.opencv._constants import ALGO_HINT_DEFAULT, BORDER_DEFAULT, FILTER_SCHARR
 from vicinal.opencv._shapes import derivative, getGaussianKernel
 
@@ -29,6 +29,7 @@ _SCHARR = np.array([3, 10, 3]), np.array([-1, 0, 1])
 _LARGEST_DENSE_LAPLACIAN = 5
 
 
+@or_else_opencv
 def filter2D(
     src: Any,
     ddepth: int,
@@ -46,6 +47,7 @@ def filter2D(
     return run(_dense, src, dst, ddepth, kernel, anchor, delta, borderType)
 
 
+@or_else_opencv
 def sepFilter2D(
     src: Any,
     ddepth: int,
@@ -64,6 +66,7 @@ def sepFilter2D(
     return run(_separable, src, dst, ddepth, kernelX, kernelY, anchor, delta, borderType)
 
 
+@or_else_opencv
 def GaussianBlur(
     src: Any,
     ksize: Any,
@@ -81,6 +84,7 @@ def GaussianBlur(
     return run(_gaussian, src, dst, -1, ksize, sigmaX, sigmaY, borderType)
 
 
+@or_else_opencv
 def Sobel(
     src: Any,
     ddepth: int,
@@ -100,6 +104,7 @@ def Sobel(
     return run(_sobel, src, dst, ddepth, dx, dy, ksize, scale, delta, borderType)
 
 
+@or_else_opencv
 def Scharr(
     src: Any,
     ddepth: int,
@@ -118,6 +123,7 @@ def Scharr(
     return Sobel(src, ddepth, dx, dy, dst, FILTER_SCHARR, scale, delta, borderType)
 
 
+@or_else_opencv
 def Laplacian(
     src: Any,
     ddepth: int,

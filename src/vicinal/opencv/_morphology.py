@@ -23,11 +23,12 @@ from vicinal._api.compat import (
 )
 from vicinal._records import frozen
 from vicinal.opencv import _constants as cv
-from vicinal.opencv._calls import CENTRE, anchor_in, keywords_for, matrix, run
+from vicinal.opencv._calls import CENTRE, anchor_in, keywords_for, matrix, or_else_opencv, run
 
 _NEUTRAL = (sys.float_info.max,) * 4  # OpenCV's border for morphology, which never wins
 
 
+@or_else_opencv
 def erode(
     src: Any,
     kernel: Any,
@@ -48,6 +49,7 @@ def erode(
     return run(_morphology, src, dst, -1, kernel, cv.MORPH_ERODE, *rest)
 
 
+@or_else_opencv
 def dilate(
     src: Any,
     kernel: Any,
@@ -66,6 +68,7 @@ def dilate(
     return run(_morphology, src, dst, -1, kernel, cv.MORPH_DILATE, *rest)
 
 
+@or_else_opencv
 def morphologyEx(
     src: Any,
     op: int,
@@ -85,6 +88,7 @@ def morphologyEx(
     return run(_morphology, src, dst, -1, kernel, op, anchor, iterations, borderType, borderValue)
 
 
+@or_else_opencv
 def medianBlur(src: Any, ksize: int, dst: Any = None) -> Any:
     """The median over a square of odd side, with the edge repeated.
 

@@ -9,7 +9,7 @@ import numpy as np
 import vicinal as vc
 from vicinal import LazyImage
 from vicinal._api.compat import BOOL, F32, F64, I32, Type
-from vicinal.opencv._calls import as_image, refusing, run
+from vicinal.opencv._calls import as_image, or_else_opencv, run
 from vicinal.opencv._constants import (
     CV_8U,
     CV_16U,
@@ -39,7 +39,7 @@ def _labels(image: LazyImage, dtype: Type, connectivity: Any) -> Any:
     return vc.label(_mask(image), connectivity=connectivity // 4, dtype=dtype)
 
 
-@refusing
+@or_else_opencv
 def connectedComponents(
     image: Any, labels: Any = None, connectivity: int = 8, ltype: int = CV_32S
 ) -> tuple[int, Any]:
@@ -54,7 +54,7 @@ def connectedComponents(
     return int(vc.lazy(labels).max()) + 1, labels
 
 
-@refusing
+@or_else_opencv
 def connectedComponentsWithStats(
     image: Any,
     labels: Any = None,
@@ -84,7 +84,7 @@ def _table(given: Any, shape: tuple[int, int], dtype: Type) -> Any:
     return given if fits else np.empty(shape, dtype)
 
 
-@refusing
+@or_else_opencv
 def distanceTransform(
     src: Any, distanceType: int, maskSize: int, dst: Any = None, dstType: int = CV_32F
 ) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._api.compat import check_cells, check_window, real_number, whole_number
-from vicinal.opencv._calls import CENTRE, anchor_in, depth, pair, refusing
+from vicinal.opencv._calls import CENTRE, anchor_in, depth, or_else_opencv, pair
 from vicinal.opencv._constants import (
     CV_32F,
     CV_64F,
@@ -28,7 +28,7 @@ _WITHOUT_SIGMA = {
 _LONGEST_DERIVATIVE = 31
 
 
-@refusing
+@or_else_opencv
 def getGaussianKernel(ksize: int, sigma: float, ktype: int = CV_64F) -> NDArray[Any]:
     """A column of Gaussian weights. A sigma of 0 or less follows from the size.
 
@@ -58,7 +58,7 @@ def derivative(order: int, ksize: int) -> NDArray[np.int64]:
     return functools.reduce(np.convolve, steps, np.ones(1, np.int64))
 
 
-@refusing
+@or_else_opencv
 def getStructuringElement(shape: int, ksize: Any, anchor: Any = CENTRE) -> NDArray[np.uint8]:
     """A rectangle, a cross through `anchor`, an ellipse or a diamond, of size (width, height).
 

@@ -7,10 +7,11 @@ from typing import Any
 import vicinal as vc
 from vicinal import LazyImage
 from vicinal._api.compat import F32, F64, I32, U8, U16, U32, Type, is_float
-from vicinal.opencv._calls import CENTRE, anchor_in, keywords_for, pair, run
+from vicinal.opencv._calls import CENTRE, anchor_in, keywords_for, or_else_opencv, pair, run
 from vicinal.opencv._constants import BORDER_DEFAULT
 
 
+@or_else_opencv
 def blur(
     src: Any, ksize: Any, dst: Any = None, anchor: Any = CENTRE, borderType: int = BORDER_DEFAULT
 ) -> Any:
@@ -22,6 +23,7 @@ def blur(
     return run(_box, src, dst, -1, ksize, anchor, True, borderType)
 
 
+@or_else_opencv
 def boxFilter(
     src: Any,
     ddepth: int,
@@ -39,6 +41,7 @@ def boxFilter(
     return run(_box, src, dst, ddepth, ksize, anchor, normalize, borderType)
 
 
+@or_else_opencv
 def sqrBoxFilter(
     src: Any,
     ddepth: int,
@@ -57,6 +60,7 @@ def sqrBoxFilter(
     return run(_box_of_squares, src, dst, ddepth, *arguments, natural=_square_type)
 
 
+@or_else_opencv
 def integral(src: Any, sum: Any = None, sdepth: int = -1) -> Any:
     """The summed-area table, led by zeros: float64, or for uint8 an int32 that wraps.
 
@@ -66,6 +70,7 @@ def integral(src: Any, sum: Any = None, sdepth: int = -1) -> Any:
     return run(_integral, src, sum, sdepth or -1, natural=_table_type, sides=_padded)
 
 
+@or_else_opencv
 def integral2(
     src: Any, sum: Any = None, sqsum: Any = None, sdepth: int = -1, sqdepth: int = -1
 ) -> tuple[Any, Any]:

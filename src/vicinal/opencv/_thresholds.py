@@ -21,7 +21,7 @@ from vicinal._api.compat import (
     real_number,
     whole_number,
 )
-from vicinal.opencv._calls import as_image, refusing, run
+from vicinal.opencv._calls import as_image, or_else_opencv, run
 from vicinal.opencv._constants import (
     ADAPTIVE_THRESH_GAUSSIAN_C,
     ADAPTIVE_THRESH_MEAN_C,
@@ -38,7 +38,7 @@ from vicinal.opencv._shapes import getGaussianKernel
 from vicinal.opencv._tone import plane_of
 
 
-@refusing
+@or_else_opencv
 def threshold(
     src: Any, thresh: float, maxval: float, type: int, dst: Any = None
 ) -> tuple[float, Any]:
@@ -82,7 +82,7 @@ def _thresholded(image: LazyImage, dtype: Type, level: float, maxval: float, kin
     return vc.where(is_chosen, derived(_held, maxval, dtype) if is_binary else image, dtype.type(0))
 
 
-@refusing
+@or_else_opencv
 def adaptiveThreshold(
     src: Any,
     maxValue: float,

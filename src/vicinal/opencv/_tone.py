@@ -21,7 +21,7 @@ from vicinal._api.compat import (
     real_number,
     whole_number,
 )
-from vicinal.opencv._calls import NotOfferedError, as_image, or_else_opencv, pair, refusing, run
+from vicinal.opencv._calls import as_image, or_else_opencv, pair, run
 from vicinal.opencv._constants import TM_CCOEFF, TM_CCOEFF_NORMED, TM_CCORR, TM_SQDIFF_NORMED
 
 
@@ -42,7 +42,7 @@ def LUT(src: Any, lut: Any, dst: Any = None) -> Any:
     """
     image, table = as_image(src, "src"), as_numpy(lut, "lut")
     if pixel_type(image.dtype, "src") != U8:
-        raise NotOfferedError(f"src must be uint8, not {image.dtype}")
+        raise ValueError(f"src must be uint8, not {image.dtype}")
     channels = table.shape[2] if table.ndim == 3 else 1
     if table.size != 256 * channels or channels not in (1, *image.shape[2:]):
         raise ValueError(
@@ -58,7 +58,7 @@ def _looked_up(image: LazyImage, dtype: Type, table: LazyImage) -> Any:
     )
 
 
-@refusing
+@or_else_opencv
 def equalizeHist(src: Any, dst: Any = None) -> Any:
     """Spread the values of bytes evenly, with the darkest at 0.
 
@@ -93,7 +93,7 @@ class CLAHE:
     def collectGarbage(self) -> None:
         """Do nothing, since it keeps no memory between calls."""
 
-    @refusing
+    @or_else_opencv
     def apply(self, src: Any, dst: Any = None) -> Any:
         """Equalise one channel of uint8 or uint16."""
         if min(self._grid) < 1:
@@ -112,7 +112,7 @@ def _equalised(image: LazyImage, dtype: Type, grid: tuple[int, int], clip: float
     return clahe_by_value(image, tile, clip)[:height, :width]
 
 
-@refusing
+@or_else_opencv
 def createCLAHE(clipLimit: float = 40.0, tileGridSize: Any = (8, 8)) -> CLAHE:
     """Make an object whose `apply` equalises an image by a grid of so many tiles.
 
@@ -131,7 +131,7 @@ def matchTemplate(image: Any, templ: Any, method: int, result: Any = None, mask:
     """
     src, pattern = as_image(image, "image"), as_image(templ, "templ")
     if mask is not None:
-        raise NotOfferedError("matchTemplate takes no mask here")
+        raise ValueError("matchTemplate takes a mask only if OpenCV is installed")
     if not 0 <= whole_number(method, "method") <= TM_CCOEFF_NORMED:
         raise ValueError(f"method must be one such as TM_CCOEFF_NORMED, not {method}")
     types = {pixel_type(each.dtype, "image") for each in (src, pattern)}

@@ -28,6 +28,7 @@ def ssim(
     `data_range` is the span of their values, such as 255. The result is the mean over all pixels
     and channels, or with `reduction="none"` an image. As a loss, take 1 less the result.
 
+    >>> import torch
     >>> image = torch.rand(3, 32, 32)
     >>> round(float(ssim(image, image)), 4), bool(ssim(image, 1 - image) < 0)
     (1.0, True)

@@ -86,3 +86,15 @@ def test_flat_tiny_and_empty_images():
 def test_the_images_must_have_one_size():
     with pytest.raises(ValueError, match=r"reference has the shape \(8, 9\)"):
         vc.find_shift(np.ones((8, 9)), np.ones((8, 8)))
+
+
+def test_valid_pixels_that_are_too_few_are_refused():
+    line = np.where(np.eye(40), np.arange(40), np.nan)
+    with pytest.raises(ValueError, match="too few"):
+        vc.find_shift(line[2:], line[:-2])
+
+
+def test_a_flat_image_with_missing_pixels_has_no_shift():
+    y, x = np.ogrid[:400, :600]
+    flat = np.ma.array(np.full((400, 600), 5911, np.uint16), mask=abs(y - 200) + abs(x - 300) > 250)
+    assert not vc.find_shift(flat[2:, :-3], flat[:-2, 3:]).any()

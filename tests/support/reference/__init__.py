@@ -30,4 +30,12 @@ from reference.order import (
     rolling_ball,
     white_tophat,
 )
-from reference.sums import box_mean, box_sum, integral, local_std, local_variance, sauvola
+from reference.sums import (
+    box_mean,
+    box_sum,
+    integral,
+    local_mean,
+    local_std,
+    local_variance,
+    sauvola,
+)

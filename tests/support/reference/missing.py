@@ -48,7 +48,7 @@ def box_sum(image, valid, fill, size, **keywords):
 
 def _of_box(function):
     def compute(image, valid, fill, size, **keywords):
-        count = _count(valid, np.ones(size, bool), **keywords)
+        count = _count(valid, order._mask(size), **keywords)
         result = function(_zeroed(image, valid), size, valid=valid, **keywords)
         return result, _kept(valid, count > 0, fill)
 
@@ -58,6 +58,7 @@ def _of_box(function):
 box_mean, local_variance, local_std, sauvola = map(
     _of_box, (sums.box_mean, sums.local_variance, sums.local_std, sums.sauvola)
 )
+local_mean = box_mean
 
 
 def integral(image, valid, fill, **keywords):

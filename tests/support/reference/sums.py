@@ -20,8 +20,9 @@ from reference.windows import extend, fold, shift
 
 
 def box_total(pixels, size, axes, anchor, mode, fill):
-    extended = extend(pixels, axes, size, anchor, mode, 0 if mode == "ignore" else fill)
-    return fold(np.add, extended, axes, np.ones(size, bool))
+    cells = size if isinstance(size, np.ndarray) else np.ones(size, bool)
+    extended = extend(pixels, axes, cells.shape, anchor, mode, 0 if mode == "ignore" else fill)
+    return fold(np.add, extended, axes, cells)
 
 
 def box_sum(image, size, *, axes, anchor, mode, cval, dtype=None):
@@ -55,6 +56,9 @@ def box_mean(image, size, *, axes, anchor, mode, cval, dtype=None, rounding="nea
         return within(mean, abs(mean), 1, accumulator, dtype)
     magnitude = box_total(abs(pixels), *window, abs(cval)) / count
     return within(mean, magnitude, count, accumulator, dtype, truncate)
+
+
+local_mean = box_mean
 
 
 def integral(image, *, axes, pad=False, dtype=None):

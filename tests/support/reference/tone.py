@@ -84,3 +84,12 @@ def under_footprint(image, footprint, mode, cval):
     border, outside = ("constant", np.nan) if mode == "ignore" else (mode, cval)
     extended = extend(image, axes, footprint.shape, anchor, border, outside)
     return np.ma.masked_invalid(sliding_window_view(extended, footprint.shape)[..., footprint])
+
+
+def overlay(colours, labels, palette):
+    picture = colours.copy()
+    for *outer, y, x in np.argwhere(labels):
+        plane = labels[*outer]
+        if len({*plane[max(y - 1, 0) : y + 2, x], *plane[y, max(x - 1, 0) : x + 2]}) > 1:
+            picture[*outer, y, x] = palette[int(plane[y, x]) % len(palette)]
+    return picture

@@ -7,7 +7,7 @@ from typing import Any, Literal, Unpack
 
 from numpy.typing import ArrayLike
 
-from vicinal._api.filter import Filter
+from vicinal._api.filter import Filter, takes_footprint
 from vicinal._api.filters.elements import element_of
 from vicinal._api.keywords import Call, Mode, PerAxis, WindowKeywords
 from vicinal._compiler.ir import F32
@@ -51,6 +51,7 @@ def box_mean(
     return _MEAN(image, (size, rounding), keywords)
 
 
+@takes_footprint
 def local_mean(image: ArrayLike, footprint: Any, **keywords: Unpack[WindowKeywords]) -> Any:
     """Average over any footprint, such as a disk.
 

@@ -128,7 +128,12 @@ class _Pyramid:
             thumbnail = self.patches(count, [np.zeros_like(self.step)], self.shapes[-1])
             if not np.isnan(thumbnail).any():
                 break
-        self.slopes = _slopes(thumbnail)
+        self.slopes = _slopes(thumbnail, float(np.finfo(type).eps))
+        if np.isnan(self.slopes).all() and not np.isnan(thumbnail).all():
+            raise ValueError(
+                "too few of an image's pixels are valid to find its shift: pass image.filled(0) "
+                "to match the pattern of the missing ones too"
+            )
 
     @cached_property
     def structure(self) -> Any:
@@ -162,7 +167,7 @@ def _radii(sides: Sequence[int], most: int) -> Vector:
     return np.minimum(np.floor_divide(sides, 10), most)
 
 
-def _slopes(thumbnail: Patches) -> Patches:
+def _slopes(thumbnail: Patches, rounding: float) -> Patches:
     """Return the differences along each axis, on which uneven light has little bearing."""
     soft = smoothed(thumbnail, _radii(thumbnail.shape[1:], 1))[0]
     here = [slice(-1 if length > 1 else None) for length in soft.shape]
@@ -170,7 +175,9 @@ def _slopes(thumbnail: Patches) -> Patches:
         (*here[:axis], slice(length > 1, None), *here[axis + 1 :])
         for axis, length in enumerate(soft.shape)
     )
-    return np.stack([soft[each] - soft[*here] for each in moved])
+    slopes = np.stack([soft[each] - soft[*here] for each in moved])
+    slopes[abs(slopes) <= 4 * rounding * abs(soft[*here])] = 0  # means of equal pixels may differ
+    return slopes
 
 
 def _lag(fixed: _Pyramid, moving: _Pyramid, precision: float) -> Vector:

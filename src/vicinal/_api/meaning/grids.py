@@ -46,6 +46,9 @@ def unplaced(
     for axis, size in zip(axes, sizes or [None] * len(axes), strict=True):
         new[axis] = replace(new[axis], unit=units[axis]).unplaced(size)
     result = replace(metadata, axes=tuple(new), source=metadata.source and f"{metadata.source}*")
+    result = (
+        replace(result, affine=None) if {*"ZYX"} & {metadata.roles[a] for a in axes} else result
+    )
     is_grounded = any(metadata.roles[axis] in "YX" for axis in axes)
     return replace(result, place=None, geo={}) if is_grounded else result
 
@@ -66,6 +69,11 @@ def transformed(
         heights = abs(np.linalg.qr(steps).R.diagonal())[np.argsort(backwards)]
         sizes = [float(f"{height:.12g}") for height in heights]
     result, roles = unplaced(metadata, axes, sizes), [metadata.roles[axis] for axis in axes]
+    if metadata.affine and {*roles} <= {*"XYZ"}:
+        places, to_old = [*map("XYZ".index, roles)], np.eye(4)
+        to_old[np.ix_(places, [*places, 3])] = matrix
+        own = metadata.affine.of_pixels(metadata.axes[axis] for axis in axes)
+        return replace(result, affine=own.after(to_old), source=f"{result.source}{to_old}")
     if not metadata.is_on_ground or sorted(roles) != ["X", "Y"]:
         return result
     order = [roles.index("Y"), roles.index("X"), count]
@@ -73,6 +81,21 @@ def transformed(
     return replace(
         result, place=_moved(place_of(metadata), moved), source=f"{result.source}{moved}"
     )
+
+
+def between_scans(own: Metadata, other: Metadata, roles: str) -> Matrix:
+    """Return the matrix from one scan's indices along some axes to those of the image's own."""
+    assert own.affine
+    assert other.affine
+    source, target = (each.affine.of_pixels(each.axes).matrix for each in (own, other))  # type: ignore[union-attr]
+    target[:3] *= converted(1, other.affine.unit, own.affine.unit) or 1
+    places = [*map("XYZ".index, roles)]
+    matrix: Matrix = np.linalg.solve(source, target)
+    if abs(np.delete(matrix[:3, places], places, 0)).max(initial=0) > 1e-4:
+        raise ValueError(
+            "the scans are turned against each other, so all three axes must be resampled"
+        )
+    return matrix[np.ix_(places, [*places, 3])]
 
 
 def place_of(metadata: Metadata) -> Place:

@@ -82,20 +82,28 @@ def check_not_labels(metadata: Metadata | None, name: str, instead: str) -> None
 
 def check_same_grid(images: Sequence[Metadata | None]) -> None:
     """Refuse rasters from different files, unless their pixels lie at the same places."""
-    placed = [each for each in images if each and each.is_on_ground]
+    placed = [each for each in images if each and (each.is_on_ground or each.affine)]
     for first, other in itertools.pairwise(placed):
         if other.source != first.source and (what := _difference(first, other)):
             raise AdviceError(
                 f"the images lie on different grids, since their {what} differ",
                 Fix(
-                    "resample one onto the other, "
-                    "or use vicinal.lazy(second, like=first) if they do match",
+                    "use vicinal.resample_like(second, first), "
+                    "or vicinal.lazy(second, like=first) if they do match",
                     "resample one onto the other",
                 ),
             )
 
 
 def _difference(first: Metadata, second: Metadata) -> str | None:
+    if first.affine or second.affine:
+        own = [each.affine.of_pixels(each.axes).matrix for each in (first, second) if each.affine]
+        size = np.linalg.norm(own[0][:3, :3], axis=0).min()
+        return (
+            None
+            if np.allclose(own[0], own[-1], 0, size * np.array([1e-4] * 3 + [_PLACED_WITHIN]))
+            else "affines"
+        )
     a, b = gdal.moved_place(first), gdal.moved_place(second)
     if not (a and b):  # without GDAL, there are only the tags
         same_tags = first.geo.keys() == second.geo.keys() and all(

@@ -88,10 +88,10 @@ def measured(
         image = aligned(image, labels, may_have_more=True) if is_data_array(image) else image
         if is_data_array(mask := keywords.get("mask")):
             keywords["mask"] = aligned(mask, labels)
-    channels = {} if image is None else _channels(labels, as_lazy(image), keywords)
+    channels = {} if image is None else channels_beside(labels, as_lazy(image), keywords)
     nodata = keywords.pop("nodata", None) if channels else None
     first = next(iter(channels.values()), None)
-    with TableCall("measure", _on_the_grid(as_lazy(labels), first), keywords, progress) as call:
+    with TableCall("measure", on_the_grid(as_lazy(labels), first), keywords, progress) as call:
         plain = call.labels()
         wanted = chosen(properties, call.ndim, has_image=bool(channels))
         (steps, unit), columns = (
@@ -131,7 +131,7 @@ def _regions(
     return Regions(call, steps, layout, labels, *(map(call.held, parts) if is_held else parts))
 
 
-def _channels(labels: Any, image: LazyImage, keywords: Any) -> dict[str, LazyImage]:
+def channels_beside(labels: Any, image: LazyImage, keywords: Any) -> dict[str, LazyImage]:
     """Return an image's channels by the endings of their columns, if it has an axis for them."""
     shape, known, last = image.shape, image._metadata, image.ndim - 1
     if len(shape) != len(labels.shape) + 1:
@@ -166,7 +166,7 @@ def _check_is_no_mask(call: TableCall, numbers: NDArray[Any]) -> None:
             )
 
 
-def _on_the_grid(labels: LazyImage, image: LazyImage | None) -> LazyImage:
+def on_the_grid(labels: LazyImage, image: LazyImage | None) -> LazyImage:
     """Return labels with the axes of their image, if they have none of their own."""
     own, other = labels._metadata, None if image is None else image._metadata
     if image is None or not other or image.shape != labels.shape or (own and not own.is_bare):

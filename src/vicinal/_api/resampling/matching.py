@@ -115,10 +115,19 @@ def _like(call: ResamplingCall, grid: TargetGrid | Shape, interpolation: Any) ->
             axes[axis] = replace(other.axes[index], name=axes[axis].name, is_resampled=True)
         is_grounded = other.is_on_ground and {"X", "Y"} <= {*roles}
         place, geo = (other.place, other.geo) if is_grounded else (None, {})
-        return replace(metadata, axes=tuple(axes), place=place, geo=geo, source=other.source)
+        return replace(
+            metadata,
+            axes=tuple(axes),
+            place=place,
+            geo=geo,
+            affine=other.affine,
+            source=other.source,
+        )
 
     if is_on_ground:
         resampling = _on_ground(call, own, other, lengths, is_transposed=roles == "XY")
+    elif own.affine and other.affine and {*roles} <= {*"XYZ"}:
+        resampling = _by_matrix(call, grids.between_scans(own, other, roles), lengths)
     else:
         is_kin = own.source is not None and own.source == other.source
         pairs = zip(theirs.items(), call.lengths, lengths, strict=True)
@@ -167,15 +176,18 @@ def _on_ground(
     if systems[0] and systems[1] and not gdal.is_same_crs(*systems):
         pair = Reprojection(systems[0], source, call.lengths, systems[1], target, lengths)
         return _reprojected(call, pair)
-    matrix = np.linalg.solve(source, target)[:2]
-    if abs(matrix[0, 1]) * lengths[1] + abs(matrix[1, 0]) * lengths[0] < _WHOLE_WITHIN:
+    return _by_matrix(call, np.linalg.solve(source, target)[:2].astype(float), lengths)
+
+
+def _by_matrix(call: ResamplingCall, matrix: Matrix, lengths: Shape) -> Resampling:
+    linear = matrix[:, :-1]
+    if (abs(linear - np.diag(linear.diagonal())) @ lengths).sum() < _WHOLE_WITHIN:
         return _by_runs(
-            call, [*map(Run, matrix[:, 2].tolist(), matrix.diagonal().tolist(), lengths)]
+            call, [*map(Run, matrix[:, -1].tolist(), linear.diagonal().tolist(), lengths)]
         )
-    shrink, scales = _shrink(call, np.linalg.norm(matrix[:, :2], axis=1))
-    matrix = matrices.on_host(
-        matrix * scales[:, None] + np.outer((scales - 1) / 2, [0, 0, 1]), lengths
-    )
+    shrink, scales = _shrink(call, np.linalg.norm(linear, axis=1))
+    offsets = np.outer((scales - 1) / 2, np.eye(len(lengths) + 1)[-1])
+    matrix = matrices.on_host(matrix * scales[:, None] + offsets, lengths)
     return Smoothed(shrink, call.moving(lengths, "affine", matrix=matrix))
 
 

@@ -116,7 +116,7 @@ def _rgb_of_hed(*hed: Any) -> Channels:
     return [np.exp(x).clip(0, 1) for x in mixed(np.transpose(_HED) * math.log(_DARKEST), hed)]
 
 
-class Space(NamedTuple):
+class ColourSpace(NamedTuple):
     """A colour space. All but RGB have a parent, by way of which they convert."""
 
     channels: tuple[str, ...]
@@ -128,13 +128,13 @@ class Space(NamedTuple):
 
 _RGB = "red", "green", "blue"
 SPACES = {
-    "rgb": Space(_RGB),
-    "linear": Space(_RGB, "rgb", _linear_of_rgb, _rgb_of_linear),
-    "gray": Space(("gray",), "rgb", lambda *rgb: mixed(_LUMA, rgb), lambda gray: [gray] * 3),
-    "hsv": Space(("hue", "saturation", "value"), "rgb", _hsv_of_rgb, _rgb_of_hsv),
-    "lab": Space(("L", "a", "b"), "linear", _lab_of_linear, _linear_of_lab, is_unit=False),
-    "ycbcr": Space(("Y", "Cb", "Cr"), "rgb", _ycbcr_of_rgb, _rgb_of_ycbcr, is_unit=False),
-    "hed": Space(
+    "rgb": ColourSpace(_RGB),
+    "linear": ColourSpace(_RGB, "rgb", _linear_of_rgb, _rgb_of_linear),
+    "gray": ColourSpace(("gray",), "rgb", lambda *rgb: mixed(_LUMA, rgb), lambda gray: [gray] * 3),
+    "hsv": ColourSpace(("hue", "saturation", "value"), "rgb", _hsv_of_rgb, _rgb_of_hsv),
+    "lab": ColourSpace(("L", "a", "b"), "linear", _lab_of_linear, _linear_of_lab, is_unit=False),
+    "ycbcr": ColourSpace(("Y", "Cb", "Cr"), "rgb", _ycbcr_of_rgb, _rgb_of_ycbcr, is_unit=False),
+    "hed": ColourSpace(
         ("haematoxylin", "eosin", "DAB"),
         "rgb",
         lambda *rgb: amounts(unmixing(_HED), *rgb),

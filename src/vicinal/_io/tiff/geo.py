@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,6 +16,7 @@ import tifffile
 
 from vicinal._io import gdal
 from vicinal._io.metadata import Band, Marks, Metadata
+from vicinal._io.urls import Location, Url
 
 _SCALE, _TIEPOINTS, _TRANSFORM, _RPCS = _PLACEMENT = 33550, 33922, 34264, 50844
 _KEYS, *_ = _CRS = 34735, 34736, 34737
@@ -37,18 +40,46 @@ def _is_whole(code: int, count: int) -> bool:
     return (rules | {_KEYS: count % 4 == 0}).get(code, True)
 
 
-def beside(path: Path, *endings: str) -> list[Path]:
-    """The sidecars that exist, of those whose names are the file's and an ending."""
-    return [*filter(os.path.isfile, (path.with_name(path.name + ending) for ending in endings))]
+def beside(path: Location, *endings: str, keeps_suffix: bool = True) -> list[Path]:
+    """Return the sidecars that exist, whose names are a local file's and an ending."""
+    if isinstance(path, Url):
+        return []
+    name = path.name if keeps_suffix else path.stem
+    return [*filter(os.path.isfile, (path.with_name(name + ending) for ending in endings))]
 
 
-def cameras_beside(path: Path) -> list[Path]:
-    return beside(path.with_suffix(""), ".RPB", ".rpb", "_RPC.TXT", "_rpc.txt")
+def cameras_beside(path: Location) -> list[Path]:
+    return beside(path, ".RPB", ".rpb", "_RPC.TXT", "_rpc.txt", keeps_suffix=False)
 
 
-def read(metadata: Metadata, page: Any, path: Path, band_axis: int | None) -> Metadata:
+@contextmanager
+def _for_gdal(page: Any, path: Location) -> Iterator[gdal.Dataset]:
+    """Yield what GDAL is to open. It gets one pixel with the tags of a remote page."""
+    if isinstance(path, Path):
+        yield gdal.tiff_page(path, page.index)
+        return
+    tags = [page.tags[code].astuple() for code in (*_TYPES, _NODATA) if code in page.tags]
+    samples = page.samplesperpixel
+    is_rgb = samples - len(page.extrasamples) == 3
+    layout: dict[str, Any] = {"photometric": "rgb" if is_rgb else "minisblack", "extratags": tags}
+    layout |= (
+        {"planarconfig": "contig", "extrasamples": page.extrasamples or None} if samples > 1 else {}
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        pixel = np.zeros((1, 1, samples)[: 2 + (samples > 1)], page.dtype)
+        tifffile.imwrite(
+            stand_in := Path(folder, "header.tif"),
+            pixel,
+            metadata=None,
+            byteorder=page.parent.byteorder,
+            **layout,
+        )
+        yield gdal.tiff_page(stand_in, 0)
+
+
+def read(metadata: Metadata, page: Any, path: Location, band_axis: int | None) -> Metadata:
     tags, notes = _values(page), beside(path, ".aux.xml")
-    worlds = beside(path.with_suffix(""), ".tfw", ".TFW", ".tifw", ".wld")
+    worlds = beside(path, ".tfw", ".TFW", ".tifw", ".wld", keeps_suffix=False)
     sidecars = notes + cameras_beside(path) + worlds
     texts = [tags.pop(_GDAL_METADATA, b""), *(each.read_bytes() for each in notes)]
     unparsed = ["scales and band names"] * bool(texts[0])
@@ -63,7 +94,8 @@ def read(metadata: Metadata, page: Any, path: Path, band_axis: int | None) -> Me
         tags.pop(_RPCS, None)
         return _unread(metadata, texts, unparsed, gdal.NEEDS_GDAL)
     try:
-        metadata = gdal.described(metadata, path, page.index, band_axis)
+        with _for_gdal(page, path) as dataset:
+            metadata = gdal.described(metadata, dataset, band_axis)
     except OSError as error:  # tifffile knows codecs and layouts that GDAL does not
         return _unread(metadata, texts, unparsed, f"GDAL cannot open it ({error})")
     has_table = any(table in text for text in texts for table in _TABLES)

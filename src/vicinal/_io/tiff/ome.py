@@ -28,6 +28,13 @@ def companion_of(text: str | None) -> str | None:
     return None if pointer is None else pointer.get("MetadataFile")
 
 
+def first_file(companion: bytes) -> str:
+    """Return the name of the first TIFF of the set that some XML describes."""
+    if (pointer := ElementTree.fromstring(companion).find(".//{*}UUID[@FileName]")) is None:
+        raise ValueError("it names no TIFF")
+    return pointer.attrib["FileName"]
+
+
 def suits(roles: str, dtype: Type) -> bool:
     return bool(re.fullmatch("[TZC]*(YXS?|SYX)", roles)) and dtype.name not in _NOT_IN_OME
 

@@ -7,7 +7,7 @@ import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,15 +22,17 @@ from vicinal._io.access import (
     Differing,
     ReadAtOnce,
     Reinterpreted,
+    RemoteRaw,
     Selection,
     StoredPixels,
     in_parcels,
 )
 from vicinal._io.axes import UNNAMED, lettered
 from vicinal._io.metadata import Metadata
-from vicinal._io.tiff import geo, imagej, tags
+from vicinal._io.tiff import geo, imagej, ome, tags
 from vicinal._io.tiff.codecs import blank, decoder, may_have_lerc_mask
 from vicinal._io.tiff.series import images_in, masks_of, opened
+from vicinal._io.urls import Location, Url, pieces
 from vicinal._ir.regions import Box, Shape, cut_at, region_of, slices
 from vicinal._runtime.raw import Raw
 from vicinal._runtime.storage import RegionSource
@@ -45,7 +47,14 @@ _GDAL_ROLES = "YX", "YXS", "SYX"
 _SAMPLES = 4  # the last of a page's axes, after its planes, depth, rows and columns
 
 
-def read(path: Path, selection: Selection) -> Contents:
+def read_set(companion: Path, selection: Selection) -> Contents:
+    """Open the image that OME's companion file describes, through one of its TIFFs."""
+    first = companion.parent / PureWindowsPath(ome.first_file(companion.read_bytes())).name
+    contents = read(first, selection)
+    return contents._replace(others=(first, *contents.others))
+
+
+def read(path: Location, selection: Selection) -> Contents:
     with opened(path) as file:
         images = images_in(file)
         chosen = selection.of_series(images)
@@ -71,9 +80,18 @@ def read(path: Path, selection: Selection) -> Contents:
 
         mask = _mask(file, path, selection, roles, pixels.shape)
         if roles in _GDAL_ROLES and metadata.marks.is_gdals and not mask:
-            mask = gdal.Raster(path, page.index, pixels, roles, is_mask=True)
-        if roles in _GDAL_ROLES and may_have_lerc_mask(page) and gdal.is_installed():
-            pixels = gdal.Raster(path, page.index, pixels, roles, is_mask=False)
+            if isinstance(path, Url):
+                raise ValueError("only GDAL can tell its missing pixels: download it first")
+            mask = gdal.Raster.like(gdal.tiff_page(path, page.index), pixels, roles, is_mask=True)
+        if (
+            roles in _GDAL_ROLES
+            and may_have_lerc_mask(page)
+            and isinstance(path, Path)
+            and gdal.is_installed()
+        ):
+            pixels = gdal.Raster.like(
+                gdal.tiff_page(path, page.index), pixels, roles, is_mask=False
+            )
 
         is_data = bool(file.is_imagej or metadata.is_on_ground or geo.is_geotiff(full))
         # tifffile calls a NumPy array of bool min-is-white, unless it is told otherwise.
@@ -85,7 +103,7 @@ def read(path: Path, selection: Selection) -> Contents:
         return Contents(pixels, metadata, mask, is_picture, white, _other_files(first, path))
 
 
-def _other_files(series: Any, path: Path) -> tuple[Path, ...]:
+def _other_files(series: Any, path: Location) -> tuple[Path, ...]:
     """Return the further files that an OME stack lies in."""
     if not series.is_multifile:
         return ()
@@ -93,7 +111,7 @@ def _other_files(series: Any, path: Path) -> tuple[Path, ...]:
     return tuple(sorted(paths - {path}))
 
 
-def _on_ground(metadata: Metadata, page: Any, path: Path, samples: int | None) -> Metadata:
+def _on_ground(metadata: Metadata, page: Any, path: Location, samples: int | None) -> Metadata:
     """GDAL sees only the samples of one page. Channels that are pages keep their names."""
     described = geo.read(metadata, page, path, samples)
     if described.bands is metadata.bands:
@@ -109,7 +127,7 @@ def _on_ground(metadata: Metadata, page: Any, path: Path, samples: int | None) -
 
 
 def _mask(
-    file: tifffile.TiffFile, path: Path, selection: Selection, roles: str, shape: Shape
+    file: tifffile.TiffFile, path: Location, selection: Selection, roles: str, shape: Shape
 ) -> RegionSource | None:
     """GDAL's, from a page of the file or from a sidecar. It has one band, or one for each."""
     own = selection._replace(is_mask=True)
@@ -143,15 +161,17 @@ def _check_colours(page: Any) -> None:
         raise ValueError(f"its colours are {space}: convert them to RGB first")
 
 
-def _stored(path: Path, selection: Selection, parts: Sequence[Any]) -> RegionSource:
+def _stored(path: Location, selection: Selection, parts: Sequence[Any]) -> RegionSource:
     first, page = parts[0], parts[0].keyframe
     shape = (len(parts),) * (len(parts) > 1) + first.shape
     if len(parts) == 1 and first.dataoffset is not None and page.parent is first.parent:
-        raw = Raw(path, first.dataoffset, shape, first.dtype.newbyteorder(first.parent.byteorder))
-        if raw.end > path.stat().st_size:
+        stored = first.dtype.newbyteorder(first.parent.byteorder)
+        if first.dataoffset + math.prod(shape) * stored.itemsize > first.parent.filehandle.size:
             raise ValueError("it is cut short")
-        return raw
-    pages = [_Page.of(each) for part in parts for each in part]
+        if isinstance(path, Url):
+            return RemoteRaw(path, first.dataoffset, shape, stored)
+        return Raw(path, first.dataoffset, shape, stored)
+    pages = [_Page.of(each, path) for part in parts for each in part]
     if (axes := _page_axes(shape, page.shaped)) is None:
         return ReadAtOnce(shape, first.dtype, partial(_load_reshaped, path, selection))
     if len(pages) * math.prod(page.shaped) != math.prod(shape):
@@ -164,7 +184,7 @@ def _parts(file: tifffile.TiffFile, selection: Selection) -> Sequence[Any]:
     return masks_of(file, parts) if selection.is_mask else parts
 
 
-def _load_reshaped(path: Path, selection: Selection) -> NDArray[Any]:
+def _load_reshaped(path: Location, selection: Selection) -> NDArray[Any]:
     with opened(path) as file:
         return np.stack([part.asarray(maxworkers=1) for part in _parts(file, selection)])
 
@@ -185,7 +205,7 @@ def _segment_shape(page: Any) -> Shape:
 
 
 class _Page(NamedTuple):
-    path: Path  # an OME stack may lie in several files
+    path: Location  # an OME stack may lie in several files
     segment: Shape
     counts: Shape  # of segments, along each axis
     offsets: Sequence[int]
@@ -194,7 +214,7 @@ class _Page(NamedTuple):
     blank: Any  # in a segment that was left out
 
     @classmethod
-    def of(cls, page: Any) -> _Page:
+    def of(cls, page: Any, path: Location) -> _Page:
         if page is None:
             raise ValueError("some of its pages are missing, or lie in files that are")
         key, handle = page.keyframe, page.parent.filehandle
@@ -204,31 +224,31 @@ class _Page(NamedTuple):
             raise ValueError(f"it claims the shape {key.shape}, but lists too few strips or tiles")
         if max(map(operator.add, offsets, lengths)) > handle.size:
             raise ValueError("it is cut short")
-        return cls(Path(handle.path), segment, counts, offsets, lengths, decoder(page), blank(key))
+        own = path if isinstance(path, Url) else Path(handle.path)
+        return cls(own, segment, counts, offsets, lengths, decoder(page), blank(key))
 
     def read(self, box: Box, into: NDArray[Any]) -> None:
         """Along a page's five axes."""
-        with self.path.open("rb") as file:
-            for part in cut_at(box, dict(enumerate(self.segment))):
-                place, within = zip(
-                    *map(divmod, (s.start for s in part), self.segment), strict=True
-                )
-                index = int(np.ravel_multi_index(place, self.counts))
-                target = into[slices(part, region_of(box))]
-                if not (self.offsets[index] and self.lengths[index]):
-                    target[...] = self.blank
-                    continue
-                file.seek(self.offsets[index])
-                segment = self.decode(file.read(self.lengths[index]), index)[None]
-                target[...] = segment[
-                    tuple(slice(s, s + n) for s, n in zip(within, target.shape, strict=True))
-                ]
+        wanted = []
+        for part in cut_at(box, dict(enumerate(self.segment))):
+            place, within = zip(*map(divmod, (s.start for s in part), self.segment), strict=True)
+            index, target = (
+                int(np.ravel_multi_index(place, self.counts)),
+                into[slices(part, region_of(box))],
+            )
+            if self.offsets[index] and self.lengths[index]:
+                wanted.append((index, target, map(slice, within, np.add(within, target.shape))))
+            else:
+                target[...] = self.blank
+        spans = [(int(self.offsets[index]), int(self.lengths[index])) for index, *_ in wanted]
+        for (index, target, inside), data in zip(wanted, pieces(self.path, spans), strict=True):
+            target[...] = self.decode(data, index)[None][*inside]
 
 
 class _Segments(StoredPixels):
     def __init__(
         self,
-        place: tuple[Path, Selection],
+        place: tuple[Location, Selection],
         shape: Shape,
         dtype: Any,
         pages: list[_Page],
@@ -243,7 +263,8 @@ class _Segments(StoredPixels):
         return _reopen, self._place  # decoders do not pickle
 
     def read(self, box: Box, into: NDArray[Any]) -> None:
-        in_parcels(self._read, box, into, self.shape, self.chunk_shape)
+        is_remote = isinstance(self._place[0], Url)
+        in_parcels(self._read, box, into, self.shape, self.chunk_shape, is_remote=is_remote)
 
     def _read(self, box: Box, into: NDArray[Any]) -> None:
         outer = [axis for axis in range(len(box)) if axis not in self._axes.values()]
@@ -258,6 +279,6 @@ class _Segments(StoredPixels):
             self._pages[number].read(part, stack[*index, ...][expanded])
 
 
-def _reopen(path: Path, selection: Selection) -> RegionSource:
+def _reopen(path: Location, selection: Selection) -> RegionSource:
     with opened(path) as file:
         return _stored(path, selection, _parts(file, selection))

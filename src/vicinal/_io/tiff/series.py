@@ -7,13 +7,14 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from pathlib import Path, PureWindowsPath
-from typing import Any, NamedTuple
+from pathlib import PureWindowsPath
+from typing import Any, NamedTuple, cast
 
 import tifffile
 
 from vicinal._io.access import Selection
 from vicinal._io.tiff import ome
+from vicinal._io.urls import Location, Url, UrlFile
 
 _ACCESSORIES = "Thumbnail", "Label", "Macro", "Map"  # as tifffile names those of a slide
 _FROM_GDAL = {"geotiff", "gdal"}
@@ -68,7 +69,7 @@ tifffile.logger().addFilter(_note)
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[tifffile.TiffFile]:
+def opened(path: Location) -> Iterator[tifffile.TiffFile]:
     """tifffile only logs damage, and returns the pages before it. Its log may be silenced too."""
     token = _errors.set(errors := list[str]())
     try:
@@ -84,8 +85,10 @@ def opened(path: Path) -> Iterator[tifffile.TiffFile]:
         raise ValueError(f"it is damaged or cut short ({errors[0]})")
 
 
-def _with_companion(path: Path) -> tifffile.TiffFile:
+def _with_companion(path: Location) -> tifffile.TiffFile:
     """Open a TIFF with the XML of its set, which OME allows to lie in another file."""
+    if isinstance(path, Url):  # the other files that it may name are not those of this machine
+        return tifffile.TiffFile(cast(Any, UrlFile(path)), name=path.name, _multifile=False)
     with ExitStack() as unneeded:
         file = unneeded.enter_context(tifffile.TiffFile(path))
         if not (name := ome.companion_of(file.ome_metadata)):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -11,7 +12,7 @@ from tifffile import EXTRASAMPLE, PHOTOMETRIC, RESUNIT
 
 from vicinal._compiler.ir import Type
 from vicinal._io import grid_fields
-from vicinal._io.axes import from_resolution
+from vicinal._io.axes import converted, from_resolution
 from vicinal._io.metadata import Metadata
 from vicinal._io.tiff import imagej, ome
 from vicinal._ir.regions import Shape
@@ -45,6 +46,7 @@ def read(
         metadata = imagej.read(file.imagej_metadata, page, metadata, shape)
     elif file.shaped_metadata:
         metadata = _with_own(metadata, file.shaped_metadata[0], shape)
+    metadata = metadata.measured(_of_instrument(file, page))
     if page.extrasamples and "S" in metadata.roles and "C" not in metadata.roles:
         colours = ["red", "green", "blue"] if metadata.is_rgb else ["gray"]
         colours += ("alpha" if kind else "undefined" for kind in page.extrasamples)
@@ -53,6 +55,20 @@ def read(
             metadata.by_channel(shape, colour=colours), is_premultiplied=is_premultiplied
         )
     return metadata
+
+
+def _of_instrument(file: tifffile.TiffFile, page: Any) -> dict[str, tuple[Any, str]]:
+    """Return the pixel sizes that a scanner or a microscope notes in its own way."""
+    if file.is_svs and (found := re.search(r"\|MPP = (\d+)(?:[.,](\d+))?", page.description)):
+        return dict.fromkeys("XY", (float(f"{found[1]}.{found[2] or 0}"), "µm"))
+    metres: Any = {}
+    if file.is_fei:
+        scan = (file.fei_metadata or {}).get("Scan", {})
+        metres = {"X": scan.get("PixelWidth"), "Y": scan.get("PixelHeight")}
+    elif file.is_lsm:
+        metres = {role: (file.lsm_metadata or {}).get(f"VoxelSize{role}") for role in "XYZ"}
+    known = ((role, size) for role, size in metres.items() if isinstance(size, float))
+    return {role: (converted(size, "m", "µm"), "µm") for role, size in known}
 
 
 def _with_own(metadata: Metadata, fields: Mapping[str, Any], shape: Shape) -> Metadata:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import base64
+import itertools
 import re
 import struct
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -20,15 +22,18 @@ from vicinal._devices.host import native
 from vicinal._io import cf, grid_fields
 from vicinal._io.access import Contents, Reinterpreted, Selection, StoredPixels, in_parcels
 from vicinal._io.axes import Axis, named
-from vicinal._io.metadata import Metadata
+from vicinal._io.metadata import Metadata, Place
+from vicinal._io.urls import Location, RequestError, Url
+from vicinal._io.zarrs.stores import store_at
 from vicinal._ir.regions import Box, Shape, slices
 
 XARRAY_NAMES = "_ARRAY_DIMENSIONS"  # Zarr 2 has no field for them
+PLACED = "vicinal_image"  # in a group of one image with a place: the names of all its arrays
 _OURS = XARRAY_NAMES, *grid_fields.NAMES, "channel_names", cf.COLOURS  # attributes that are parsed
 
 
-def read(path: Path, selection: Selection) -> Contents:
-    images = _images_in(root := zarr.open(path, mode="r"))
+def read(path: Location, selection: Selection) -> Contents:
+    images = _images_in(root := zarr.open(store_at(path), mode="r"))
     node, scales = chosen = selection.of_series(images)
     unread = [f"series {index}" for index, image in enumerate(images) if image is not chosen]
     if scales:
@@ -36,7 +41,8 @@ def read(path: Path, selection: Selection) -> Contents:
         metadata = Metadata(_ome_axes(scales, level, array.shape), is_rgb=True, dialect="ome")
         unread += ["full resolution"] * (level is not scales["datasets"][0])
     else:
-        group = group_above(path / (array := selection.of_levels([node])).path)
+        array = selection.of_levels([node])
+        group = root if array.path and "/" not in array.path else group_above(path / array.path)
         names = dimensions_of(array) or [None] * array.ndim
         coordinates = [*map(partial(_coordinate, group), names, array.shape)]
         metadata = Metadata(cf.axes_of(names, coordinates, array.shape), is_rgb=True)
@@ -48,10 +54,13 @@ def read(path: Path, selection: Selection) -> Contents:
     if scales:
         metadata = _with_channels(metadata, node.attrs.get("ome", node.attrs), array.shape)
     elif group is not None:
-        metadata = cf.with_coordinates(metadata, coordinates, _crs(array, group), array.shape)
+        mapping = _mapping(array, group)
+        metadata = cf.with_coordinates(metadata, coordinates, cf.crs_of(mapping), array.shape)
+        if PLACED in group.attrs:  # whose numbers are exact, and may be those of a turned grid
+            metadata = _with_own_place(metadata, mapping)
     if stored != BOOL:
         metadata = cf.with_missing(metadata, fields, stored, {})
-    pixels: StoredPixels = _Chunks(array)
+    pixels: StoredPixels = _Chunks(array, is_remote=isinstance(path, Url))
     if (meant := cf.meant_type(stored, fields)) != stored:
         pixels = Reinterpreted(pixels, meant)
     version = root.metadata.zarr_format
@@ -61,17 +70,21 @@ def read(path: Path, selection: Selection) -> Contents:
 
 
 def arrays_of(path: Path) -> list[str]:
-    """Return the paths, within a Zarr, of the arrays of its image. A plain group has none."""
+    """Return the paths, within a Zarr, of the arrays of its image. Another group has none."""
     node = zarr.open(path, mode="r")
     if isinstance(node, zarr.Array):
         return [""]
     fields: Any = node.attrs.get("ome", node.attrs)
-    return [
+    return [*fields.get(PLACED, ())] + [
         each["path"] for scales in fields.get("multiscales", ())[:1] for each in scales["datasets"]
     ]
 
 
-def group_above(path: Path) -> Any:
+def group_above(path: Location) -> Any:
+    if isinstance(path, Url):
+        with suppress(FileNotFoundError, RequestError):  # what lies above may well be forbidden
+            return zarr.open_group(store_at(path.parent), mode="r", use_consolidated=False)
+        return None
     is_group = any((path.parent / name).is_file() for name in ("zarr.json", ".zgroup"))
     return zarr.open_group(path.parent, mode="r", use_consolidated=False) if is_group else None
 
@@ -112,10 +125,22 @@ def _coordinate(group: Any, name: str | None, length: int) -> cf.Coordinate | No
     return None if array is None else cf.Coordinate(array[:], dict(array.attrs))
 
 
-def _crs(array: Any, group: Any) -> Any:
+def _mapping(array: Any, group: Any) -> Any:
     name = array.attrs.get("grid_mapping", "spatial_ref")
     mapping = group.get(name) if isinstance(name, str) and name.isidentifier() else None
-    return None if mapping is None else mapping.attrs.get("crs_wkt")
+    return {} if mapping is None else mapping.attrs
+
+
+def _with_own_place(metadata: Metadata, mapping: Any) -> Metadata:
+    c, a, b, f, d, e = map(float, mapping["GeoTransform"].split())
+    axes = (
+        replace(axis, coordinates=None) if axis.role in "YX" else axis for axis in metadata.axes
+    )
+    attributes = {
+        k: v for k, v in metadata.attributes.items() if k not in ("grid_mapping", "coordinates")
+    }
+    place = Place(cf.crs_of(mapping) or None, (a, b, c, d, e, f))
+    return replace(metadata, axes=tuple(axes), place=place, attributes=attributes)
 
 
 def _with_channels(metadata: Metadata, fields: Any, shape: Shape) -> Metadata:
@@ -139,10 +164,17 @@ def _images_in(node: Any) -> list[tuple[Any, Any]]:
     fields = node.attrs.get("ome", node.attrs)
     if scales := fields.get("multiscales"):
         return [(node, each) for each in scales]
-    members = dict(node.members())
+    if wells := fields.get("plate", {}).get("wells"):
+        return [each for well in wells for each in _images_in(node[well["path"]])]
+    if views := fields.get("well", {}).get("images"):
+        return [_images_in(node[view["path"]])[0] for view in views]
     if "bioformats2raw.layout" in fields:
-        numbered = sorted(filter(str.isdigit, members), key=int)
-        return [_images_in(members[name])[0] for name in numbered]
+        numbered = (node.get(str(number)) for number in itertools.count())
+        return [
+            _images_in(each)[0]
+            for each in itertools.takewhile(lambda each: each is not None, numbered)
+        ]
+    members = dict(node.members())
     if len(members) > 1:
         members = {name: each for name, each in members.items() if not _is_coordinate(name, each)}
     if len(members) != 1:
@@ -177,12 +209,12 @@ def _ome_axes(scales: Any, level: Any, shape: Shape) -> tuple[Axis, ...]:
 
 
 class _Chunks(StoredPixels):
-    def __init__(self, array: Any) -> None:
+    def __init__(self, array: Any, *, is_remote: bool) -> None:
         self.shape, self.dtype, self.chunk_shape = array.shape, native(array.dtype), array.chunks
-        self._array = array
+        self._array, self._is_remote = array, is_remote
 
     def read(self, box: Box, into: NDArray[Any]) -> None:
-        in_parcels(self._read, box, into, self.shape, self.chunk_shape)
+        in_parcels(self._read, box, into, self.shape, self.chunk_shape, is_remote=self._is_remote)
 
     def _read(self, box: Box, into: NDArray[Any]) -> None:
         out = NDBuffer(cast(Any, into))  # which spares a copy

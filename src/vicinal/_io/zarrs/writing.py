@@ -7,7 +7,6 @@ import base64
 import itertools
 import json
 import struct
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -24,6 +23,7 @@ from vicinal._io import cf, grid_fields, pyramids, writer
 from vicinal._io.access import StoredPixels, in_parcels, parcel_memory
 from vicinal._io.axes import UNIT_NAMES, Axis
 from vicinal._io.metadata import Band
+from vicinal._io.zarrs import placed
 from vicinal._io.zarrs.reading import XARRAY_NAMES, coordinate_in, group_above
 from vicinal._ir.regions import Box, Shape, slices
 from vicinal._kernels.numbers import bounds, is_float
@@ -95,6 +95,7 @@ class _Sink(RegionSink):
 class ZarrWriter(writer.Writer):
     format, compressions = "Zarr", ("zstd", "deflate")
     seeks_each_row, is_shared = False, True
+    _is_placed = False  # it is a group of its own, with the coordinates of its place
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
@@ -141,6 +142,9 @@ class ZarrWriter(writer.Writer):
         if listed and all(is_shared(*pair) for pair in listed):
             self.keeps |= {"coordinates", "place on the ground"}
         else:  # these name other arrays of the group
+            place = metadata.is_on_ground and metadata.place
+            self._is_placed = bool(place and place.transform and group is None and not self._is_ome)
+            self.keeps |= {"place on the ground"} if self._is_placed else set()
             attributes = {
                 k: v
                 for k, v in metadata.attributes.items()
@@ -204,9 +208,11 @@ class ZarrWriter(writer.Writer):
         fields |= grid_fields.written(axes)
         if metadata.channel_names:
             fields["channel_names"] = metadata.channel_names
-        array = zarr.create_array(
-            draft, zarr_format=version, shape=self.shape, chunks=self._chunks, **options
-        )
+        options |= {"shape": self.shape, "chunks": self._chunks}
+        if self._is_placed:
+            array = placed.create(draft, metadata, self.shape, options)
+        else:
+            array = zarr.create_array(draft, zarr_format=version, **options)
         self._levels = [_ZarrLevel(array, self._order)]
 
     def _begin_ome(self, draft: Path, options: dict[str, Any]) -> None:
@@ -293,9 +299,7 @@ class ZarrWriter(writer.Writer):
             if not any((folder / name).is_file() for name in ("zarr.json", ".zgroup")):
                 break
             if zarr.open_group(folder, mode="r").metadata.consolidated_metadata is not None:
-                with warnings.catch_warnings():  # that version 3 does not yet specify this
-                    warnings.filterwarnings("ignore", "Consolidated metadata")
-                    zarr.consolidate_metadata(folder)
+                placed.consolidate(folder)
 
     def _list_as_labels(self) -> None:
         """Add it to the list of an OME-Zarr's labels, if it lies in that folder."""

@@ -42,7 +42,7 @@ def room_for(classes: int) -> dict[str, int]:
     return {"sums64": 4, "sums32": 2, "scores": 2 * classes, "starts": classes}
 
 
-class Classes:
+class BestClasses:
     """In a kernel, the search of one image's histogram by one thread."""
 
     def __init__(self, workers: Workers, image: Value, bins: Value, classes: int) -> None:

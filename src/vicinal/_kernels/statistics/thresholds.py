@@ -37,7 +37,7 @@ from vicinal._kernels.keys import from_key, key_type, to_key, top
 from vicinal._kernels.numbers import decode, encode, float_accumulator, is_float, storage
 from vicinal._kernels.parallel import Dense, Workers, array, divide, kernel, workspace
 from vicinal._kernels.statistics.blocks import ReductionInBlocks, added
-from vicinal._kernels.statistics.classes import Best, Classes, room_for
+from vicinal._kernels.statistics.classes import Best, BestClasses, room_for
 from vicinal._kernels.statistics.histogram import Bins, Histogram, corrected, count_pixels
 from vicinal._kernels.statistics.totals import CountedPixels, Extremes, extremes_of, totals
 from vicinal._records import frozen
@@ -230,7 +230,7 @@ def _choose_bin(workers: Workers, source: Type, method: Method, shares: int, res
 def _part_classes(workers: Workers, source: Type, classes: int, result: Type) -> None:
     for image in workers.items():
         bins = _Range(source, image)
-        for index, bin in enumerate(Classes(workers, image, bins.count, classes).last_bins()):
+        for index, bin in enumerate(BestClasses(workers, image, bins.count, classes).last_bins()):
             value = bins.threshold(bin, result)
             array("target", storage(result), writable=True)[image * (classes - 1) + index] = value
 

@@ -48,7 +48,7 @@ _PITCH = 272  # 256 counters, and a cache line to stagger the copies
 
 
 @frozen
-class Levels:
+class TileLevels:
     """The bins of a tile. Pixels with more bits than the bins have are interpolated within one."""
 
     type: Type
@@ -77,7 +77,7 @@ def _unravelled(workers: Workers, index: Value, name: str) -> tuple[Value, list[
 
 
 @kernel
-def _count_tiles(workers: Workers, pixels: CountedPixels, levels: Levels) -> None:
+def _count_tiles(workers: Workers, pixels: CountedPixels, levels: TileLevels) -> None:
     """An item is a band of a tile's rows. The last tile along an axis moves in, to be whole."""
     size, threads, is_private = workers.size, workers.threads or 1, levels.bins <= 256
     for item in workers.groups():
@@ -128,7 +128,7 @@ def _count_tiles(workers: Workers, pixels: CountedPixels, levels: Levels) -> Non
 
 
 @kernel
-def _make_curves(workers: Workers, levels: Levels) -> None:
+def _make_curves(workers: Workers, levels: TileLevels) -> None:
     """What a bin has above the limit is shared out among all the bins."""
     bins, top = levels.bins, (1 << 8 * levels.type.itemsize) - 1
     for tile in workers.items():
@@ -163,7 +163,7 @@ class TileCurves(Algorithm):
     title, cost = "curves of tiles", 0.6
 
     pixels: CountedPixels
-    levels: Levels
+    levels: TileLevels
     tile: Shape
 
     def lengths(self, shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -230,7 +230,7 @@ class _CurvesInBlocks(BlockRule[TileCurves]):
 
 
 @kernel
-def _pack_curves(workers: Workers, levels: Levels, packed: str) -> None:
+def _pack_curves(workers: Workers, levels: TileLevels, packed: str) -> None:
     """A cell lies between tiles, or else before the first or after the last."""
     bins, size = levels.bins, workers.size
     for cell, bin, lanes in workers.cells(1):
@@ -253,7 +253,7 @@ class PackCurves(Algorithm):
 
     title, cost = "curves side by side", 4.0
 
-    levels: Levels
+    levels: TileLevels
 
     def lengths(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         return *(n + 2 for n in shape[:-1]), shape[-1] + 2 * self.levels.bins
@@ -277,7 +277,7 @@ class PackCurves(Algorithm):
 class Blend:
     """The curves around a pixel, blended by its place, as a float on the scale of the type."""
 
-    levels: Levels
+    levels: TileLevels
     ndim: int
 
     def __call__(self, pixels: Value, cells: Pointer, at: Sequence[Value]) -> Value:

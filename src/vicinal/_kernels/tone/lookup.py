@@ -38,7 +38,7 @@ class TableReading(Protocol):
 
 
 @frozen
-class Entry:
+class TableEntry:
     """The entry at a pixel's index. Past the end of the table, it is the last."""
 
     is_within: bool  # the table has an entry for every value of the type
@@ -52,7 +52,7 @@ class Entry:
 
 
 @frozen
-class Search:
+class TableSearch:
     """The number of entries in an ascending table that are below a pixel, or else not above it."""
 
     side: Literal["left", "right"]
