@@ -4,7 +4,7 @@ EXTRAS ?= dev
 SCALE ?= 200
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-thorough test-processes test-slow test-small test-frameworks test-install test-scipy test-release fuzz lint docs bench
+.PHONY: demo test test-thorough test-processes test-slow test-small test-frameworks test-install test-scipy test-skimage test-release fuzz lint docs bench
 
 demo: $(VENV)/installed
 	$(BIN)/python examples/demo.py build/demo.png
@@ -37,6 +37,11 @@ fuzz: $(VENV)/installed
 
 test-scipy: $(VENV)/installed
 	$(BIN)/python tests/support/scipy_suite.py
+
+# The wheels of scikit-image after this one come without their tests.
+test-skimage: $(VENV)/installed
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps --upgrade --target build/skimage scikit-image==0.25.2
+	PYTHONPATH=$(CURDIR)/build/skimage $(BIN)/python tests/support/skimage_suite.py
 
 test-release: $(VENV)/installed
 	$(BIN)/python tests/support/release.py $(ARGS)

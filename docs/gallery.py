@@ -1,4 +1,4 @@
-"""The directives that draw the gallery: a picture of every filter, and those of the tutorials."""
+"""The directives that make parts of the manual from the code: pictures, and a table."""
 
 import contextlib
 import doctest
@@ -18,6 +18,8 @@ import vicinal as vc
 from vicinal._api.catalogue import FEATURES, FILTERS
 from vicinal._api.keywords import Mode
 from vicinal._api.resampling.call import Interpolation
+from vicinal._patching.adapters import adapters_of
+from vicinal._patching.covered import COVERED, INEXACT, SCIPY
 
 _PHOTO = data.camera()[60:316, 150:406]
 # By a parameter's name: how it is written, and its value.
@@ -133,6 +135,20 @@ class _OfPage(_Pictures):
             yield f"{self.env.docname} {index}", line, large.repeat(times, 0).repeat(times, 1), "#"
 
 
+class _Covered(SphinxDirective):
+    """The table of what a patch covers, from the adapters and their docstrings."""
+
+    def run(self):
+        rows = ["| Function | Calls that run on Vicinal |", "| --- | --- |"]
+        for module in sorted({*COVERED} - {SCIPY}):
+            for name in sorted(COVERED[module]):
+                text = getattr(adapters_of(module), name).__doc__ or "All."
+                text = "**Only if inexact.** " * (name in INEXACT) + text
+                rows.append(f"| `{module.removeprefix('skimage.')}.{name}` | {text} |")
+        rows.append(f"\nOf SciPy it covers `{'`, `'.join(sorted(COVERED[SCIPY]))}`.")
+        return self.parse_text_to_nodes("\n".join(rows))
+
+
 def setup(app):
     app.add_config_value("gallery_folder", app.outdir, "env")
     app.add_directive("filter-pictures", _Filters)
@@ -140,3 +156,4 @@ def setup(app):
     app.add_directive("move-pictures", _Moves)
     app.add_directive("interpolation-pictures", _Interpolations)
     app.add_directive("page-pictures", _OfPage)
+    app.add_directive("covered-functions", _Covered)

@@ -26,6 +26,8 @@ A lazy image, from `lazy` or `open`, gives a lazy image, and a Dask array or a `
 one of its kind.
 """
 
+import importlib as _importlib
+
 import lazy_loader as _lazy_loader
 
 from vicinal._forks import without_forks as _without_forks
@@ -37,6 +39,8 @@ _find, __dir__, __all__ = _lazy_loader.attach_stub(__name__, __file__)
 
 
 def __getattr__(name: str) -> object:
+    if name in ("load_ipython_extension", "unload_ipython_extension"):
+        return getattr(_importlib.import_module("vicinal._patching.patch"), name)
     if name not in __all__:
         return _find(name)  # which raises
     with _without_forks():

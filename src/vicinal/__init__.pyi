@@ -76,6 +76,7 @@ from ._devices import DeviceError
 from ._interop.devices import DeviceInfo, devices
 
 __version__: str
+from ._patching.patch import patch
 
 __all__ = [
     "DeviceArray",
@@ -151,6 +152,7 @@ __all__ = [
     "outlines",
     "overlaps",
     "overlay",
+    "patch",
     "percentile",
     "rank",
     "reconstruct",

@@ -137,7 +137,7 @@ def plain_image(image: Any, name: str) -> Any:
     if not is_plain(image) or is_deferred(image):
         return image
     if loss := lost_mask(image, name):  # the result is the original's, which a patch must not break
-        warnings.warn(f"{loss}, with Vicinal's own functions", stacklevel=4)
+        warnings.warn(f"{loss}, with Vicinal's own functions", stacklevel=5)
     return np.asarray(image)
 
 

@@ -25,7 +25,9 @@ class _Parser(argparse.ArgumentParser):
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="vicinal", description="Filter images, and measure their objects.")
     parser.add_argument("--version", action="version", version=f"vicinal {__version__}")
-    commands = parser.add_subparsers(required=True, metavar="{apply,measure,explain,info,devices}")
+    commands = parser.add_subparsers(
+        required=True, metavar="{apply,measure,explain,info,run,devices}"
+    )
 
     for command, summary, paths in [
         (apply.apply, "filter an image file, or each one in a folder", ["input", "output"]),
@@ -86,6 +88,7 @@ def _parser() -> argparse.ArgumentParser:
     info.add_argument("input", metavar="FILE", type=location_of)
     inputs.add_options(info)
     info.set_defaults(command=inputs.info)
+    commands.add_parser("run", help="run a script with Vicinal behind SciPy and scikit-image")
     devices = commands.add_parser("devices", help="list the devices, and why others are missing")
     devices.set_defaults(command=_devices)
     return parser

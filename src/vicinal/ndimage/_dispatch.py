@@ -33,9 +33,14 @@ except ImportError as error:
 
 Function: TypeAlias = Callable[..., Any]
 
-SCIPY: dict[str, Function] = {name: getattr(scipy.ndimage, name) for name in scipy.ndimage.__all__}
+SCIPY: dict[str, Function] = {  # even if `vicinal.patch` has been there first
+    name: getattr(each, "original", each)
+    for name in scipy.ndimage.__all__
+    for each in [getattr(scipy.ndimage, name)]
+}
 
 OURS: dict[str, Function] = {}  # those that may run on Vicinal
+ATTEMPTS: dict[str, Function] = {}  # the same, but they raise what those would hand over
 
 _log = logging.getLogger("vicinal.ndimage")
 
@@ -71,14 +76,16 @@ def stand_in(function: Function, *, name: str = "", run: Function | None = None)
     name, spec = name or function.__name__, inspect.getfullargspec(function)
     known = {*spec.args, *spec.kwonlyargs}
 
+    def attempt(**bound: Any) -> Any:
+        if "input" not in bound or not (spec.varkw or known.issuperset(bound)):
+            raise UnsupportedError("we do not know its arguments")  # a later SciPy may
+        bound["input"] = image_of(bound["input"])
+        return (run or function)(**bound)
+
     def call(*arguments: Any, **keywords: Any) -> Any:
         bound = dict(zip(spec.args, arguments, strict=False), **keywords)
         try:
-            is_whole = len(bound) == len(arguments) + len(keywords) and "input" in bound
-            if not is_whole or not (spec.varkw or known.issuperset(keywords)):
-                raise UnsupportedError("we do not know its arguments")  # a later SciPy may
-            bound["input"] = image_of(bound["input"])
-            result = (run or function)(**bound)
+            result = attempt(**bound if len(bound) == len(arguments) + len(keywords) else {})
         except UnsupportedError as error:
             why = str(error)
         else:
@@ -88,7 +95,7 @@ def stand_in(function: Function, *, name: str = "", run: Function | None = None)
             return result
         return _hand_over(name, why, arguments, keywords)
 
-    OURS[name] = _named_as(name, call)
+    OURS[name], ATTEMPTS[name] = _named_as(name, call), attempt
     return call
 
 

@@ -1,30 +1,15 @@
-"""Puts our functions in place of SciPy's, also in modules that have imported one by name."""
+"""Puts our functions in place of SciPy's."""
 
 from __future__ import annotations
 
 import contextlib
-import sys
-import threading
-from collections.abc import Iterator, Mapping
-from types import ModuleType
-from typing import Any
 
-from vicinal.ndimage._dispatch import OURS, SCIPY, Function
+import scipy.ndimage
 
-_lock = threading.Lock()
-_chosen: set[tuple[int, str]] | None = None  # while patched: the places that held ours before
+from vicinal._rebinding import Rebinding
+from vicinal.ndimage._dispatch import OURS
 
-
-def _places(functions: Mapping[str, Function]) -> Iterator[tuple[dict[str, Any], str, str]]:
-    """Each module's globals that hold one: the key there, and its own name.
-
-    SciPy's private modules keep theirs, so a call that is handed over stays there.
-    """
-    names = {id(functions[name]): name for name in OURS}
-    for title, module in list(sys.modules.items()):
-        if issubclass(type(module), ModuleType) and not title.startswith("scipy.ndimage._"):
-            scope = object.__getattribute__(module, "__dict__")  # a lazy module stays asleep
-            yield from ((scope, k, names[id(v)]) for k, v in list(scope.items()) if id(v) in names)
+_rebinding = Rebinding()
 
 
 def patch() -> contextlib.ExitStack:
@@ -37,22 +22,13 @@ def patch() -> contextlib.ExitStack:
     ...     scipy.ndimage.median_filter.__module__
     'vicinal.ndimage'
     """
-    global _chosen
     undo = contextlib.ExitStack()
-    with _lock:
-        if _chosen is None:
-            _chosen = {(id(scope), key) for scope, key, _ in _places(OURS)}
-            undo.callback(unpatch)
-        for scope, key, name in _places(SCIPY):
-            scope[key] = OURS[name]
+    if not _rebinding:
+        undo.callback(unpatch)
+        _rebinding.add({getattr(scipy.ndimage, name): ours for name, ours in OURS.items()})
     return undo
 
 
 def unpatch() -> None:
     """Undo `patch`, also in modules that were imported under it."""
-    global _chosen
-    with _lock:
-        for scope, key, name in _places(OURS) if _chosen is not None else ():
-            if (id(scope), key) not in (_chosen or ()):
-                scope[key] = SCIPY[name]
-        _chosen = None
+    _rebinding.undo()
