@@ -48,8 +48,8 @@ def pytest_runtest_call():
     try:
         return (yield)
     except vc.DeviceError as error:
-        if IS_SMALL and "has no float64" in str(error):
-            pytest.skip("the small device refuses float64")
+        if IS_SMALL and "has no 64-bit atomics" in str(error):
+            pytest.skip("the small device refuses the extremes of 64-bit pixels")
         raise
 
 

@@ -2,10 +2,12 @@
 
 import functools
 import platform
+import re
 
 import cases
 import draws
 import feature_draws
+import nuclei
 import numpy as np
 import pytest
 import stencil_draws
@@ -64,13 +66,55 @@ def test_an_array_larger_than_a_buffer_cannot_be_held(install, opencl):
         vc.to_device(np.zeros((700, 900), np.uint8), device)
 
 
-def test_a_device_without_float64_says_so_only_when_it_is_needed(install, opencl, rng):
+@pytest.fixture
+def like_a_macs(install, opencl):
+    """A device without float64 and 64-bit atomics, and with no way to use them by mistake."""
     device = restricted(opencl)
-    device.has_float64 = False
-    name, image = install(device), cases.pixels(rng, (9, 9), np.int32)
-    with pytest.raises(vc.DeviceError, match="no float64"):
-        vc.box_mean(image / 2, 3, device=name)
-    assert_same_bits(vc.box_mean(image, 3, device=name), vc.box_mean(image, 3))
+    device.has_float64 = device.has_wide_atomics = False
+
+    def compile(source, *rest):
+        assert not re.search(r"\bdouble|\batom_|EXTENSION", source)
+        return type(device).compile(device, source, *rest)
+
+    device.compile = compile
+    return install(device)
+
+
+def test_emulated_float64_has_the_bits_of_hardware(like_a_macs, rng):
+    ends = np.array(
+        [0, 5e-324, 2.2e-308, 1e-45, 0.5, 1, 2.5, 2**52, 3.5e38, 1.7e308, np.inf, np.nan]
+    )
+    draws = rng.integers(0, 2**64, 200, np.uint64).view(float), rng.normal(size=200).round(2)
+    numbers = np.concatenate([ends, -ends, *draws, 1 + rng.integers(9, size=20) * 2.0**-52])
+    a, b = (vc.lazy(np.ascontiguousarray(each)) for each in np.meshgrid(numbers, numbers))
+    whole = vc.lazy(rng.integers(-(2**63), 2**63, a.shape) >> rng.integers(64, size=a.shape))
+    results = [
+        *(a + b, a - b, a * b, a / b, a % b, np.sqrt(a), np.rint(a), np.exp(a), a < b, a == b),
+        *(a.astype("f4").astype("f8"), whole.astype("f8"), whole.astype("f8") / 3 // 1),
+        *(np.clip(a, -9e18, 9e18).astype("i8"), vc.correlate(a * b, [[0.1, -0.1, 3]])),
+    ]
+    for pair in zip(vc.compute(*results, device=like_a_macs), vc.compute(*results), strict=True):
+        assert_same_bits(*pair)
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("dtype", ["u2", "f4"])
+def test_the_nuclei_are_counted_on_a_device_like_a_macs(like_a_macs, dtype):
+    scan = nuclei.load(200).astype(dtype)
+    cells = nuclei.find_cells(on_device := vc.to_device(scan, like_a_macs))[1]
+    assert_same_bits(np.asarray(cells), nuclei.find_cells(scan)[1])
+    table = vc.measure(cells, on_device)
+    for name, column in nuclei.measure_cells(scan).items():
+        np.testing.assert_allclose(table[name], column, 1e-12)
+
+
+def test_only_the_extremes_of_64_bits_are_refused_there(like_a_macs):
+    with pytest.raises(vc.DeviceError, match="no 64-bit atomics"):
+        vc.measure([[1, 2]], [[0.5, 3]], device=like_a_macs)
+
+
+def test_apples_processors_have_32_registers():
+    assert Processor("apple-m2", frozenset()).vector_registers == 32
 
 
 def _of_many_images(count, image):

@@ -22,6 +22,8 @@ _OPTIONS = "-c", "pytest.ini", "-p", "no:cacheprovider", "-q", "--tb=no", "--no-
 
 
 class _Failures(set):
+    __hash__ = object.__hash__  # for pytest, which keeps its plug-ins in a set
+
     def pytest_runtest_logreport(self, report):
         if report.failed:
             self.add(f"{self.path}::{report.nodeid.partition('::')[2]}")

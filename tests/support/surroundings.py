@@ -67,4 +67,4 @@ def restricted(name, **limits):
 
 def make_small(device):
     device.limits = replace(device.limits, local_bytes=16 << 10, group_threads=64)
-    device.has_float64 = False
+    device.has_float64 = device.has_wide_atomics = False

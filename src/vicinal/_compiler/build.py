@@ -14,7 +14,7 @@ from vicinal._compiler import ir
 from vicinal._compiler.dialects import DIALECTS
 from vicinal._compiler.fingerprints import fingerprint
 from vicinal._compiler.language import trace
-from vicinal._devices import Device, DeviceError, cache
+from vicinal._devices import Device, cache
 from vicinal._devices.host import Executor, thread_count
 from vicinal._forks import helping
 
@@ -61,7 +61,15 @@ def _traced(description: Description, device: Device) -> ir.Kernel:
 
 
 def source_of(description: Description, device: Device) -> str:
-    return render(_traced(description, device), device.language)
+    return _rendered(_traced(description, device), device)
+
+
+def _rendered(kernel: ir.Kernel, device: Device) -> str:
+    if device.has_float64 and device.has_wide_atomics:
+        return render(kernel, device.language)
+    from vicinal._compiler.emulation import EmulatingRenderer
+
+    return EmulatingRenderer(kernel, device).source()
 
 
 @functools.lru_cache(maxsize=512)
@@ -71,18 +79,12 @@ def build(description: Description, device: Device) -> CompiledKernel:
 
     def write() -> bytes:
         traced.append(kernel := _traced(description, device))
-        if not device.has_float64 and ir.uses_float64(kernel):
-            raise DeviceError(
-                f"{device} ({device.description}) has no float64, which this call computes in: "
-                'convert the image to float32, or use device="cpu"'
-            )
         fields = [(name, each.type.name) for name, each in kernel.parameters.items()]
-        return marshal.dumps(
-            (render(kernel, device.language), kernel.name, [*kernel.buffers], fields)
-        )
+        return marshal.dumps((_rendered(kernel, device), kernel.name, [*kernel.buffers], fields))
 
     if key := fingerprint(description):
-        target = f"{device.language} {device.has_float64} {device.toolchain} {marshal.version}"
+        abilities = device.has_float64, device.has_wide_atomics
+        target = f"{device.language} {abilities} {device.toolchain} {marshal.version}"
         compiled = CompiledKernel(*cache.compiled(f"{target} {key}", write, marshal.loads))
     else:
         compiled = CompiledKernel(*marshal.loads(write()))

@@ -35,7 +35,7 @@ _LONGEST_INLINED = 60
 
 
 def render(kernel: Kernel, dialect: Dialect) -> str:
-    return _CRenderer(kernel, dialect).source()
+    return CRenderer(kernel, dialect).source()
 
 
 def _atomics_preludes(kernel: Kernel, dialect: Dialect) -> list[str]:
@@ -48,7 +48,7 @@ def _atomics_preludes(kernel: Kernel, dialect: Dialect) -> list[str]:
 
 
 @frozen
-class _Expression:
+class CExpression:
     text: str
     compound: bool = False  # needs parentheses as an operand
     reads: frozenset[Instruction] = frozenset()  # variables
@@ -57,14 +57,14 @@ class _Expression:
         return f"({self.text})" if self.compound else self.text
 
 
-class _CRenderer:
+class CRenderer:
     """Folds each short value with one use into that use, so the source reads as if typed."""
 
     def __init__(self, kernel: Kernel, dialect: Dialect) -> None:
         self.kernel, self.dialect = kernel, dialect
         self.uses = Counter(operand for s in walk(kernel.body) for operand in s.operands)
-        self.spelt: dict[Instruction, _Expression] = {}
-        self.deferred: dict[Instruction, _Expression] = {}
+        self.spelt: dict[Instruction, CExpression] = {}
+        self.deferred: dict[Instruction, CExpression] = {}
         self.serials: dict[str, itertools.count[int]] = defaultdict(itertools.count)
         self.lines: list[str] = []
         self.depth = 1
@@ -73,7 +73,7 @@ class _CRenderer:
         kernel, dialect = self.kernel, self.dialect
         fields = [f"    {self.type(value)} {name};" for name, value in kernel.parameters.items()]
         for name, parameter in kernel.parameters.items():
-            self.spelt[parameter] = _Expression(f"p.{name}")
+            self.spelt[parameter] = CExpression(f"p.{name}")
         arguments = [
             f"{self.type(b)}{dialect.restrict} {self.name(b)}" for b in kernel.buffers.values()
         ]
@@ -114,14 +114,14 @@ class _CRenderer:
         stem = value.name or "t"
         serial = next(self.serials[stem])
         name = stem if value.name and not serial else f"{stem}_{serial}"
-        self.spelt[value] = _Expression(name)
+        self.spelt[value] = CExpression(name)
         return name
 
-    def bind(self, value: Instruction, expression: _Expression) -> None:
+    def bind(self, value: Instruction, expression: CExpression) -> None:
         type = self.type(value) if value.space else f"const {self.type(value)} "
         self.write(f"{type}{self.name(value)} = {expression.text};")
 
-    def use(self, value: Instruction) -> _Expression:
+    def use(self, value: Instruction) -> CExpression:
         return self.deferred.pop(value, None) or self.spelt[value]
 
     def flush(self, variable: Instruction | None = None) -> None:
@@ -175,7 +175,7 @@ class _CRenderer:
             case "constant":
                 self.spelt[it] = self.literal(np.frombuffer(it.detail, it.type)[0], it.type)
             case "lane":
-                self.spelt[it] = _Expression(f"{self.use(it.operands[0])}.{'xyzw'[it.detail]}")
+                self.spelt[it] = CExpression(f"{self.use(it.operands[0])}.{'xyzw'[it.detail]}")
             case "declare":
                 initial = self.use(it.operands[0]).text
                 self.write(f"{self.type(it)} {self.name(it)} = {initial};")
@@ -184,9 +184,9 @@ class _CRenderer:
                 self.flush(it.detail)
                 self.write(f"{self.spelt[it.detail]} = {value};")
             case "load":
-                self.bind(it, _Expression(self.element(it.operands[0])))
+                self.bind(it, CExpression(self.element(it.operands[0])))
             case "load_packed":
-                self.bind(it, _Expression(self.packed(it)))
+                self.bind(it, CExpression(self.packed(it)))
             case "store":
                 self.write(f"{self.element(it.operands[0])} = {self.use(it.operands[1]).text};")
             case "store_packed":
@@ -197,7 +197,7 @@ class _CRenderer:
                 function = self.dialect.functions[it.detail][it.type.name]
                 call = f"{function}({', '.join(self.use(each).text for each in it.operands)})"
                 if self.uses[it]:
-                    self.bind(it, _Expression(call))
+                    self.bind(it, CExpression(call))
                 else:
                     self.write(f"{call};")
             case "barrier":
@@ -215,13 +215,13 @@ class _CRenderer:
         reads = frozenset([it.detail] if it.op == "read" else []).union(
             *(o.reads for o in operands)
         )
-        expression = _Expression(text, compound, reads)
+        expression = CExpression(text, compound, reads)
         if self.uses[it] == 1 and not it.name and len(text) <= _LONGEST_INLINED:
             self.deferred[it] = expression
         else:
             self.bind(it, expression)
 
-    def operation(self, it: Instruction, operands: list[_Expression]) -> tuple[str, bool]:
+    def operation(self, it: Instruction, operands: list[CExpression]) -> tuple[str, bool]:
         """The text of a pure operation, and whether it needs parentheses as an operand."""
         type = self.type(it)
         match it.op, operands:
@@ -264,12 +264,12 @@ class _CRenderer:
             return f"({self.type(it)})({text})", False
         return text, True
 
-    def literal(self, number: np.generic, type: Type) -> _Expression:
+    def literal(self, number: np.generic, type: Type) -> CExpression:
         name, suffixes = self.dialect.types[type.name], self.dialect.suffixes
         if type.kind == "f" and not np.isfinite(number):
             bits = np.dtype(f"u{type.itemsize}")
             value = self.literal(number.view(bits), bits)
-            return _Expression(self.dialect.bitcast.format(type=name, value=value))
+            return CExpression(self.dialect.bitcast.format(type=name, value=value))
         if type.kind == "f":
             shortest = np.format_float_scientific(cast(Any, number))  # `str` obeys print options
             text = repr(float(shortest)) + ("" if type == F64 else "f")
@@ -279,4 +279,4 @@ class _CRenderer:
             text = f"-{np.iinfo(type).max}{suffixes[type.name]} - 1"
         else:
             text = f"{number}{suffixes[type.name]}"
-        return _Expression(text, compound=text.startswith("-"))
+        return CExpression(text, compound=text.startswith("-"))

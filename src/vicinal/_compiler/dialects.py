@@ -43,7 +43,8 @@ double add_float(volatile __global ulong *bits, double term) {
     ulong expected, found = *bits;
     do {
         expected = found;
-        found = atom_cmpxchg(bits, expected, as_ulong(as_double(expected) + term));
+        const double total = as_double(expected);
+        found = atom_cmpxchg(bits, expected, as_ulong(total + term));
     } while (found != expected);
     return as_double(found);
 }""",

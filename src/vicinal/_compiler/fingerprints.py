@@ -35,7 +35,7 @@ def _source_version() -> str:
 def _stamps(folder: str) -> Iterator[tuple[str, int, int, int]]:
     with os.scandir(folder) as entries:
         for entry in entries:
-            if entry.name.endswith((".py", ".pyc")):
+            if entry.name.endswith((".py", ".pyc", ".cl")):
                 status = entry.stat()
                 yield entry.path, status.st_size, status.st_mtime_ns, status.st_ctime_ns
             elif entry.name != "__pycache__" and entry.is_dir():

@@ -120,6 +120,7 @@ class Device(ABC):
     language: str
     has_float64: bool
     limits: Limits
+    has_wide_atomics: bool = True  # of 64 bits
     is_gpu: bool = False  # an OpenCL device may be the CPU over again
     is_host: bool = False  # NumPy arrays serve as its memory
 

@@ -52,7 +52,8 @@ class Processor:
 
     @property
     def vector_registers(self) -> int:
-        return 32 if {"+avx512bw", "+neon"} & self.features else 16
+        is_apple = self.name.startswith("apple-")  # whose features LLVM does not list
+        return 32 if is_apple or {"+avx512bw", "+neon"} & self.features else 16
 
 
 def _machine(processor: Processor) -> Any:

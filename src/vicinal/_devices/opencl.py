@@ -31,6 +31,7 @@ _R = TypeVar("_R")
 _Self = TypeVar("_Self", bound="OpenCl | _OpenclQueue")
 
 _ADDERS_PER_UNIT = {"NVIDIA": 128, "AMD": 64, "Advanced Micro": 64, "Apple": 128}  # else 8
+_WIDE_ATOMICS = {"cl_khr_int64_base_atomics", "cl_khr_int64_extended_atomics"}
 _IDLE_SHARE = 1 / 8  # of the device's memory: the most that a pool keeps for later
 
 
@@ -112,7 +113,9 @@ class OpenCl(Gpu):
         super().__init__()
         self.description = f"{handle.name.strip()} ({handle.platform.name.strip()})"
         self.is_gpu = bool(handle.type & cl.device_type.GPU)
-        self.has_float64 = "cl_khr_fp64" in handle.extensions.split()
+        extensions = {*handle.extensions.split()}
+        self.has_float64 = "cl_khr_fp64" in extensions
+        self.has_wide_atomics = extensions >= _WIDE_ATOMICS
         self.limits = Limits(
             cores=handle.max_compute_units,
             largest_buffer=handle.max_mem_alloc_size,

@@ -12,6 +12,7 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
+from vicinal._compiler.ir import F64
 from vicinal._devices import Device, find, first_gpu, is_awake
 from vicinal._devices.gpu import Gpu
 from vicinal._ir.graph import Graph
@@ -79,4 +80,6 @@ def best_device(graph: Graph, pixels: int) -> Choice:
         return Choice(cpu, seconds)
     if not isinstance(gpu := first_gpu(), Gpu):
         return Choice(cpu)
+    if not gpu.has_float64 and any(node.dtype == F64 for node in graph.nodes):
+        return Choice(cpu)  # which is quicker than its emulation
     return Choice(gpu if repays(saving - sum(on_gpu(s, gpu) for s in stencils), _TRANSFER) else cpu)

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from vicinal._compiler.ir import F64, I64, U64, Type
+from vicinal._compiler.ir import F64, I64, U32, U64, Type
 from vicinal._compiler.language import (
     Pointer,
     Value,
@@ -29,7 +29,7 @@ from vicinal._ir.tracing import apply
 from vicinal._kernels.blocks.rule import BlockRule, WholeImages
 from vicinal._kernels.global_node import Algorithm, Batch, Command, named
 from vicinal._kernels.keys import is_number, key_type, to_key
-from vicinal._kernels.measurement.slots import Slots, Walk, over_walks, walk_axis
+from vicinal._kernels.measurement.slots import Slots, Walk, as_index, over_walks, walk_axis
 from vicinal._kernels.numbers import decode, is_float
 from vicinal._kernels.parallel import Workers, array, divide, fill, kernel
 from vicinal._kernels.pointwise.moments import SquareDigit
@@ -149,7 +149,8 @@ class _LabelSums:
     def _owners_value(self, slot: Value) -> Value:
         """The atomic changes nothing, but unlike a load it cannot be stale."""
         assert self._layout.intensities
-        pixels, chosen = self._layout.intensities, self._row(("owner",)) + slot
+        pixels = self._layout.intensities
+        chosen = as_index(self._walk.workers, self._row(("owner",)) + slot)
         stored, counts = pixels.load(self._walk.workers.number(chosen.atomic("max", 0)) - 1)
         is_finite = counts & is_number(stored, pixels.type, is_finite=True)
         return select(is_finite, decode(stored, pixels.type).cast(F64), 0.0)
@@ -221,9 +222,20 @@ class _LabelSums:
                 cell, total = self._row(field) + self._slot.value, self._total(field)
                 if field[0] in MAXIMA:
                     with when(total > cell.load()):
-                        cell.atomic("max", total)
+                        self._raise(field, cell, total)
                 else:
                     cell.atomic("add", total)
+
+    def _raise(self, field: Field, cell: Pointer, total: Value) -> None:
+        """Take a maximum. Where all walks agree on its upper half, a narrow atomic is enough."""
+        width = self._sums[field].value.type if field in self._sums else self._walk.workers.index
+        if field == ("centre",):
+            cell.store(total)
+        elif width.itemsize == 8:
+            cell.atomic("max", total)
+        else:
+            cell.as_words().atomic("max", total.cast(U32))
+            cell.as_words()[1] = (total >> 32).cast(U32)
 
 
 @kernel

@@ -30,6 +30,11 @@ _CPU_WALK, _GPU_WALK, _GPU_ROW_WALK = 4096, 256, 32  # pixels
 _WARP = 32
 
 
+def as_index(workers: Workers, cell: Pointer) -> Pointer:
+    """Return a cell's lower half if that holds any index. Not every GPU has 64-bit atomics."""
+    return cell.as_words() if workers.index.itemsize < cell.type.itemsize else cell
+
+
 @frozen
 class Slots:
     """A table with a slot for each label of each image. A slot's *owner* is one of its pixels.
@@ -71,9 +76,10 @@ class Slots:
 
     def _owner(self, slot: Value, place: Value) -> Value:
         """The place of a slot's owner, which becomes the given pixel if the slot is free."""
-        own, owner = (place + 1).cast(self.owners.type), Variable("owner", self.owners[slot])
+        cell = as_index(self.workers, self.owners + slot)
+        own, owner = (place + 1).cast(cell.type), Variable("owner", cell.load())
         with when(owner.value.equals(0)):
-            found = (self.owners + slot).compare_exchange(0, own)
+            found = cell.compare_exchange(0, own)
             owner.value = select(found.equals(0), own, found)
         return self.workers.number(owner.value) - 1
 
