@@ -7,7 +7,7 @@ import numpy as np
 from measure import milliseconds
 
 from vicinal._compiler import language as kernel
-from vicinal._compiler.build import build
+from vicinal._compiler.build import load
 from vicinal._compiler.ir import F32
 from vicinal._devices import find
 
@@ -37,7 +37,7 @@ def _multiply_add_milliseconds(library):
     queue = device.queue
     peak = _Peak(device.limits.vector_bytes // 4 or 1, 1 if device.is_host else 256)
     groups = device.limits.cores * (256 if device.is_host else 16)
-    loaded, sink = build(peak, device).kernel, queue.allocate(64)
+    loaded, sink = load([peak], device)[peak].kernel, queue.allocate(64)
     launch = device.bind(loaded, (0,), np.float32(0.5).tobytes(), (groups, 1, 1), 0)
 
     def call():

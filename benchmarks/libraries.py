@@ -15,6 +15,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 import vicinal as vc
+from vicinal._devices.host import thread_count
+
+THREADS = thread_count()  # for every library. VICINAL_NUM_THREADS lowers it.
 
 
 def is_colour(row, image):
@@ -78,6 +81,7 @@ class OpenCv(Library):
     def __init__(self):
         self.cv = importlib.import_module("cv2")
         self.version = self.cv.__version__
+        self.cv.setNumThreads(THREADS)
 
     def prepare(self, row, image):
         if row.ndim == 3:
@@ -174,6 +178,7 @@ class DipLib(Library):
     def __init__(self):
         self.dip = importlib.import_module("diplib")
         self.version = self.dip.__version__
+        self.dip.SetNumberOfThreads(THREADS)
 
     def prepare(self, row, image):
         return None if image.ndim > row.ndim else super().prepare(row, image)
@@ -315,7 +320,7 @@ class NumPy(Library):
     """Not a peer: it measures the CPU's floor."""
 
     def copy(self, source, target):
-        count = os.cpu_count()
+        count = THREADS
         threads = ThreadPoolExecutor(count)
         parts = np.array_split(target, count), np.array_split(source, count)
         return lambda: list(threads.map(np.copyto, *parts))

@@ -120,6 +120,16 @@ class OpenCv(Library):
         out, how = np.zeros(mask.shape, np.float32), (self.cv.DIST_L2, self.cv.DIST_MASK_PRECISE)
         return mask.ndim == 2 and (lambda: self.cv.distanceTransform(mask.view("u1"), *how, out))
 
+    def fill_holes(self, mask):
+        """The usual recipe floods the background from a frame around the image."""
+
+        def fill():
+            framed = self.cv.copyMakeBorder(mask.view("u1"), 1, 1, 1, 1, self.cv.BORDER_CONSTANT)
+            self.cv.floodFill(framed, None, (0, 0), 2)
+            return framed[1:-1, 1:-1] != 2
+
+        return mask.ndim == 2 and fill
+
     def otsu(self, image):
         rows = image.reshape(-1, image.shape[-1])
         out, how = np.zeros_like(rows), self.cv.THRESH_OTSU | self.cv.THRESH_DRYRUN

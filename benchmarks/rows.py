@@ -64,6 +64,15 @@ ROWS = [
 ]
 _COMMON = "correlate [37]|box mean (3|15)|erode (3|15)×|erode, disk 7|Gaussian, sigma 2|median 3"
 COMMON_ROWS = [row for row in ROWS if re.match(_COMMON, row.title)]
+_BYTES, _FLOATS = (np.uint8,), (np.float32,)
+SMALL_ROWS = [
+    *(Row(f"median {n}×{n}", "median", _box(n), _BYTES) for n in (3, 5)),
+    *(Row(f"erode {n}×{n}", "erode", _box(n), _BYTES) for n in (3, 15)),
+    *(Row(f"box mean {n}", "box_mean", _box(n), _BYTES) for n in (5, 15)),
+    Row("Gaussian, sigma 0.5", "gaussian", _box(5), _BYTES, 0.5),
+    Row("Gaussian, sigma 2", "gaussian", _box(17), sigma=2),
+    *(Row(f"correlate {n}×{n}", "correlate", _weights(n), _FLOATS) for n in (3, 7)),
+]
 VOLUME_ROWS = [
     Row("volume, correlate 3×3×3", "correlate", _weights(3, 3)),
     Row("volume, box mean 5", "box_mean", _box(5, 3)),
@@ -79,6 +88,7 @@ def forms(is_cpu):
     side, scale = (4096, 1) if is_cpu else (8192, 2)
     return {
         "square": (ROWS, (side, side)),
+        "small": (SMALL_ROWS, (2048, 2048)),
         "volume": (VOLUME_ROWS, (256 * scale,) * 3),
         "1080p": (ROWS if is_cpu else COMMON_ROWS, (1080, 1920)),
         "odd": (COMMON_ROWS, (4093, 4099)),

@@ -10,13 +10,15 @@ import sys
 import libraries
 import numpy as np
 from floor import Floor
+from halide_peer import Halide
+from ipp import Ipp
 from measure import OnHost, agrees, heading, holds_the_host, line, milliseconds
 from npp import Npp
 from rows import forms, random_image
 
 import vicinal as vc
 
-_CPU_PEERS = [libraries.OpenCv, libraries.SciPy, libraries.DipLib]
+_CPU_PEERS = [libraries.OpenCv, Ipp, Halide, libraries.SciPy, libraries.DipLib]
 _GPU_PEERS = [Npp, libraries.OpenCvOpenCl, libraries.CuPy, libraries.Clesperanto, libraries.PyTorch]
 
 

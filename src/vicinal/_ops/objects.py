@@ -22,7 +22,7 @@ from vicinal._kernels.numbers import bounds, integer, is_float
 from vicinal._kernels.propagation.reconstruction import Kind, Reconstruct
 from vicinal._kernels.propagation.watershed import Watershed
 from vicinal._kernels.reduction.recipes import Footprint
-from vicinal._ops.arithmetic import applied, cast
+from vicinal._ops.arithmetic import applied, cast, where
 from vicinal._ops.elementwise import both, converted, differs, filled, negated, substituted
 from vicinal._ops.global_op import over_images
 from vicinal._ops.graph import Expr, Masked
@@ -158,27 +158,25 @@ class Objects:
         flipped = applied("negative" if is_float(image.pixels.dtype) else "invert", image.pixels)
         return self.maxima(Masked(flipped, image.valid), h)
 
-    def watershed(self, image: Masked, markers: Expr) -> Expr:
-        algorithm = Watershed(markers.dtype, image.pixels.dtype, self.connectivity)
+    def watershed(self, image: Masked, markers: Expr, *, is_filled: bool = False) -> Expr:
+        algorithm = Watershed(markers.dtype, image.pixels.dtype, self.connectivity, is_filled)
         return over_images(algorithm, self.axes, image.pixels, markers, image.valid)
 
     def split(
         self, mask: Masked, depth: Expr, h: float, dtype: Type, cuts: Expr | None = None
     ) -> Expr:
         """Flood a mask from its peaks. A part that has none is whole, or 0 beside a cut."""
-        solid, relief = _or_else(mask, 0), Masked(depth, mask.valid)
+        solid, lowered = _or_else(mask, 0), self._lowered(Masked(depth, mask.valid), h)
         # Without cuts, a flat image's plateaus are whole parts, which saves a pass.
-        tops = (
-            self.maxima(relief, h)
-            if cuts
-            else self._plateaus(Masked(self._lowered(relief, h), mask.valid))
-        )
+        relief = Masked(lowered, mask.valid)
+        tops = self.maxima(relief, 0) if cuts else self._plateaus(relief)
         peaks = applied("logical_and", tops, solid)
         seeds = applied("logical_or", peaks, self._dilated(cuts)) if cuts else peaks
         markers = applied("logical_or", peaks, self._components(solid, "unseeded", seeds))
-        return self.watershed(
-            Masked(applied("negative", depth), solid), self.label(Masked(markers), dtype)
-        )
+        # Cutting the peaks down has also filled each basin without a marker, as the flood would.
+        levels = applied("negative", where(markers, depth, lowered))
+        labels = self.label(Masked(markers), dtype)
+        return self.watershed(Masked(levels, solid), labels, is_filled=True)
 
 
 @frozen

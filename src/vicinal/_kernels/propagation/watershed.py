@@ -171,6 +171,7 @@ class Watershed(Algorithm):
 
     heights: Type
     connectivity: int
+    is_filled: bool = False  # every sink holds a marker, so the heights are the levels already
 
     def commands(self, batch: Batch) -> Iterator[Command]:
         grid = Grid(batch)
@@ -196,7 +197,10 @@ class Watershed(Algorithm):
             *grid.fill_margins(labels, of_labels.type, top(of_labels.type)),
             grid.over_cells(pad, **inputs, seeds=seeds, floors=floors, labels=labels, links=links),
         )
-        commands, levels, spare = eroded(grid, of_levels, seeds, floors)
+        filled = list[Command](), floors, seeds
+        commands, levels, spare = (
+            filled if self.is_filled else eroded(grid, of_levels, seeds, floors)
+        )
         yield from commands
 
         has_room = of_levels.type.itemsize >= counter.itemsize

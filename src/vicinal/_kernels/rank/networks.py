@@ -34,7 +34,7 @@ _Wire = TypeVar("_Wire")
 _Exchange: TypeAlias = Callable[[Value, Value], tuple[Value, Value]]
 
 
-def _merge_exchange(count: int) -> Iterator[tuple[int, int]]:
+def merge_exchange(count: int) -> Iterator[tuple[int, int]]:
     """The comparators of an odd-even merge sort."""
     for merged in (1 << power for power in range((count - 1).bit_length())):
         for gap in (merged >> power for power in range(merged.bit_length())):
@@ -49,7 +49,7 @@ def _sorted(
 ) -> list[_Wire]:
     """Whatever the caller does not use is never computed."""
     wires = list(values)
-    for low, high in _merge_exchange(len(wires)):
+    for low, high in merge_exchange(len(wires)):
         wires[low], wires[high] = exchange(wires[low], wires[high])
     return wires
 
