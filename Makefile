@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 EXTRAS ?= dev
 SCALE ?= 200
-BIN := $(VENV)/bin
+BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
 .PHONY: demo test test-thorough test-processes test-slow test-small test-frameworks test-install test-scipy test-skimage test-release fuzz lint docs bench
 

@@ -51,6 +51,7 @@ def _visible(result):
     if result.dtype == bool:
         return result * np.uint8(255)
     low, high = np.percentile(result, (0.5, 99.5))
+    high = high if high > low else result.max()
     return ((result - low) * (255 / (high - low))).clip(0, 255).astype(np.uint8)
 
 
@@ -86,7 +87,7 @@ class _Filters(_Pictures):
             result = filter(_PHOTO, *(value for _, value in given))
             if result.ndim > _PHOTO.ndim:
                 result, caption = result[0], f"{caption}[0]"
-            yield name, caption, _visible(result), f"reference.html#vicinal.{name}"
+            yield name, caption, _visible(result), f"api/vicinal.{name}.html"
 
 
 class _Borders(_Pictures):
@@ -108,7 +109,7 @@ class _Moves(_Pictures):
             ("warp", "field", [field]),
         ]:
             picture = getattr(vc, name)(_PHOTO, *arguments)
-            yield name, f"{name}(x, {text})", picture, f"reference.html#vicinal.{name}"
+            yield name, f"{name}(x, {text})", picture, f"api/vicinal.{name}.html"
 
 
 class _Interpolations(_Pictures):

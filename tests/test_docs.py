@@ -10,12 +10,27 @@ from checks import assert_same_bits
 from harness import library
 
 import vicinal as vc
+from vicinal._api.catalogue import shared_keywords
 from vicinal._cli import main
 
 
 @pytest.mark.parametrize("name", [n for n in vc.__all__ if inspect.isfunction(getattr(vc, n))])
-def test_every_function_has_an_example(name):
-    assert ">>> " in getattr(vc, name).__doc__
+def test_every_function_has_its_parameters_its_result_and_an_example(name):
+    text, own = (
+        inspect.getdoc(function := getattr(vc, name)),
+        inspect.signature(function).parameters,
+    )
+    listed = text.partition("Parameters\n")[2].partition("Returns\n")[0].partition("Examples\n")[0]
+    named = ", ".join(re.findall(r"^[*\w].*", listed, re.MULTILINE)).replace("*", "")
+    assert {*named.split(", ")} - {""} == {*own} - {"keywords"}
+    assert "Returns\n-------\n" in text or name == "save"
+    assert "Examples\n--------\n>>> " in text
+    assert all(f"\n:{keyword}: " in vc.__doc__ for keyword in shared_keywords(function))
+
+
+def test_the_reference_lists_every_name():
+    page = Path(__file__).parents[1].joinpath("docs", "reference.md").read_text(encoding="utf-8")
+    assert sorted(re.findall(r"^   (\w+)$", page, re.MULTILINE)) == sorted(vc.__all__)
 
 
 def test_the_filter_that_the_manual_adds(device, rng):

@@ -4,11 +4,11 @@ Every function takes these keywords, where they have a meaning:
 
 :mode: What lies past the edge of `a b c d`: "reflect" (b a | a b), "mirror" (c b | a b),
     "nearest", "wrap", "constant", or "ignore" to leave those pixels out.
-:cval: The constant, by default 0. It must be a value of the image's type.
+:cval: The value past the edge under "constant", by default 0. The image's type must hold it.
 :anchor: The index of the window that lies on the output pixel; by default size // 2.
-:axes: The one to three axes to filter along, as numbers or as letters such as "zyx". By default
+:axes: The one to three axes to work along, as numbers or as letters such as "zyx". By default
     they are the space axes of a file, or all but `channel_axis` of an array.
-:channel_axis: An axis not to filter along.
+:channel_axis: An axis of channels, which is left out of the axes to work along.
 :roi: A tuple of slices. The result is f(image)[roi], at the cost of that region alone.
 :dtype: The result's type. Conversion rounds to nearest and saturates.
 :out: Where to write. It may be a strided view, or overlap the input.
@@ -19,6 +19,9 @@ Every function takes these keywords, where they have a meaning:
     that has an alpha do so by default.
 :spacing: The size of a pixel, so that a sigma or a radius is in its unit. Distances, derivatives
     and measurements take a calibrated file's by default.
+:memory: The most that the work may take besides its input and its result, such as "2GB".
+:temp_dir: A folder for what does not fit the memory. The default is the system's.
+:radius: Where a Gaussian's window ends, in pixels. By default that is at four sigmas.
 :device: "cpu", "cuda", "opencl", "cuda:1" and so on. The default, "auto", leaves an array on its
     device, and sends one on the host to a GPU only if that pays for the transfer.
 

@@ -25,7 +25,7 @@ _inside = list[int]()  # a thread's identity, for each time that it has entered
 
 @contextmanager
 def without_forks() -> Iterator[None]:
-    """Any number of threads may be inside at once."""
+    """Make any fork wait. Any number of threads may be inside at once."""
     if (thread := threading.get_ident()) in _inside:
         yield
         return
@@ -58,7 +58,7 @@ def _before() -> None:
 
 
 class cached_property(Generic[_Value]):
-    """As in `functools`, but without the lock that all instances share in Python 3.11."""
+    """A `functools.cached_property` without the lock that all instances share in Python 3.11."""
 
     def __init__(self, compute: Callable[[Any], _Value]) -> None:
         self._compute, self.__doc__ = compute, compute.__doc__

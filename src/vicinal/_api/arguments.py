@@ -15,7 +15,7 @@ from vicinal._ir.types import pixel_type
 
 
 def is_foreign(array: Any) -> bool:
-    """Whether it is to go through `numpy.asarray`, which drops what it knows of missing pixels."""
+    """Whether an array goes through `numpy.asarray`, which drops any missing pixels it knows of."""
     is_own = is_deferred(array) or is_masked_array(array) or is_data_array(array)
     return is_plain(array) and not is_own
 

@@ -15,8 +15,24 @@ from vicinal._io import xarrays
 
 
 def where(condition: Any, x: Any, y: Any) -> Any:
-    """`x` where the condition holds, else `y`, as `numpy.where`. It is lazy if any of them is.
+    """Choose between two images pixel by pixel, as `numpy.where` does.
 
+    Parameters
+    ----------
+    condition
+        A mask.
+    x
+        The image or the number to take where the condition holds.
+    y
+        The one to take elsewhere. All three broadcast.
+
+    Returns
+    -------
+    image
+        The result is lazy if any argument is.
+
+    Examples
+    --------
     >>> image = vc.lazy([1.0, np.nan, 3.0])
     >>> vc.where(np.isnan(image), 0, image).compute()
     array([1., 0., 3.])

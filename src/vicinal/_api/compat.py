@@ -113,7 +113,7 @@ __all__ = [
 
 
 def convert(image: LazyImage, dtype: Type) -> Any:
-    """To another type, as a filter's `dtype` does: rounded to nearest, and saturated."""
+    """Convert an image as a filter's `dtype` does: rounded to nearest, and saturated."""
     return image if image.dtype == dtype else CONVERT(image, (), {"dtype": dtype})
 
 

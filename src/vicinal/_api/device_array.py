@@ -118,6 +118,20 @@ def _statistic(image: Any, *arguments: Any) -> Any:
 def to_device(array: ArrayLike, device: DeviceLike) -> DeviceArray:
     """Copy an array to a device, so that a chain of filters pays for the transfer once.
 
+    Parameters
+    ----------
+    array
+        Any kind of array.
+    device
+        A name from `devices`, such as "cuda".
+
+    Returns
+    -------
+    DeviceArray
+        Functions of it run on that device, and leave their results there.
+
+    Examples
+    --------
     >>> held = vc.to_device([[1, 2], [3, 4]], "cpu")
     >>> np.asarray(vc.dilate(held, (1, 3)))
     array([[2, 2],

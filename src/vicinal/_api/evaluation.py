@@ -135,7 +135,7 @@ def backend(
 
 
 def fits(program: Program, size: int, asked: str | None, budget: Budget) -> bool:
-    """Whether its images are arrays, on which work of so many bytes may be done whole."""
+    """Whether a program's images are arrays, on which work of so many bytes may be done whole."""
     if any(is_dask(image) or isinstance(image, RegionSource) for image in program.images):
         return False
     device = Site.of(program.images, asked).device or find("cpu")

@@ -36,10 +36,22 @@ def _constant(function: Callable[_P, NDArray[np.bool_]]) -> Callable[_P, NDArray
 
 @_constant
 def disk(r: float | Sequence[float], *, spacing: _Spacing = None) -> NDArray[np.bool_]:
-    """The cells where Σ(x/r)² ≤ 1, in a square of side 2⌊r⌋ + 1. Two radii give an ellipse.
+    """Make a round footprint on two axes.
 
-    With `spacing`, a pixel's size along each axis or an image's `spacing`, `r` is in that unit.
+    Parameters
+    ----------
+    r
+        The radius, or one for each axis to make an ellipse. A cell counts where Σ(x/r)² ≤ 1.
+    spacing
+        The size of a pixel along each axis, or an image's `spacing`. Then `r` is in that unit.
 
+    Returns
+    -------
+    numpy.ndarray
+        A bool array whose side is 2⌊r⌋ + 1.
+
+    Examples
+    --------
     >>> vc.disk((1, 2)).astype(int)
     array([[0, 0, 1, 0, 0],
            [1, 1, 1, 1, 1],
@@ -50,8 +62,22 @@ def disk(r: float | Sequence[float], *, spacing: _Spacing = None) -> NDArray[np.
 
 @_constant
 def ball(r: float | Sequence[float], *, spacing: _Spacing = None) -> NDArray[np.bool_]:
-    """A `disk` on three axes. Three radii give an ellipsoid.
+    """Make a round footprint on three axes.
 
+    Parameters
+    ----------
+    r
+        The radius, or one for each axis to make an ellipsoid. A cell counts where Σ(x/r)² ≤ 1.
+    spacing
+        The size of a voxel along each axis, or an image's `spacing`. Then `r` is in that unit.
+
+    Returns
+    -------
+    numpy.ndarray
+        A bool array whose side is 2⌊r⌋ + 1.
+
+    Examples
+    --------
     >>> int(vc.ball(1).sum())
     7
     >>> vc.ball(0.3, spacing=(0.3, 0.1, 0.1)).shape
@@ -62,8 +88,20 @@ def ball(r: float | Sequence[float], *, spacing: _Spacing = None) -> NDArray[np.
 
 @_constant
 def diamond(r: int) -> NDArray[np.bool_]:
-    """The cells within `r` steps of the centre, along rows and columns.
+    """Make a footprint in the shape of a diamond.
 
+    Parameters
+    ----------
+    r
+        The most steps from the centre, along rows and columns together.
+
+    Returns
+    -------
+    numpy.ndarray
+        A bool array whose side is 2r + 1.
+
+    Examples
+    --------
     >>> vc.diamond(1).astype(int)
     array([[0, 1, 0],
            [1, 1, 1],
@@ -77,10 +115,22 @@ def diamond(r: int) -> NDArray[np.bool_]:
 
 @_constant
 def line(length: int, angle: float = 0) -> NDArray[np.bool_]:
-    """`length` cells in a straight line, at `angle` degrees anticlockwise from a row.
+    """Make a footprint of cells in a straight line.
 
-    The line passes through the default anchor.
+    Parameters
+    ----------
+    length
+        The number of cells.
+    angle
+        The direction, in degrees anticlockwise from a row.
 
+    Returns
+    -------
+    numpy.ndarray
+        A bool array in which the line passes through the default anchor.
+
+    Examples
+    --------
     >>> vc.line(3, 45).astype(int)
     array([[0, 0, 1],
            [0, 1, 0],

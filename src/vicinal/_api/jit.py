@@ -13,11 +13,24 @@ from vicinal._interop.devices import DeviceLike, name_of
 def jit(function: Callable[..., Any] | None = None, /, *, device: DeviceLike | None = None) -> Any:
     """Turn a function of arrays into one fused program. It also serves as a decorator.
 
-    The function is run once with lazy images in place of its arrays, for each combination of their
-    shapes and types. Later calls run none of it, even with a new sigma or level, unless it
-    branches on that or something that it captures has changed. It returns an image or a tuple of
-    them, and the compiled function takes as many arrays as `out=`.
+    The function runs once with lazy images in place of its arrays, for each combination of their
+    shapes and types. Later calls run none of it, even with a new sigma or level, unless it branches
+    on that number or something that it captures has changed.
 
+    Parameters
+    ----------
+    function
+        A function that returns an image, or a tuple of images.
+    device
+        Where to run, such as "cpu" or "cuda". By default Vicinal chooses.
+
+    Returns
+    -------
+    callable
+        The compiled function. It also takes `out=`, with an array for each result.
+
+    Examples
+    --------
     >>> @vc.jit
     ... def edges(image, level):
     ...     slope = abs(vc.sobel(image, 0))

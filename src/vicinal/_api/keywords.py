@@ -58,7 +58,7 @@ class InputKeywords(BaseKeywords, total=False):
 
 
 class OutputKeywords(BaseKeywords, total=False):
-    """Those of a function whose image is itself named `mask`."""
+    """The keywords of a function whose image is itself named `mask`."""
 
     roi: tuple[slice, ...] | slice | None
     dtype: DTypeLike | None
@@ -227,11 +227,11 @@ class Call:
 
     @property
     def cval(self) -> float:
-        """As a pixel of the image would hold it."""
+        """The border's constant, as a pixel of the image would hold it."""
         return pixel_value(self.keywords.get("cval", 0), self.image.dtype, "cval")
 
     def window(self, axes: Sequence[int], shape: Sequence[int], mode: Mode) -> Window:
-        """With its axes ascending: see `ascending`."""
+        """Return the call's window, with its axes in ascending order."""
         given = self.keywords.get("anchor")
         anchor = tuple(n // 2 for n in shape) if given is None else whole_numbers(given, "anchor")
         anchor = (anchor,) * len(axes) if isinstance(anchor, int) else anchor

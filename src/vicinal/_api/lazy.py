@@ -69,7 +69,7 @@ class LazyImage(Chain):
 
     @property
     def axis_names(self) -> tuple[str | None, ...]:
-        """Such as ("z", "c", "y", "x"), with "s" for a pixel's samples and None where unknown."""
+        """The axes' names, such as ("z", "y", "x"), with "s" for samples and None if unknown."""
         return tuple(axis.name for axis in self._axes)
 
     @property
@@ -79,12 +79,12 @@ class LazyImage(Chain):
 
     @property
     def units(self) -> tuple[str | None, ...]:
-        """Such as "µm", for each axis."""
+        """The unit of each axis, such as "µm"."""
         return Spacing.of(self._axes).units
 
     @property
     def channel_names(self) -> tuple[str | None, ...]:
-        """Those of its channels or bands, which `sel` takes. It is empty if no file gave any."""
+        """The names of the channels or bands, which `sel` takes. Empty if no file gave any."""
         return self._metadata.channel_names if self._metadata else ()
 
     @property
@@ -125,11 +125,10 @@ class LazyImage(Chain):
         masked: bool | None = None,
         temp_dir: Folder | None = None,
     ) -> Any:
-        """The image, as the kind of array that went in. A file gives a NumPy array.
+        """Compute the image, as the kind of array that went in. A file gives a NumPy array.
 
-        `memory`, such as "512MB", bounds what the work takes besides the input and the result.
-        A Dask array's chunks do that instead. `masked=True` gives a NumPy masked array.
-        What does not fit goes to temporary files in `temp_dir`, or in the system's folder for them.
+        The parameters are those of `vicinal.compute`. `memory`, such as "512MB", bounds what the
+        work takes besides the input and the result. A Dask array's chunks do that instead.
 
         >>> (vc.erode(vc.lazy([5, 9, 7, 8]), 3) * 2 > 10).compute()
         array([False, False,  True,  True])
@@ -300,10 +299,29 @@ def save(
     pyramid: bool | Literal["mean", "nearest"] = False,
     temp_dir: Folder | None = None,
 ) -> None:
-    """Write several images, each to its path, and do the work that they share only once.
+    """Write several images, and do the work that they share only once.
 
-    The other arguments are those of `LazyImage.save`. No file appears until all are complete.
+    No file appears until all are complete.
 
+    Parameters
+    ----------
+    images
+        A dict of images by their paths. Each suffix chooses a format, as in `LazyImage.save`.
+    device
+        Where to run, such as "cpu" or "cuda". By default Vicinal chooses.
+    memory
+        The most that the work may take besides its input and its result, such as "2GB".
+    overwrite
+        False refuses a path that exists.
+    compression
+        "zstd", "deflate" or "lzw", which also makes a TIFF tiled.
+    pyramid
+        True adds ever smaller levels. "mean" or "nearest" also says how to make them.
+    temp_dir
+        A folder for what does not fit the memory. The default is the system's.
+
+    Examples
+    --------
     >>> soft = vc.box_sum(vc.lazy([0, 3, 6, 0]), 3)
     >>> vc.save({"soft.npy": soft, "mask.npy": soft > 7})
     >>> np.load("mask.npy")
@@ -326,8 +344,27 @@ def compute(
 ) -> tuple[Any, ...]:
     """Compute several lazy images, and do the work that they share only once.
 
-    The result has an array for each, as its own `compute` would give it.
+    Parameters
+    ----------
+    *images
+        The lazy images.
+    device
+        Where to run, such as "cpu" or "cuda". By default Vicinal chooses.
+    memory
+        The most that the work may take besides its input and its result, such as "2GB".
+    masked
+        True gives NumPy's masked arrays, and False gives plain ones. By default the result is
+        masked if the input was.
+    temp_dir
+        A folder for what does not fit the memory. The default is the system's.
 
+    Returns
+    -------
+    tuple
+        An array for each image, as its own `compute` would give it.
+
+    Examples
+    --------
     >>> soft = vc.box_sum(vc.lazy([0, 3, 6, 0]), 3)
     >>> vc.compute(soft, soft > 7)
     (array([3, 9, 9, 6]), array([False,  True,  True, False]))

@@ -30,7 +30,7 @@ class Validity(NamedTuple):
     )
 
     def narrowed(self, image: Expr, nodata: Any, mask: Expr | None) -> Validity:
-        """With the pixels that the keywords `nodata` and `mask` say are missing too."""
+        """Return the validity less the pixels that the keywords `nodata` and `mask` mark."""
         known = self
         if mask is not None:
             fitted = _fitted(mask, image.shape)
@@ -47,7 +47,7 @@ class Validity(NamedTuple):
         return known
 
     def of(self, valid: Expr | None) -> Validity:
-        """That of a new image, which is made from this one."""
+        """Return the validity of a new image that is made from this one."""
         return self._replace(valid=valid, is_marked=False)
 
     def nodata_in(self, dtype: Type) -> float | None:
@@ -90,7 +90,7 @@ COMPLETE = Validity()
 
 
 def joined(operands: Sequence[Validity], valid: Expr | None) -> Validity:
-    """That of arithmetic on several images, whose first no-data value it takes."""
+    """Return the validity of arithmetic on several images. The first no-data value counts."""
     first = next((each for each in operands if each.nodata is not None), COMPLETE)
     is_masked_array = any(each.is_masked_array for each in operands)
     return Validity(valid, first.nodata, first.source, is_masked_array)

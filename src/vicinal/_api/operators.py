@@ -126,7 +126,7 @@ class Operators:
         return self._statistic(name, axis, keepdims)
 
     def min(self, axis: Axis = None, *, keepdims: bool = False, **of_numpy: Any) -> Any:
-        """As in NumPy, like `max`, `sum`, `mean` and `std`. Missing pixels are left out.
+        """Return the least pixel, as NumPy does. Missing pixels are left out.
 
         >>> vc.lazy([[3, 1], [4, -1]], nodata=-1).min(axis=1).compute()
         array([1, 4])
@@ -192,7 +192,7 @@ class Operators:
     def percentile(
         self, q: float | Sequence[float], axis: Axis = None, *, keepdims: bool = False
     ) -> Any:
-        """As `numpy.percentile`, which interpolates between two ranks.
+        """Return a percentile, interpolated between two ranks as in `numpy.percentile`.
 
         >>> vc.lazy([1, 2, 3, 10]).percentile([50, 100]).compute()
         array([ 2.5, 10. ])
@@ -208,7 +208,7 @@ class Operators:
         return self._operate("astype", (self, pixel_type(dtype, "dtype")))
 
     def clip(self, min: Any = None, max: Any = None, out: None = None) -> Any:
-        """As `numpy.clip`.
+        """Limit the pixels to a range, as `numpy.clip` does.
 
         >>> vc.lazy([-5, 3, 12]).clip(0, 9).compute()
         array([0, 3, 9])

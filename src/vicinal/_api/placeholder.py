@@ -23,7 +23,7 @@ class Placeholder:
     has_channels_first: bool = False  # as its array's adapter has it
 
     def values(self, name: str) -> NDArray[Any]:
-        """For a filter that takes it as its weights or its footprint."""
+        """Return the array's values, for a filter that takes them as weights or a footprint."""
         if self.array is None and self.is_tracked:
             raise TypeError(
                 f"{name} is being traced, but its values are needed: pass a NumPy array"
@@ -34,7 +34,7 @@ class Placeholder:
         return as_numpy(self.array, name)
 
     def detached(self) -> Any:
-        """Its array without any gradient, or None if a transformation hides the values."""
+        """Return the array without any gradient, or None if a transformation hides its values."""
         array = adapter_of(self.array).detached(self.array)
         self.is_read |= array is not None
         return array

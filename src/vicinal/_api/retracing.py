@@ -32,7 +32,7 @@ class Found(NamedTuple):
 
 
 class _Traces(Entry):
-    """Those of one kind of call, latest first. Each has a key for the arrays that it has read."""
+    """The traces of one kind of call, latest first, each with a key for the arrays it read."""
 
     def __init__(self) -> None:
         self.variants = list[tuple[Replay, Traced, Hashable]]()

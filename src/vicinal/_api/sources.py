@@ -43,13 +43,38 @@ def lazy(
     masked: bool = True,
     mask_and_scale: bool | None = None,
 ) -> LazyImage:
-    """A lazy image over any kind of array that filters take. Its pixels are read on computing.
+    """Wrap an array as a lazy image, and give it the metadata that a file would have.
 
-    The keywords give it what a file would have. `axes` has a letter for each axis, of t, z, c, y, x
-    and s. `spacing` and `units` have one value, or one for each space axis or for every axis.
-    `like` copies all that from another image. `nodata` and `mask` say which pixels are missing.
-    A `DataArray` brings its own metadata, for which `masked` and `mask_and_scale` are as in `open`.
+    Parameters
+    ----------
+    array
+        Any kind of array. Its pixels are read when a result is computed. A `DataArray` brings its
+        own metadata.
+    axes
+        A letter for each axis: t, z, c, y, x, or s for the samples of a colour.
+    spacing
+        The size of a pixel: one number, or one for each space axis or for every axis.
+    units
+        The unit of that size, such as "um", in the same forms.
+    like
+        A lazy image from which to copy the axes, the calibration and the place.
+    nodata
+        A value that marks missing pixels.
+    mask
+        A bool array that is false where pixels are missing.
+    masked
+        False ignores what a `DataArray` says of its missing pixels.
+    mask_and_scale
+        For a `DataArray` whose values have a scale, True gives physical values, and False the
+        stored counts.
 
+    Returns
+    -------
+    LazyImage
+        Functions of it give further lazy images.
+
+    Examples
+    --------
     >>> vc.lazy(np.uint8([1, 2, 3]))[1:] / 2
     LazyImage(shape=(2,), dtype=float64, steps=2)
     >>> vc.lazy(np.zeros((2, 5, 8, 8)), axes="czyx", spacing=(2, 0.5, 0.5), units="um").spacing
@@ -169,21 +194,39 @@ def open(
 ) -> LazyImage:
     """Open an image file as a lazy image. Only its header is read now.
 
-    `path` may be a URL, and may go on into the file, as "a.h5/name" does. A folder, a pattern such
-    as "z*.tif" or a list is a stack along a new first axis. A list keeps its order, and the others
-    have 2 before 10. The manual's page on files lists the formats.
+    Functions run along the file's space axes, and leave its channels and time alone.
 
-    Functions run along its space axes, and leave channels and time alone. `axes`, such as "zyx",
-    names the axes of a file that does not. `series` picks one image of several, such as the
-    positions of an OME-TIFF. `level` picks a resolution of a pyramid, where 0 is the finest and −1
-    the coarsest.
+    Parameters
+    ----------
+    path
+        A file or a URL, which may go on into the file, as "a.h5/name" does. A folder, a pattern
+        such as "z*.tif" or a list is a stack along a new first axis. A list keeps its order, and
+        the others have 2 before 10. The manual's page on files lists the formats.
+    axes
+        A letter for each axis, such as "zyx", for a file that does not name them.
+    series
+        Which image of several, such as the positions of an OME-TIFF, from 0.
+    level
+        Which resolution of a pyramid: 0 is the finest, and −1 the coarsest.
+    nodata
+        A value that marks missing pixels, in place of the file's own.
+    masked
+        False ignores the file's no-data value and its mask, and takes its alpha for a plain
+        channel.
+    mask_and_scale
+        For values that have a scale, True gives physical ones as floats, and False the stored
+        counts.
+    palette
+        "colors" or "indices". By default a picture opens as its colours, and a scientific file as
+        its values.
 
-    The file's no-data value or mask says which pixels are missing, and its alpha is no colour,
-    unless `masked` is false. `nodata` replaces that value. If the values have a scale,
-    `mask_and_scale=True` gives physical ones, as floats, and `False` gives the stored counts.
-    A picture with a palette opens as its colours, and a scientific file as its values, unless
-    `palette` is "colors" or "indices".
+    Returns
+    -------
+    LazyImage
+        It has the file's axes, pixel size, place and missing pixels.
 
+    Examples
+    --------
     >>> vc.lazy(np.zeros((4, 5, 3), np.uint8)).save("photo.png")
     >>> vc.open("photo.png").axis_names
     ('y', 'x', 's')

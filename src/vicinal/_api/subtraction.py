@@ -12,10 +12,25 @@ from vicinal._api.operators import operate
 
 
 def subtract(a: ArrayLike, b: ArrayLike, *, out: Any = None) -> Any:
-    """a − b, saturated to the type of the operands. It is how to take a background away.
+    """Take one image from another without wrapping, as for a background.
 
-    The two broadcast, and the result has NumPy's common type. It is lazy if either of them is.
+    Parameters
+    ----------
+    a
+        The image.
+    b
+        An image or a number to take away. The two broadcast.
+    out
+        An array to write the result to.
 
+    Returns
+    -------
+    image
+        The difference, saturated to NumPy's common type of the two. It is lazy if either of them
+        is.
+
+    Examples
+    --------
     >>> vc.subtract(np.uint8([5, 20]), np.uint8([9, 9]))
     array([ 0, 11], dtype=uint8)
     """

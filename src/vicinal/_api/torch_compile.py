@@ -74,7 +74,7 @@ def _fixed(value: Any) -> Any:
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
 def _operator(function: Callable[..., Any], rest: Any, forms: Any, *constants: Any) -> Any:
-    """Its name, the arrays that it takes, its constants' names, and the form of its results."""
+    """Describe a call for PyTorch: its name, arrays, constants' names and form of results."""
     values = [np.array(each.numpy()) for each in constants]
     stand_ins = [
         Placeholder(

@@ -77,7 +77,7 @@ class Traced(Entry):
 
     @property
     def is_direct(self) -> bool:
-        """Whether its program reads only the arguments, and gives only plain images."""
+        """Whether the program reads only the arguments, and gives only plain images."""
         return not (self.captured or self.has_masks) and all(self.shapes)
 
     @property

@@ -97,7 +97,7 @@ def holds_variable(value: Any) -> bool:
 
 
 def known_sigmas(given: Any, name: str, *, has_radius: bool) -> Any:
-    """With the values of its variables, which settle a window. Beside a radius, any will do."""
+    """Return sigmas with their variables' values, which settle a window unless a radius does."""
 
     def values(item: Any) -> Any:
         if not isinstance(item, Expr):
@@ -134,7 +134,7 @@ def by_sample(call: Call, given: Any, name: str, axes: Sequence[int], like: Expr
 
 
 def check_batch(call: Call, given: Expr, name: str, sides: Mapping[int, int | None]) -> None:
-    """That it broadcasts over the batch, and has these lengths, if any, along the other axes."""
+    """Check that an array broadcasts over the batch, and has any given lengths elsewhere."""
     shape = call.image.shape
     wanted = tuple(sides.get(axis, n) for axis, n in enumerate(shape))
     if len(given.shape) != len(shape) or any(

@@ -115,7 +115,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def run() -> NoReturn:
-    """As a process, which clears its drafts away when it is asked to stop."""
+    """Run the command as a process, which clears its drafts away when it is asked to stop."""
     for name in ("SIGTERM", "SIGHUP", "SIGBREAK"):  # each system has two of them
         if (number := getattr(signal, name, None)) and signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, signal.default_int_handler)  # `nohup` ignores a hang-up

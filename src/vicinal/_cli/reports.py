@@ -51,7 +51,7 @@ def progress_bar(title: str, passes: int) -> Iterator[Progress]:
 
 
 def attempt(work: Callable[[], bool], subject: object = "") -> bool:
-    """Whether it succeeded. A report names the subject, unless the cause does.
+    """Do some work, and return whether it succeeded. A report of failure names the subject.
 
     A warning is a line too.
     """

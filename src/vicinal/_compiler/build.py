@@ -1,4 +1,4 @@
-"""From a kernel's description to code that a device can launch."""
+"""Turns a kernel's description into code that a device can launch."""
 
 from __future__ import annotations
 

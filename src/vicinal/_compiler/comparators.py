@@ -17,7 +17,10 @@ _MINIMUM_OF = {"max": "min", "pair_max": "pair_min"}
 
 
 def rebalance(kernel: Kernel) -> None:
-    """It has been pruned, so a comparator with only one use is left as it is."""
+    """Move some comparators of a pruned kernel to the multipliers.
+
+    It has been pruned, so a comparator with only one use is left as it is.
+    """
     zero = kernel.parameters.setdefault(ZERO, Instruction("parameter", U32, name=ZERO))
     ones = [Instruction("constant", U32, detail=np.int32(n).tobytes()) for n in (1, -1)]
     plus, minus = (Instruction("opaque", U32, 1, (one, zero)) for one in ones)

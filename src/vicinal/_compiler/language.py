@@ -225,7 +225,7 @@ def fma(a: Operand, b: Operand, c: Operand) -> Value:
 
 
 def minimum(a: Operand, b: Operand) -> Value:
-    """Of integers: devices disagree about NaN and −0."""
+    """Return the lesser of two integers. Floats would not do: devices disagree about NaN and −0."""
     return _arithmetic("min", a, b)
 
 
@@ -234,7 +234,7 @@ def maximum(a: Operand, b: Operand) -> Value:
 
 
 def pair_minimum(a: Value, b: Value) -> Value:
-    """On a GPU, of each 16-bit half of two uint32."""
+    """Return the minimum of each 16-bit half of two uint32, on a GPU."""
     return _arithmetic("pair_min", a, b)
 
 
@@ -259,12 +259,12 @@ def rint(value: Value) -> Value:
 
 
 def nearest_byte(value: Value) -> Value:
-    """On a GPU, a float32 as a uint8: ties go to even, it saturates, and NaN is 0."""
+    """Round a float32 to a uint8 on a GPU: ties go to even, it saturates, and NaN is 0."""
     return _arithmetic("nearest_byte", value, result=U8)
 
 
 def count_ones(value: Value) -> Value:
-    """Of an unsigned integer of 32 or 64 bits."""
+    """Count the set bits of an unsigned integer of 32 or 64 bits."""
     return _arithmetic("count_ones", value)
 
 
@@ -347,7 +347,10 @@ class Pointer:
         return Value(self._read(Instruction("load", self.type, lanes, operands)))
 
     def store(self, value: Value, mask: Value | None = None, *, streaming: int = 0) -> None:
-        """To bypass the cache, give the address's alignment as `streaming`, and `fence` later."""
+        """Store a value or a vector.
+
+        To bypass the cache, give the address's alignment as `streaming`, and `fence` later.
+        """
         assert value.type == self.type
         assert self._space is not Space.INPUT
         masks = [] if mask is None else [mask.instruction]
@@ -502,7 +505,7 @@ def scratch(type: Type, byte_offset: Index = 0) -> Pointer:
 
 
 def task_id() -> Value:
-    """Which of a CPU launch's tasks this is."""
+    """Return the number of the current task in a CPU's launch."""
     return Value(_once(Instruction("task", I64)))
 
 

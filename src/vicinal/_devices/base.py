@@ -77,7 +77,7 @@ class Queue(ABC):
         """Memory for this queue's work, which may still be pending when the memory is dropped."""
 
     def workspaces(self, sizes: Collection[int]) -> list[Memory]:
-        """For one run of an executable, which then hands any one of them to `recycle`."""
+        """Return the memories for one run, which then hands any one of them to `recycle`."""
         return [self.allocate(size) for size in sizes]
 
     def recycle(self, workspace: Memory) -> None:  # noqa: B027

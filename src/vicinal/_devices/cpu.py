@@ -23,7 +23,7 @@ class _Slab(NamedTuple):
 
 
 class Cpu(Device, Queue):
-    """It is its own queue, since every launch ends before it returns."""
+    """The host's processor. A launch ends before it returns, so the device is its own queue."""
 
     name = "cpu"
     language = "llvm"

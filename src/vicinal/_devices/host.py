@@ -25,8 +25,10 @@ _Made = TypeVar("_Made")
 
 
 def once(make: Callable[[], _Made]) -> Callable[[], _Made]:
-    """Threads that race all get the first result. Under `functools.cache` each keeps its own,
-    which for native code would be freed while it runs."""
+    """Cache a function's one result, so that threads which race all get the first.
+
+    Under `functools.cache` each keeps its own, which for native code would be freed while it runs.
+    """
     made: dict[int, _Made] = {}
     return lambda: made[0] if made else made.setdefault(0, make())
 
@@ -42,7 +44,7 @@ def thread_count() -> int:
 
 
 class Executor(ThreadPoolExecutor):
-    """Once the main thread has ended, Python's pools refuse work. This then does it at once."""
+    """A pool of threads, which does its work at once when Python's own would refuse it."""
 
     def submit(self, work: Callable[..., _Made], /, *given: Any, **named: Any) -> Future[_Made]:
         try:

@@ -78,7 +78,9 @@ def _linker(processor: Processor) -> Any:
 
 
 def _needs_jit_link() -> bool:
-    """On AArch64 the older linker may put constants out of their code's reach, and then aborts.
+    """Whether code has to be linked by JITLink.
+
+    On AArch64 the older linker may put constants out of their code's reach, and then aborts.
 
     Windows has only that one.
     """

@@ -19,7 +19,7 @@ def toolchain() -> str:
 
 
 def architectures() -> list[int]:
-    """Those that it compiles for, such as 90 for sm_90. Each version drops the oldest."""
+    """Return the GPUs that NVRTC compiles for, such as 90 for sm_90."""
     return list(nvrtc.nvrtcGetSupportedArchs()[1])
 
 

@@ -234,12 +234,12 @@ def _native() -> _NativePool:
 
 
 def _board(threads: int) -> Any:
-    """With empty seats for the threads that the last ones would wake."""
+    """Return the pool's shared memory, with empty seats for threads that the last would wake."""
     return (ctypes.c_void_p * (_FIRST_SEAT + 2 * (2 * threads + 1)))()
 
 
 def _pointer(memory: int) -> ctypes.c_void_p:
-    """It keeps the memory alive."""
+    """Return a pointer that keeps its memory alive."""
     pointer: Any = ctypes.c_void_p(memory)
     pointer.memory = memory
     return pointer  # type: ignore[no-any-return]

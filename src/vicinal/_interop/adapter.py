@@ -38,7 +38,10 @@ class ArrayAdapter:
     framework = ""  # our module whose `apply` runs an operator on its tracked arrays
 
     def open(self, array: Any, name: str) -> Array:
-        """The same pixels, without a copy. On a GPU they bring the queue that orders their use."""
+        """Return an array's pixels without a copy.
+
+        On a GPU they bring the queue that orders them.
+        """
         if type(array) is np.ndarray:
             return array
         if isinstance(array, np.ma.MaskedArray):
@@ -64,11 +67,11 @@ class ArrayAdapter:
         return None
 
     def is_tracked(self, array: Any) -> bool:
-        """Whether its library must be told of a filter. It then has a `framework`."""
+        """Whether an array's library must be told of a filter, through `framework`."""
         return False
 
     def detached(self, array: Any) -> Any:
-        """The same pixels, untracked. None if they are not known yet."""
+        """Return an array's pixels untracked, or None if they are not known yet."""
         return array
 
     def queue_finder(self, device: Device) -> Callable[[], Queue] | None:

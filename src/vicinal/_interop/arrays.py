@@ -41,7 +41,7 @@ def adapter_of_class(cls: type) -> ArrayAdapter:
 
 
 def is_plain(value: Any) -> bool:
-    """Whether it is no array of a device or of another library."""
+    """Whether a value is no array of a device or of another library."""
     return adapter_of_class(value.__class__) is NUMPY
 
 
@@ -56,18 +56,18 @@ def is_compiling() -> bool:
 
 
 def is_dask(image: object) -> bool:
-    """If one of its arrays arrives, Dask has been imported already."""
+    """Whether an image is a Dask array. Dask is not imported to find out."""
     return (module := sys.modules.get("dask.array")) is not None and isinstance(image, module.Array)
 
 
 def is_on_gpu(value: Any) -> bool:
-    """Whether it is an array in any memory but the host's."""
+    """Whether a value is an array in any memory but the host's."""
     opened = None if is_plain(value) else adapter_of(value).open(value, "an argument")
     return isinstance(opened, Buffer) and not opened._queue.device.is_host
 
 
 def as_numpy(array: Any, name: str) -> NDArray[Any]:
-    """Any kind of array on the host, for which a GPU's has to be waited for and copied."""
+    """Return any kind of array on the host. A GPU's has to be waited for and copied."""
     return (
         array if array.__class__ is np.ndarray else np.asarray(adapter_of(array).open(array, name))
     )

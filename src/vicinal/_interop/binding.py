@@ -43,7 +43,7 @@ class Binding(Entry):
         self._queue = self._home_queue or (device.queue if is_direct else None)
 
     def run(self, given: Sequence[Any], arrays: Sequence[Any], memories: list[Memory]) -> Any:
-        """Each has the `out` arrays and then the images: as given, perhaps opened, and located."""
+        """Run on the `out` arrays and then the images, which come as given, opened and located."""
         for out, other, nearest, farthest in self._pairs:
             a, b = memories[out], memories[other]
             if nearest < (a - b if isinstance(a, int) else 0 if a is b else farthest) < farthest:
@@ -120,7 +120,7 @@ def make(executable, start, constants, queue, {", ".join(forms + distances)}):
 def _run_aside(
     executable: Executable, layouts: Sequence[Layout], is_away: bool, arrays: Sequence[Any]
 ) -> None:
-    """Through new arrays: a target overlaps an image, or the work is done on another device."""
+    """Run through new arrays, as a target overlaps an image or the device is another."""
     targets, images = arrays[: len(layouts)], arrays[len(layouts) :]
     aside = [
         layout.new_array() if layout.is_numpy else Buffer._empty(target._queue, layout)

@@ -99,7 +99,7 @@ def call(
 
 
 def _locate(array: Any) -> tuple[Hashable, Memory]:
-    """Of an open array."""
+    """Return the key and the memory of an open array."""
     if isinstance(array, RegionSource):
         return (array.shape, array.dtype), None
     return (

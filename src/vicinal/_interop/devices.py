@@ -32,8 +32,15 @@ DeviceLike: TypeAlias = str | DeviceInfo
 
 
 def devices() -> list[DeviceInfo]:
-    """The devices that filters can run on.
+    """List the devices that Vicinal can run on.
 
+    Returns
+    -------
+    list
+        A `DeviceInfo` for each. The CPU comes first.
+
+    Examples
+    --------
     >>> str(vc.devices()[0])
     'cpu'
     """

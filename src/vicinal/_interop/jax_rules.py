@@ -61,7 +61,7 @@ def _run(operator: Operator, arrays: Sequence[Any]) -> list[Any]:
 
 
 def _forward(operator: Operator, primals: Sequence[Any]) -> tuple[Any, Any]:
-    """What it keeps is a tree, whose structure says which inputs are wanted."""
+    """Run forwards, and keep a tree whose structure says which inputs are wanted."""
     arrays, wanted = [each.value for each in primals], tuple(each.perturbed for each in primals)
     results = _differentiable(operator, arrays)
     kept = [each if i in operator.kept(wanted) else None for i, each in enumerate(arrays + results)]
@@ -115,7 +115,7 @@ class _Loaded(Entry):
 
 
 def _handle(call: xla_ffi.FfiCall) -> None:
-    """On a GPU it only queues its kernels, in XLA's own stream."""
+    """Serve one call from XLA. On a GPU, only queue the kernels in XLA's own stream."""
     (operator, mapped), arrays = _CALLED[call.key], list[Array]()
     stream = call.gpu and cast(Any, find(f"cuda:{call.gpu[0]}")).stream(call.gpu[1])
     for image, address in zip(

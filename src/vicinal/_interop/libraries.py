@@ -42,7 +42,7 @@ class _StreamAdapter(ArrayAdapter, ABC):
 
     @abstractmethod
     def _form(self, array: Any) -> tuple[Any, ...] | None:
-        """Its shape, strides, type, GPU and address, as the library has them, if it is on a GPU."""
+        """Return a GPU array's shape, strides, type, GPU and address, as its library has them."""
 
     def locate(self, array: Any, is_out: bool) -> tuple[Hashable, Memory] | None:
         if not (form := self._form(array)):
@@ -94,7 +94,7 @@ class Torch(_StreamAdapter):
         )
 
     def _is_symbolic(self, array: Any) -> bool:
-        """As under `torch.vmap`, or while `torch.compile` or `torch.export` traces."""
+        """Whether a tensor lacks memory, as under `torch.vmap`, or while PyTorch traces."""
         return self._is_wrapped(array) or (
             array.__class__ not in self._real
             and self._module._subclasses.fake_tensor.is_fake(array)

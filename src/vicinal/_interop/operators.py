@@ -50,7 +50,7 @@ class Operator(Entry):
         self.kept, self.batched = functools.cache(self._kept), functools.cache(self._batched)
 
     def tracked(self, arrays: Sequence[Any]) -> Sequence[Any]:
-        """Its results, by way of the library that tracks one of the arrays. It `takes` some."""
+        """Return the results by way of the library that tracks one of the arrays."""
         like, taken = next(filter(is_tracked, arrays)), [arrays[index] for index in self.takes]
         adapter = adapter_of(like)
         for index, array in enumerate(taken):
@@ -62,7 +62,7 @@ class Operator(Entry):
         return results
 
     def run(self, arrays: Sequence[Any], outs: Sequence[Any] = ()) -> Sequence[Any]:
-        """Its results for arrays that nothing tracks."""
+        """Return the results for arrays that nothing tracks."""
         results: Sequence[Any] = call(self, None, (self,), [*outs, *arrays], len(outs), self.device)
         return results
 
@@ -73,7 +73,7 @@ class Operator(Entry):
         return site.executable_for(self.program, ANY_MEMORY, _LEAST_TILES)
 
     def _batched(self, count: int) -> Operator:
-        """For arrays that each have a further last axis."""
+        """Return the operator for arrays that each have a further last axis."""
         return Operator(batched(self.program, count), self.device, is_backward=self._is_backward)
 
     def _kept(self, wanted: Flags) -> frozenset[int]:
@@ -85,7 +85,7 @@ class Operator(Entry):
         return frozenset(operator.takes if operator else ())
 
     def _backward(self, wanted: Flags, present: Flags) -> Backward:
-        """For the inputs that are `wanted`, from the results whose gradients are `present`."""
+        """Return the backward pass for the `wanted` inputs, from the `present` gradients."""
         inputs, results = self.program.leaves, [*map(leaf_like, self.results)]
         given, seeds = [*map(leaf_like, results)], dict[Expr, Expr]()
         for result, gradient, is_present in zip(self.results, given, present, strict=True):

@@ -152,7 +152,7 @@ class Site(Entry):
         values: specialise.Values,
         budget: Budget = ANY_MEMORY,
     ) -> Executable:
-        """For images in memory: whole if that fits the budget and the device, else by blocks."""
+        """Return an executable for images in memory: whole if that fits, and else by blocks."""
         placement = self.placement
         try:
             whole = specialise.for_whole(structure, build, values, placement, self.device)
@@ -211,7 +211,7 @@ def home_of(array: Any) -> Device | None:
 
 
 def _memory_space(array: Any) -> Device | None:
-    """None is the host's, which NumPy's arrays share with the CPU's buffers."""
+    """Return the device that holds an array, or None for the host's memory."""
     return home if (home := home_of(array)) and not home.is_host else None
 
 

@@ -76,7 +76,7 @@ def _run(operator: Operator, tensors: Sequence[Any]) -> Sequence[Any]:
 
 
 def _save(context: Any, operator: Operator, wanted: Flags, tensors: Sequence[Any]) -> None:
-    """Of the inputs and results, only those that the backward pass reads."""
+    """Keep only those inputs and results that the backward pass reads."""
     context.operator, context.wanted = operator, wanted
     kept = operator.kept(wanted) if any(wanted) else ()
     context.save_for_backward(*[each if i in kept else None for i, each in enumerate(tensors)])
@@ -118,7 +118,7 @@ class _AutogradFunction(torch.autograd.Function):  # type: ignore[misc]
 
 
 class _Transformable(_AutogradFunction):
-    """The same as `torch.func` wants it, which PyTorch takes longer to call."""
+    """The autograd function in the form that `torch.func` wants, which is slower to call."""
 
     @staticmethod
     def forward(operator: Operator, *tensors: Any) -> Any:  # type: ignore[override]

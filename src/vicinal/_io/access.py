@@ -51,7 +51,7 @@ class Selection(NamedTuple):
         return _item(items, self.level, "level")
 
     def only(self, item: _Item) -> _Item:
-        """In a file of one image at one resolution."""
+        """Return the item of a file that has one image at one resolution."""
         return self.of_levels([self.of_series([item])])
 
     def of_members(self, shapes: Mapping[str, Shape]) -> str:
@@ -241,7 +241,7 @@ def raw(path: Path, offset: int, shape: Shape, stored: Type) -> Raw:
 
 
 def as_grey(pixels: NDArray[Any]) -> NDArray[Any]:
-    """For formats that have no bool."""
+    """Return a mask as 0 and 255, for formats that have no bool."""
     return pixels * np.uint8(255) if pixels.dtype == bool else pixels
 
 

@@ -69,7 +69,7 @@ class Axis:
 
     @property
     def has_coordinates(self) -> bool:
-        """Whether it has coordinates that say more than the numbers of a raster's bands."""
+        """Whether the axis has coordinates that say more than the numbers of a raster's bands."""
         if (values := self.coordinates) is None:
             return False
         return self.role not in "CS" or values.tolist() != [*range(1, len(values) + 1)]
@@ -163,7 +163,7 @@ def symbol_of(unit: str) -> str:
 
 
 def converted(length: float, unit: str | None, wanted: str | None) -> float | None:
-    """In another unit, if both are known lengths or the same."""
+    """Return a length in another unit, if both units are known lengths or are the same."""
     if unit == wanted:
         return length
     own, other = _METRES.get(unit or ""), _METRES.get(wanted or "")

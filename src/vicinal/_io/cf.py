@@ -140,7 +140,7 @@ def with_missing(
     dtype = meant_type(stored, attributes)
 
     def numbers(name: str) -> list[Any]:
-        """Those beside `_Unsigned` may be spelt with either sign."""
+        """Return an attribute's numbers. Beside `_Unsigned` they may have either sign."""
         given, least = _numbers(attributes.get(name)), 0 if dtype == stored else np.iinfo(dtype).min
         return [
             (n - least) % 256**dtype.itemsize + least

@@ -64,7 +64,7 @@ def _beside(target: Path) -> Path:
 
 
 def _flush(draft: Path) -> None:
-    """Some file systems report a full disk only now."""
+    """Write a draft through to the disk. Some file systems report a full one only now."""
     for path in filter(Path.is_file, draft.rglob("*")) if draft.is_dir() else [draft]:
         with path.open("r+b") as file:
             os.fsync(file.fileno())

@@ -214,7 +214,7 @@ def _put(rasterio: Any, file: Any, place: Place) -> None:
 
 
 def moved_place(metadata: Metadata) -> Place | None:
-    """That of a slice or a level, in which each pixel keeps its place on the ground."""
+    """Return the place of a slice or a level, in which each pixel stays where it was."""
     if not (place := metadata.place):
         return None
     x, y = metadata.axis("X"), metadata.axis("Y")

@@ -246,7 +246,7 @@ class Metadata:
         )
 
     def mixed(self, axes: Collection[int]) -> Metadata:
-        """That of a filter along these axes: if it mixes the bands, none is what it was."""
+        """Return the metadata after a filter along some axes. Bands that it mixes are lost."""
         is_mixed = self.band_axis in axes
         if not is_mixed:
             return self
@@ -259,7 +259,7 @@ class Metadata:
     def joined(
         given: Sequence[Metadata], valued: Sequence[Metadata], shape: Sequence[int]
     ) -> Metadata:
-        """That of arithmetic on images. The result's values come from those that are `valued`."""
+        """Return the metadata of arithmetic. The values come from the images that are `valued`."""
         first = max(given, key=lambda each: (not each.is_bare, len(each.axes)))
         lead = len(shape) - len(first.axes)
         axes = (Axis(),) * lead + first.axes
@@ -272,7 +272,7 @@ class Metadata:
         valued = valued or [first.of_quantity(Quantity.OTHER)]
 
         def band_axis(each: Metadata) -> int | None:
-            """In the result, unless it is broadcast there."""
+            """Return an image's axis of bands in the result, unless it is broadcast there."""
             axis = None if each.band_axis is None else each.band_axis + len(shape) - len(each.axes)
             return axis if axis is not None and shape[axis] == len(each.bands) else None
 
@@ -298,7 +298,7 @@ class Metadata:
         )
 
     def facts(self, dtype: np.dtype[Any]) -> list[str]:
-        """What it says that a format may be unable to keep. A mask is shown in its own way."""
+        """List the facts that a format may be unable to keep. A mask is shown in its own way."""
         colours = [band.colour for band in self.bands]
         is_gridded = self.is_on_ground and self.place and self.place.transform
         listed = (a for a in self.axes if not (is_gridded and a.role in "XY"))
@@ -320,7 +320,7 @@ class Metadata:
         return [name for name, is_present in present.items() if is_present]
 
     def reduced(self, factors: Mapping[str, float]) -> Metadata:
-        """Those of a pyramid's level, which is so many times smaller along some roles."""
+        """Return the metadata of a pyramid's level, which is some times smaller along each role."""
         axes = (axis.reduced(factors.get(axis.role, 1)) for axis in self.axes)
         return replace(self, axes=tuple(axes))
 
@@ -348,7 +348,7 @@ class Metadata:
     def picked(
         self, picks: Sequence[Pick], before: Sequence[int], after: Sequence[int]
     ) -> Metadata:
-        """Those of a slice, which has the shape `after`."""
+        """Return the metadata of a slice, which has the shape `after`."""
         axes, keeps_colours, result = [Axis()] * len(after), True, self
         for index, (axis, pick, length) in enumerate(zip(self.axes, picks, before, strict=True)):
             count = 1 if pick.axis is None else after[pick.axis]

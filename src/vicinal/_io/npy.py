@@ -29,7 +29,7 @@ def read(path: Path, selection: Selection) -> Contents:
 
 
 class _Turned(StoredPixels):
-    """In Fortran's order."""
+    """The pixels of an NPY file in Fortran's order."""
 
     def __init__(self, stored: Raw) -> None:
         self._stored, self.dtype = stored, stored.dtype

@@ -23,7 +23,7 @@ TILE = 256  # pixels on a side; the last level fits one
 
 
 def level_shapes(shape: Shape, axes: Sequence[int]) -> list[Shape]:
-    """Those after the full resolution. There is at least one, unless that is a single pixel."""
+    """Return the shapes of the smaller levels. Only a single pixel has none."""
     shapes = list[Shape]()
     while max(shape[axis] for axis in axes) > (TILE if shapes else 1):
         shapes.append(shape := tuple(ceil_div(n, 1 + (i in axes)) for i, n in enumerate(shape)))

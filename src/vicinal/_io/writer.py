@@ -125,7 +125,7 @@ class Writer(RegionSink):
             )
 
     def advice(self, fact: str) -> str:
-        """For a fact that it cannot keep."""
+        """Return what to do about a fact that the format cannot keep."""
         return {"coordinates": "use to_xarray", "affine": "write a .nii"}.get(fact, "write a .tif")
 
     @property

@@ -14,7 +14,7 @@ from vicinal._io.metadata import Metadata, Place
 
 
 def is_data_array(value: object) -> bool:
-    """If one arrives, xarray has been imported already."""
+    """Whether a value is a `DataArray`. xarray is not imported to find out."""
     return (xarray := sys.modules.get("xarray")) is not None and isinstance(value, xarray.DataArray)
 
 

@@ -48,7 +48,7 @@ class Access(ABC):
 
     @property
     def overlaps(self) -> dict[int, int | None]:
-        """By the node's axes, the pixels that two tiles both read. None means not to cut there."""
+        """The pixels that two tiles both read, by the node's axes. None means not to cut there."""
         return {}
 
 

@@ -54,7 +54,7 @@ class Graph:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """That of the outputs, for code that takes only graphs in which they all have one."""
+        """The shape of the outputs, for code that takes only graphs in which they all have one."""
         return self.outputs[0].shape
 
     def rewritten(self, change: Callable[[Node], Node]) -> Graph:

@@ -39,7 +39,7 @@ class Node:
 
     @property
     def accesses(self) -> Sequence[Access]:
-        """Which pixels it reads of each input."""
+        """The pixels that the node reads of each input."""
         return [Picked(in_place(len(self.shape)))] * len(self.inputs)
 
     def needs(self, region: Region) -> list[Region | None]:
@@ -94,7 +94,7 @@ class Slice(Node):
 
 @frozen(eq=False, repr=False)
 class Join(Node):
-    """Its inputs, one after another along an axis."""
+    """A node whose inputs follow each other along an axis."""
 
     axis: int
 

@@ -44,7 +44,7 @@ def boxes(region: Region) -> Iterator[Box]:
 
 
 def shape_of(region: Region) -> tuple[int, ...]:
-    """Of an array in which each axis's spans follow each other."""
+    """Return the shape of an array in which each axis's spans follow each other."""
     return tuple(sum(map(extent, spans)) for spans in region)
 
 
@@ -121,7 +121,7 @@ def neighbours(ndim: int, connectivity: int) -> list[Offset]:
 
 @frozen
 class Window:
-    """Along each of `axes`, output p reads `shape` pixels from p + offset on."""
+    """A sliding window: along each axis, output p reads `shape` pixels from p + offset on."""
 
     axes: tuple[int, ...]  # ascending
     shape: tuple[int, ...]
@@ -129,7 +129,7 @@ class Window:
     border: Border
 
     def along(self, axes: Iterable[int]) -> Window:
-        """The same window on only some of its axes."""
+        """Return the window on only some of its axes."""
         kept = [self.axes.index(axis) for axis in axes]
         fields = (self.axes, self.shape, self.offsets)
         axes, shape, offsets = (tuple(field[i] for i in kept) for field in fields)

@@ -46,7 +46,7 @@ class Trace:
         return Param(self, self._variable(code), value)
 
     def sizes(self, code: str, value: Any) -> Any:
-        """The same for each integer in nested tuples."""
+        """Return nested tuples in which each integer is traced as a size."""
         if type(value) is int:
             self._integers[name := self._variable(code)] = value
             return self.linear([(name, 1)], value)

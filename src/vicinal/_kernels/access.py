@@ -223,7 +223,7 @@ class Target:
             self._operands[name] = operand, row
 
     def moved(self, rows: int, x: Index = 0) -> Target:
-        """So many rows down, and starting at `x`: cheaper than a new one, which multiplies."""
+        """Return the target so many rows down and from `x` on, more cheaply than a new one."""
 
         def move(name: str, row: Pointer, x: Index) -> Pointer:
             return row + (parameter(f"{name}_pitch", I64) * rows if rows else 0) + x

@@ -41,7 +41,7 @@ class Batch:
 
     @property
     def pixels(self) -> int:
-        """Those of one image."""
+        """The pixels of one image."""
         return math.prod(self.shape)
 
     @property
@@ -53,7 +53,7 @@ class Batch:
         return dict(zip(("depth", "height", "width"), (1, 1, *self.shape)[-3:], strict=True))
 
     def workers(self, elements: int = 0) -> Workers:
-        """For arrays as large as the batch, or of so many elements."""
+        """Return the workers for arrays as large as the batch, or of so many elements."""
         return Workers.of(self.limits, self.tuning, max(self.total, elements))
 
     def part(self, first: int, count: int, results: int = 1) -> Batch:
@@ -91,7 +91,7 @@ class Algorithm(ABC):
 
 
 def named(method: str, *commands: Command) -> list[Command]:
-    """The same commands, under the name by which `explain` shows them."""
+    """Return some commands under the name by which `explain` shows them."""
 
     def renamed(command: Any) -> Any:
         if isinstance(command, Repeat):

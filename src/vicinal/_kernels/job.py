@@ -153,7 +153,7 @@ class Positions(NamedTuple):
         return self.stop - self.start + self.margins.size
 
     def widened(self, before: int, after: int) -> Positions:
-        """By positions that hold no pixel."""
+        """Return the positions with more on each side, which hold no pixel."""
         pad = functools.partial(np.pad, pad_width=(before, after), constant_values=OUTSIDE)
         return Positions(self.start + before, self.stop + before, apply(pad, self.margins))
 
@@ -224,7 +224,7 @@ class Job:
         return self.size >= self.tuning.least_unrolled
 
     def widened(self, rows: tuple[int, int], columns: tuple[int, int]) -> Job:
-        """For a window with so many idle cells before and after its own."""
+        """Return the job for a window with so many idle cells before and after its own."""
         left, right = (count * self.channels for count in columns)
         source, *inputs = (
             each._replace(offset=each.offset - rows[0] * each.pitch - left)

@@ -21,7 +21,7 @@ def top(type: Type) -> int:
 
 
 def _flipped(bits: Value, type: Type) -> Value:
-    """Its own inverse, but for the sign bit."""
+    """Turn a float's bits into their order, or back again but for the sign bit."""
     if not is_float(type):
         return bits
     return flip_negatives(bits.bitcast(integer("i", type.itemsize))).bitcast(bits.type)

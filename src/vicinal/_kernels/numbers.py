@@ -59,7 +59,7 @@ def float_accumulator(source: Type, result: Type) -> Type:
 
 
 def register_type(type: Type) -> Type:
-    """At least 32 bits, which is what a GPU computes in."""
+    """Return a type of at least 32 bits, which is what a GPU computes in."""
     return type if type.itemsize >= 4 else integer(type.kind, 4)
 
 

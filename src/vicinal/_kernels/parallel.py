@@ -67,7 +67,7 @@ def workspace(name: str, type: Type, count: int) -> Workspace:
 
 
 def array(name: str, type: Type, *, writable: bool = False) -> Pointer:
-    """In a kernel, the argument that is a `Dense` or a workspace."""
+    """Return a kernel's argument that is a `Dense` or a workspace."""
     return buffer(name, type, writable=writable) + parameter(f"{name}_offset", I64)
 
 
@@ -105,7 +105,7 @@ class Workers:
 
     @property
     def thread(self) -> Value:
-        """Its place in its group. A CPU's task is a group of one."""
+        """The thread's place in its group. A CPU's task is a group of one."""
         return self.number(thread_id() if self.threads else 0)
 
     def barrier(self) -> None:

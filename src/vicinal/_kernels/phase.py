@@ -26,7 +26,7 @@ _ALIGNMENT = 64  # bytes
 
 
 class Phase(ABC):
-    """It works along the last `ndim` axes of its first input. Those before are a batch."""
+    """A step of an algorithm along its first input's last `ndim` axes. The others are a batch."""
 
     @property
     @abstractmethod
@@ -34,7 +34,7 @@ class Phase(ABC):
 
     @abstractmethod
     def results(self, shape: Shape) -> Results:
-        """For a first input of this shape."""
+        """Return the types and the shapes of the results, for a first input of some shape."""
 
     @abstractmethod
     def commands(self, batch: Batch, targets: Mapping[str, Dense]) -> Iterable[Command]: ...

@@ -107,7 +107,7 @@ def _table(outputs: NDArray[Any], sources: NDArray[Any], length: int, type: Type
 
 
 class _Sources:
-    """Those of one output along an axis, in a kernel."""
+    """The sources of one output along an axis, within a kernel."""
 
     def __init__(self, workers: Workers, name: str, index: Value) -> None:
         first, stop = workers.size(f"{name}_first"), workers.size(f"{name}_stop")

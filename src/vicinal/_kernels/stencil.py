@@ -55,17 +55,17 @@ class KernelStencil(Stencil):
 
     @property
     def cost(self) -> int:
-        """Roughly how many values an output reads."""
+        """The rough number of values that an output reads."""
         return 1
 
     @property
     def nbytes(self) -> int:
-        """Roughly the memory that its weights or its footprint take."""
+        """The rough size of the weights or the footprint in memory."""
         return 0
 
     @property
     def listed_cells(self) -> int:
-        """Those of its window, if planning it takes a list of them."""
+        """The cells of the window, if planning it takes a list of them."""
         return 0
 
     @property
@@ -75,7 +75,7 @@ class KernelStencil(Stencil):
 
     @property
     def is_separable(self) -> bool:
-        """Whether it can be split into a pass along each axis."""
+        """Whether the stencil can be split into a pass along each axis."""
         return False
 
     def launches(self, job: Job, limits: Limits, others: Sequence[Self] = ()) -> list[Launch]:
@@ -87,7 +87,7 @@ class KernelStencil(Stencil):
         return False
 
     def over(self, window: Window) -> Self:
-        """The same, on fewer axes. Those left out are one pixel long."""
+        """Return the stencil on fewer axes. The axes that are left out are one pixel long."""
         return replace(self, window=window)
 
     def is_idle(self, axis: int) -> bool:
@@ -96,14 +96,14 @@ class KernelStencil(Stencil):
 
     @property
     def busy_axes(self) -> tuple[int, ...]:
-        """Those that its kernels slide along."""
+        """The axes that the kernels slide along."""
         axes = self.window.axes
         busy = tuple(axis for axis in axes if not self.is_idle(axis))
         # Inside two filter axes, an idle third would count as far too many channels.
         return axes if busy == axes[:2] else busy or axes[-1:]
 
     def legalized(self, planner: Legalizer) -> Node:
-        """The same image, from stencils that a single kernel can do."""
+        """Return the node as stencils that a single kernel can do."""
         if (axes := self.busy_axes) == self.window.axes:
             return self.split(planner)
         return self.over(self.window.along(axes)).split(planner)

@@ -22,7 +22,7 @@ _MOST_AXES = 3  # of a window
 
 
 def with_long_rows(node: Stencil, footprint: Footprint, planner: Legalizer) -> Node | None:
-    """The same image by way of its transpose, or None if that would gain nothing."""
+    """Return a node by way of its transpose, or None if that would gain nothing."""
     window, shape, short = node.window, node.shape, node.window.axes[-1]
     if len(window.axes) < 2 or shape[short] * planner.channels(node) >= _SHORT_ROW:
         return None

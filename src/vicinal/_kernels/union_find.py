@@ -32,7 +32,7 @@ class Forest:
         return self.parents + element.cast(I64)
 
     def root(self, element: Value) -> Value:
-        """It halves the path on its way."""
+        """Find an element's root, and halve the path on the way."""
         here = Variable("here", element.cast(self.parents.type))
         above = Variable("above", self._place(here.value).load())
         with repeating(lambda: above.value.differs(here.value)):

@@ -62,7 +62,7 @@ def operation(name: str, terms: Sequence[Term], shape: tuple[int, ...]) -> Expr:
 def validity(
     name: str, terms: Sequence[Term], masks: Sequence[Expr | None], shape: tuple[int, ...]
 ) -> Expr | None:
-    """That of an operation, from that of each term. "where" needs only the pixel that it takes."""
+    """Return an operation's validity from its terms'. "where" needs only the pixel it takes."""
     whole = {mask: broadcast(mask, shape) for mask in masks if mask}
     first, *others = (mask and whole[mask] for mask in masks)
     if name != "where" or others[0] is others[1] or {*others} <= {first, None}:
@@ -177,6 +177,6 @@ add, subtract, multiply, divide, where = (
 
 
 def scaled(gradient: Expr, derivative: Term) -> Expr:
-    """Their product, in the type of the first. It is 0 wherever that is, whatever the second."""
+    """Multiply a gradient by a derivative. A gradient of 0 stays 0, whatever the derivative."""
     factor = broadcast(_as(derivative, gradient.dtype, gradient), gradient.shape)
     return mapped(ScaleGradient(gradient.dtype), gradient, factor)

@@ -72,7 +72,7 @@ class BoxOp(WindowOp, ValidCellsOp):
         return total if total.dtype == dtype else total.map(Wrap(dtype))
 
     def zeroed(self, image: Node, valid: Weighting | None) -> Node:
-        """With nothing to add in place of its missing pixels."""
+        """Return an image with nothing to add in place of its missing pixels."""
         return valid.weighted(image, -0.0) if valid else image
 
     def float_sum(self, image: Node, valid: Weighting | None) -> Node:
@@ -188,7 +188,7 @@ class BoxMean(BoxOp):
     def _sum_and_count(
         self, pixels: Node, valid: Weighting, largest: int, accumulator: Type
     ) -> tuple[Node, Node]:
-        """Of the valid pixels. Where 32 bits hold both, they are a single sum."""
+        """Return the valid pixels' sum and count. Where 32 bits hold both, they are one sum."""
         shift, cval = self.count(pixels.shape).bit_length(), int(self.cval.value)
         bits = shift + largest.bit_length() + (pixels.dtype.kind == "i")
         if bits > 32:

@@ -91,7 +91,10 @@ class Correlation(WindowOp, ValidCellsOp):
         return Masked(self(colours, parameters=parameters))
 
     def _cells(self, parameters: Sequence[Any], type: Type = F32) -> list[Mask]:
-        """For each factor, the weights that are not zero in a type. float32 has the fewest."""
+        """Return for each factor the weights that are not zero in a type.
+
+        float32 has the fewest.
+        """
         return [decide(_counts, factor, type) for factor in self.factors(parameters)]
 
     def reads_own_pixel(self, parameters: Sequence[Any]) -> bool:
@@ -134,7 +137,7 @@ class Correlation(WindowOp, ValidCellsOp):
         border = valid.of_border(cval) if self.cval else 0
 
         def sums(type: Type, weights: Sequence[NDArray[Any]]) -> tuple[Node, Node, Node]:
-            """That of the valid pixels, that of their weights, and that of all the weights."""
+            """Return the sums of the valid pixels, of their weights, and of all the weights."""
             total = self._sum(valid.weighted(convert(image, type)), cval * border, weights)
             weight = self._sum(valid.as_numbers(type), border, weights)
             return total, weight, total.constant(total.total_weight())
@@ -203,7 +206,7 @@ class Correlation(WindowOp, ValidCellsOp):
     def _in_digits(
         self, image: Node, cval: int, factors: Sequence[NDArray[Any]], gain: float
     ) -> Node:
-        """Of the pixels, and of the weights too if those are huge."""
+        """Correlate by the digits of the pixels, and of the weights too if those are huge."""
         if gain < _LARGEST_UNSPLIT_GAIN:
             parts = [(0, [factor.astype(I64) for factor in factors])]
             room = 62 - int(gain).bit_length()

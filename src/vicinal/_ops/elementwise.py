@@ -53,7 +53,7 @@ class Detail(Elementwise):
 
 
 class Fill(Op):
-    """Its parameter, broadcast to the shape of its input, whose pixels it does not read."""
+    """A parameter broadcast to the shape of an input, whose pixels are not read."""
 
     def lower(self, *operands: Any) -> Node:
         like: Node = operands[0]
@@ -71,7 +71,7 @@ def mapped(function: Pointwise, *images: Expr) -> Expr:
 
 
 def converted(image: Expr, dtype: Type, *, truncate: bool = False) -> Expr:
-    """To another type: rounded to nearest unless it is to `truncate`, and saturated."""
+    """Convert an image: rounded to nearest unless it is to `truncate`, and saturated."""
     truncate = truncate and dtype.kind in "iu"
     return image if dtype == image.dtype else mapped(Convert(image.dtype, dtype, truncate), image)
 
@@ -92,7 +92,7 @@ def numbers_among(image: Expr, valid: Expr | None) -> Expr | None:
 
 
 def substituted(image: Expr, valid: Expr | None, value: float) -> Expr:
-    """With a value in place of each missing pixel."""
+    """Return an image with a value in place of each missing pixel."""
     return (
         image if valid is None else mapped(Substitute(Pixel.of(value, image.dtype)), image, valid)
     )

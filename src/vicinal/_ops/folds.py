@@ -67,7 +67,7 @@ class Majority(_FoldOp):
 
 @frozen
 class Bilateral(_FoldOp):
-    """Its parameters are the sigma of the values, and then that of each axis, in pixels.
+    """A bilateral filter. The parameters are the sigma of the values, and then of each axis.
 
     In their place it may have further inputs: tables of `SHARPNESS` over each sigma.
     """
@@ -90,7 +90,7 @@ class Bilateral(_FoldOp):
         return super().masked(Masked(pixels, valid), *tables, parameters=parameters, fill=fill)
 
     def planes(self, image: Node) -> list[Node]:
-        """Its channels, each with all its axes."""
+        """Return an image's channels, each with all the axes."""
         if (axis := self.channel_axis) is None:
             return [image]
         shape = *image.shape[:axis], 1, *image.shape[axis + 1 :]

@@ -30,7 +30,7 @@ _MOST_INLINED, _LONGEST_INLINED = 8, 400  # images and numbers; instructions
 
 @frozen
 class Evaluation(WindowOp):
-    """Its parameters are the formula's arrays of numbers. Its inputs are widened to its types."""
+    """A formula of images, widened to its types. The parameters are its arrays of numbers."""
 
     formula: Formula
     cvals: tuple[Cval, ...]

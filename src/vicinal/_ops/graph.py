@@ -45,17 +45,17 @@ class Op(ABC):
     dtype: Type  # of its result
 
     def shape(self, *inputs: Expr) -> tuple[int, ...]:
-        """That of its result."""
+        """Return the shape of the result."""
         return inputs[0].shape
 
     @property
     def halo(self) -> dict[int, tuple[float, float]]:
-        """By axis, the pixels that an output reads before and after its own."""
+        """The pixels that an output reads before and after its own, by axis."""
         return {}
 
     @abstractmethod
     def lower(self, *operands: Any) -> Node:
-        """Its nodes of the intermediate form, from its inputs' nodes and then its parameters."""
+        """Return the operation's nodes, from its inputs' nodes and then its parameters."""
 
     def masked(self, *inputs: Masked, parameters: Sequence[Any], fill: bool) -> Masked:
         """Apply it to images with missing pixels. With `fill`, those may get a result."""
@@ -88,7 +88,7 @@ class WindowOp(Op):
 
 
 class Exactly(Op):
-    """Its first input, whose gradient is that of the second: a simpler way to nearly that value."""
+    """The first input's value with the gradient of the second, a simpler way to nearly it."""
 
     def lower(self, *operands: Any) -> Node:
         value: Node = operands[0]

@@ -105,7 +105,7 @@ def flipped(image: Expr, axes: Sequence[int]) -> Expr:
 
 
 def placed(image: Expr, axes: Sequence[int], ndim: int) -> Expr:
-    """With its axes as these of `ndim`. The others have a length of 1."""
+    """Return an image with its axes as some of `ndim`. The others have a length of 1."""
     lengths = dict(zip(axes, image.shape, strict=True))
     shape = tuple(lengths.get(axis, 1) for axis in range(ndim))
     return Index(image.dtype, shape, tuple(map(Pick, axes)))(image)

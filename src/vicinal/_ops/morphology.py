@@ -152,7 +152,7 @@ def _in_fewer_steps(element: Element, times: int) -> list[Element]:
 
 
 def _is_like_a_disk(element: Element) -> bool:
-    """Whether it is flat, is symmetric in both axes, and holds every cell nearer to an axis.
+    """Whether an element is flat, is symmetric, and holds every cell nearer to an axis.
 
     Any path of its steps can then be straightened so as to stay inside the image.
     """
@@ -220,7 +220,7 @@ class NonFlatExtremum(Extremum):
         heights: NDArray[Any] | Node,
         half: Half | None = None,
     ) -> Node:
-        """In the type of `heights`. Pixels that are left out are too far off to win."""
+        """Probe an image in the type of `heights`. Pixels that are left out are too far to win."""
         type, is_min, cval = heights.dtype, self.operation == "min", self.element.cval
         sign, quarter = 1 if is_min else -1, 2 ** (8 * type.itemsize - 2)
         far, near = (np.inf, np.inf) if type.kind == "f" else (quarter * 3 // 2, quarter * 21 // 16)

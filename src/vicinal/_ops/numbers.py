@@ -41,7 +41,7 @@ def largest_magnitude(numbers: NDArray[Any]) -> float:
 
 
 def rounded(numbers: NDArray[Any], accumulator: Type, name: str) -> NDArray[Any]:
-    """As floats of the type that sums them."""
+    """Return numbers as floats of the type that sums them."""
     if not largest_magnitude(numbers) < (_FLOAT32_OVERFLOW if accumulator == F32 else np.inf):
         raise ValueError(
             f"{name} would overflow {accumulator}, which sums this image: pass dtype=float64"
@@ -50,12 +50,12 @@ def rounded(numbers: NDArray[Any], accumulator: Type, name: str) -> NDArray[Any]
 
 
 def smooth_type(source: Type) -> Type:
-    """Of a weighted mean."""
+    """Return the type of a weighted mean."""
     return F32 if source == BOOL else source
 
 
 def fractional_type(source: Type) -> Type:
-    """Of a result that the image's own integers would ruin, such as a derivative."""
+    """Return the type of a result that the image's own integers would ruin, like a derivative."""
     return source if is_float(source) else F32 if source.itemsize <= 2 else F64
 
 

@@ -32,7 +32,7 @@ from vicinal._records import frozen
 
 
 def index_type(shape: tuple[int, ...], axes: Axes) -> Type:
-    """One that can count the pixels of an image."""
+    """Return a type that can count the pixels of an image."""
     return I32 if math.prod(shape[axis] for axis in axes) <= bounds(I32)[1] else I64
 
 
@@ -204,7 +204,7 @@ class Distances:
         return over_images(algorithm, self.axes, self._targets(image, is_inverted=is_inverted))
 
     def nearest_zero(self, image: Masked, *, is_inverted: bool = False) -> Expr:
-        """Its flat index, or −1."""
+        """Return the flat index of each pixel's nearest zero, or −1."""
         algorithm = Nearest(
             index_type(image.pixels.shape, self.axes), self.metric, self.spacing, is_inverted
         )

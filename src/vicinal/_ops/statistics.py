@@ -98,7 +98,7 @@ def ends(image: Masked, axes: Axes) -> list[Expr]:
 
 
 def _digits(image: Masked, axes: Axes) -> tuple[Digit, ...]:
-    """So short that no sum of their products overflows."""
+    """Return digits of the pixels so short that no sum of their products overflows."""
     count = math.prod(image.pixels.shape[axis] for axis in axes)
     return tuple(digits(image.pixels.dtype, 16 if count < 2**28 else 8))
 
@@ -190,7 +190,7 @@ def percentiles(image: Masked, axes: Axes, percents: Sequence[float]) -> Expr:
 
 @frozen
 class StatisticOp(Op):
-    """Its first input, which is a statistic of the image and the validity that follow.
+    """The first input, which is a statistic of the image and the validity that follow it.
 
     It only says what that is, for the sake of its gradient.
     """

@@ -31,7 +31,7 @@ def wrapping_sum(add: Adder, image: Node, cval: int, dtype: Type) -> Node:
 
 
 def exact_sum(add: Adder, image: Node, cval: int, count: int, dtype: Type) -> Node:
-    """Of at most `count` pixels, converted once. Sums of 64-bit pixels in their own type wrap."""
+    """Sum at most `count` pixels, and convert once. 64-bit pixels wrap in their own type."""
     if accumulator := sum_type(image.dtype, count):
         return convert(add(as_numbers(image), cval, accumulator), dtype)
     if dtype == image.dtype and dtype.itemsize == 8:

@@ -17,7 +17,7 @@ from vicinal._records import frozen
 
 @frozen
 class Tabled(Op):
-    """Its inputs are an image, and a table that lies along some axes."""
+    """A function of an image and of a table that lies along some axes."""
 
     axes: Axes
     reading: TableReading

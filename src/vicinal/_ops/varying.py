@@ -44,7 +44,7 @@ from vicinal._records import frozen
 
 @frozen
 class VaryingCorrelation(WindowOp):
-    """Its inputs are the image, and then a table of weights or one with a line for each axis."""
+    """A correlation whose weights are inputs: one table, or one with a line for each axis."""
 
     cval: Cval | None  # None leaves the pixels outside out
     is_blur: bool = False  # its weights are symmetric along each axis, and never negative
@@ -70,7 +70,7 @@ class VaryingCorrelation(WindowOp):
         return convert(node(*common, cells, table_count=1), self.dtype)
 
     def expanded(self, image: Expr, *tables: Expr) -> Expr:
-        """The same, from direct ones. Negative weights make NaN of a mean of valid cells."""
+        """Return the result by direct correlations. Negative weights make a masked mean NaN."""
         sums = _VaryingSums(self, image, tables)
         if self.cval is not None:
             return converted(sums.of(image, self.cval.value), self.dtype)
@@ -79,7 +79,7 @@ class VaryingCorrelation(WindowOp):
         return converted(mean if self.is_blur else where(sums.are_signed, np.nan, mean), self.dtype)
 
     def masked(self, *inputs: Masked, parameters: Sequence[Any], fill: bool) -> Masked:
-        """As for `Correlation`: it is a mean of the valid pixels, unless a weight is negative."""
+        """Return a mean of the valid pixels unless a weight is negative, as `Correlation` does."""
         (image, valid, alpha, opaque), *others = inputs
         assert valid is not None
         sums = _VaryingSums(self, image, [each.pixels for each in others])
@@ -114,7 +114,7 @@ class _VaryingSums:
         self._op, self._image, self._tables = replace(op, dtype=self.type), image, tables
 
     def over(self, change: Callable[[Expr], Expr]) -> _VaryingSums:
-        """With a function of each table in its place."""
+        """Return the sums with a function of each table in its place."""
         return _VaryingSums(self._op, self._image, [*map(change, self._tables)])
 
     def of(self, image: Expr, outside: float = 0) -> Expr:

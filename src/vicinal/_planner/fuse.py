@@ -62,7 +62,7 @@ class Pass:
 
     @property
     def images(self) -> list[Node]:
-        """What it reads, but for tables."""
+        """The images that the pass reads, but for tables."""
         return [*self.loads, *(node for node in self.operands if not isinstance(node, Constant))]
 
     @property
@@ -288,7 +288,7 @@ class _Fuser:
 
 
 def _is_repeated(node: Node) -> bool:
-    """Whether it is broadcast along its rows."""
+    """Whether a node is broadcast along its rows."""
     return isinstance(node, Slice) and all(pick.axis != len(node.shape) - 1 for pick in node.picks)
 
 

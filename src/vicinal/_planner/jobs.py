@@ -77,7 +77,7 @@ class Frame:
         return tuple(channel for channel in box[axis] for _ in range(repeats))
 
     def window_of(self, stencil: KernelStencil) -> tuple[int, ...]:
-        """Its layers, rows and columns."""
+        """Return a stencil's window in layers, rows and columns."""
         window = dict[int | None, int](zip(stencil.window.axes, stencil.window.shape, strict=True))
         return tuple(window.get(axis, 1) for axis in (self.through, self.down, self.across))
 

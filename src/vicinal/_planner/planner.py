@@ -1,4 +1,4 @@
-"""From a graph and the layouts of the caller's arrays to a plan."""
+"""Makes a plan from a graph and the layouts of the caller's arrays."""
 
 from __future__ import annotations
 
@@ -9,9 +9,8 @@ from typing import NamedTuple
 
 from vicinal._compiler.language import WIDEST_PACK
 from vicinal._devices import Device, Limits
-from vicinal._ir.access import in_place
 from vicinal._ir.graph import Graph, widen
-from vicinal._ir.nodes import Global, Join, Node, Slice, Source, Stencil
+from vicinal._ir.nodes import Global, Join, Node, Slice, Stencil
 from vicinal._ir.regions import (
     Box,
     Region,
@@ -29,12 +28,12 @@ from vicinal._kernels import gather
 from vicinal._kernels.global_node import KernelGlobal
 from vicinal._kernels.job import Check, Launch, Repeat, Workspace, ceil_div, launches_in
 from vicinal._kernels.parallel import Dense, Workers
-from vicinal._kernels.pointwise.functions import Convert
 from vicinal._kernels.stencil import KernelStencil
 from vicinal._kernels.tuning import Tuning
 from vicinal._planner import jobs, thin
 from vicinal._planner.fuse import Pass, Unfused, fuse
 from vicinal._planner.plan import Numbered, PassSummary, Plan
+from vicinal._planner.preparation import orders_of, uncropped, with_own_outputs
 from vicinal._planner.strides import wanted_strides
 from vicinal._planner.tiles import tile_bytes, tiles
 from vicinal._planner.views import (
@@ -44,7 +43,6 @@ from vicinal._planner.views import (
     View,
     dense_layout,
     dense_strides,
-    memory_order,
 )
 from vicinal._records import frozen
 
@@ -68,9 +66,9 @@ def plan(
 
     `limits` are the device's, or tighter ones.
     """
-    graph, box = _uncropped(graph) if placement.box is None else (graph, placement.box)
+    graph, box = uncropped(graph) if placement.box is None else (graph, placement.box)
     wanted = [box or whole(node.shape) for node in graph.outputs]
-    orders = _orders(graph, placement.inputs)
+    orders = orders_of(graph, placement.inputs)
     is_numpy = all(layout.is_numpy for layout in placement.inputs)
     results = tuple(
         dense_layout(sides(part), node.dtype, orders.of(node.shape), is_numpy=is_numpy)
@@ -86,7 +84,7 @@ def plan(
         orders = Orders(order, is_transposed=order != orders.result)
         tuning = replace(tuning, methods=tuning.methods | {"separate passes"})
     context = _Setting(orders, limits, tuning)
-    graph = _with_own_outputs(graph.rewritten(context.legalized))
+    graph = with_own_outputs(graph.rewritten(context.legalized))
     arrays = {
         node: _Array(layout, View.of(Numbered("array", index), layout, regions[index]))
         for index, (node, layout) in enumerate(
@@ -103,43 +101,6 @@ def plan(
         made.listed_cells = max((node.listed_cells for node in stencils), default=0)
         _Planner(made, fuse(graph, orders, limits), arrays, context).record(graph, parts)
     return made
-
-
-def _uncropped(graph: Graph) -> tuple[Graph, Box | None]:
-    """A last step that only crops, as `roi` does, is a box of the step before."""
-    output, *others = graph.outputs
-    if others or not isinstance(output, Slice):
-        return graph, None
-    picks = output.picks
-    if [p._replace(start=0) for p in picks] != [*in_place(len(output.shape))]:
-        return graph, None
-    box = tuple(interval(p.start, p.start + n) for p, n in zip(picks, output.shape, strict=True))
-    return replace(graph, outputs=output.inputs), box
-
-
-def _with_own_outputs(graph: Graph) -> Graph:
-    """An output that would only be a view of other memory is copied."""
-    outputs = list[Node]()
-    for node in graph.outputs:
-        is_view = isinstance(node, Source | Slice) or node in outputs
-        outputs.append(node.map(Convert(node.dtype, node.dtype)) if is_view else node)
-    return replace(graph, outputs=tuple(outputs))
-
-
-def _orders(graph: Graph, inputs: Sequence[Layout]) -> Orders:
-    """Images follow the first input that has as many axes, unless that is broadcast."""
-    pairs = zip(graph.sources, inputs, strict=True)
-    read = [layout for node, layout in pairs if node in graph.nodes and not layout.is_broadcast]
-
-    def order(count: int) -> Order:
-        nodes = [node for node in graph.nodes if len(node.shape) == count]
-        axes = {axis for node in nodes if isinstance(node, Stencil) for axis in node.window.axes}
-        axes.update(*(node.axes for node in nodes if isinstance(node, Global)))
-        alike = (memory_order(layout, axes) for layout in read if len(layout.shape) == count)
-        return next(alike, (*range(count),))
-
-    others = {len(layout.shape) for layout in read} - {len(graph.shape)}
-    return Orders(order(len(graph.shape)), tuple(map(order, others)))
 
 
 @frozen
@@ -370,7 +331,7 @@ class _Planner:
                 yield table, dense
 
     def _run_global(self, node: KernelGlobal, box: Box, views: Mapping[Node, View]) -> None:
-        """Its kernels take dense batches. An image that lies otherwise goes through a copy."""
+        """Plan a global node. Its kernels take dense batches, so any other image is copied."""
         order = (*(a for a in self._orders.of(node.shape) if a not in node.axes), *node.axes)
         arrays, staged = list[Dense](), dict[Node, View]()
         for image in (*node.inputs, node):

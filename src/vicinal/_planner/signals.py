@@ -37,7 +37,7 @@ def cut(box: Box, stencil: Stencil, others: int, tuning: Tuning) -> list[tuple[B
 
 
 def in_rows(job: Job, rows: int) -> Job:
-    """Each of the job's rows becomes a plane of so many."""
+    """Return a job in which each row has become a plane of so many rows."""
     if rows == 1 or job.planes > 1:
         return job
     width = job.width // rows

@@ -26,7 +26,7 @@ _LARGEST_LAUNCH = 1 << 30  # GPU kernels index a plane in 32 bits
 
 
 def tile_bytes(device: Device, tuning: Tuning, total: int, *, travels: bool) -> int:
-    """For an image of `total` bytes, which `travels` if it starts and ends on the host."""
+    """Return a tile's size, for `total` bytes that `travel` if they start and end on the host."""
     if device.is_host:
         return tuning.tile_bytes * device.limits.cores
     most = min(tuning.gpu_tile_bytes, device.limits.largest_buffer // 4)
@@ -71,7 +71,7 @@ def _own_overlaps(node: Node) -> Iterable[tuple[int, int | None]]:
 
 
 def _overlaps(graph: Graph) -> dict[int, int]:
-    """By the outputs' axes, the most that the halos add up to on any way through the graph."""
+    """Return the most that halos add up to on any way through a graph, by the outputs' axes."""
     alignments, found = graph.alignments(), dict[Node, dict[int, int]]()
 
     def greatest(nodes: Iterable[Node]) -> dict[int, int]:
@@ -93,7 +93,7 @@ def launches(
     limits: Limits,
     tuning: Tuning,
 ) -> Iterable[Box]:
-    """Only `axes` may be cut. Pieces stay large beside the halo, unless that takes too long."""
+    """Cut a box along `axes` into launches, large beside the halo unless that takes too long."""
     most = min(tuning.work_per_core * limits.cores // stencil.cost, _LARGEST_LAUNCH)
     limited = [axis for axis in gridded if axis is not None and axis not in stencil.serial_axes]
     if volume(box) <= most and all(extent(box[axis]) <= GRID_LIMIT for axis in limited):

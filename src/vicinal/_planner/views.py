@@ -52,7 +52,7 @@ class Layout(NamedTuple):
         return any(n > 1 and step == 0 for n, step in zip(self.shape, self.strides, strict=True))
 
     def dense(self) -> Layout:
-        """That of a new array with this shape and type, whose axes nest alike."""
+        """The layout of a new array with this shape and type, whose axes nest alike."""
         order = memory_order(self, ())
         return dense_layout(self.shape, native(self.dtype), order, is_numpy=self.is_numpy)
 

@@ -16,7 +16,7 @@ from vicinal._runtime.executable import Executable, Summary
 
 
 class Blockwise(Executable):
-    """It reads files, or would not fit its budget or its device whole."""
+    """An executable that goes by blocks, as it reads files or would not fit whole."""
 
     is_replayed = False
 
@@ -44,7 +44,7 @@ class Blockwise(Executable):
 
 
 class WholeIfRoom(Executable):
-    """For images on the host. Only an attempt can tell whether a GPU has room for them whole."""
+    """An executable that first tries images of the host whole, to learn if a GPU has room."""
 
     is_replayed = False
 

@@ -31,7 +31,7 @@ class Budget(NamedTuple):
         return self.bytes - self.reserved
 
     def too_little(self, room: int) -> TooLittleMemoryError:
-        """For work that needs so much room."""
+        """Return the error for work that needs so much room."""
         return TooLittleMemoryError(self.bytes, room * self.bytes // max(self.room, 1) + 1)
 
     def on(self, device: Device) -> Budget:

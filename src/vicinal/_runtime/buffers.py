@@ -45,7 +45,7 @@ class Buffer:
         return held
 
     def _describe(self) -> bytes:
-        """Its layout and device as a key. Bytes remember their hash, which a tuple does not."""
+        """Return the layout and the device as a key. Bytes, unlike a tuple, remember their hash."""
         shape, dtype, strides, offset, *_ = self._layout
         self._form = marshal.dumps((shape, dtype.num, strides, offset, id(self._queue.device)), 2)
         return self._form

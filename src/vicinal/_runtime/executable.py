@@ -55,11 +55,11 @@ class Executable:
 
     @property
     def only_launch(self) -> tuple[Launcher, list[Memory]] | None:
-        """If a run is one launch: that, and the memories that it takes after the arrays'."""
+        """Return a run's only launch, if it has one, and its memories after the arrays'."""
         return self._only and (self._only, self._constants)
 
     def run(self, arrays: Sequence[Any]) -> None:
-        """On the results and then the inputs, in the queue of the first that is on a device."""
+        """Run on the results and then the inputs, in the queue of the first that is on a device."""
         device = self.summary.device
         queue = next((array._queue for array in arrays if isinstance(array, Buffer)), None)
         if queue is None and not device.is_host:

@@ -24,7 +24,7 @@ def unread(source: Node) -> Part:
 
 
 def in_chunks(region: Region, pixels: RegionSource) -> Region:
-    """All that has to be read for a region."""
+    """Return the whole chunks that have to be read for a region."""
     return tuple(
         merge(range(s.start - s.start % side, min(round_up(s.stop, side), length)) for s in spans)
         for spans, side, length in zip(region, pixels.chunk_shape, pixels.shape, strict=True)

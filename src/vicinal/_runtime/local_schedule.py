@@ -53,7 +53,7 @@ class _Room(RegionSink):
 
 
 class Schedule:
-    """Its methods take nodes of one graph, add the stages that those need, and run none."""
+    """The stages of one graph. Each method adds those that some nodes need, and runs none."""
 
     def __init__(self, graph: Graph, images: Sequence[Any], device: Device, budget: Budget) -> None:
         self.images: dict[Node, Any] = dict(zip(graph.sources, images, strict=True))
@@ -85,7 +85,7 @@ class Schedule:
         return (stream.graph, stream.images), self._blocks_of(stream)
 
     def stored(self, outputs: Sequence[Node]) -> list[Store]:
-        """They have one shape."""
+        """Plan the stages that store some outputs of one shape."""
         nodes = without_globals(outputs, self)
         new = [node for node in nodes if not isinstance(self.images.get(node), Store)]
         sources = dict(zip(new, self.store(new) if new else (), strict=True))

@@ -2,13 +2,13 @@
 
 
 class Progress:
-    """It counts in passes over an image. This one shows nothing."""
+    """A counter of passes over an image. This base class shows nothing."""
 
     def expect(self, passes: float) -> None:
-        """So many more are to come."""
+        """Note that so many more passes are to come."""
 
     def advance(self, passes: float) -> None:
-        """So many more are done."""
+        """Note that so many more passes are done."""
 
 
 SILENT = Progress()

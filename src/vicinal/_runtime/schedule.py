@@ -21,7 +21,7 @@ class Stager(Protocol):
     """Adds stages to a job. Each way to compute nodes returns sources that stand for them."""
 
     def is_file(self, node: Node) -> bool:
-        """Whether it is a source that costs more to read than a stored copy would."""
+        """Whether a node is a source that costs more to read than a stored copy would."""
 
     def store(self, nodes: Sequence[Node]) -> Sequence[Node]:
         """Store nodes of one shape."""

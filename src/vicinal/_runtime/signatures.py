@@ -38,7 +38,7 @@ def freeze(value: Any) -> Hashable:
 
 
 def size_of(key: Any) -> int:
-    """Roughly the bytes that a key holds on to."""
+    """Return roughly the bytes that a key holds on to."""
     size = 8 * len(key)
     for item in key:
         if item.__class__ is tuple:

@@ -73,8 +73,11 @@ class Blocks:
 
     @property
     def samples(self) -> list[Box]:
-        """Those that need the most: on either side of a round index, where an integral starts
-        afresh, and the first, which under `wrap` reads the far edges too."""
+        """The blocks that need the most memory.
+
+        They lie on either side of a round index, where an integral starts afresh. The first one
+        counts too, since under `wrap` it reads the far edges.
+        """
         pairs = [*zip(self.shape, self.sides, strict=True)]
         after = [(1 << (n // 2).bit_length() >> 1) // side * side for n, side in pairs]
         before = [max(start - side, 0) for start, side in zip(after, self.sides, strict=True)]
@@ -199,7 +202,7 @@ def _halves(sides: Shape, whole_axes: Collection[int]) -> Iterator[Shape]:
 
 
 def _most_read(region: Region, file: RegionSource) -> Shape:
-    """For a region of this shape, however it lies across the file's chunks."""
+    """Return the most that is read for a region's shape, however it lies across the chunks."""
     return tuple(
         min(sum(round_up(len(span) - 1, side) + side for span in spans), length)
         for spans, side, length in zip(region, file.chunk_shape, file.shape, strict=True)

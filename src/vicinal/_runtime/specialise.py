@@ -71,7 +71,7 @@ class TooLargeError(Exception):
 def for_whole(
     structure: Hashable, build: Builder, values: Values, placement: Placement, device: Device | None
 ) -> Executable:
-    """For whole images. A `device` of None is the one that suits the work."""
+    """Return an executable for whole images. A `device` of None is the one that suits them."""
     if found := _replayed(exact := (structure, placement, device), placement, values):
         return found
     arrays = *placement.inputs, *(placement.outs or ())
@@ -115,7 +115,7 @@ def _traced(
 
 
 def for_block(token: Hashable, graph: Graph, placement: Placement, device: Device) -> Executable:
-    """For a box of the graph that `token` names. Boxes of one shape mostly share a plan."""
+    """Return an executable for a box of the graph that `token` names. Like boxes share a plan."""
     inputs, outs, box, regions = placement
     assert box is not None
     assert regions is not None
@@ -199,7 +199,7 @@ def _plan_whole(
 def _loaded(
     plan_for: Callable[[Limits], Plan], device: Device, after: Sequence[Launcher] = ()
 ) -> tuple[Plan, Executable]:
-    """It is planned again with smaller work-groups, for as long as the device refuses them."""
+    """Plan and load, again with smaller work-groups for as long as the device refuses them."""
     limits = device.limits
     while True:
         plan = plan_for(limits)

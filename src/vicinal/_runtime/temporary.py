@@ -102,7 +102,7 @@ class _Records:
             raise OSError(error.errno, cause, self._folder or tempfile.gettempdir()) from error
 
     def put(self, index: Shape, content: Any) -> None:
-        """One that outgrows its place gets room to grow, so rewriting it does not fill the disk."""
+        """Store a record. One that outgrows its place gets room to grow, to spare the disk."""
         coded = self._encode(content, header=True)
         with self._turn():
             start, _, room = self._places[index].tolist()
@@ -141,7 +141,7 @@ class _Records:
 
 
 class SpilledShelf:
-    """Any values, each under an index into a shape."""
+    """A shelf of any values in a temporary file, each under an index into a shape."""
 
     def __init__(self, storage: Storage, shape: Shape) -> None:
         self.records = storage.records(shape)

@@ -52,7 +52,7 @@ class _Probe(NamedTuple):
         return cls(on_host(structure), origin, border, axes, is_dilation, is_turned=is_dilation)
 
     def placed(self, ndim: int) -> tuple[Mask, list[int]]:
-        """Its cells and its origin, on all axes of the image."""
+        """Return the probe's cells and its origin, on all axes of the image."""
         axes = axes_of(ndim, self.axes)
         own = _structure(self.structure, len(axes))
         origin = per_axis(self.origin, len(axes), "origin")
@@ -65,7 +65,7 @@ class _Probe(NamedTuple):
         return cells, origins
 
     def as_keywords(self, ndim: int) -> dict[str, Any] | None:
-        """Those of a function of objects, if its cells are the neighbours that those know."""
+        """Return the keywords of a function of objects, if the cells are a plain connectivity."""
         axes = tuple(sorted(axes_of(ndim, self.axes)))
         cells, origins = self.placed(ndim)
         connectivity = connectivity_of(cells.reshape([cells.shape[axis] for axis in axes]))
@@ -132,7 +132,7 @@ def _undivided(image: Any) -> Any:
 
 
 def _in_steps(image: Any, output: Any, steps: Sequence[_Probe], times: int) -> Any:
-    """They differ only in being dilations."""
+    """Apply some steps, which differ only in whether they are dilations."""
     first, dilations = steps[0], [step.is_dilation for step in steps]
     return _apply(_in_turn, image, output, first[:4], dilations, times)
 

@@ -76,7 +76,7 @@ def extremum(
 
 
 def connectivity_of(structure: NDArray[Any]) -> int | None:
-    """That of one of the structures which `generate_binary_structure` makes, on up to 3 axes."""
+    """Return the connectivity of a structure of `generate_binary_structure`, on up to 3 axes."""
     if structure.shape == (3,) * structure.ndim and 1 <= structure.ndim <= 3:
         moves = np.abs(np.indices(structure.shape) - 1).sum(axis=0)
         for connectivity in range(1, structure.ndim + 1):
@@ -130,7 +130,7 @@ def all_axes(values: Any, axes: Sequence[int], ndim: int, name: str, rest: Any) 
 
 
 def expanded(cells: NDArray[Any], axes: Sequence[int], ndim: int, name: str) -> NDArray[Any]:
-    """With an axis for each of the image's. SciPy takes its own in ascending order."""
+    """Return cells with an axis for each of the image's. SciPy takes its own in ascending order."""
     if cells.ndim != len(axes):
         raise RuntimeError(f"{name}.ndim ({cells.ndim}) must match len(axes) ({len(axes)})")
     if cells.size == 0:
@@ -154,7 +154,7 @@ def real(values: Any, name: str) -> NDArray[np.float64]:
 def window_of(
     image: LazyImage, sides: Sequence[int], origins: Sequence[Any], mode: Any
 ) -> ScipyWindow:
-    """From a side and an origin for each axis of the image, along those that need one."""
+    """Return a window from a side and an origin for each axis, along those that need one."""
     if is_sequence(mode):
         raise RuntimeError("A sequence of modes is not supported unless the filter is separable")
     if mode not in _BORDERS:
@@ -231,7 +231,7 @@ def as_numbers(image: LazyImage) -> LazyImage:
 
 
 def cast(image: LazyImage, dtype: Type) -> LazyImage:
-    """As C does on common processors: a float truncates, and an integer wraps."""
+    """Convert as C does on common processors: a float truncates, and an integer wraps."""
     if is_float(dtype) or dtype == image.dtype:
         return image.astype(dtype)
     whole = as_numbers(image)

@@ -46,7 +46,7 @@ _log = logging.getLogger("vicinal.ndimage")
 
 
 def _named_as(name: str, function: Function) -> Function:
-    """With SciPy's signature. It pickles by our name."""
+    """Give a function SciPy's signature, and let it pickle by our name."""
     functools.update_wrapper(function, SCIPY[name])
     function.__module__, function.__name__, function.__qualname__ = "vicinal.ndimage", name, name
     function.__doc__ = f"A stand-in for `scipy.ndimage.{name}`: see that, and docs/scipy.md."

@@ -53,7 +53,7 @@ def _nearest(image: LazyImage, sampling: Sequence[float]) -> Any:
 
 @compiled
 def _from_nearest(image: LazyImage, sampling: Sequence[float]) -> Any:
-    """In SciPy's own arithmetic, for its bits."""
+    """Return distances from the nearest pixels' indices, in SciPy's own arithmetic."""
     places = np.ogrid[tuple(map(slice, image.shape))]
     indices = _nearest(image, sampling)
     steps = [(indices[axis] - places[axis]) * step for axis, step in enumerate(sampling)]

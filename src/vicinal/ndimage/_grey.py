@@ -124,7 +124,7 @@ class GreyProbe:
 
 
 def as_pixel(window: ScipyWindow, cval: Any, type: Type) -> float:
-    """Under a footprint, SciPy casts the constant to the image's type."""
+    """Return the border's constant, which SciPy casts to the image's type under a footprint."""
     pixel: float = cast_numbers(np.array(fill_of(window, cval)), type).astype(type).item()
     return pixel
 

@@ -75,7 +75,7 @@ def Canny(
 
 @vc.stencil
 def _steepest(*slopes: Any, is_squared: bool) -> Any:
-    """Of dx and dy in each channel: those of the first that is steepest, and its steepness."""
+    """Return dx and dy of the first channel that is steepest, and its steepness."""
     best: list[Any] = []
     for across, down in zip(slopes[::2], slopes[1::2], strict=True):
         dx, dy = across[0, 0], down[0, 0]

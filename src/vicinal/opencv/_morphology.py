@@ -154,7 +154,7 @@ def _ends(type: Type) -> tuple[float, float]:
 
 
 def _outside(image: LazyImage, value: Any) -> NDArray[Any] | None:
-    """As OpenCV reads a scalar: channels that it leaves out get 0."""
+    """Return a border's value for each channel. As in OpenCV, those left out get 0."""
     values = np.ravel(_NEUTRAL if value is None else value).astype(float)
     if values.tolist() == list(_NEUTRAL):
         return None

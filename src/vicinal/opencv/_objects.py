@@ -63,7 +63,7 @@ def connectedComponentsWithStats(
     connectivity: int = 8,
     ltype: int = CV_32S,
 ) -> tuple[int, Any, Any, Any]:
-    """Also a row for each label of its box and area, by `CC_STAT_*`, and one of its centroid.
+    """Label an image, and give each label's box and area, by `CC_STAT_*`, and its centroid.
 
     >>> connectedComponentsWithStats(np.uint8([[0, 1, 1, 0, 1]]))[2][1:]
     array([[1, 0, 2, 1, 2],

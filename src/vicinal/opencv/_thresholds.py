@@ -123,7 +123,7 @@ def _adapted(
 
 
 def _otsu(counts: NDArray[np.int64]) -> int:
-    """In float64, where scikit-image counts in float32. A constant image gives 0."""
+    """Return Otsu's threshold in float64, as OpenCV does. A constant image gives 0."""
     below = np.cumsum(counts, dtype=float)
     moment = np.cumsum(counts * np.arange(len(counts)), dtype=float)
     both = below * (below[-1] - below)
@@ -132,7 +132,7 @@ def _otsu(counts: NDArray[np.int64]) -> int:
 
 
 def _triangle(counts: NDArray[np.int64]) -> int:
-    """Its line starts a bin outside the pixels' range, and its answer is a bin nearer that end."""
+    """Return OpenCV's triangle threshold, whose line starts a bin outside the pixels' range."""
     last, peak, used = len(counts) - 1, int(np.argmax(counts)), np.flatnonzero(counts)
     low, high = max(used[0] - 1, 0), min(used[-1] + 1, last)
     if is_flipped := peak - low < high - peak:

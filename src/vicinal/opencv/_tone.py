@@ -103,7 +103,10 @@ class CLAHE:
 
 
 def _equalised(image: LazyImage, dtype: Type, grid: tuple[int, int], clip: float) -> Any:
-    """Unless both sides are whole tiles, OpenCV mirrors the image out along both."""
+    """Return OpenCV's CLAHE of a plane.
+
+    Unless both sides are whole tiles, OpenCV mirrors the image out along both.
+    """
     (height, width), grid = map(int, image.shape), (int(grid[0]), int(grid[1]))
     tile = height // grid[0], width // grid[1]
     if height % grid[0] or width % grid[1]:

@@ -47,7 +47,7 @@ class FeatureCall(CompositeCall):
         return self.call.dtype(fractional_type(self.image.dtype))
 
     def gaussian(self, image: LazyImage, sigma: Any, order: Any = 0, **own: Any) -> LazyImage:
-        """Along the call's axes, under its keywords, and in the type that it accumulates in."""
+        """Blur along the call's axes, under its keywords and in its accumulator's type."""
         names = self.keywords.keys() & {"mode", "cval", "fill", "spacing", "radius"}
         shared = {name: self.keywords[name] for name in names}
         shared |= {
@@ -58,7 +58,7 @@ class FeatureCall(CompositeCall):
         return result
 
     def derivative(self, sigma: Any, *axes: int, name: str = "sigma") -> LazyImage:
-        """Once along each of some axes, in the unit of the spacing."""
+        """Differentiate once along each of some axes, in the unit of the spacing."""
         if not holds_variable(sigma) and decide(_is_flat, *self.call.lengths(sigma, name)[1]):
             raise ValueError(
                 f"{name} must be above 0: to leave an axis out, name the others in axes="
@@ -82,7 +82,7 @@ class FeatureCall(CompositeCall):
         return self.result(converted(image._expr, self.dtype), quantity, image._validity)
 
     def stacked(self, images: Sequence[LazyImage]) -> LazyImage:
-        """Along a new first axis. They lack the same pixels."""
+        """Stack images that lack the same pixels along a new first axis."""
         first, *_ = layers = [*map(self.finished, images)]
         expr, valid = Stacking(self.dtype)(*(each._expr for each in layers)), first._validity.valid
         validity = first._validity.of(valid and broadcast(valid, expr.shape))

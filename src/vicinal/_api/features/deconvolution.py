@@ -27,12 +27,27 @@ from vicinal._ops.numbers import fractional_type
 def richardson_lucy(
     image: ArrayLike, psf: ArrayLike, iterations: int, **keywords: Unpack[PlainBorderKeywords]
 ) -> Any:
-    """Undoes a known blur, whose weights are the point spread function `psf`.
+    """Undo a known blur (Richardson 1972; Lucy 1974).
 
-    Each iteration sharpens further, and amplifies more noise: 10 to 50 are usual. Neither the image
-    nor `psf` may be negative, and the scale of `psf` does not matter. Integers give a float. It
-    convolves by FFT. Takes the shared keywords; `mode` is "reflect" unless given.
+    The convolutions go by FFT. `mode` is "reflect" unless given.
 
+    Parameters
+    ----------
+    image
+        The blurred image, which may not be negative.
+    psf
+        The point spread function, which is the picture that the blur makes of one point. It may not
+        be negative, and its scale does not matter.
+    iterations
+        Each one sharpens further, and amplifies more noise. From 10 to 50 are usual.
+
+    Returns
+    -------
+    image
+        The estimate. Integers give a float.
+
+    Examples
+    --------
     >>> blurred = vc.convolve(np.float32([1, 1, 9, 1, 1]), psf := [0.25, 0.5, 0.25])
     >>> blurred, vc.richardson_lucy(blurred, psf, 1000).round()
     (array([1., 3., 5., 3., 1.], dtype=float32), array([1., 1., 9., 1., 1.], dtype=float32))

@@ -22,12 +22,25 @@ from vicinal._ops.graph import Quantity
 def gradient_magnitude(
     image: ArrayLike, sigma: RealPerAxis, **keywords: Unpack[FeatureKeywords]
 ) -> Any:
-    """The length of the gradient, from `gaussian`'s first derivatives. Integers give a float.
+    """Find the length of the gradient, from a Gaussian's first derivatives.
 
-    Takes the shared keywords; `mode` is "reflect" unless given, and cannot be "ignore". With
-    `spacing`, both `sigma` and the derivatives are in its unit. Without it, they are in pixels of
-    the image's finest axis. `radius` is as for `gaussian`.
+    `mode` is "reflect" unless given, and cannot be "ignore". With `spacing`, sigmas and derivatives
+    are in that unit. Without it, they are in pixels of the image's finest axis.
 
+    Parameters
+    ----------
+    image
+        The image to filter.
+    sigma
+        The width of the Gaussian, which sets the size of the structures that count.
+
+    Returns
+    -------
+    image
+        The lengths. Integers give a float.
+
+    Examples
+    --------
     >>> vc.gradient_magnitude(np.uint8([[0, 0, 90, 90]]), 0.7).round()
     array([[ 4., 41., 41.,  4.]], dtype=float32)
     """
@@ -37,10 +50,25 @@ def gradient_magnitude(
 def laplacian_of_gaussian(
     image: ArrayLike, sigma: RealPerAxis, **keywords: Unpack[FeatureKeywords]
 ) -> Any:
-    """The sum of `gaussian`'s second derivatives, which is negative on a bright blob.
+    """Add up a Gaussian's second derivatives, which finds blobs.
 
-    See `gradient_magnitude` for its keywords.
+    `mode` is "reflect" unless given, and cannot be "ignore". With `spacing`, sigmas and derivatives
+    are in that unit. Without it, they are in pixels of the image's finest axis.
 
+    Parameters
+    ----------
+    image
+        The image to filter.
+    sigma
+        The width of the Gaussian, which sets the size of the structures that count.
+
+    Returns
+    -------
+    image
+        The sums, which are negative on a bright blob. Integers give a float.
+
+    Examples
+    --------
     >>> vc.laplacian_of_gaussian(np.uint8([0, 0, 90, 0, 0]), 1).round()
     array([ 18.,   0., -36.,   0.,  18.], dtype=float32)
     """
@@ -50,11 +78,26 @@ def laplacian_of_gaussian(
 def hessian_eigenvalues(
     image: ArrayLike, sigma: RealPerAxis, **keywords: Unpack[FeatureKeywords]
 ) -> Any:
-    """The eigenvalues of `gaussian`'s second derivatives: largest first, on a new first axis.
+    """Find the principal curvatures, from a Gaussian's second derivatives.
 
-    They are the greatest and the least curvature. See `gradient_magnitude` for its keywords; `roi`
-    is a part of the image.
+    `mode` is "reflect" unless given, and cannot be "ignore". With `spacing`, sigmas and derivatives
+    are in that unit. Without it, they are in pixels of the image's finest axis.
 
+    Parameters
+    ----------
+    image
+        The image to filter.
+    sigma
+        The width of the Gaussian, which sets the size of the structures that count.
+
+    Returns
+    -------
+    image
+        Floats, with a new first axis that has the largest eigenvalue first. `roi` is a part of the
+        input.
+
+    Examples
+    --------
     >>> y, x = np.mgrid[-6:7, -6:7]
     >>> vc.hessian_eigenvalues(np.float32(3 * y * x), 1)[:, 6, 6].round(2)
     array([ 3., -3.], dtype=float32)
@@ -65,11 +108,28 @@ def hessian_eigenvalues(
 def structure_tensor_eigenvalues(
     image: ArrayLike, inner: RealPerAxis, outer: RealPerAxis, **keywords: Unpack[FeatureKeywords]
 ) -> Any:
-    """The eigenvalues of the gradient's smoothed outer product: largest first, on a new first axis.
+    """Find how strongly an image varies along its main directions.
 
-    The gradient has the sigma `inner`, and the smoothing has `outer`. An edge has one large
-    eigenvalue, and a corner has two. See `hessian_eigenvalues`.
+    An edge has one large eigenvalue, and a corner has two. `mode` is "reflect" unless given, and
+    cannot be "ignore". With `spacing`, sigmas and derivatives are in that unit. Without it, they
+    are in pixels of the image's finest axis.
 
+    Parameters
+    ----------
+    image
+        The image to filter.
+    inner
+        The sigma of the gradient.
+    outer
+        The sigma that smooths the gradient's outer product.
+
+    Returns
+    -------
+    image
+        Floats, with a new first axis that has the largest eigenvalue first.
+
+    Examples
+    --------
     >>> y, x = np.mgrid[:21, :21]
     >>> vc.structure_tensor_eigenvalues(np.float32(2 * x), 1, 1)[:, 10, 10].round(2)
     array([4., 0.], dtype=float32)

@@ -30,13 +30,31 @@ def canny(
     high: float,
     **keywords: Unpack[FeatureKeywords],
 ) -> Any:
-    """A mask of thin edges, as scikit-image finds them. The outermost pixels are never edges.
+    """Find thin edges, as scikit-image does (Canny 1986).
 
-    An edge is a crest of the `sobel` gradient's length, after a `gaussian`. It is kept where that
-    length is at least `low`, if it is joined to a place where it is at least `high`. `mode` is the
+    An edge is a crest in the length of the `sobel` gradient, after a `gaussian`. `mode` is the
     Gaussian's, and is "ignore" unless given. As in scikit-image, "constant" with a `cval` of 0 is
-    the same. With `spacing`, `sigma` is in its unit, but the gradient is still per pixel.
+    the same.
 
+    Parameters
+    ----------
+    image
+        A grey image.
+    sigma
+        The width of the blur. With `spacing` it is in that unit, but the gradient is still per
+        pixel.
+    low
+        The least length of the gradient anywhere along an edge, in the image's own values.
+    high
+        The length that the gradient must reach somewhere along an edge.
+
+    Returns
+    -------
+    image
+        A mask. The outermost pixels are never edges.
+
+    Examples
+    --------
     >>> step = np.tile(np.uint8([0, 0, 0, 40, 90, 90, 90]), (3, 1))
     >>> vc.canny(step, 1, 20, 50)[1].astype(int)
     array([0, 0, 0, 1, 0, 0, 0])
@@ -47,7 +65,7 @@ def canny(
 
 
 def _sobel_at(z: Any, ndim: int) -> list[Pixel]:
-    """In a stencil, the gradient along each axis."""
+    """Return the Sobel gradient along each axis, within a stencil."""
 
     def along(axis: int) -> Pixel:
         terms = []
@@ -92,7 +110,10 @@ def _crests(soft: Any, steepness: Any, low: float, high: float, *, origin: tuple
 
 
 def _smoothed(call: FeatureCall, sigma: Any) -> LazyImage:
-    """If only the outside is left out, the weight inside is a product of a line for each axis."""
+    """Return the blur that Canny's detector starts from.
+
+    If only the outside is left out, the weight inside is a product of a line for each axis.
+    """
     mode, image = call.call.mode("ignore"), call.image
     if mode != "ignore" and (mode != "constant" or call.call.cval):
         return call.gaussian(image, sigma, mode=mode)

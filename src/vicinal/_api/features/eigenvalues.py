@@ -23,7 +23,7 @@ def squared_norm(entries: Sequence[Pixel]) -> Pixel:
 
 
 def eigenvalues(entries: Sequence[Pixel]) -> list[Pixel]:
-    """Of a matrix's upper triangle, row by row. The largest comes first."""
+    """Return a symmetric matrix's eigenvalues, largest first, from its upper triangle by rows."""
     if len(entries) == 3:
         a, b, c = entries
         middle, radius = 0.5 * a + 0.5 * c, np.hypot(0.5 * a - 0.5 * c, b)
@@ -54,14 +54,14 @@ def _of_three_axes(a: Pixel, b: Pixel, c: Pixel, d: Pixel, e: Pixel, f: Pixel) -
 
 
 def _scaled(entries: Sequence[Pixel]) -> tuple[list[Pixel], Pixel]:
-    """Over the largest, so that no cube overflows or vanishes; and that largest."""
+    """Return entries divided by the largest, so that no cube overflows, and that largest."""
     size = functools.reduce(np.maximum, map(abs, entries))
     factor = 1 / np.maximum(size, np.finfo(size.dtype).tiny)
     return [each * factor for each in entries], size
 
 
 def _largest_root(constant: Pixel) -> Pixel:
-    """Of x³ − 3x = constant, for a constant from 0 to 2, by Newton's method."""
+    """Solve x³ − 3x = constant by Newton's method, for a constant from 0 to 2."""
     x = math.sqrt(3) + (1 - math.sqrt(3) / 2) * constant
     for _ in range(2 if constant.dtype == np.float32 else 4):
         x = (2 * (x * x * x) + constant) / (3 * (x * x) - 3)

@@ -39,14 +39,30 @@ def guided(
     eps: float,
     **keywords: Unpack[PlainBorderKeywords],
 ) -> Any:
-    """Smooths an image, but keeps the edges of a guide, which may be the image itself.
+    """Smooth an image but keep the edges of a guide (He et al. 2010).
 
-    In each box of `size`, the image is fitted as a linear function of the guide, and each pixel
-    gets the mean of the fits that cover it. Variations of the guide well below √eps are smoothed
-    away. Either may have channels, along `channel_axis`; those of a grey image's guide are by
-    default last. A result is missing if one of its boxes holds a missing pixel. It computes in
-    float64. Takes the shared keywords; `mode` is "reflect" unless given.
+    In each box, the image is fitted as a linear function of the guide, and each pixel gets the mean
+    of the fits that cover it. The work is in float64. `mode` is "reflect" unless given.
 
+    Parameters
+    ----------
+    image
+        The image to smooth. It may have channels along `channel_axis`.
+    guide
+        An image on the same grid, which may be the image itself. The channels of a grey image's
+        guide are last by default.
+    size
+        The side of the box: one number, or one for each filter axis.
+    eps
+        Variations of the guide well below the square root of this are smoothed away.
+
+    Returns
+    -------
+    image
+        The result has the input's type. A pixel is missing if one of its boxes holds a missing one.
+
+    Examples
+    --------
     >>> steps = np.uint8([10, 14, 10, 200, 204, 200])
     >>> vc.guided(steps, steps, 3, 100)
     array([ 11,  13,  11, 200, 202, 201], dtype=uint8)
@@ -83,7 +99,7 @@ def _channels(call: CompositeCall, guide: LazyImage, own: int | None) -> list[La
 
 
 def _solved(matrix: dict[tuple[int, int], Any], vector: Sequence[Any]) -> list[Any]:
-    """By Gaussian elimination, of a positive definite matrix's upper triangle."""
+    """Solve a positive definite system by Gaussian elimination, from its upper triangle."""
     matrix, x, count = {**matrix}, [*vector], len(vector)
     for i, j in itertools.combinations(range(count), 2):
         factor = matrix[i, j] / matrix[i, i]

@@ -47,12 +47,28 @@ def bilateral(
     radius: RealPerAxis | None = None,
     **keywords: Unpack[LengthKeywords],
 ) -> Any:
-    """A mean that weighs each neighbour by how near it is, and by how alike, and so keeps edges.
+    """Smooth an image but keep its edges (Tomasi and Manduchi 1998).
 
-    Both weights are Gaussians, and `sigma_range` is in the image's own values. The window is
-    `disk(radius)`, by default of ⌈3·sigma_spatial⌉ pixels. Colours differ by their Euclidean
-    distance along `channel_axis`. Takes the shared keywords; `mode` is "reflect" unless given.
+    Each neighbour is weighed by how near it is, and by how alike. `mode` is "reflect" unless given.
 
+    Parameters
+    ----------
+    image
+        The image to smooth. Colours differ by their Euclidean distance along `channel_axis`.
+    sigma_spatial
+        The width of the Gaussian that weighs distances, in pixels.
+    sigma_range
+        The width of the Gaussian that weighs differences, in the image's own values.
+    radius
+        The radius of the window, which is a disk. The default is ⌈3·sigma_spatial⌉.
+
+    Returns
+    -------
+    image
+        The weighted means, in the input's type.
+
+    Examples
+    --------
     >>> vc.bilateral(np.uint8([10, 14, 10, 200, 204, 200]), 1, 10)
     array([ 11,  12,  11, 201, 202, 201], dtype=uint8)
     """
@@ -61,11 +77,25 @@ def bilateral(
 
 @takes_footprint
 def majority(image: ArrayLike, footprint: ArrayLike, **keywords: Unpack[WindowKeywords]) -> Any:
-    """The commonest value of an integer image under a footprint; of several, the smallest.
+    """Take the commonest value under a footprint, which smooths labels or classes.
 
-    `footprint` is a size or an array, as for `erode`. Takes the shared keywords; `mode` is
-    "reflect" unless given.
+    `mode` is "reflect" unless given.
 
+    Parameters
+    ----------
+    image
+        An image of integers.
+    footprint
+        The size of a box, as one number or one for each filter axis, or an array whose non-zero
+        cells count, such as `disk(3)`.
+
+    Returns
+    -------
+    image
+        The commonest values, in the input's type. Of several, it is the smallest.
+
+    Examples
+    --------
     >>> vc.majority(np.uint8([1, 1, 7, 1, 3, 3]), 3)
     array([1, 1, 1, 1, 3, 3], dtype=uint8)
     """

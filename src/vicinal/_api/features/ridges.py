@@ -33,13 +33,34 @@ def frangi(
     gamma: float | None = None,
     **keywords: Unpack[FeatureKeywords],
 ) -> Any:
-    """How much each pixel is like a ridge or a tube, from 0 to 1, at the best of some scales.
+    """Score how much each pixel is like a ridge or a tube (Frangi et al. 1998).
 
-    The Hessian at each of `sigmas` is multiplied by its σ². `alpha` sets how strictly plates are
-    told from tubes, and `beta` blobs. `gamma` is the contrast that counts as structure: by default
-    half of the Hessian's greatest norm, over all scales of each image. Finding that takes a pass of
-    its own. See `gradient_magnitude` for its keywords.
+    `mode` is "reflect" unless given, and cannot be "ignore". With `spacing`, sigmas and derivatives
+    are in that unit. Without it, they are in pixels of the image's finest axis.
 
+    Parameters
+    ----------
+    image
+        A grey image or volume.
+    sigmas
+        The scales to try. The Hessian at each is multiplied by its σ², and the best score counts.
+    black_ridges
+        True finds dark ridges, and False bright ones.
+    alpha
+        How strictly plates are told from tubes, in a volume.
+    beta
+        How strictly blobs are told from tubes.
+    gamma
+        The contrast that counts as structure. By default it is half of the Hessian's greatest norm,
+        over all scales of each image, which takes a pass of its own.
+
+    Returns
+    -------
+    image
+        Floats from 0 to 1.
+
+    Examples
+    --------
     >>> line = np.tile(np.uint8([9, 9, 9, 0, 9, 9, 9]), (5, 1))
     >>> vc.frangi(line, [1, 2])[2].round(2)
     array([0.  , 0.  , 0.15, 0.86, 0.15, 0.  , 0.  ], dtype=float32)
@@ -79,7 +100,7 @@ def _by_magnitude(values: Sequence[Pixel]) -> list[Pixel]:
 
 @stencil
 def _vesselness(*entries: Any, alpha: float, beta: float) -> Any:
-    """Of a Hessian in units of gamma, whose sign makes a ridge curve upwards."""
+    """Return Frangi's score of a Hessian in units of gamma, in which a ridge curves upwards."""
     hessian = [each[0] for each in entries]
     *others, steepest = values = _by_magnitude(eigenvalues(hessian))
     result = 1 - np.exp(-0.5 * squared_norm(hessian))

@@ -21,11 +21,25 @@ from vicinal._ops.sums import natural_sum_type
 
 
 def box_sum(image: ArrayLike, size: PerAxis, **keywords: Unpack[WindowKeywords]) -> Any:
-    """The sum over a box, which costs little more when it is large.
+    """Add up the pixels in a box. A large box costs little more than a small one.
 
-    Integers and bool sum exactly: into 32 bits if those cannot overflow, else into 64. A 16-bit
-    float sums into float32. Takes the shared keywords; `mode` is "reflect" unless given.
+    `mode` is "reflect" unless given.
 
+    Parameters
+    ----------
+    image
+        The image to filter.
+    size
+        The side of the box: one number, or one for each filter axis.
+
+    Returns
+    -------
+    image
+        The sums. Integers and masks sum exactly, into 32 bits if those cannot overflow, and else
+        into 64. A 16-bit float sums into float32.
+
+    Examples
+    --------
     >>> vc.box_sum(np.uint8([200, 100, 50]), 3, mode="constant")
     array([300, 350, 150], dtype=uint32)
     """
@@ -39,12 +53,26 @@ def box_mean(
     rounding: Literal["nearest", "trunc"] = "nearest",
     **keywords: Unpack[WindowKeywords],
 ) -> Any:
-    """The sum over a box, divided once.
+    """Average over a box. A large box costs little more than a small one.
 
-    An integer result is exact: rounded to nearest with ties to even, or toward zero with
-    `rounding="trunc"`. Takes the shared keywords; `mode` is "reflect" unless given, and "ignore"
-    divides by the pixels inside the image.
+    `mode` is "reflect" unless given, and "ignore" divides by the pixels inside the image.
 
+    Parameters
+    ----------
+    image
+        The image to smooth.
+    size
+        The side of the box: one number, or one for each filter axis.
+    rounding
+        How an integer result is rounded: "nearest", with ties to even, or "trunc" for toward zero.
+
+    Returns
+    -------
+    image
+        The means, in the input's type. Integers are exact, and a mask gives float32.
+
+    Examples
+    --------
     >>> vc.box_mean(np.int32([-7, 0, 9]), 2, anchor=0, mode="constant", rounding="trunc")
     array([-3,  4,  4], dtype=int32)
     """

@@ -16,11 +16,25 @@ from vicinal._ops.numbers import fractional_type
 
 
 def sobel(image: ArrayLike, axis: int, **keywords: Unpack[BorderKeywords]) -> Any:
-    """−1, 0, 1 along `axis` of the array, by 1, 2, 1 along each other filter axis.
+    """Take a derivative along one axis, smoothed along the others.
 
-    It is not normalised. Integers give a float, exactly. Takes the shared keywords; `mode` is
-    "reflect" unless given, and cannot be "ignore".
+    The weights are −1, 0, 1 along the axis, and 1, 2, 1 along each other filter axis. They are not
+    normalised. `mode` is "reflect" unless given, and cannot be "ignore".
 
+    Parameters
+    ----------
+    image
+        The image to filter.
+    axis
+        The axis of the derivative, by its number in the array or by its letter.
+
+    Returns
+    -------
+    image
+        The derivative. Integers give a float, exactly.
+
+    Examples
+    --------
     >>> vc.sobel(np.uint8([[9, 5, 0]]), axis=1)
     array([[-16., -36., -20.]], dtype=float32)
     """
@@ -28,8 +42,25 @@ def sobel(image: ArrayLike, axis: int, **keywords: Unpack[BorderKeywords]) -> An
 
 
 def scharr(image: ArrayLike, axis: int, **keywords: Unpack[BorderKeywords]) -> Any:
-    """`sobel` with 3, 10, 3 along the other axes, which depends less on an edge's direction.
+    """Take a derivative like Sobel's, which depends less on an edge's direction.
 
+    The weights are −1, 0, 1 along the axis, and 3, 10, 3 along each other filter axis. `mode` is
+    "reflect" unless given, and cannot be "ignore".
+
+    Parameters
+    ----------
+    image
+        The image to filter.
+    axis
+        The axis of the derivative, by its number in the array or by its letter.
+
+    Returns
+    -------
+    image
+        The derivative. Integers give a float, exactly.
+
+    Examples
+    --------
     >>> vc.scharr(np.uint8([[0, 1, 1]]), axis=1)
     array([[16., 16.,  0.]], dtype=float32)
     """
@@ -37,8 +68,22 @@ def scharr(image: ArrayLike, axis: int, **keywords: Unpack[BorderKeywords]) -> A
 
 
 def laplacian(image: ArrayLike, **keywords: Unpack[BorderKeywords]) -> Any:
-    """The sum of 1, −2, 1 along each filter axis. See `sobel`.
+    """Add up the second differences 1, −2, 1 along each filter axis.
 
+    `mode` is "reflect" unless given, and cannot be "ignore".
+
+    Parameters
+    ----------
+    image
+        The image to filter.
+
+    Returns
+    -------
+    image
+        The sums. Integers give a float, exactly.
+
+    Examples
+    --------
     >>> vc.laplacian(np.uint8([0, 0, 5, 0]))
     array([  0.,   5., -10.,   5.], dtype=float32)
     """

@@ -50,7 +50,7 @@ def element_of(call: Call, given: Any, default: Mode, heights: Any = None) -> tu
 
 
 def _footprint(call: Call, given: Any) -> tuple[tuple[int, ...], Footprint]:
-    """With its axes in the caller's order."""
+    """Return a checked footprint, with its axes in the caller's order."""
     cells = as_numpy(given, "footprint")
     is_listed = isinstance(given, list | tuple) and cells.ndim == 1 and cells.dtype != bool
     if cells.ndim == 0 or (is_listed and not _is_listed_mask(call, cells)):
@@ -82,7 +82,7 @@ def _table(call: Call, heights: Expr, axes: tuple[int, ...], footprint: Footprin
 
 
 def _heights(heights: NDArray[Any], footprint: Footprint) -> NDArray[Any]:
-    """Those outside the footprint do not matter, and may be infinite."""
+    """Return checked heights. Any outside the footprint do not matter, and may be infinite."""
     _check_heights(heights.shape, footprint)
     pixel_type(heights.dtype, "heights")
     return finite_numbers(np.where(footprint.cells, heights, np.zeros_like(heights)), "heights")

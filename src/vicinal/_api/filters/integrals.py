@@ -30,13 +30,24 @@ from vicinal._runtime.budget import Budget
 
 
 def integral(image: ArrayLike, *, pad: bool = False, **keywords: Unpack[Keywords]) -> Any:
-    """The summed-area table: each output is the sum of all pixels up to and including its own.
+    """Make a summed-area table, in which each pixel is the sum of all up to itself.
 
-    `pad=True` leads each filter axis with zeros, as `rect_sums` needs. Integers and bool sum into
-    32 bits if those cannot overflow, else into 64; floats into float64. With `dtype=uint32`,
-    integers wrap, so that differences of the table stay right. Missing pixels add nothing. Takes
-    the shared keywords that do not concern a window.
+    Parameters
+    ----------
+    image
+        The image to sum. Missing pixels add nothing.
+    pad
+        Lead each filter axis with zeros, as `rect_sums` needs.
 
+    Returns
+    -------
+    image
+        Integers and masks sum into 32 bits if those cannot overflow, and else into 64. Floats sum
+        into float64. With `dtype=uint32`, integers wrap, so that differences of the table stay
+        right.
+
+    Examples
+    --------
     >>> vc.integral(np.uint8([[1, 2], [3, 4]]))
     array([[ 1,  3],
            [ 4, 10]], dtype=uint32)
@@ -66,11 +77,34 @@ def rect_sums(
     out: Any = None,
     device: DeviceLike | None = None,
 ) -> Any:
-    """The sums of many half-open boxes, from a table that `integral(..., pad=True)` made.
+    """Add up many boxes, each from a few entries of a summed-area table.
 
-    `start` and `stop` have a row for each box and a column for each filter axis. The result has
-    the table's type, an axis for the boxes, and then the table's batch and channel axes.
+    Parameters
+    ----------
+    table
+        The result of `integral(image, pad=True)`.
+    start
+        The first corners, with a row for each box and a column for each filter axis.
+    stop
+        The far corners in the same form, which lie just outside their boxes.
+    axes
+        The axes that the table was summed along.
+    channel_axis
+        An axis that the table was not summed along.
+    dtype
+        The result's type. The default is the table's.
+    out
+        An array to write the result to.
+    device
+        Where to run, such as "cpu" or "cuda". By default Vicinal chooses.
 
+    Returns
+    -------
+    array
+        An axis for the boxes, followed by the table's batch and channel axes.
+
+    Examples
+    --------
     >>> table = vc.integral(np.uint8([[1, 2], [3, 4]]), pad=True)
     >>> vc.rect_sums(table, [[0, 0], [1, 0]], [[2, 1], [2, 2]])
     array([4, 7], dtype=uint32)
@@ -132,7 +166,7 @@ _RECT_SUMS = Filter("rect_sums", "start", _rect_sums, Keywords, parameters=2, im
 
 
 def _outgrows(table: Any, asked: object) -> bool:
-    """Whether it is on the host, and too large for a buffer of the device."""
+    """Whether a table is on the host, and too large for a buffer of the device."""
     if not isinstance(table, np.ndarray) or not (device := choose_device(asked, None)):
         return False
     return table.nbytes > device.limits.largest_buffer
@@ -141,7 +175,7 @@ def _outgrows(table: Any, asked: object) -> bool:
 def _deferred_sums(
     table: LazyImage, axes: tuple[int, ...], corners: NDArray[np.int64]
 ) -> LazyImage:
-    """In the kernel's order and type."""
+    """Return the sums of boxes as a lazy image, in the kernel's order and type."""
     job = backend(program_of([table]), table._device, Budget.of(None))
     values = held(job.pixels_at(axes, corners.reshape(-1, len(axes))))
     values = values.astype(F32) if is_half(table.dtype) else values

@@ -36,19 +36,31 @@ def correlate(
     method: Method = "direct",
     **keywords: Unpack[WindowKeywords],
 ) -> Any:
-    """The weighted sum Σ w[i]·x[p + i − anchor] at each pixel p.
+    """Take a weighted sum of each pixel's neighbours.
 
-    `weights` has an axis for each filter axis. With `channel_axis` it may have one more, last: a
-    weight for each channel. Whole weights on an integer image are exact. Takes the shared
-    keywords; `mode` is "reflect" unless given, and can be "ignore" only if no weight is negative.
+    The result at p is Σ w[i]·x[p + i − anchor]. `mode` is "reflect" unless given, and can be
+    "ignore" only if no weight is negative.
 
-    Each sample of a batch may have its own weights: an array with all the image's axes, and with
-    the window along the filter axes.
+    Parameters
+    ----------
+    image
+        The image to filter.
+    weights
+        An array with an axis for each filter axis. With `channel_axis` it may have one more, last,
+        to give each channel its own weights. To give each sample of a batch its own, pass an array
+        with all the image's axes, whose window lies along the filter axes.
+    method
+        "direct" costs more for every weight. "fft" hardly does, and is faster from about 15×15 on a
+        CPU and 35×35 on a GPU. Its rounding follows the largest pixel nearby, and may differ
+        between devices.
 
-    The direct sum costs more for every weight. `method="fft"` hardly does, and is faster from about
-    15×15 on a CPU and 35×35 on a GPU. Its rounding follows the largest pixel nearby, and may differ
-    between devices.
+    Returns
+    -------
+    image
+        The sums, in the input's type. Whole weights on an integer image are exact.
 
+    Examples
+    --------
     >>> vc.correlate(np.uint8([10, 20, 40]), [-1, 0, 1], dtype=np.int16)
     array([10, 30, 20], dtype=int16)
     """
@@ -62,8 +74,26 @@ def convolve(
     method: Method = "direct",
     **keywords: Unpack[WindowKeywords],
 ) -> Any:
-    """The weighted sum Σ w[i]·x[p − i + anchor] at each pixel p: `correlate`, reflected.
+    """Convolve an image, which is to `correlate` it with reflected weights.
 
+    The result at p is Σ w[i]·x[p − i + anchor]. `mode` is "reflect" unless given.
+
+    Parameters
+    ----------
+    image
+        The image to filter.
+    weights
+        An array with an axis for each filter axis, or any other form that `correlate` takes.
+    method
+        "direct", or "fft" for large weights, as in `correlate`.
+
+    Returns
+    -------
+    image
+        The sums, in the input's type.
+
+    Examples
+    --------
     >>> vc.convolve(np.uint8([0, 1, 0]), [1, 2, 3], mode="constant")
     array([1, 2, 3], dtype=uint8)
     """
@@ -73,11 +103,25 @@ def convolve(
 def separable(
     image: ArrayLike, weights: Sequence[ArrayLike] | ArrayLike, **keywords: Unpack[WindowKeywords]
 ) -> Any:
-    """`correlate` with a line of weights along each filter axis, converted once at the end.
+    """Correlate with a line of weights along each axis in turn.
 
-    `weights` holds a line for each filter axis, of any lengths, or is one line for them all. The
-    cost grows with the sum of their lengths, not the product.
+    The cost grows with the sum of the lines' lengths, and not with their product. `mode` is
+    "reflect" unless given.
 
+    Parameters
+    ----------
+    image
+        The image to filter.
+    weights
+        A line of any length for each filter axis, or one line for them all.
+
+    Returns
+    -------
+    image
+        The sums, which are converted to the input's type once, at the end.
+
+    Examples
+    --------
     >>> vc.separable(np.uint8([[0, 1, 0], [0, 0, 0]]), [[1, 1], [3, 2, 1]], mode="constant")
     array([[1, 2, 3],
            [1, 2, 3]], dtype=uint8)
@@ -124,7 +168,7 @@ def _varying(
     by_fft: bool = False,
     channel_axis: int | None = None,
 ) -> Expr:
-    """With one table of weights, or with a line for each of these axes."""
+    """Return a correlation with variable weights: one table, or a line for each axis."""
     sides = [table.shape[axis] for axis, table in zip(axes, itertools.cycle(tables))]
     check_window(sides, "weights")
     window, cval = call.weighted_window(axes, sides)

@@ -34,15 +34,32 @@ def erode(
     iterations: int = 1,
     **keywords: Unpack[WindowKeywords],
 ) -> Any:
-    """The minimum of x[p + i − anchor] over the cells i of a footprint.
+    """Take the minimum under a footprint, which shrinks bright regions.
 
-    `footprint` is a size (an int, or a list or tuple with one for each filter axis), or else an
-    array whose non-zero cells count. `iterations` repeats the erosion. A NaN in the window gives
-    NaN, and −0 is below +0. Takes the shared keywords; `mode` is "ignore" unless given.
+    The result at p is the least x[p + i − anchor] over the footprint's cells i. A NaN in the window
+    gives NaN, and −0 is below +0. `mode` is "ignore" unless given.
 
-    `heights`, of the footprint's shape, are subtracted from the pixels first. Whole heights on an
-    integer image are exact, and the result saturates. The cost then follows the footprint's area.
+    Parameters
+    ----------
+    image
+        The image to filter.
+    footprint
+        The size of a box, as one number or one for each filter axis, or an array whose non-zero
+        cells count, such as `disk(3)`.
+    heights
+        An array of the footprint's shape, which is subtracted from the pixels first. Whole heights
+        on an integer image are exact, and the result saturates. The cost then follows the
+        footprint's area.
+    iterations
+        How many times to erode.
 
+    Returns
+    -------
+    image
+        The result has the input's shape and type.
+
+    Examples
+    --------
     >>> vc.erode(np.uint8([5, 3, 8, 9, 7]), 3)
     array([3, 3, 3, 7, 7], dtype=uint8)
     >>> vc.erode(np.uint8([5, 3, 8, 9, 7]), 3, heights=[0, 4, 0])
@@ -60,11 +77,31 @@ def dilate(
     iterations: int = 1,
     **keywords: Unpack[WindowKeywords],
 ) -> Any:
-    """The maximum of x[p − i + anchor] over the cells i of a footprint. See `erode`.
+    """Take the maximum under a footprint, which grows bright regions.
 
-    The footprint is reflected, so that the laws of morphology hold for any footprint. `heights`
-    are added to the pixels.
+    The result at p is the greatest x[p − i + anchor] over the footprint's cells i. The footprint is
+    thus reflected, so that the laws of morphology hold for any shape. `mode` is "ignore" unless
+    given.
 
+    Parameters
+    ----------
+    image
+        The image to filter.
+    footprint
+        The size of a box, as one number or one for each filter axis, or an array whose non-zero
+        cells count, such as `disk(3)`.
+    heights
+        An array of the footprint's shape, which is added to the pixels first, as in `erode`.
+    iterations
+        How many times to dilate.
+
+    Returns
+    -------
+    image
+        The result has the input's shape and type.
+
+    Examples
+    --------
     >>> vc.dilate(np.uint8([0, 0, 9, 0, 0]), np.array([0, 1, 1]))
     array([0, 0, 9, 9, 0], dtype=uint8)
     """
@@ -79,8 +116,27 @@ def opening(
     iterations: int = 1,
     **keywords: Unpack[WindowKeywords],
 ) -> Any:
-    """`erode`, then `dilate`: removes bright details that the footprint does not fit into.
+    """Remove the bright details that a footprint does not fit into.
 
+    An opening is `erode` followed by `dilate`. `mode` is "ignore" unless given.
+
+    Parameters
+    ----------
+    image
+        The image to filter.
+    footprint
+        The size of a box, as one number or one for each filter axis, or an array whose non-zero
+        cells count, such as `disk(3)`.
+    iterations
+        How many times to repeat each erosion and each dilation.
+
+    Returns
+    -------
+    image
+        The result has the input's shape and type.
+
+    Examples
+    --------
     >>> vc.opening(np.uint8([0, 9, 0, 7, 7]), 2)
     array([0, 0, 0, 7, 7], dtype=uint8)
     """
@@ -95,8 +151,27 @@ def closing(
     iterations: int = 1,
     **keywords: Unpack[WindowKeywords],
 ) -> Any:
-    """`dilate`, then `erode`: fills dark details that the footprint does not fit into.
+    """Fill the dark details that a footprint does not fit into.
 
+    A closing is `dilate` followed by `erode`. `mode` is "ignore" unless given.
+
+    Parameters
+    ----------
+    image
+        The image to filter.
+    footprint
+        The size of a box, as one number or one for each filter axis, or an array whose non-zero
+        cells count, such as `disk(3)`.
+    iterations
+        How many times to repeat each erosion and each dilation.
+
+    Returns
+    -------
+    image
+        The result has the input's shape and type.
+
+    Examples
+    --------
     >>> vc.closing(np.uint8([9, 0, 9, 2, 2]), 2)
     array([9, 9, 9, 2, 2], dtype=uint8)
     """
@@ -111,10 +186,27 @@ def white_tophat(
     iterations: int = 1,
     **keywords: Unpack[WindowKeywords],
 ) -> Any:
-    """The image less its `opening`: small bright details, without their background.
+    """Keep the small bright details of an image, and remove their background.
 
-    The difference is exact, and then saturated. For bool, a − b is a & ~b.
+    The result is the image less its `opening`. `mode` is "ignore" unless given.
 
+    Parameters
+    ----------
+    image
+        The image to filter.
+    footprint
+        The size of a box, as one number or one for each filter axis, or an array whose non-zero
+        cells count, such as `disk(3)`. Details that it fits into are removed.
+    iterations
+        How many times to repeat each erosion and each dilation.
+
+    Returns
+    -------
+    image
+        The difference, saturated to the input's type. For masks, a − b is a & ~b.
+
+    Examples
+    --------
     >>> vc.white_tophat(np.uint8([4, 4, 9, 4, 4]), 3)
     array([0, 0, 5, 0, 0], dtype=uint8)
     """
@@ -129,8 +221,27 @@ def black_tophat(
     iterations: int = 1,
     **keywords: Unpack[WindowKeywords],
 ) -> Any:
-    """The `closing` less the image: small dark details, made bright. See `white_tophat`.
+    """Keep the small dark details of an image, and make them bright.
 
+    The result is the `closing` less the image. `mode` is "ignore" unless given.
+
+    Parameters
+    ----------
+    image
+        The image to filter.
+    footprint
+        The size of a box, as one number or one for each filter axis, or an array whose non-zero
+        cells count, such as `disk(3)`. Details that it fits into are removed.
+    iterations
+        How many times to repeat each erosion and each dilation.
+
+    Returns
+    -------
+    image
+        The difference, saturated to the input's type. For masks, a − b is a & ~b.
+
+    Examples
+    --------
     >>> vc.black_tophat(np.uint8([9, 9, 4, 9, 9]), 3)
     array([0, 0, 5, 0, 0], dtype=uint8)
     """
@@ -145,8 +256,27 @@ def morphological_gradient(
     iterations: int = 1,
     **keywords: Unpack[WindowKeywords],
 ) -> Any:
-    """The dilation less the erosion: the strength of edges. See `white_tophat`.
+    """Find the strength of edges, as the dilation less the erosion.
 
+    `mode` is "ignore" unless given.
+
+    Parameters
+    ----------
+    image
+        The image to filter.
+    footprint
+        The size of a box, as one number or one for each filter axis, or an array whose non-zero
+        cells count, such as `disk(3)`.
+    iterations
+        How many times to repeat each erosion and each dilation.
+
+    Returns
+    -------
+    image
+        The difference, saturated to the input's type. For masks, a − b is a & ~b.
+
+    Examples
+    --------
     >>> vc.morphological_gradient(np.uint8([1, 1, 6, 6]), 3)
     array([0, 5, 5, 0], dtype=uint8)
     """

@@ -25,12 +25,28 @@ _Choice: TypeAlias = tuple[int, Fraction, int]  # the index, share and offset of
 def rank(
     image: ArrayLike, footprint: ArrayLike, rank: int, **keywords: Unpack[WindowKeywords]
 ) -> Any:
-    """The pixel of this rank in the footprint: 0 is the least, and −1 the greatest.
+    """Sort the pixels under a footprint, and take one of them.
 
-    `footprint` is a size or an array, as for `erode`. The result is exact. A NaN in the window
-    gives NaN, and −0 is below +0. Takes the shared keywords; `mode` is "reflect" unless given.
-    Where pixels are missing, the rank counts among the valid ones, and stops at the last.
+    A NaN in the window gives NaN, and −0 is below +0. `mode` is "reflect" unless given.
 
+    Parameters
+    ----------
+    image
+        The image to filter.
+    footprint
+        The size of a box, as one number or one for each filter axis, or an array whose non-zero
+        cells count, such as `disk(3)`.
+    rank
+        The place in that order: 0 is the least, and −1 the greatest. Where pixels are missing, it
+        counts among the valid ones, and stops at the last.
+
+    Returns
+    -------
+    image
+        The result has the input's shape and type.
+
+    Examples
+    --------
     >>> vc.rank(np.uint8([5, 3, 8, 9, 7]), 5, -2)
     array([5, 8, 8, 8, 9], dtype=uint8)
     """
@@ -41,8 +57,27 @@ def rank(
 def percentile(
     image: ArrayLike, footprint: ArrayLike, q: float, **keywords: Unpack[WindowKeywords]
 ) -> Any:
-    """`rank` min(⌊n·q/100⌋, n − 1) of the footprint's n cells, for `q` from 0 to 100.
+    """Take a percentile of the pixels under a footprint.
 
+    Of n cells, it is the one of `rank` min(⌊n·q/100⌋, n − 1). `mode` is "reflect" unless given.
+
+    Parameters
+    ----------
+    image
+        The image to filter.
+    footprint
+        The size of a box, as one number or one for each filter axis, or an array whose non-zero
+        cells count, such as `disk(3)`.
+    q
+        The percentile, from 0 to 100.
+
+    Returns
+    -------
+    image
+        The result has the input's shape and type.
+
+    Examples
+    --------
     >>> vc.percentile(np.uint8([5, 3, 8, 9, 7]), 5, 25)
     array([3, 5, 5, 7, 7], dtype=uint8)
     """
@@ -51,8 +86,25 @@ def percentile(
 
 @takes_footprint
 def median(image: ArrayLike, footprint: ArrayLike, **keywords: Unpack[WindowKeywords]) -> Any:
-    """`rank` ⌊n/2⌋ of the footprint's n cells: of an even number, the upper of the middle two.
+    """Take the median under a footprint, which removes specks and keeps edges.
 
+    Of an even number of cells, it is the upper of the middle two. `mode` is "reflect" unless given.
+
+    Parameters
+    ----------
+    image
+        The image to filter.
+    footprint
+        The size of a box, as one number or one for each filter axis, or an array whose non-zero
+        cells count, such as `disk(3)`.
+
+    Returns
+    -------
+    image
+        The exact medians, in the input's type. Missing pixels are left out.
+
+    Examples
+    --------
     >>> vc.median(np.uint8([4, 4, 255, 5, 0, 6]), 3)
     array([4, 4, 5, 5, 5, 6], dtype=uint8)
     """

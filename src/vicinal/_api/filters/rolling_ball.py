@@ -19,12 +19,25 @@ from vicinal._ops.morphology import NonFlatExtremum
 
 
 def rolling_ball(image: ArrayLike, radius: RealPerAxis, **keywords: Unpack[LengthKeywords]) -> Any:
-    """The background under a ball rolled beneath the image: min x[p + d] + r − √(r² − d·d).
+    """Estimate the background, as the surface of a ball rolled beneath the image.
 
-    It is exact, as in scikit-image, and rounded down for integers. Subtract it from the image.
-    With a radius for each axis, the ball is as high as the largest. The cost grows with the ball's
-    area. Takes the shared keywords; `mode` is "ignore" unless given.
+    The result at p is the least x[p + d] + r − √(r² − d·d), as in scikit-image. The cost grows with
+    the ball's area. `mode` is "ignore" unless given.
 
+    Parameters
+    ----------
+    image
+        An image of bright details on a darker background.
+    radius
+        The ball's radius, or one for each axis. The ball is as high as the largest.
+
+    Returns
+    -------
+    image
+        The background in the input's type, rounded down for integers. `subtract` takes it away.
+
+    Examples
+    --------
     >>> vc.rolling_ball(np.uint8([3, 3, 90, 3, 3]), 2)
     array([3, 3, 3, 3, 3], dtype=uint8)
     """

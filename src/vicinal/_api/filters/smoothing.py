@@ -43,17 +43,34 @@ def gaussian(
     radius: PerAxis | None = None,
     **keywords: Unpack[LengthKeywords],
 ) -> Any:
-    """A Gaussian blur with SciPy's taps, or its derivative of some `order`.
+    """Blur an image with a Gaussian, or take a derivative of that blur.
 
-    `sigma` and `order` are one number, or one for each filter axis. A sigma of 0 does not blur its
-    axis. The window ends at `truncate` sigmas, or else at `radius` pixels. With `spacing`, sigmas
-    are in its unit, but a derivative is still per pixel. A derivative's taps are corrected, so that
-    a constant gives 0 and a ramp its slope, and integers give a float. Takes the shared keywords;
-    `mode` is "reflect" unless given, and for a derivative cannot be "ignore".
+    The weights are SciPy's. `mode` is "reflect" unless given, and for a derivative cannot be
+    "ignore".
 
-    Each sample of a batch may have its own sigma: an array with the image's axes, of length 1 along
-    the filter axes. That needs a `radius`.
+    Parameters
+    ----------
+    image
+        The image to blur.
+    sigma
+        The standard deviation: one number, or one for each filter axis, where 0 leaves an axis
+        alone. With `spacing` it is in that unit. To give each sample of a batch its own, pass a
+        `radius`, and an array with the image's axes that has a length of 1 along the filter axes.
+    order
+        The order of the derivative: one number, or one for each filter axis. A derivative is per
+        pixel. Its weights are corrected, so that a constant gives 0 and a ramp gives its slope.
+    truncate
+        Where the window ends, in sigmas.
+    radius
+        Where the window ends in pixels, in place of `truncate`.
 
+    Returns
+    -------
+    image
+        A blur has the input's type. A derivative of integers is a float.
+
+    Examples
+    --------
     >>> vc.gaussian(np.uint8([0, 0, 200, 0, 0]), 0.7)
     array([  2,  41, 114,  41,   2], dtype=uint8)
     """
@@ -69,8 +86,30 @@ def unsharp(
     radius: PerAxis | None = None,
     **keywords: Unpack[LengthKeywords],
 ) -> Any:
-    """x + amount·(x − gaussian): sharpens details of about `sigma`. It rounds once.
+    """Sharpen an image, as x + amount·(x − gaussian).
 
+    `mode` is "reflect" unless given.
+
+    Parameters
+    ----------
+    image
+        The image to sharpen.
+    sigma
+        The size of the details to sharpen, as in `gaussian`.
+    amount
+        How much of those details to add.
+    truncate
+        Where the window ends, in sigmas.
+    radius
+        Where the window ends in pixels, in place of `truncate`.
+
+    Returns
+    -------
+    image
+        The result is rounded once, to the input's type.
+
+    Examples
+    --------
     >>> vc.unsharp(np.uint8([50, 50, 100, 100]), 0.7, 1)
     array([ 50,  39, 111, 100], dtype=uint8)
     """
@@ -86,8 +125,30 @@ def difference_of_gaussians(
     radius: PerAxis | None = None,
     **keywords: Unpack[LengthKeywords],
 ) -> Any:
-    """The `gaussian` of sigma `low` less that of `high`: a band pass. Integers give a float.
+    """Keep the details between two sizes, as one blur less another.
 
+    `mode` is "reflect" unless given.
+
+    Parameters
+    ----------
+    image
+        The image to filter.
+    low
+        The sigma of the narrower blur, which removes noise.
+    high
+        The sigma of the wider blur, which is the background.
+    truncate
+        Where the window ends, in sigmas.
+    radius
+        Where the window ends in pixels, in place of `truncate`.
+
+    Returns
+    -------
+    image
+        The difference. Integers give a float.
+
+    Examples
+    --------
     >>> vc.difference_of_gaussians(np.uint8([0, 0, 200, 0, 0]), 0, 0.7).round()
     array([ -2., -41.,  86., -41.,  -2.], dtype=float32)
     """
@@ -137,7 +198,7 @@ def _blur(
     is_last: bool = False,
     count: int | None = None,
 ) -> Expr:
-    """Of the type `dtype` if it `is_last`, and else of the accumulator for such a result."""
+    """Return a Gaussian: in `dtype` if it `is_last`, and else in that type's accumulator."""
     axes, sigmas = call.lengths(
         known_sigmas(given, name, has_radius=extent.radius is not None),
         name,
@@ -187,7 +248,7 @@ def _difference(call: Call, low: Any, high: Any, *extent: Any) -> Expr:
 
 
 def _filter(name: str, argument: str, build: Callable[..., Expr], count: int) -> Filter:
-    """Its first few arguments may vary, and its fourth is the radius."""
+    """Return a filter whose first few arguments may vary, and whose fourth is the radius."""
     variables = Variables(range(count), radius=3)
     return Filter(name, argument, build, LengthKeywords, count, variables=variables)
 

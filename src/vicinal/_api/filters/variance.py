@@ -23,12 +23,26 @@ from vicinal._ops.variance import LocalStatistic
 def local_variance(
     image: ArrayLike, size: PerAxis | ArrayLike, **keywords: Unpack[WindowKeywords]
 ) -> Any:
-    """The variance over a box, divided by n. It is never negative, and zero on a flat window.
+    """Find the variance over a box or a footprint, divided by the number of pixels.
 
-    In place of a size it takes any footprint, such as a disk. Integers sum exactly, and give a
-    float. A float image does not cancel over a large offset, but needs a device with float64. Takes
-    the shared keywords; `mode` is "reflect" unless given, and "ignore" counts the pixels inside.
+    `mode` is "reflect" unless given, and "ignore" counts only the pixels inside the image.
 
+    Parameters
+    ----------
+    image
+        The image to filter.
+    size
+        The side of the box: one number, or one for each filter axis. It may also be a footprint,
+        such as a disk.
+
+    Returns
+    -------
+    image
+        Floats, which are never negative, and are zero on a flat window. A large offset in the image
+        costs no accuracy.
+
+    Examples
+    --------
     >>> vc.local_variance(np.float32([0, 0, 3, 3]) + 1e7, 3)
     array([0., 2., 2., 0.], dtype=float32)
     """
@@ -38,8 +52,25 @@ def local_variance(
 def local_std(
     image: ArrayLike, size: PerAxis | ArrayLike, **keywords: Unpack[WindowKeywords]
 ) -> Any:
-    """The square root of `local_variance`.
+    """Find the standard deviation over a box or a footprint.
 
+    `mode` is "reflect" unless given.
+
+    Parameters
+    ----------
+    image
+        The image to filter.
+    size
+        The side of the box: one number, or one for each filter axis. It may also be a footprint,
+        such as a disk.
+
+    Returns
+    -------
+    image
+        The square root of `local_variance`, as floats.
+
+    Examples
+    --------
     >>> vc.local_std(np.uint8([1, 1, 7, 7]), 2)
     array([0., 0., 3., 0.], dtype=float32)
     """
@@ -54,11 +85,29 @@ def sauvola(
     r: float | None = None,
     **keywords: Unpack[WindowKeywords],
 ) -> Any:
-    """Sauvola's threshold for a page, mean·(1 + k·(std/r − 1)): ink is where the image is below it.
+    """Find Sauvola's local threshold, which parts the ink on a page from the paper.
 
-    As in scikit-image, `r` is by default half an integer type's range, else 1, and `mode` is
-    "mirror" unless given. See `local_variance`.
+    The threshold is mean·(1 + k·(std/r − 1)). As in scikit-image, `mode` is "mirror" unless given.
 
+    Parameters
+    ----------
+    image
+        A grey page.
+    size
+        The side of the box: one number, or one for each filter axis.
+    k
+        How far below the mean the threshold lies where the page is flat.
+    r
+        The greatest standard deviation. By default it is half an integer type's range, or 1 for
+        floats.
+
+    Returns
+    -------
+    image
+        A threshold for each pixel, as floats. Ink is where the image is below it.
+
+    Examples
+    --------
     >>> page = np.uint8([200, 190, 60, 120, 110])
     >>> page < vc.sauvola(page, 3)
     array([False, False,  True, False, False])
@@ -80,7 +129,7 @@ def _statistic(
 
 
 def _is_size(given: Any) -> bool:
-    """Whether it is a size. A footprint along one axis has to be of bools to be told from one."""
+    """Whether a window is given as a size. A footprint along one axis has to be of bools."""
     cells = as_numpy(given, "size")
     return cells.ndim == 0 or (cells.ndim == 1 and cells.dtype != bool)
 

@@ -19,7 +19,7 @@ _NOISE = 1e-10  # of all the contrast, below which the FFT's errors hide it
 
 
 class Scores(NamedTuple):
-    """By lag, the normalised correlation, and the number of pixels that it is of."""
+    """The normalised correlation at each lag, and the number of pixels behind it."""
 
     correlation: NDArray[np.float64]
     pixels: NDArray[np.float64]

@@ -52,7 +52,7 @@ class ObjectCall(CompositeCall):
         return dtype
 
     def for_each_image(self, image: LazyImage) -> LazyImage:
-        """Without a batch it is one number, and else it keeps its axes, so as to broadcast."""
+        """Shape a result for each image: one number without a batch, or else to broadcast."""
         return image[(0,) * image.ndim] if len(self.axes) == image.ndim and image.size else image
 
 

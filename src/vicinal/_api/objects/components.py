@@ -31,10 +31,27 @@ def label(
 ) -> Any:
     """Number the objects, which are touching pixels of one non-zero value.
 
-    Labels run from 1, in the C order of each object's first pixel, and start again in each image
-    of a batch. `connectivity` is the most axes along which a neighbour may differ. `mode="wrap"`
-    joins opposite edges.
+    Parameters
+    ----------
+    image
+        A mask, or an image of integers.
+    connectivity
+        The most axes along which a neighbour may differ: 1 joins sides, and 2 corners too.
+    mode
+        "wrap" joins opposite edges of the image.
+    return_count
+        Also give the number of objects.
 
+    Returns
+    -------
+    labels
+        int32, or int64 for a very large image. Labels run from 1 in the C order of each object's
+        first pixel, and start again in each image of a batch.
+    count
+        Only with `return_count`.
+
+    Examples
+    --------
     >>> vc.label([[1, 1, 0, 1], [0, 0, 1, 0]])
     array([[1, 1, 0, 2],
            [0, 0, 3, 0]], dtype=int32)
@@ -65,10 +82,24 @@ def _size(given: Any) -> int:
 def remove_small_objects(
     image: ArrayLike, min_size: int, *, connectivity: int = 1, **keywords: Unpack[ImageKeywords]
 ) -> Any:
-    """Remove the objects that have fewer than `min_size` pixels.
+    """Remove the objects that have few pixels.
 
-    Objects are the components of a mask, such as one of 0 and 255, or else the labels.
+    Parameters
+    ----------
+    image
+        Labels, or a mask such as one of 0 and 255, whose connected parts are then the objects.
+    min_size
+        The fewest pixels of an object that stays.
+    connectivity
+        The most axes along which a neighbour may differ: 1 joins sides, and 2 corners too.
 
+    Returns
+    -------
+    image
+        The input, with 0 in place of the small objects.
+
+    Examples
+    --------
     >>> vc.remove_small_objects([4, 4, 0, 7, 0, 4], 2)
     array([4, 4, 0, 0, 0, 4])
     """
@@ -101,8 +132,24 @@ def _remove_objects(
 def remove_small_holes(
     image: ArrayLike, min_size: int, *, connectivity: int = 1, **keywords: Unpack[ImageKeywords]
 ) -> Any:
-    """Fill the components of a mask's zeros that have fewer than `min_size` pixels. It gives bool.
+    """Fill the small holes of a mask.
 
+    Parameters
+    ----------
+    image
+        A mask. Any connected part of its zeros is a hole, even at the edge.
+    min_size
+        The fewest pixels of a hole that stays.
+    connectivity
+        The most axes along which two pixels of one hole may differ.
+
+    Returns
+    -------
+    image
+        A bool mask.
+
+    Examples
+    --------
     >>> vc.remove_small_holes([1, 0, 1, 0, 0, 1], 2)
     array([ True,  True,  True, False, False,  True])
     """
@@ -122,8 +169,20 @@ def clear_border(
 ) -> Any:
     """Remove the objects that touch the edge or a missing pixel, and so may be cut off.
 
-    Objects are the components of a mask, such as one of 0 and 255, or else the labels.
+    Parameters
+    ----------
+    labels
+        Labels, or a mask such as one of 0 and 255, whose connected parts are then the objects.
+    connectivity
+        The most axes along which a neighbour may differ: 1 joins sides, and 2 corners too.
 
+    Returns
+    -------
+    image
+        The input, with 0 in place of those objects.
+
+    Examples
+    --------
     >>> vc.clear_border([1, 1, 0, 2, 2, 3])
     array([0, 0, 0, 2, 2, 0])
     """
@@ -143,8 +202,26 @@ def hysteresis(
     connectivity: int = 1,
     **keywords: Unpack[ImageKeywords],
 ) -> Any:
-    """The components of `image > low` that hold a pixel above `high`. Both may be arrays.
+    """Keep the regions above a low threshold that also reach a high one.
 
+    Parameters
+    ----------
+    image
+        A grey image.
+    low
+        The level that every pixel of a region must pass. It may be an array that broadcasts.
+    high
+        The level that at least one pixel must pass. It may be an array too.
+    connectivity
+        The most axes along which a neighbour may differ: 1 joins sides, and 2 corners too.
+
+    Returns
+    -------
+    image
+        A mask.
+
+    Examples
+    --------
     >>> vc.hysteresis([4, 9, 4, 0, 4, 4], 3, 8)
     array([ True,  True,  True, False, False, False])
     """

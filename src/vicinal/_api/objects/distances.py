@@ -38,13 +38,34 @@ def distance_transform(
     return_indices: bool = False,
     **keywords: Unpack[ImageKeywords],
 ) -> Any:
-    """The exact distance from each non-zero pixel to the nearest zero, or infinity.
+    """Find the exact distance from each non-zero pixel to the nearest zero.
 
-    `metric` may also be "taxicab" or "chessboard". `signed` gives each zero the negated distance
-    to the nearest non-zero. `return_indices` also gives the place of that nearest pixel, or −1,
-    with a new first axis for its coordinates. Of several, it is the first in Fortran order.
-    Distances are in the unit of `spacing`, or else in pixels of the image's finest axis.
+    Parameters
+    ----------
+    image
+        A mask, or any image whose zeros are the targets.
+    spacing
+        The size of a pixel, and so the unit of distance. By default the unit is a pixel of the
+        image's finest axis.
+    metric
+        "euclidean", "taxicab" or "chessboard".
+    squared
+        Give the squares of the distances.
+    signed
+        Give each zero the negated distance to the nearest non-zero pixel.
+    return_indices
+        Also give the place of each nearest pixel. Of several, it is the first in Fortran order.
 
+    Returns
+    -------
+    distances
+        float32, which is infinite if the image has no zero.
+    indices
+        Only with `return_indices`. A new first axis holds the coordinates, which are −1 where there
+        is no nearest pixel.
+
+    Examples
+    --------
     >>> vc.distance_transform([[0, 1, 1], [1, 1, 1]], squared=True)
     array([[0., 1., 4.],
            [1., 2., 5.]], dtype=float32)
@@ -103,10 +124,25 @@ def expand_labels(
     spacing: Spacing = None,
     **keywords: Unpack[ImageKeywords],
 ) -> Any:
-    """Give each zero within a distance of a label the nearest one, so that none overlap.
+    """Grow each label into the background, so that no two overlap.
 
-    `distance` is in the unit of `spacing`, or else in pixels of the image's finest axis.
+    Parameters
+    ----------
+    labels
+        An image of integers, in which 0 is the background.
+    distance
+        How far to grow. Each zero within this distance of a label takes the nearest one.
+    spacing
+        The size of a pixel, and so the unit of distance. By default the unit is a pixel of the
+        image's finest axis.
 
+    Returns
+    -------
+    image
+        The result has the input's shape and type.
+
+    Examples
+    --------
     >>> vc.expand_labels([0, 0, 0, 5, 0, 0, 7, 0], 2)
     array([0, 5, 5, 5, 5, 7, 7, 7])
     """

@@ -42,11 +42,33 @@ def histogram(
     temp_dir: Folder | None = None,
     **keywords: Unpack[InputKeywords],
 ) -> tuple[NDArray[np.int64], NDArray[Any]]:
-    """The counts and the edges that `numpy.histogram` gives. Missing pixels and NaN are left out.
+    """Count the pixels in each bin, as `numpy.histogram` does.
 
-    `bins` is their number, or their edges. Given `axes` or `channel_axis`, the other axes are a
-    batch: they lead the counts, and share the edges. A lazy image is computed at once.
+    Missing pixels and NaN are left out. A lazy image is computed at once. Given `axes` or
+    `channel_axis`, the other axes are a batch.
 
+    Parameters
+    ----------
+    image
+        The image to count.
+    bins
+        The number of bins, or their edges.
+    range
+        The first and the last edge. By default they are the least and the greatest pixel.
+    memory
+        The most that the work may take besides its input and its result, such as "2GB".
+    temp_dir
+        A folder for what does not fit the memory. The default is the system's.
+
+    Returns
+    -------
+    counts
+        An array whose last axis is the bins, after the axes of any batch.
+    edges
+        One more than there are bins. A batch shares them.
+
+    Examples
+    --------
     >>> vc.histogram([1, 2, 2, 5], 2)
     (array([3, 1]), array([1., 3., 5.]))
     """
@@ -151,7 +173,7 @@ def _edges(extremes: NDArray[Any], bins: Any, range: Any) -> NDArray[Any]:
 def _regrouped(
     counts: NDArray[np.int64], values: NDArray[Any], edges: NDArray[Any]
 ) -> NDArray[np.int64]:
-    """From a count for each value to one for each bin."""
+    """Turn a count for each value into a count for each bin."""
     cuts = np.append(
         np.searchsorted(values, edges[:-1]), np.searchsorted(values, edges[-1], "right")
     )

@@ -33,8 +33,24 @@ def reconstruct(
 ) -> Any:
     """Dilate a seed under a limit until nothing changes, or erode it above one.
 
-    A seed beyond the limit is clipped to it. `nodata` is that of the limit.
+    Parameters
+    ----------
+    seed
+        The image to start from. Where it lies beyond the limit, it is clipped to that.
+    limit
+        An image of the same shape. The keyword `nodata` applies to this one.
+    method
+        "dilation" or "erosion".
+    connectivity
+        The most axes along which a neighbour may differ: 1 joins sides, and 2 corners too.
 
+    Returns
+    -------
+    image
+        The result has a type that holds both images.
+
+    Examples
+    --------
     >>> vc.reconstruct([0, 8, 0, 0, 0], [3, 9, 9, 2, 7])
     array([3, 8, 8, 2, 2])
     """
@@ -58,10 +74,24 @@ def _reconstruct(call: ObjectCall, given: Any, method: Any, connectivity: Any) -
 def fill_holes(
     image: ArrayLike, *, connectivity: int = 1, **keywords: Unpack[ImageKeywords]
 ) -> Any:
-    """Fill a mask's holes, or raise each sink of a grey image to the level at which it spills.
+    """Fill a mask's holes, or raise each sink of a grey image until it spills.
 
-    Water leaves over the edge, and into missing pixels. `connectivity` is that of the holes.
+    Water leaves over the edge, and into missing pixels. For labels, use `fill_labels`.
 
+    Parameters
+    ----------
+    image
+        A mask, or a grey image such as an elevation model.
+    connectivity
+        The most axes along which two pixels of one hole may differ.
+
+    Returns
+    -------
+    image
+        The result has the input's shape and type.
+
+    Examples
+    --------
     >>> vc.fill_holes([2, 6, 1, 3, 5, 0])
     array([2, 6, 5, 5, 5, 0])
     """
@@ -86,11 +116,25 @@ def height(given: Any, type: Type) -> float:
 def local_maxima(
     image: ArrayLike, *, h: float = 0, connectivity: int = 1, **keywords: Unpack[ImageKeywords]
 ) -> Any:
-    """A mask of the plateaus that have no higher neighbour, at the border too.
+    """Find the plateaus that have no higher neighbour, at the border too.
 
-    With `h`, they are those of `reconstruct(image - h, image)`: the tops of the peaks that stand
-    more than `h` above the way to a higher one. An image whose range is no more than `h` has none.
+    Parameters
+    ----------
+    image
+        A grey image.
+    h
+        Keep only the peaks that stand more than this above the way to a higher one. Their tops are
+        the maxima of `reconstruct(image - h, image)`.
+    connectivity
+        The most axes along which a neighbour may differ: 1 joins sides, and 2 corners too.
 
+    Returns
+    -------
+    image
+        A mask. An image whose range is no more than `h` has no maximum.
+
+    Examples
+    --------
     >>> vc.local_maxima([5, 1, 3, 3, 2, 9]).astype(int)
     array([1, 0, 1, 1, 0, 1])
     >>> vc.local_maxima([5, 1, 3, 3, 2, 9], h=1).astype(int)
@@ -108,8 +152,24 @@ def _maxima(call: ObjectCall, h: Any, connectivity: Any) -> LazyImage:
 def local_minima(
     image: ArrayLike, *, h: float = 0, connectivity: int = 1, **keywords: Unpack[ImageKeywords]
 ) -> Any:
-    """A mask of the plateaus that have no lower neighbour. See `local_maxima`.
+    """Find the plateaus that have no lower neighbour, at the border too.
 
+    Parameters
+    ----------
+    image
+        A grey image.
+    h
+        Keep only the pits that lie more than this below the way to a deeper one.
+    connectivity
+        The most axes along which a neighbour may differ: 1 joins sides, and 2 corners too.
+
+    Returns
+    -------
+    image
+        A mask. An image whose range is no more than `h` has no minimum.
+
+    Examples
+    --------
     >>> vc.local_minima([5, 1, 3, 3, 2, 9]).astype(int)
     array([0, 1, 0, 0, 1, 0])
     """

@@ -35,10 +35,28 @@ def split_objects(
 ) -> Any:
     """Label a mask's objects, and part those that touch at their necks.
 
-    It floods the negated distance transform from its `local_maxima` with `h`, which is in the unit
-    of `spacing`, and by default is 2 pixels of the finest axis. An object too thin to have one
-    stays whole. Given labels, it splits each by itself, and never joins two.
+    The method is a watershed of the distance transform, from its `local_maxima`.
 
+    Parameters
+    ----------
+    mask
+        A mask. Given labels instead, it splits each by itself, and never joins two.
+    h
+        How much narrower than its two sides a neck must be, in radius. The default is 2 pixels of
+        the finest axis. An object that is too thin to have such a peak stays whole.
+    spacing
+        The size of a pixel, and so the unit of `h`. By default it has a calibrated image's
+        proportions.
+    connectivity
+        The most axes along which a neighbour may differ: 1 joins sides, and 2 corners too.
+
+    Returns
+    -------
+    image
+        Labels from 1, in the type that `label` gives.
+
+    Examples
+    --------
     >>> pair = np.zeros((7, 13), bool)
     >>> pair[1:6, 1:6] = pair[1:6, 7:12] = pair[3, 6] = True
     >>> vc.split_objects(pair, h=1)[3]

@@ -53,7 +53,7 @@ class TableKeywords(InputKeywords, total=False):
 
 
 class Listed(NamedTuple):
-    """Some pixels in C order. Their places count through the whole batch."""
+    """A list of pixels in C order, whose places count through the whole batch."""
 
     places: NDArray[np.int64]
     marks: NDArray[np.uint8]

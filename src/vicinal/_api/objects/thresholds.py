@@ -25,11 +25,21 @@ from vicinal._ops.statistics import pixels_of
 
 
 def threshold_otsu(image: ArrayLike, **keywords: Unpack[InputKeywords]) -> Any:
-    """The threshold that leaves the least variance within two classes (Otsu 1979).
+    """Find the threshold that leaves the least variance within two classes (Otsu 1979).
 
-    Like every threshold here it is scikit-image's value, and the foreground is `image > threshold`.
-    A batch has one for each image, shaped to broadcast. That of a lazy image is lazy.
+    Parameters
+    ----------
+    image
+        A grey image. Missing pixels, NaN and infinities are left out.
 
+    Returns
+    -------
+    threshold
+        scikit-image's value, so the foreground is `image > threshold`. A batch has one for each
+        image, shaped to broadcast. A lazy image gives a lazy threshold.
+
+    Examples
+    --------
     >>> vc.threshold_otsu(np.uint8([10, 12, 11, 90, 95]))
     np.uint8(12)
     """
@@ -37,8 +47,23 @@ def threshold_otsu(image: ArrayLike, **keywords: Unpack[InputKeywords]) -> Any:
 
 
 def threshold_li(image: ArrayLike, **keywords: Unpack[InputKeywords]) -> Any:
-    """The threshold of least cross entropy (Li and Tam 1998). It suits a faint, varied foreground.
+    """Find the threshold of least cross entropy (Li and Tam 1998).
 
+    This method suits a faint foreground whose brightness varies.
+
+    Parameters
+    ----------
+    image
+        A grey image. Missing pixels, NaN and infinities are left out.
+
+    Returns
+    -------
+    threshold
+        scikit-image's value, so the foreground is `image > threshold`. A batch has one for each
+        image, shaped to broadcast. A lazy image gives a lazy threshold.
+
+    Examples
+    --------
     >>> vc.threshold_li(np.uint8([10, 12, 11, 90, 95])).round(2)
     np.float64(28.47)
     """
@@ -46,8 +71,21 @@ def threshold_li(image: ArrayLike, **keywords: Unpack[InputKeywords]) -> Any:
 
 
 def threshold_yen(image: ArrayLike, **keywords: Unpack[InputKeywords]) -> Any:
-    """The threshold of greatest correlation within two classes (Yen et al. 1995).
+    """Find the threshold of greatest correlation within two classes (Yen et al. 1995).
 
+    Parameters
+    ----------
+    image
+        A grey image. Missing pixels, NaN and infinities are left out.
+
+    Returns
+    -------
+    threshold
+        scikit-image's value, so the foreground is `image > threshold`. A batch has one for each
+        image, shaped to broadcast. A lazy image gives a lazy threshold.
+
+    Examples
+    --------
     >>> vc.threshold_yen(np.uint8([10, 10, 10, 11, 11, 11, 90, 93, 95]))
     np.uint8(11)
     """
@@ -55,8 +93,23 @@ def threshold_yen(image: ArrayLike, **keywords: Unpack[InputKeywords]) -> Any:
 
 
 def threshold_triangle(image: ArrayLike, **keywords: Unpack[InputKeywords]) -> Any:
-    """The threshold at the foot of the histogram's peak (Zack et al. 1977). It suits rare objects.
+    """Find the threshold at the foot of the histogram's peak (Zack et al. 1977).
 
+    This method suits objects that cover little of the image.
+
+    Parameters
+    ----------
+    image
+        A grey image. Missing pixels, NaN and infinities are left out.
+
+    Returns
+    -------
+    threshold
+        scikit-image's value, so the foreground is `image > threshold`. A batch has one for each
+        image, shaped to broadcast. A lazy image gives a lazy threshold.
+
+    Examples
+    --------
     >>> vc.threshold_triangle(np.uint8([10, 10, 10, 11, 11, 90]))
     np.uint8(12)
     """

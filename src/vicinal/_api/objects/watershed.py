@@ -34,12 +34,28 @@ def watershed(
     connectivity: int = 1,
     **keywords: Unpack[ImageKeywords],
 ) -> Any:
-    """Flood an image from labelled markers. A pixel gets the label that reaches it first.
+    """Flood an image from labelled markers, and give each pixel the label that reaches it.
 
     A path's cost is the highest level that it passes, and then its steps since. Each pixel takes
     the label of its neighbour of least cost, and of several the smallest. So a plateau is split
-    midway. No path leaves `mask`, and pixels that none reaches are 0.
+    midway. No path leaves the keyword `mask`.
 
+    Parameters
+    ----------
+    image
+        The heights, whose valleys fill first.
+    markers
+        An image of integers, which is 0 except where a flood starts.
+    connectivity
+        The most axes along which a neighbour may differ: 1 joins sides, and 2 corners too.
+
+    Returns
+    -------
+    image
+        Labels in the markers' type. A pixel that no flood reaches is 0.
+
+    Examples
+    --------
     >>> vc.watershed([0, 2, 5, 5, 5, 5, 1], [1, 0, 0, 0, 0, 0, 2])
     array([1, 1, 1, 1, 2, 2, 2])
     """

@@ -1,4 +1,4 @@
-"""The same extent on another grid: resized, or reduced by blocks."""
+"""Puts an image's whole extent on another grid: resized, or reduced by blocks."""
 
 from __future__ import annotations
 

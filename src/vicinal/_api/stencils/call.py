@@ -30,7 +30,7 @@ MOST_IMAGES = 16  # OpenCL promises a kernel only 1 KB of arguments
 
 
 class StencilCall(CompositeCall):
-    """Its image is the largest, to which the others broadcast."""
+    """One call of a stencil. The largest image leads, and the others broadcast to it."""
 
     def __init__(self, name: str, images: dict[int, LazyImage], keywords: Any, window: int) -> None:
         largest = max(images.values(), key=lambda image: (image.ndim, image.size))
@@ -49,7 +49,7 @@ class StencilCall(CompositeCall):
         self._images = {index: self._narrowed(image) for index, image in images.items()}
 
     def _narrowed(self, image: LazyImage) -> LazyImage:
-        """In the call's shape. `mask` applies to it, and so does `nodata` if it can hold that."""
+        """Return an image in the call's shape, under `mask`, and under `nodata` if that fits."""
         if image is self.given:
             return self.image
         shape, valid, nodata = self.image.shape, image._validity.valid, self.keywords.get("nodata")

@@ -29,11 +29,21 @@ from vicinal._runtime.signatures import size_of
 def stencil(function: Callable[..., Any], /) -> Callable[..., Any]:
     """Turn a function of a few pixels into a filter. It serves as a decorator.
 
-    The function indexes its images by constant offsets from the output pixel, or by slices of
-    those, which give windows. It has a lazy image's arithmetic, and Python's loops unroll. Its
-    numbers are bound at the call, so a new value compiles nothing. It returns a pixel, or a tuple.
-    The filter takes the shared keywords; `mode` is "reflect" unless given, and cannot be "ignore".
+    Parameters
+    ----------
+    function
+        A function that indexes its images by constant offsets from the output pixel, or by slices
+        of those, which give windows. It has a lazy image's arithmetic, and Python's loops unroll.
+        It returns a pixel, or a tuple of them.
 
+    Returns
+    -------
+    callable
+        The filter. It takes the function's arguments and the shared keywords, and a new number
+        compiles nothing. `mode` is "reflect" unless given, and cannot be "ignore".
+
+    Examples
+    --------
     >>> @vc.stencil
     ... def peaks(z, margin):
     ...     return z[0] > np.maximum(z[-1], z[1]) + margin, z[-1:2].mean()

@@ -47,7 +47,7 @@ class Tape:
             )
 
     def argument(self, example: Any) -> Number:
-        """They all come before any arithmetic."""
+        """Add an argument to the tape. All arguments come before any arithmetic."""
         self.arguments += 1
         return Number(self, self.arguments - 1, example)
 
@@ -72,7 +72,7 @@ class Tape:
 
 
 def _form(value: Any) -> Any:
-    """All that the trace has relied on."""
+    """Return all that the trace has relied on in a value."""
     return (value.dtype, value.shape) if isinstance(value, np.ndarray) else type(value)
 
 

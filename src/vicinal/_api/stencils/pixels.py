@@ -116,7 +116,7 @@ class WindowCells(Operators):
         return _leaf(number, dtype)
 
     def _statistic(self, name: str, axis: Any, keepdims: Any, q: Any = None) -> WindowCells:
-        """It takes the cells in C order. Integers are summed in as few bits as will do."""
+        """Reduce the cells in C order. Integers are summed in as few bits as will do."""
         if name not in ("sum", "mean", "min", "max"):
             raise _unsupported(f"{name}: a window has sum, mean, min and max")
         axes = normalize_axis_tuple(range(self.ndim) if axis is None else axis, self.ndim)

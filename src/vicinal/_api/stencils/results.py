@@ -74,7 +74,7 @@ def _array(own: Sequence[int], values: Sequence[Any], dtype: Type) -> NDArray[An
 
 
 def _widened(exprs: Sequence[Expr], reads: dict[Expr, Read]) -> dict[Expr, Read]:
-    """If every pixel of an image is first widened alike, the image is widened as it is loaded."""
+    """Find the images whose pixels are all first widened alike, to widen them on loading."""
     readers: dict[int, list[Expr]] = {read.image: [] for read in reads.values()}
     for expr in exprs:
         for each in expr.inputs if isinstance(expr.op, Elementwise) else ():

@@ -30,7 +30,7 @@ def is_number(value: Any) -> bool:
 
 
 def kind_of(value: Any) -> Any:
-    """All that a trace depends on in an argument."""
+    """Return all that a trace depends on in an argument."""
     if isinstance(value, LazyImage):
         return LazyImage, value.dtype, not value.shape, value._expr.span
     if value.__class__ is int:

@@ -29,7 +29,7 @@ _OBJECT = np.dtype(object)
 
 @frozen
 class _RemoteWorker(HostWorker):
-    """It holds only its device's name, which each process looks up for itself."""
+    """A worker that holds only its device's name, which each process looks up for itself."""
 
     name: str | None = None
 
@@ -51,7 +51,7 @@ def _assembled(box: Box, places: Sequence[Box], parts: Sequence[NDArray[Any]]) -
 
 
 class _ChunkedImages:
-    """For each image, a shelf with the key of every block."""
+    """Images as Dask tasks: for each, a shelf with the key of every block."""
 
     def __init__(self, driver: DaskDriver, partition: Partition, types: Sequence[Type]) -> None:
         self._driver, self.partition, self.types = driver, partition, types
@@ -168,6 +168,6 @@ class DaskDriver(Driver):
 
 
 def _boxed(value: Any) -> NDArray[Any]:
-    """As the one pixel of a chunk."""
+    """Wrap a value as the one pixel of a chunk."""
     (chunk := np.empty(1, object))[0] = value
     return chunk

@@ -98,7 +98,10 @@ class _ChunkPlanner:
         return *needed(local, images), chunks
 
     def _chunks(self, nodes: Sequence[Node]) -> Chunks:
-        """Without empty ones. An image that no Dask array bears on is cut as Dask would cut it."""
+        """Return chunks for some nodes, none empty.
+
+        Where no Dask array bears, they are Dask's own.
+        """
         graph, images = needed(nodes, self.images)
         chunks: Chunks = chunks_for(graph, images)
         if not any(is_dask(image) and image.size > 1 for image in images):

@@ -47,7 +47,7 @@ from vicinal._runtime.feeds import Part
 
 
 def chunks_for(graph: Graph, images: Sequence[Any]) -> Chunks:
-    """Those of the largest Dask array, as they lie in the result."""
+    """Return the chunks of the largest Dask array, as they lie in the result."""
     pairs = [pair for pair in zip(graph.sources, images, strict=True) if is_dask(pair[1])]
     laid: list[tuple[int, ...]] = [(length,) for length in graph.shape]
     if not pairs:

@@ -125,7 +125,7 @@ def nodata_of(page: Any) -> float | None:
 
 
 def written(metadata: Metadata, bands: Sequence[Band], *, is_rgb: bool, by_gdal: bool) -> list[Any]:
-    """As tifffile's `extratags`. What is unchanged keeps its bytes."""
+    """Return GeoTIFF's tags as tifffile's `extratags`. What is unchanged keeps its bytes."""
     tags = dict(metadata.geo) if metadata.is_on_ground else {}
     x, y = metadata.axis("X"), metadata.axis("Y")
     is_moved = (x.start, x.step, y.start, y.step) != (0, 1, 0, 1)

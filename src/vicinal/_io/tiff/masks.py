@@ -54,7 +54,7 @@ class Mask:
         )
 
     def _reader(self, image: Raw, bands: range | None) -> Callable[[Box], NDArray[np.bool_]]:
-        """Of a box of rows and columns."""
+        """Return a function that reads the mask of a box of rows and columns."""
         lead = (range(1),) * (len(self._shape) - 2 - (bands is not None))
         if bands is None:
             return lambda box: self.valid(image, (*lead, *box))

@@ -74,7 +74,7 @@ def _tint(colour: str) -> str | None:
 
 
 def written(metadata: Metadata, roles: str, shape: Shape) -> dict[str, Any]:
-    """As tifffile takes it."""
+    """Return OME's metadata as tifffile takes it."""
     description: dict[str, Any] = {"axes": roles}
     outer = re.sub("YXS?$|SYX$", "", roles)
     count, planes = math.prod(shape[: len(outer)]), dict[str, Any]()

@@ -228,7 +228,7 @@ class _Page(NamedTuple):
         return cls(own, segment, counts, offsets, lengths, decoder(page), blank(key))
 
     def read(self, box: Box, into: NDArray[Any]) -> None:
-        """Along a page's five axes."""
+        """Read a box along a page's five axes."""
         wanted = []
         for part in cut_at(box, dict(enumerate(self.segment))):
             place, within = zip(*map(divmod, (s.start for s in part), self.segment), strict=True)

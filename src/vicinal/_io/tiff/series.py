@@ -33,7 +33,7 @@ class TiffImage(NamedTuple):
         return self.parts[0].name in _ACCESSORIES or bool(self.parts[0].keyframe.is_reduced)
 
     def at(self, selection: Selection) -> list[Any]:
-        """Its parts at the chosen resolution."""
+        """Return the image's parts at the chosen resolution."""
         return [selection.of_levels(part.levels) for part in self.parts]
 
 

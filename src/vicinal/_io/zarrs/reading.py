@@ -158,7 +158,7 @@ def _with_channels(metadata: Metadata, fields: Any, shape: Shape) -> Metadata:
 
 
 def _images_in(node: Any) -> list[tuple[Any, Any]]:
-    """Each is an array, or a group with what OME-Zarr says about its resolutions."""
+    """List a Zarr's images: each an array, or a group with OME-Zarr's resolutions."""
     if isinstance(node, zarr.Array):
         return [(node, None)]
     fields = node.attrs.get("ome", node.attrs)

@@ -126,7 +126,10 @@ class ZarrWriter(writer.Writer):
         self._note_what_is_kept()
 
     def _note_what_is_kept(self) -> None:
-        """In xarray's group, an array that is not moved shares the coordinates that are there."""
+        """Note which facts the Zarr will keep.
+
+        In xarray's group, an array that is not moved shares the coordinates that are there.
+        """
         self.mark_missing_by_value()
         metadata, group = self.metadata, group_above(self.path.resolve())
 
@@ -260,7 +263,10 @@ class ZarrWriter(writer.Writer):
         return fields if own else {"ome": version | fields}
 
     def _transformations(self, factor: int) -> list[dict[str, Any]]:
-        """Of a level. A mean lies amid the pixels that it covers, and a pick on the first."""
+        """Return a level's scale and offset.
+
+        A mean lies amid its pixels, and a pick on the first.
+        """
         axes = self._stored(self.metadata.axes)
         sizes = [
             ((a.is_calibrated and a.spacing) or 1.0, factor if a.role in "YX" else 1) for a in axes

@@ -40,7 +40,7 @@ class Partition:
 
     @cached_property
     def sides(self) -> Shape:
-        """Those of its largest block."""
+        """The sides of the largest block."""
         return tuple(map(max, self.chunks))
 
     @property
@@ -77,7 +77,7 @@ class Partition:
         return self.regular(self.shape, shortened(sides, others, math.prod(self.sides)))
 
     def resized(self, lengths: Mapping[int, int]) -> Partition:
-        """That of a result which has other lengths along some axes, and is whole along them."""
+        """Return the partition of a result that has other lengths, uncut, along some axes."""
         return Partition(
             tuple((lengths[a],) if a in lengths else n for a, n in enumerate(self.chunks))
         )
@@ -100,13 +100,13 @@ def shortened(sides: Sequence[int], axes: Sequence[int], pixels: int) -> list[in
 
 
 def widened(box: Box, margins: Sequence[int], shape: Shape) -> Box:
-    """By a margin along each of the last few axes, as far as the image goes."""
+    """Return a box with a margin along each of the last few axes, as far as the image goes."""
     axes = zip(box, [0] * (len(box) - len(margins)) + [*margins], shape, strict=True)
     return tuple(range(max(s.start - m, 0), min(s.stop + m, length)) for s, m, length in axes)
 
 
 def directions(ndim: int, connectivity: int) -> list[Direction]:
-    """Those in which a block has neighbours. The first half lead to earlier blocks."""
+    """Return the directions of a block's neighbours. The first half lead to earlier blocks."""
     return [step[-ndim:] for step in neighbours(ndim, connectivity)]
 
 
@@ -115,7 +115,7 @@ def opposite(direction: Direction) -> Direction:
 
 
 def edge(block: NDArray[Any], direction: Direction) -> NDArray[Any]:
-    """Its outermost pixels: a face, an edge or a corner."""
+    """Return a block's outermost pixels in a direction: a face, an edge or a corner."""
     return block[..., *((slice(None), slice(-1, None), slice(1))[step] for step in direction)]
 
 

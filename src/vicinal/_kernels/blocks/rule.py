@@ -102,7 +102,7 @@ class Driver(ABC):
     def images(self, partition: Partition, types: Sequence[Type]) -> Images: ...
 
     def recut(self, images: Any, partition: Partition) -> Inputs:
-        """The same images, made ready to be read in other blocks."""
+        """Return some images made ready to be read in other blocks."""
         result: Inputs = images
         return result
 
@@ -139,7 +139,7 @@ class BlockRule(ABC, Generic[_Algorithm]):
 
     @property
     def summary(self) -> str:
-        """Its passes, as `explain` counts them."""
+        """The rule's passes, as `explain` counts them."""
         return f"in {self.passes} pass{'es' * (self.passes > 1)}{' or more' * self.has_rounds}"
 
     @abstractmethod

@@ -112,7 +112,7 @@ def order_by(columns: Sequence[NDArray[np.int64]]) -> NDArray[np.intp]:
 
 
 def summed(tables: list[Table]) -> Table:
-    """In order, with a row for each key. The last column is summed, and the others are the key."""
+    """Merge tables in order, with a row for each key. The last column is summed."""
     rows = np.concatenate(tables)
     rows = rows[order_by([*rows.T[:-1]])]
     result = rows[starts := run_starts([*rows.T[:-1]])]
@@ -137,7 +137,7 @@ class PairIndex:
 
 
 def joined(tables: list[Table]) -> Table:
-    """From pairs that belong together to a *forest*, which is such a table too.
+    """Merge pairs that belong together into a *forest*, which is such a table too.
 
     In order, it pairs each member of a set with the least, its root. Every round hooks the roots
     under their least neighbours and then shortens the paths (Shiloach and Vishkin 1982).

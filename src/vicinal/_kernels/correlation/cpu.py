@@ -125,7 +125,7 @@ class CpuCorrelateKernel:
 
 
 def _block_shape(limits: Limits, in_step: bool) -> tuple[int, int]:
-    """Its rows and vectors.
+    """Return the rows and the vectors of a register block.
 
     Registers hold the totals, a vector of pixels, and a weight for each row; where channels are out
     of step, a weight for each total.
@@ -186,7 +186,7 @@ def _is_one_row(start: int, margins: NDArray[np.int64]) -> bool:
 
 
 def _on_one_row(sweeps: Sweeps, job: Job, limits: Limits) -> list[Launch] | None:
-    """Down an axis of length 1, every tap has the same pixel, as if along a row with no step."""
+    """Return launches for an image of one row, where every tap down has the same pixel."""
     (across, weights), rows = sweeps, job.rows
     is_column = not across and weights.used.size == job.window[1] > 1 and weights.table is None
     if not (is_column and job.height == rows.stop - rows.start == 1):

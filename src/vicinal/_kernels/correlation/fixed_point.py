@@ -41,7 +41,7 @@ class _Round:
 
 
 def narrowed(sweeps: Sweeps, job: Job) -> tuple[Sweeps, Job] | None:
-    """The same work in 16 bits, if they hold it."""
+    """Return the work in 16 bits, or None if they cannot hold it."""
     fusion, result = job.fusion, _rounded_to(job.fusion)
     last = [call.function for call in fusion.prologue[-1:]]
     is_bytes = last == [Convert(U8, F32)] and job.fill in range(256) and not fusion.is_paired

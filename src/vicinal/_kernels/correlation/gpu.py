@@ -131,7 +131,7 @@ def _unrolled(each: Sequence[Sweeps], job: Job, limits: Limits) -> unrolled.Unro
 
 
 def _by_rows(each: Sequence[Sweeps], job: Job, limits: Limits) -> list[Launch] | None:
-    """If the weights are separable or one row, and a tile holds their halo."""
+    """Return launches for weights that are separable or one row, if a tile holds their halo."""
     (across, weights), window = each[0], each[0].window
     is_row = weights.used.size == window[2] and weights.period == 1 and job.height > 1
     if len(each) > 1 or not (across or is_row):
@@ -240,7 +240,10 @@ def _cut(segments: NDArray[np.int32], tiling: Tiling, channels: int) -> NDArray[
 
 
 def _cost_by_rows(each: Sequence[Sweeps], job: Job, limits: Limits) -> float:
-    """Its tiles are large, and a single row of weights has another method."""
+    """Return the cost of weighing by rows.
+
+    Its tiles are large, and a single row of weights has another method.
+    """
     return (2 if is_small(job, limits) else 1.25) * each[0].cost + 2
 
 

@@ -121,7 +121,7 @@ def tiling_for(window: tuple[int, ...], channels: int, type: Type, limits: Limit
 
 
 def launch(job: Job, tiling: Tiling, across: Weights, down: Weights | None) -> Launch:
-    """Both sets of weights are given as columns."""
+    """Return the launch for two sets of weights, both of which are given as columns."""
     row_pass, taps = Taps.of_row_pass(across), Taps.of(down) if down else None
     arguments = job.arguments() | row_pass.arguments(across)
     if down and taps:

@@ -150,7 +150,7 @@ class _StripWalk(NamedTuple):
         limits: Limits,
         parts: int,
     ) -> _StripWalk | None:
-        """If the lines are long enough to be padded, and the device has room for them.
+        """Return a walk, if the lines are long enough to be padded and the device has room.
 
         `shape` is that of a job: its planes, rows and elements.
         """

@@ -32,7 +32,7 @@ class _Weighted(KernelStencil):
         raise NotImplementedError
 
     def total_weight(self) -> NDArray[Any]:
-        """What it gives where every pixel is 1, to the last bit. It broadcasts over the image."""
+        """The result where every pixel is 1, to the last bit. It broadcasts over the image."""
         raise NotImplementedError
 
     def launches(self, job: Job, limits: Limits, others: Sequence[Self] = ()) -> list[Launch]:

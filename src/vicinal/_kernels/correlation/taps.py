@@ -57,7 +57,7 @@ class Weights:
 
     @classmethod
     def of(cls, values: NDArray[Any], shape: tuple[int, ...]) -> Weights:
-        """Those of a weighted sum over a window of this shape, which leaves zeros out."""
+        """Return the weights of a sum over a window of some shape, with the zeros left out."""
         counts = decide(np.ndarray.astype, values, bool).reshape(*shape, -1)
         used = np.asarray(counts.any(axis=-1))
         return cls(values, used, "sum", counts.shape[-1], not counts[used].all())
@@ -70,7 +70,7 @@ class Weights:
         return replace(self, used=self.used.reshape(shape))
 
     def of_channels(self, channels: Sequence[int]) -> Weights:
-        """With the weights of only these channels, in this order."""
+        """Return the weights of only some channels, in the given order."""
         places = np.arange(self.used.size)[:, None] * self.period + channels
         return Weights.of(apply(np.ndarray.take, self.values, places), self.used.shape)
 

@@ -88,7 +88,7 @@ def padded_length(length: int) -> int:
 
 
 def spare_taps(weights: Weights) -> list[tuple[int, int]]:
-    """Before and after the weights, along each axis."""
+    """Return the idle taps before and after the weights, along each axis."""
     counts = ((padded_length(side) - side) * _is_padded(weights) for side in weights.used.shape)
     return [(count // 2, count - count // 2) for count in counts]
 

@@ -45,7 +45,7 @@ _WARP = 32
 
 @frozen
 class WeightSums(Algorithm):
-    """Its inputs are a gradient and an image of the same shape, and its result is a window.
+    """The sums that give a window's gradient, from a result's gradient and an image.
 
     A cell's sum is that of each gradient times the pixel which lies that far on. With `numbers`,
     it is that of the gradients where the image holds the cell's number.

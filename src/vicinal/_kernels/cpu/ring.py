@@ -54,7 +54,7 @@ def ring_arguments(layers: int, depth: int, pitch: int) -> dict[str, Any]:
 
 
 def ring_bytes(window: tuple[int, ...], channels: int, type: Type) -> int:
-    """In a strip that is four halos wide."""
+    """Return the size of a ring in a strip that is four halos wide."""
     return 4 * math.prod(window) * channels * type.itemsize
 
 

@@ -16,7 +16,7 @@ from vicinal._kernels.job import Fusion, round_up
 
 
 class Staging:
-    """For outputs in blocks of `block` elements along a row."""
+    """The rings that stage each image, for outputs in blocks of `block` elements along a row."""
 
     def __init__(
         self, fusion: Fusion, types: Sequence[Type], lanes: int, block: int, streaming: bool = False
@@ -40,7 +40,7 @@ class Staging:
 def staging_arguments(
     strips: StripTasks, types: Sequence[Type], block: int, depth: int, start: int
 ) -> tuple[dict[str, Any], int]:
-    """For rings of `depth` rows, from a byte of scratch memory on; and the byte where they end."""
+    """Return the arguments of rings of `depth` rows from a byte of scratch on, and their end."""
     job, narrowest = strips.job, min(types, key=lambda type: type.itemsize)
     layers, pitch = job.window[0], row_pitch(strips.room + job.halo_x + block, narrowest)
     arguments, end = strips.arguments() | ring_arguments(layers, depth, pitch), start

@@ -65,7 +65,7 @@ class StripTasks:
         halos: int = 4,
         streaming: bool = False,
     ) -> StripTasks:
-        """For a kernel that keeps `rows` rows, and reads `cost` entries for each output.
+        """Cut a job for a kernel that keeps `rows` rows, and reads `cost` entries for each output.
 
         A strip is at least so many `halos` wide, since their work is done twice. A window that does
         none there asks for 0: under a tall one the strip is then narrow, and more of its rows stay
@@ -85,7 +85,7 @@ class StripTasks:
 
     @classmethod
     def of_about(cls, job: Job, width: int, height: int, block: int = 1) -> StripTasks:
-        """Of even sizes, up to those given."""
+        """Cut a job into tasks of even sizes, up to those given."""
         width = round_up(even_share(job.width, width), block)
         return cls(job, width, even_share(job.height, height))
 

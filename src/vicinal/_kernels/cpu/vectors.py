@@ -34,7 +34,7 @@ def shifted(vectors: Sequence[Value], start: int) -> Value:
 
 
 def reader(row: Pointer, lanes: int) -> Callable[[int], Value]:
-    """For many vectors at offsets from an aligned place. It may read a vector past each."""
+    """Return a reader of vectors at offsets from an aligned place. It may read a vector on."""
 
     @functools.cache
     def load(offset: int) -> Value:

@@ -65,7 +65,10 @@ class Distance(Transform):
 def _first_within(
     workers: Workers, metric: Metric, axis: int, line: Value, x: Value, cost: Value
 ) -> Value:
-    """On a chessboard, a target is as near as any if it is within the cost along every axis."""
+    """Return the first target along a line that is within a cost.
+
+    On a chessboard, a target is as near as any if it is within the cost along every axis.
+    """
     inner, costs = workers.size(f"inner{axis}"), array(f"costs{max(axis - 1, 0)}", metric.type)
     radius = minimum(cost // parameter(f"weight{axis}", metric.type), x.cast(metric.type))
     site = Variable("site", x - workers.number(radius))

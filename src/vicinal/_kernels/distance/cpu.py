@@ -35,7 +35,7 @@ _WIDEST_STRIP = 64
 
 
 class _LineStrip:
-    """Some lines side by side in scratch: their costs, with `far` around them, and the results."""
+    """A strip of lines in scratch memory: their costs, with `far` around them, and results."""
 
     def __init__(self, workers: Workers, output: Output, width: Value) -> None:
         self._output = output
@@ -59,7 +59,7 @@ class _LineStrip:
                 self.costs[x] = constant(self._metric.far, self._metric.type, lanes)
 
     def search(self) -> Value:
-        """Whether it has found every result."""
+        """Search outwards, and return whether every result has been found."""
         metric, lanes = self._metric, self._lanes
         x, is_near = Variable("x", constant(0, I64)), Variable("is_near", constant(True, BOOL))
         with repeating(lambda: (x.value < self._count) & is_near.value):

@@ -35,7 +35,7 @@ _SIMPLEST = 10_000  # the largest denominator in a ratio of spacings that is tak
 
 @frozen
 class Metric:
-    """In a kernel, the costs along one axis, whose weight is a parameter."""
+    """The costs along one axis, within a kernel. The axis's weight is a parameter."""
 
     name: Name
     type: Type  # unsigned, and wide enough for `far` plus any step
@@ -59,7 +59,7 @@ class Metric:
         return maximum(cost, step) if self.name == "chessboard" else cost + step
 
     def reach(self, cost: Value) -> Value:
-        """At least the pixels of any step within a cost, as a float."""
+        """Return a float that is at least the length of any step within a cost."""
         steps = cost.cast(F32) * parameter("inverse_weight", F32)
         return (sqrt(steps) if self.name == "euclidean" else steps) * 1.0001
 

@@ -13,7 +13,7 @@ from vicinal._records import frozen
 
 @frozen
 class Transform(Algorithm):
-    """Its input is a mask, whose zeros are the targets unless it is inverted."""
+    """A distance transform of a mask, whose zeros are the targets unless it is inverted."""
 
     cost = 2.5
     gives_tags: ClassVar[bool] = True  # those of the nearest targets, and not distances

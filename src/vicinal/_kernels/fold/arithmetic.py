@@ -20,7 +20,7 @@ class Cells(NamedTuple):
 
     @property
     def counter(self) -> Type:
-        """That of a loop over the cells."""
+        """The type of a loop over the cells."""
         return self.plane.type
 
     @property
@@ -36,7 +36,7 @@ class Arithmetic(Protocol):
 
     @property
     def types(self) -> tuple[Type, ...]:
-        """Those of the images under the window, as they are stored."""
+        """The types of the images under the window, as they are stored."""
 
     @property
     def result(self) -> Type: ...

@@ -64,7 +64,7 @@ class Likeness:
         return parameter("scale", self.type)
 
     def offset(self, cell: Value, axis: int) -> Value:
-        """From the centre, if the scales are in tables."""
+        """Return a cell's offset from the centre, where the scales are in tables."""
         return buffer("steps", self.type)[cell * (self.table_count - 1) + axis]
 
     def spatial(self, cells: Cells, cell: Value) -> Value:
@@ -142,7 +142,7 @@ class BilateralSum:
 
 @frozen
 class Channel:
-    """One of those in a word that `BilateralSum` has made."""
+    """One channel of a word that `BilateralSum` has made."""
 
     result: Type
     index: int

@@ -21,7 +21,7 @@ _SLOPE = 2 * math.log(2)  # of 2 to the power of −x², over −x times itself
 
 @frozen
 class _Sum:
-    """After those of its likeness, its images are each channel's means and then its shares."""
+    """A sum whose images are those of its likeness, each channel's means, and its shares."""
 
     likeness: Likeness
 
@@ -38,7 +38,7 @@ class _Sum:
         return 1 + len(self.types)
 
     def _windows(self, cells: Cells, cell: Value) -> list[tuple[Sequence[Value], Sequence[Value]]]:
-        """For each output, the means and the shares of the window around a cell."""
+        """Return for each output the means and the shares of the window around a cell."""
         images = range(len(self.likeness.types), len(self.types))
         each = zip(*(cells.read(image, cell) for image in images), strict=True)
         return [(own[: len(own) // 2], own[len(own) // 2 :]) for own in each]
@@ -53,7 +53,7 @@ def _dot(a: Sequence[Value], b: Sequence[Value]) -> Value:
 
 
 class TotalWeight(_Sum):
-    """That of each window. It reads no means or shares."""
+    """The total weight of each window, which needs no means or shares."""
 
     name = "bilateral_weight"
 

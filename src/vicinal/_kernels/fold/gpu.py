@@ -84,7 +84,7 @@ class DirectFoldKernel:
 
 
 def _offsets(cells: NDArray[Any], *strides: tuple[int, ...]) -> NDArray[Any]:
-    """Those of each cell, in each image that is loaded."""
+    """Return each cell's offset in each image that is loaded."""
     return np.asarray(cells @ np.array(strides, I64).T)
 
 

@@ -14,7 +14,7 @@ from vicinal._records import frozen
 
 @frozen
 class Commonest:
-    """Its images are the pixels, and any validity. Of equally common values it takes the least."""
+    """The commonest value under a window, and of several the least. Validity may follow."""
 
     result: Type
     counter: Type

@@ -49,7 +49,7 @@ class _OrderedTerms:
 def ordered_sum(
     image: Node, window: Window, fill: float, weights: NDArray[np.float64], order: Order
 ) -> Fold:
-    """Of a float64 image. The weights may be a `Param`, and those that are zero are left out."""
+    """Return SciPy's sum over a float64 image. Weights may be a `Param`, and zeros are left out."""
     used = decide(np.ndarray.astype, weights, bool).ravel()
     pairing, size = {"even": 1, "odd": -1}.get(order, 0), used.size
     singles, firsts = np.roll(np.arange(size), order == "line"), np.arange(0)

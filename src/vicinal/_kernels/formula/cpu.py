@@ -67,7 +67,7 @@ class CpuFormulaKernel:
         strip.finish()
 
     def _settled(self, results: list[list[Value]]) -> Iterator[list[Value]]:
-        """By way of scratch memory, or LLVM would put off each row's work until it is stored."""
+        """Pass results through scratch memory, or LLVM would put each row off until its store."""
         results = [[vector.splat(self.lanes) for vector in row] for row in results]
         if self.rows == 1:
             yield from results
@@ -80,7 +80,7 @@ class CpuFormulaKernel:
 
 
 def _block_shape(formula: Formula, job: Job, limits: Limits) -> tuple[int, int]:
-    """Its rows and vectors. Only a window of several rows has loads for rows to share."""
+    """Return a block's rows and vectors. Only a window of several rows has loads to share."""
     is_tall = job.window[1] > 1 and formula.cells > _MOST_STREAMED_CELLS
     if is_tall and _ROWS * formula.length <= _LONGEST_BLOCK:
         return _ROWS, 2 if formula.length <= _SHORT and limits.vector_registers > 16 else 1

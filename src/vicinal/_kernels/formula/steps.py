@@ -68,7 +68,7 @@ class Formula:
 
     @property
     def itemsize(self) -> int:
-        """That of most of its values."""
+        """The size of most of the formula's values."""
         calls = [step.function.result for step in self.steps if isinstance(step, FusedCall)]
         return statistics.median_high(type.itemsize for type in calls or self.images)
 
@@ -79,11 +79,11 @@ class Formula:
         return cells
 
     def is_pointwise(self, image: int, window: Window) -> bool:
-        """Whether it reads an image only at the output's own place."""
+        """Whether the formula reads an image only at the output's own place."""
         return not (np.argwhere(self.footprint(image, window)) + window.offsets).any()
 
     def places(self, window: Sequence[int]) -> dict[int, CellPlace]:
-        """Those of its cells in a window of layers, rows and columns, by the number of the step."""
+        """Return the layer, row and column of each cell in a window, by the number of its step."""
         cells = ((i, step) for i, step in enumerate(self.steps) if isinstance(step, Cell))
         return {
             i: CellPlace(c.image, *map(int, np.unravel_index(c.index, window))) for i, c in cells
@@ -117,7 +117,7 @@ class Formula:
         count: int,
         read: Callable[[NumberStep], Value] | None = None,
     ) -> list[list[Value]]:
-        """For so many rows of `count` outputs each. Rows share their common loads."""
+        """Evaluate so many rows of `count` outputs each. Rows share their common loads."""
         read = read or self._number
         places, load = self.places(window), functools.cache(load)
         values = [list[Sequence[Value]]() for _ in range(rows)]

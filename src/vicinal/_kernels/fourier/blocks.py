@@ -89,7 +89,7 @@ class FftBlocks(NamedTuple):
 
     @property
     def pairs(self) -> int:
-        """Those of one image."""
+        """The pairs of blocks in one image."""
         return ceil_div(math.prod(self.counts), 2)
 
     @property

@@ -41,7 +41,7 @@ class Complex(NamedTuple):
 
 
 def transform(points: Sequence[Complex]) -> list[Complex]:
-    """Of a number of points that has no prime factor above 5."""
+    """Return the Fourier transform of a number of points with no prime factor above 5."""
     if (count := len(points)) in (1, 3, 5):
         return _of_odd(points)
     if count == 2:

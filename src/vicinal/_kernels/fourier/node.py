@@ -32,7 +32,7 @@ def would_pay(node: Correlate, limits: Limits) -> bool:
 
 
 class FourierCorrelate(Correlate):
-    """The same sum, but for its rounding. Any number of channels are as many images."""
+    """A correlation by FFT, which differs only in rounding. Each channel is an image."""
 
     most_channels = 2**62
 

@@ -91,7 +91,7 @@ class _FftRow:
         return array("points", self._type, writable=writable) + self._start
 
     def marks(self, *, writable: bool) -> Pointer:
-        """Whether its block has a pixel that is not finite."""
+        """The flag that the row's block has a pixel which is not finite."""
         return array("marks", U32, writable=writable) + self._marks
 
     def span(self, marks: Pointer, dz: Value | int = 0, dy: Value | int = 0) -> Pointer:
@@ -169,7 +169,7 @@ def _load_row(row: _FftRow, first: Value, lanes: int) -> None:
 
 @kernel
 def load_weights(workers: Workers, type: Type) -> None:
-    """Those of each image are the real part of a block."""
+    """Load each image's weights as the real part of a block."""
     (depth, height, width), sides = _sizes(workers, "length"), _sizes(workers, "side")
     lanes = chunk_lanes(workers, type)
     for index, first in items_by_lane(workers):

@@ -103,7 +103,7 @@ def _stage(workers: Workers, type: Type, radix: int, is_inverse: bool, is_along_
 
 
 def _transposed(rows: Sequence[Value]) -> Sequence[Value]:
-    """Of a square of vectors."""
+    """Transpose a square of vectors."""
     half = len(rows) // 2
     for _ in range(half.bit_length()):
         picks = [[s + i // 2 + i % 2 * len(rows) for i in range(len(rows))] for s in (0, half)]
@@ -131,7 +131,10 @@ def _store_chunks(start: Pointer, points: Sequence[Complex]) -> None:
 
 @kernel
 def last_stage(workers: Workers, type: Type, is_of_weights: bool) -> None:
-    """Of weights it notes the spectrum, with each frequency of some chunks side by side."""
+    """Run the last stage of a transform.
+
+    Of weights it notes the spectrum, with each frequency of some chunks side by side.
+    """
     lanes, chunks = chunk_lanes(workers, type), workers.size("chunks")
     side_by_side = chunks if workers.threads else lanes
     for item in workers.items():

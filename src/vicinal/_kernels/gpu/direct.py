@@ -140,7 +140,7 @@ def launches(
     stencils: tuple[DirectStencil, ...],
     arguments: Mapping[str, Any],
 ) -> list[Launch] | None:
-    """If the window is small enough, the pixels narrow enough, and every row whole packs."""
+    """Return launches, if the window is small, the pixels narrow, and every row whole packs."""
     columns = _columns(job)
     layers, height, width = window
     if (

@@ -80,7 +80,7 @@ def _upside_down(planes: Planes, rows: int) -> Planes:
 
 
 def _halved(job: Job, type: Type) -> Job | None:
-    """If it has one result, and the same border above and below. `type` is that of the result."""
+    """Return a job folded in half, if it has one result of `type` and like borders at both ends."""
     fusion, rows, height = job.fusion, job.rows, ceil_div(job.height, 2)
     if fusion.other_prologues or any(operand.stores for operand in fusion.operands):
         return None

@@ -49,7 +49,7 @@ class Piece(NamedTuple):
 
 
 class _Row(NamedTuple):
-    """One that is being staged. Its aligned packs lie from `first` to `stop`."""
+    """A row that is being staged. Its aligned packs lie from `first` to `stop`."""
 
     exists: Value
     outside: Value
@@ -99,7 +99,7 @@ class Tile:
             yield part
 
     def moved(self, rows: Value) -> Tile:
-        """The same memory, for a place so many rows further down the image."""
+        """Return the tile's memory as that of a place so many rows further down the image."""
         other = copy.copy(self)
         other.top = self.top + rows
         return other

@@ -54,7 +54,7 @@ def group_size(limits: Limits) -> int:
 
 
 def groups_at_once(threads: int, registers: int) -> int:
-    """Those that a compute unit holds, if each thread wants so many registers."""
+    """Return the groups that a compute unit holds, if each thread wants so many registers."""
     return max(_REGISTERS // (threads * registers), 2)
 
 

@@ -112,7 +112,7 @@ class UnrolledKernel:
         return [[[each[i] for each in row] for row in rows] for i in range(len(images))]
 
     def _filter_rows(self, tile: Tile, stencil: DirectStencil) -> None:
-        """In place. Neighbouring threads take neighbouring rows, whose packs are in other banks."""
+        """Filter a tile's rows in place. Neighbouring threads take rows in different banks."""
         tiling, span = self.tiling, _FIRST_PASS_COLUMNS
         rows = tiling.threads * span // tiling.width
         for first in loop(0, tiling.depth, rows, name="row"):

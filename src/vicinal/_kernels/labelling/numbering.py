@@ -94,7 +94,7 @@ class _Chunk:
         ]  # run 0 is the background
 
     def as_vector(self, lanes: int) -> Value:
-        """Its labels, if at most one run starts in it."""
+        """Return the chunk's labels as a vector, if at most one run starts in it."""
         old, new = (self._labels[self._earlier + step] for step in (0, 1))
         labels = select(mask_of(self.starts - 1, lanes), old, new)
         return select(mask_of(self.set, lanes), labels, self._labels[0])
@@ -130,7 +130,7 @@ def _store_all(target: Pointer, values: list[Value]) -> None:
 
 
 def find_roots(found: Components, *, wraps: bool = False) -> Iterator[Command]:
-    """Up to where `roots_before` can number the components."""
+    """Yield the commands after which `roots_before` can number the components."""
     workers, run_words = found.workers, ceil_div(found.most_runs + 2, found.bits)
     found.arguments |= {
         "words": found.words,

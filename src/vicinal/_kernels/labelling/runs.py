@@ -39,7 +39,7 @@ class Adjacency:
 
 
 class Runs:
-    """In a kernel, the runs that `_find_runs` has found."""
+    """The runs that `_find_runs` has found, within a kernel."""
 
     def __init__(self, workers: Workers) -> None:
         self.workers, self.words = workers, Words(workers)
@@ -117,7 +117,7 @@ def _join(runs: Runs, adjacency: Adjacency, here: Value, there: Value) -> None:
 def _contacts(
     runs: Runs, adjacency: Adjacency, word: Value, faces: list[tuple[Value, Value]]
 ) -> Iterator[tuple[Value, Value]]:
-    """For each earlier neighbour: its distance, and the pixels at which two runs first meet so."""
+    """Yield each earlier neighbour's distance, and the pixels at which two runs first meet so."""
     words, size = runs.words, runs.workers.size
     is_set, starts = runs.set[word], runs.starts[word]
     for z, y, x in neighbours(adjacency.ndim, adjacency.connectivity):

@@ -45,7 +45,7 @@ class Pieces:
 
 @frozen
 class Faces:
-    """For each axis, the first and the last layer of a block."""
+    """The first and the last layer of a block, along each axis."""
 
     names: list[NDArray[np.int64]]
     values: list[NDArray[Any]] | None  # unless it is a mask
@@ -67,7 +67,7 @@ class Labelling:
 
     @property
     def pixels(self) -> int:
-        """Those of one image."""
+        """The pixels of one image."""
         return math.prod(self.shape[-self.adjacency.ndim :])
 
     def summarise(

@@ -110,7 +110,7 @@ def _kept(
 
 
 class _SelectionInBlocks(ByPieces[SelectComponents]):
-    """Only the pieces at a block's faces go into the merge."""
+    """A selection by blocks, in which only the pieces at a block's faces are merged."""
 
     def run(self, task: Task, result: Images) -> None:
         selection, enough = self.algorithm, self.enough

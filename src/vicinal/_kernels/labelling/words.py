@@ -116,7 +116,7 @@ class Words:
                 target[first + bit] = (bits >> bit.cast(self.type) & 1).cast(U8)
 
     def faces(self, word: Value, ndim: int) -> list[tuple[Value, Value]]:
-        """From the last axis back: the pixels of a word that are first along it, and last."""
+        """Return a word's first and last pixels along each axis, from the last axis back."""
         sides = [self.workers.size(name) for name in ("width", "height", "depth")[:ndim]]
         rest, places = word * self.bits, list[Variable]()
         for side in sides:

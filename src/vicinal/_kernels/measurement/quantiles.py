@@ -85,7 +85,7 @@ def _count_in_ranges(
 
 @frozen
 class CountInRanges(Algorithm):
-    """Its inputs are those of `Measure`, and then the labels' keys, their images and ranges."""
+    """Histograms by label. After `Measure`'s inputs come the labels' keys, images and ranges."""
 
     title, cost = "histograms by label", 2.0
 

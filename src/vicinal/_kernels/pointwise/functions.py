@@ -42,7 +42,7 @@ LONGEST_FUSED = 120  # instructions; a register block has a copy for each output
 
 @functools.lru_cache(maxsize=1024)
 def instructions(function: Pointwise, arguments: tuple[Type, ...]) -> int:
-    """Those of a function. A loop, or a call of the device's library, counts as many."""
+    """Count a function's instructions. A loop, or a call of a library, counts as many."""
 
     def write() -> None:
         value = function(*(parameter(f"x{i}", storage(t)) for i, t in enumerate(arguments)))
@@ -58,12 +58,12 @@ def length(node: Map) -> int:
 
 
 def is_long(node: Map) -> bool:
-    """Whether it is too long to be unrolled beside a stencil."""
+    """Whether a map is too long to be unrolled beside a stencil."""
     return length(node) > LONGEST_FUSED
 
 
 def convert(image: Node, dtype: Type, *, truncate: bool = False) -> Node:
-    """To another type: rounded to nearest unless it is to `truncate`, and saturated."""
+    """Convert an image: rounded to nearest unless it is to `truncate`, and saturated."""
     return image if dtype == image.dtype else image.map(Convert(image.dtype, dtype, truncate))
 
 

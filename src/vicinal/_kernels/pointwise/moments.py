@@ -27,7 +27,7 @@ _HIGH_BITS = 2**64 - 2**27
 
 @frozen
 class Square:
-    """Of an integer, modulo the size of an unsigned type."""
+    """The square of an integer, modulo the size of an unsigned type."""
 
     result: Type
 
@@ -78,7 +78,7 @@ class FloatPiece:
 
 
 class Moments(Protocol):
-    """From the box sums of some images: Σx, and n·Σx² − (Σx)², as floats of a type."""
+    """Σx and n·Σx² − (Σx)² as floats, from the box sums of some images."""
 
     @property
     def sums(self) -> int: ...
@@ -102,7 +102,7 @@ class NarrowMoments:
 
 @frozen
 class WideMoments:
-    """From sums of the digits of the pixels, and then of their squares."""
+    """Moments from the sums of the pixels' digits, and then of their squares."""
 
     shifts: tuple[int, ...]
     square_shifts: tuple[int, ...]
@@ -134,7 +134,7 @@ def _products(a: Sequence[Value], b: Sequence[Value]) -> list[tuple[int, Value]]
 
 @frozen
 class FloatMoments:
-    """From sums of pieces of the pixels, and then of their squares.
+    """Moments from the sums of the pixels' pieces, and then of their squares.
 
     Where those may overflow or round, the window's least and greatest pixel follow, to tell a flat
     one.
@@ -164,7 +164,7 @@ class FloatMoments:
 
 
 def _double(pieces: Sequence[Value]) -> tuple[Value, Value]:
-    """Their sum, and what its rounding lost (Knuth's two-sum)."""
+    """Return the sum of some pieces, and what its rounding lost (Knuth's two-sum)."""
     total, rest = pieces[0], constant(0, F64)
     for piece in pieces[1:]:
         before, total = total, total + piece
@@ -175,7 +175,7 @@ def _double(pieces: Sequence[Value]) -> tuple[Value, Value]:
 
 @frozen
 class Statistic:
-    """Its arguments are the sums, the factors of the count, and for Sauvola k and r."""
+    """A local statistic, from the sums, the factors of the count, and for Sauvola k and r."""
 
     kind: Literal["variance", "std", "sauvola"]
     moments: Moments

@@ -69,7 +69,7 @@ def _float_divmod(a: Value, b: Value) -> tuple[Value, Value]:
 
 
 def _word(x: Value) -> Value:
-    """Only unsigned numbers that C does not promote are sure to wrap."""
+    """Return a number as an unsigned one that C does not promote, and so is sure to wrap."""
     return x.cast(U64 if x.type.itemsize == 8 else U32)
 
 
@@ -207,7 +207,7 @@ def table_for(type: Type) -> _Table:
 
 @frozen
 class Ufunc:
-    """Of arguments that all have one `type`."""
+    """One of NumPy's functions, whose arguments all have one `type`."""
 
     name: str
     type: Type

@@ -110,7 +110,7 @@ class OfPair:
 
 @frozen
 class Renormalise:
-    """Of a weighted sum, its valid weight and all the weight: the sum as if nothing were missing.
+    """A weighted sum as if nothing were missing, from it, its valid weight and all the weight.
 
     This is normalised convolution (Knutsson and Westin 1993). A full window keeps its sum's bits.
     """

@@ -122,7 +122,7 @@ class _RowBand:
             sweeps.value += 1
 
     def drain(self) -> None:
-        """From here on, a mark says that a vector is in the queue."""
+        """Empty the queue. From here on, a mark says that a vector is in it."""
         heap = Heap(self._rule.type, self._workers.index, self._first, self._marks)
 
         def consider(index: Value) -> None:

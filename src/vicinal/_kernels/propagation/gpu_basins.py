@@ -39,12 +39,15 @@ def _basins(workers: Workers) -> Pointer:
 
 
 def _passes(rule: AboveFloor) -> Pointer:
-    """At each basin's root, the height of its lowest pass."""
+    """Return the array that has, at each basin's root, the height of its lowest pass."""
     return array("passes", register_type(rule.type), writable=True)
 
 
 def _exits(workers: Workers) -> Pointer:
-    """At each basin's root, the basin beyond that pass. Elsewhere it holds the greatest index."""
+    """Return the array that has, at each basin's root, the basin beyond its lowest pass.
+
+    Elsewhere it holds the greatest index.
+    """
     return array("exits", workers.index, writable=True)
 
 
@@ -94,7 +97,7 @@ def _flatten_basins(workers: Workers) -> None:
 def _lowest_pass(
     workers: Workers, rule: AboveFloor, place: Value, basin: Value
 ) -> tuple[Value, Value]:
-    """Of those at one pixel: its height, and the basin beyond."""
+    """Return the height of the lowest pass at one pixel, and the basin beyond."""
     floors = array("floors", rule.type, writable=True)
     height = Variable("height", array("seeds", rule.type)[place])
     beyond = Variable("beyond", basin * 0)

@@ -53,7 +53,7 @@ def _unravel(index: Value, shape: Sequence[Value | int]) -> list[Value]:
 
 
 class _ActiveTile:
-    """One that a group is working on. Its keys and their halo lie in `cells`."""
+    """A tile that a group is working on. Its keys and their halo lie in `cells`."""
 
     def __init__(self, workers: Workers, rule: AlongLinks, index: Value, cells: Pointer) -> None:
         self._workers, self._rule, self._index, self._cells = workers, rule, index, cells
@@ -81,7 +81,7 @@ class _ActiveTile:
             ]
 
     def _pixel(self, at: Sequence[Value]) -> tuple[Pointer, Value, Value]:
-        """Its cell, its place and its links. One that overhangs the grid has none."""
+        """Return a pixel's cell, place and links. One that overhangs the grid has no links."""
         size, rule = self._workers.size, self._rule
         z, y, x = (
             n < size(f"extent_{axis}") for n, axis in zip(self._in_grid(at), _AXES, strict=True)

@@ -35,11 +35,14 @@ class Neighbourhood:
 
     @cached_property
     def steps(self) -> list[Offset]:
-        """Those along a row come last, so that a CPU can leave the others out of its inner loop."""
+        """The steps to the neighbours.
+
+        Those along a row come last, so that a CPU can leave the others out of its inner loop.
+        """
         return sorted(neighbours(self.ndim, self.connectivity), key=lambda step: step[:2] == (0, 0))
 
     def distances(self, workers: Workers) -> list[Value]:
-        """In a kernel, how far away each neighbour lies in memory."""
+        """Return how far away each neighbour lies in memory, within a kernel."""
         plane, pitch = workers.size("plane"), workers.size("pitch")
         return [plane * z + pitch * y + x for z, y, x in self.steps]
 
@@ -52,13 +55,13 @@ class Grid:
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
-        """Of one image. Long rows are whole vectors."""
+        """The shape of one image. Long rows are whole vectors."""
         *outer, width = (length + 1 for length in self.batch.shape)
         return *outer, round_up(width, ALIGNMENT) if width > 4 * ALIGNMENT else width
 
     @property
     def strides(self) -> tuple[int, int]:
-        """Of a plane and of a row. Along an axis that the image lacks they are 0."""
+        """The strides of a plane and of a row. Along an axis that the image lacks they are 0."""
         shape = self.shape
         return math.prod(shape[1:]) * (len(shape) > 2), shape[-1] * (len(shape) > 1)
 

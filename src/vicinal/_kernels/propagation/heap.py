@@ -20,7 +20,7 @@ from vicinal._kernels.parallel import array, workspace
 
 
 class Heap:
-    """Its entries lie from `first` on. `marks` says which vectors it holds."""
+    """A heap of vectors, whose entries lie from `first` on. `marks` says which it holds."""
 
     def __init__(self, type: Type, index: Type, first: Value, marks: Pointer) -> None:
         self._keys = array("heap_keys", type, writable=True) + first

@@ -104,7 +104,7 @@ def unpad_keys(workers: Workers, type: Type, ndim: int, kind: Kind) -> None:
 
 @frozen
 class Reconstruct(Algorithm):
-    """Its inputs are the limit, the seed unless it fills sinks, and perhaps their validity."""
+    """A reconstruction, from the limit, the seed unless it fills sinks, and perhaps validity."""
 
     title, cost = "reconstruction", 8.0
 
@@ -141,7 +141,7 @@ class Reconstruct(Algorithm):
 
 @frozen
 class _Erosion(Problem):
-    """Its inputs are floors and seeds, and its state is a key."""
+    """A block's reconstruction by erosion, from floors and seeds. The state is a key."""
 
     drains: bool  # over the image's edge
 

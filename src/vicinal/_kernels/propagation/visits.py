@@ -130,7 +130,7 @@ class Visits(BlockRule[_Algorithm]):
         )
 
     def _memory(self, sides: Shape, each: int) -> int:
-        """For so many bytes at each pixel of a window that has its sentinels, and of the sides."""
+        """Return the memory of a window with its sentinels and its sides, at `each` a pixel."""
         window, faces = self.window(sides), sum(2 / side for side in sides[-self.ndim :])
         padded = math.prod(window[: -self.ndim]) * math.prod(n + 3 for n in window[-self.ndim : -1])
         return int(

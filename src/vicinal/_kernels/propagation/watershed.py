@@ -79,7 +79,7 @@ def _bits(truths: Iterable[Value], type: Type) -> Value:
 def _pad_markers(
     workers: Workers, type: Type, markers: Type, rule: AlongLinks, has_valid: bool
 ) -> None:
-    """For now, a pixel's links say only whether it is free: inside, and no marker."""
+    """Lay the inputs out on the grid. A link first says only that a pixel is inside and free."""
     keys = key_type(type)
     for place, pixel, lanes in cells(workers, rule.neighbourhood.ndim, workers.lanes(rule.type)):
         seed = floor = constant(top(type), keys, lanes)
@@ -165,7 +165,7 @@ def _propagated(grid: Grid, rule: AlongLinks, keys: Slot, links: Slot) -> list[C
 
 @frozen
 class Watershed(Algorithm):
-    """Its inputs are the heights, the markers, and perhaps a mask."""
+    """A seeded watershed, from the heights, the markers, and perhaps a mask."""
 
     title, cost = "watershed", 16.0
 
@@ -253,7 +253,7 @@ class Flood(Phase):
 
 @frozen
 class _Flooding(Problem):
-    """Its inputs are levels, markers and a mask, and its state is a level, steps and a label."""
+    """A block's flood, from levels, markers and a mask. The state is a level, steps and a label."""
 
     def solve(self, window: Box, ring: Ring, *inputs: NDArray[Any]) -> State:
         """A pixel of the ring is a marker that has come some way, or else lies outside the mask."""

@@ -137,6 +137,6 @@ def launches(ranking: Ranking, job: Job, limits: Limits) -> list[Launch] | None:
 
 
 def cost(ranking: Ranking, job: Job, limits: Limits) -> float:
-    """Roughly the cycles for a pixel."""
+    """Return roughly the cycles for a pixel."""
     column, window = _counts(job)
     return (2 * column.itemsize * job.window[0] + 2 * window.itemsize) * _BINS / limits.vector_bytes

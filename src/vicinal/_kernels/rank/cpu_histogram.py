@@ -138,7 +138,7 @@ class CpuHistogramKernel:
 
 
 def _radix_sort(keys: Pointer, places: Pointer, count: Value) -> Value:
-    """Both arrays have two halves, and it says where the sorted one starts.
+    """Sort keys and their places, and return where the sorted half of each array starts.
 
     It takes the lowest digit first, and only the bits that the range of the keys needs.
     """
@@ -172,7 +172,7 @@ def _radix_sort(keys: Pointer, places: Pointer, count: Value) -> Value:
 
 
 def _block(ranking: Ranking, job: Job) -> tuple[int, int]:
-    """Its width and height. Filling and emptying it costs as much as sliding by a run's length."""
+    """Return a block's width and height. Filling it costs as much as sliding by a run's length."""
     _, slide, selection = ranking
     if selection.type.itemsize == 1:
         length, lines = 8 * slide.size // slide.runs + 256, _LINES
@@ -220,7 +220,7 @@ def launches(ranking: Ranking, job: Job, limits: Limits) -> list[Launch]:
 
 
 def cost(ranking: Ranking, job: Job, limits: Limits) -> float:
-    """Roughly the cycles for a pixel."""
+    """Return roughly the cycles for a pixel."""
     if (size := ranking.selection.type.itemsize) == 1:
         return 2 * ranking.slide.runs + 12
     return 5 * ranking.slide.runs + 30 + 4 * size * job.window[0]

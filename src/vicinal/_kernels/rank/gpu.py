@@ -81,7 +81,7 @@ class TiledRankKernel:
 def _from_tile(
     ranking: Ranking, job: Job, limits: Limits, *, sorts: bool = False
 ) -> list[Launch] | None:
-    """If a tile can hold the whole halo."""
+    """Return launches that work from a tile, if one can hold the whole halo."""
     (_, slide, selection), layers = ranking, job.window[0]
     across = min(WARP, threads := group_size(limits))
     for rows in (2, 1) if sorts else (8, 4, 2, 1):

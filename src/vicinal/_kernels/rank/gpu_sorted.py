@@ -114,7 +114,7 @@ class SortedKernel:
                 target.store(element, keys[_spaced(output.found.value)].cast(self.type))
 
     def _position(self, x: Value, y: Value) -> tuple[Value, Value]:
-        """Of a pixel of the tile, which has one channel."""
+        """Return the position of a pixel of the tile, which has one channel."""
         tile, channel = divide(group_id(0), _size("channels"))
         element = (tile * _size("columns") + x) * _size("channels") + channel
         return group_id(1) * _size("rows") + y, element
@@ -172,7 +172,7 @@ class SortedKernel:
             yield _RankOutput(x, y, exists, left, Variable("found", constant(0, I32)))
 
     def _mask(self, places: Pointer, masks: Pointer) -> None:
-        """For each word, those of the columns and then those of the rows."""
+        """Make each word's masks: those of the columns, and then those of the rows."""
         columns, lines = _size("columns"), _size("columns") + _size("rows")
         for i in loop(thread_id(), lines * _WORDS, self.threads):
             word, line = divide(i, lines)
@@ -216,7 +216,7 @@ class SortedKernel:
         return buffer("footprint", U8)[cell].cast(I32)
 
     def _find_nan(self, output: _RankOutput, keys: Pointer, places: Pointer) -> None:
-        """Those are the last entries, and any of them wins."""
+        """Look for NaN, which sorts last and wins wherever it is in the window."""
         entry = Variable("entry", constant(self.size - 1, I32))
         is_open = Variable("is_open", constant(1, I32))
 
@@ -287,7 +287,7 @@ def launches(ranking: Ranking, job: Job, limits: Limits) -> list[Launch] | None:
 
 
 def cost(ranking: Ranking, job: Job, limits: Limits) -> float:
-    """In the cells that a bisection could take in that time."""
+    """Return the method's cost, in the cells that a bisection could take in that time."""
     if not (tile := _tile(ranking, job, limits)):
         return math.inf
     looking_up = 0 if ranking.footprint.mask is None else 20 * math.prod(job.window)

@@ -95,7 +95,7 @@ def _truths(height: int, width: int, rank: int) -> tuple[int, dict[tuple[int, in
 
 
 def _select(columns: Sequence[Sequence[Value]], rank: int, compare: _Exchange) -> Value:
-    """From a rectangle that is sorted both ways. Wires that agree in every trial are one wire."""
+    """Select a rank from a rectangle that is sorted both ways. Wires that always agree are one."""
     result, cells = _truths(len(columns[0]), len(columns), rank)
     wires = {truth: columns[x][y] for (y, x), truth in cells.items()}
 
@@ -113,7 +113,7 @@ def _select(columns: Sequence[Sequence[Value]], rank: int, compare: _Exchange) -
 
 
 def of_rank(cells: Sequence[Value], rank: Value, selection: RankSelection) -> Value:
-    """For a rank that varies: the cells are sorted as far as it can reach, and one is chosen."""
+    """Select a rank that varies, from cells that are sorted as far as it can reach."""
     found, *others = ordered = _sorted(cells, _exchange)
     rank = rank.cast(integer("u", found.type.itemsize))
     for index, cell in enumerate(others[: selection.rank], 1):

@@ -157,7 +157,7 @@ def _running_sums(vector: Value) -> Value:
 
 
 class WindowHistogram:
-    """Of the digit at `shift`, among a window's keys whose higher digits are those of `prefix`."""
+    """A histogram of the digit at `shift`, among a window's keys that begin with `prefix`."""
 
     def __init__(
         self,
@@ -192,7 +192,7 @@ class WindowHistogram:
             yield step
 
     def empty(self, step: Value) -> None:
-        """From the last step. It is quicker than clearing many bins."""
+        """Take the last step's keys out, which is quicker than clearing many bins."""
         self._count(step, 0, self._size, -1)
 
     def _key(self, digit: Value) -> Value:

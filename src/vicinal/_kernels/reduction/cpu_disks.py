@@ -101,7 +101,7 @@ class CpuDiskKernel:
 
 
 def _chords(mask: Mask, channels: int) -> tuple[_Chord, ...] | None:
-    """From the shortest on, if each holds the last. A chord may have gaps."""
+    """Return a mask's chords from the shortest on, if each holds the last. They may have gaps."""
     chords, last = [], np.zeros_like(mask[0])
     for cells in sorted(np.unique(mask[mask.any(axis=1)], axis=0), key=np.count_nonzero):
         if (last & ~cells).any():

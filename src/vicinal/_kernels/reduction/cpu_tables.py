@@ -96,7 +96,7 @@ class Tables:
         return sum(not table.taps for table in self.each)
 
     def cursors(self, table: RunTable) -> list[Cursor]:
-        """Where its taps read."""
+        """Return the places at which a table's taps read."""
         return [Cursor(i, table.lag - self.each[i].lag - y, x) for i, y, x in table.taps]
 
     def lay_out(

@@ -172,7 +172,7 @@ class GpuReductionKernel:
                 total.value = combine(self.operation, total.value, entry)
 
     def _grow(self, table: Pointer, count: Value, first: Value, stop: Value) -> None:
-        """In place: entries read only later ones, so a round needs just one barrier."""
+        """Grow a table in place. Entries read only later ones, so a round needs one barrier."""
         warp = min(WARP, self.threads)
         offsets = [i * warp for i in range(_GROWN)]
         own = thread_id() // warp * warp * _GROWN + thread_id() % warp

@@ -130,7 +130,7 @@ class _DiskWalk(NamedTuple):
 
     @classmethod
     def of(cls, reduction: Reduction, job: Job, limits: Limits) -> _DiskWalk | None:
-        """If the footprint may be of this kind, and the device has room for it."""
+        """Return a walk, if the footprint may be like a disk and the device has room for it."""
         footprint, cell = reduction.footprint, register_type(reduction.result)
         layers, height, width = footprint.shape
         if footprint.mask is None or layers > 1 or width > _FLATTEST * height:

@@ -108,7 +108,7 @@ class LineKernel:
         return [total.value for total in totals]
 
     def _grow(self, line: Pointer, step: int, warp: Value) -> None:
-        """In place: entries read only later ones, so a round needs just one barrier."""
+        """Grow a line in place. Entries read only later ones, so a round needs one barrier."""
         count = parameter("entry_count", I32)
         for start in loop(0, count, self.tiling.down * _STORED_RUN, name="round"):
             first = start + warp * _STORED_RUN
@@ -151,7 +151,7 @@ def _taps(length: int, outputs: int) -> dict[str, int]:
 
 
 def launches(reduction: Reduction, job: Job, limits: Limits) -> list[Launch] | None:
-    """If the window is such a line, and a tile can hold it."""
+    """Return launches, if the window is a long line and a tile can hold it."""
     operation, footprint, _, result = reduction
     length, warps = max(footprint.shape), group_size(limits) // WARP
     is_down = footprint.shape == (1, length, 1)

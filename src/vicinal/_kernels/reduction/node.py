@@ -45,7 +45,7 @@ class Reduce(KernelStencil):
         dtype: Type,
         footprint: Footprint | None = None,
     ) -> Reduce:
-        """Over the whole window, unless a footprint is given."""
+        """Return a reduction over the whole window, or over a footprint if one is given."""
         footprint = footprint or Footprint(window.shape)
         return cls(image.shape, dtype, (image,), window, fill, operation, footprint)
 

@@ -60,7 +60,7 @@ class Packing:
         return Planes(slot, 0, pitch, shape[1] * pitch)
 
     def jobs(self) -> tuple[Job, Job, Job]:
-        """To pack, to reduce and to unpack."""
+        """The three jobs that pack, reduce and unpack."""
         job, word, (layers, rows, columns) = self.job, self.word, self.input_shape
         before, after = self._workspace(self.input_shape), self._workspace(self.output_shape)
         load = (*job.fusion.prologue, FusedCall(Convert(BOOL, U8), (-1,)))

@@ -77,7 +77,7 @@ class Footprint:
 
     @property
     def is_symmetric(self) -> bool:
-        """Whether it is the same with its rows upside down."""
+        """Whether the footprint is the same with its rows upside down."""
         return self.mask is None or np.array_equal(self.mask, self.mask[..., ::-1, :])
 
     def layers(self) -> list[tuple[list[int], Footprint]]:
@@ -91,7 +91,7 @@ class Footprint:
 
     @cached_property
     def cost(self) -> int:
-        """Roughly how many table entries an output reads."""
+        """The rough number of table entries that an output reads."""
         if self.mask is None:
             return sum(2 * n.bit_length() + n // LONGEST_SUMMED_RUN for n in self.shape)
         return 16 + int(np.count_nonzero(np.diff(self.mask, prepend=False, append=False)))

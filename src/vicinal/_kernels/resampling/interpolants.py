@@ -30,12 +30,12 @@ class Interpolant:
 
     @property
     def interpolates(self) -> bool:
-        """Whether it gives a pixel's own value at that pixel's centre."""
+        """Whether the interpolant gives a pixel's own value at that pixel's centre."""
         return "spline" not in self.kind or self.side <= 2
 
     @property
     def before(self) -> int:
-        """Its taps before the pixel that a position has been rounded to."""
+        """The number of taps before the pixel that a position has been rounded to."""
         return (self.side - 1) // 2
 
     def at(self, distances: NDArray[np.float64]) -> NDArray[np.float64]:

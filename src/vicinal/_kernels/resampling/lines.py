@@ -18,7 +18,7 @@ GRAIN = {4: 2.0**-22, 8: 2.0**-50}  # of a weight, by its bytes: sums of such mu
 
 
 class LineTaps(NamedTuple):
-    """Some outputs' taps, which are consecutive pixels."""
+    """The taps of some outputs, which are consecutive pixels."""
 
     spans: NDArray[np.int32]  # for each output, its first pixel and its count
     weights: NDArray[Any]  # a row for each output

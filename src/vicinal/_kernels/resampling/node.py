@@ -66,7 +66,7 @@ class Resampled(KernelStencil):
 
     @property
     def lengths(self) -> Shape:
-        """Those of its input along its axes."""
+        """The input's lengths along the node's axes."""
         return tuple(self.inputs[0].shape[axis] for axis in self.window.axes)
 
     def reach(self, box: Box) -> Box:

@@ -33,7 +33,7 @@ _NO_ENTRY = 2**63
 
 
 class Position(NamedTuple):
-    """Along one axis: a pixel, and the share of the way to the next."""
+    """A position along one axis: a pixel, and the share of the way to the next."""
 
     pixel: Value
     fraction: Value

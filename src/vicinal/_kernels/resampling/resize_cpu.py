@@ -62,7 +62,7 @@ class CpuResizeKernel:
 
     @property
     def rows(self) -> int:
-        """Those that go along together. Several sums at once hide each other's latency."""
+        """The rows that go along together. Several sums at once hide each other's latency."""
         return self.lanes * (2 if self.channels == 1 and self.lanes <= 8 else 1)
 
     def write(self) -> None:

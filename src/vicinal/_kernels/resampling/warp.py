@@ -47,7 +47,7 @@ class WarpKernel:
 
     @property
     def rows(self) -> int:
-        """Those of a GPU's thread."""
+        """The rows of a GPU's thread."""
         taps = self.shape.sampler.interpolant.side ** len(self.shape.axes) * max(
             self.shape.channels, 1
         )
@@ -55,7 +55,7 @@ class WarpKernel:
 
     @property
     def tile(self) -> tuple[int, int]:
-        """Its rows, and its pixels or, where a GPU's threads take channels, its elements."""
+        """A tile's rows, and its pixels or, where a GPU's threads take channels, its elements."""
         if not self.group:
             return _CPU_TILE
         across = self.group if self.is_flat else min(self.group, 2 * _WARP_TILE[1])

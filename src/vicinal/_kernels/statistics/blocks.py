@@ -44,7 +44,7 @@ class ReductionInBlocks(BlockRule[_Algorithm]):
 
     @abstractmethod
     def bytes_of_image(self, pixels: int) -> int:
-        """For each image in a block that has so many pixels of it."""
+        """Return the memory for each image of a block, which has so many pixels of it."""
 
     def memory(self, sides: Shape) -> int:
         pixels = math.prod(sides[axis] for axis in self.axes)

@@ -43,7 +43,7 @@ def room_for(classes: int) -> dict[str, int]:
 
 
 class BestClasses:
-    """In a kernel, the search of one image's histogram by one thread."""
+    """One thread's search of one image's histogram for the best classes, within a kernel."""
 
     def __init__(self, workers: Workers, image: Value, bins: Value, classes: int) -> None:
         self._stride, self._image = workers.size("stride"), image

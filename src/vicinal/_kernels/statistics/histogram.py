@@ -45,7 +45,7 @@ _LARGEST_PIECE = 1 << 30  # a private counter has 32 bits
 
 
 class Bins(NamedTuple):
-    """Those of one histogram, in a kernel."""
+    """The bins of one histogram, within a kernel."""
 
     used: Value  # how many, as an int32
     of: Callable[[Value], tuple[Value, Value]]  # a stored pixel's bin, and whether it has one
@@ -222,7 +222,7 @@ def count_pixels(
 
 @frozen
 class Histogram(Algorithm):
-    """Its inputs are the image, perhaps its validity, and perhaps an array that the binning reads.
+    """Histograms, from the image, perhaps its validity, and perhaps an array for the binning.
 
     Any edges, or a digit's place, are a parameter. An image may have `each` histograms in a row.
     """

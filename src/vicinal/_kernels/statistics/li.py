@@ -74,7 +74,7 @@ class Classes:
 
 
 def _logarithm(x: Value) -> Value:
-    """Of a positive number, by a series, since the devices' own differ in their last bits."""
+    """Return a positive number's logarithm by a series, since devices differ in their own."""
     bits = x.bitcast(I64)
     exponent = (bits - constant(math.sqrt(0.5), F64).bitcast(I64)) >> 52
     mantissa = (bits.bitcast(U64) - (exponent.bitcast(U64) << 52)).bitcast(F64)
@@ -124,7 +124,7 @@ def _move_threshold(workers: Workers, source: Type, result: Type, is_in_place: b
 
 @frozen
 class LiThreshold(Algorithm):
-    """Its inputs are the image and perhaps its validity."""
+    """Li's threshold, from the image and perhaps its validity."""
 
     title, cost = "Li's threshold", 3.0
 

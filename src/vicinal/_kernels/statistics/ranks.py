@@ -69,7 +69,7 @@ def _choose_digit(workers: Workers, type: Type, is_apart: bool) -> None:
 
 @frozen
 class SelectRanks(Algorithm):
-    """Its inputs are the image, perhaps its validity, and `count` ranks for each image."""
+    """The pixels of `count` ranks, from the image, perhaps its validity, and the ranks."""
 
     title, cost = "pixels of given ranks", 3.0
 

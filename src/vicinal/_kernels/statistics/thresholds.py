@@ -52,7 +52,7 @@ _GPU_SHARES = 128  # of an image's bins, which are scored side by side
 
 
 class _Range:
-    """In a kernel, an image's bins, which reach from its least pixel to its greatest."""
+    """An image's bins within a kernel, which reach from its least pixel to its greatest."""
 
     def __init__(self, source: Type, image: Value) -> None:
         self._source, self._is_float = source, is_float(source)
@@ -86,14 +86,14 @@ class _Range:
         return corrected((x - self._low) * (1.0 / self._step), x, self.count, self._edge)
 
     def centre(self, bin: Value) -> Value:
-        """For integers far from 0, it is only in proportion."""
+        """Return a bin's centre. For integers far from 0, it is only in proportion."""
         if self._is_float:
             return (self._edge(bin) + self._edge(bin + 1)) / 2.0
         low = self._low.cast(F64)
         return select((fabs(low) < 2.0**31) & self._shift.equals(0), low, 0.0) + bin.cast(F64)
 
     def threshold(self, bin: Value, result: Type) -> Value:
-        """It parts the image, unless that is constant. With no pixel it is NaN, or 0."""
+        """Return a bin's threshold, which parts any image that varies. No pixel gives NaN or 0."""
         if self._is_float:
             value = select(self._span.equals(0), self._low, self.centre(bin))
             return encode(value, result)
@@ -114,7 +114,7 @@ class OverRange:
 
 
 class _Criterion:
-    """In a kernel, what one method makes of one image's histogram."""
+    """One method's scores of one image's histogram, within a kernel."""
 
     def __init__(self, workers: Workers, source: Type, method: Method, image: Value) -> None:
         self.bins, self._method, self._workers = _Range(source, image), method, workers
@@ -236,7 +236,7 @@ def _part_classes(workers: Workers, source: Type, classes: int, result: Type) ->
 
 
 def most_bins(source: Type, span: int | None = None) -> int:
-    """For any image of a type, or for those whose keys differ by at most `span`."""
+    """Return the most bins for any image of a type, or for keys that differ by at most `span`."""
     if is_float(source):
         return _FLOAT_BINS
     return min(top(source) + 1 if span is None else 1 << span.bit_length(), _MOST_BINS)
@@ -277,7 +277,7 @@ class _ThresholdChoice:
 
 @frozen
 class Threshold(Algorithm):
-    """Its inputs are the image and perhaps its validity."""
+    """A threshold from a histogram of the image, which its validity may follow."""
 
     title, cost = "threshold", 1.0
 

@@ -41,7 +41,7 @@ _GPU_PIECE, _GPU_LATER_PIECE = 128, 32  # terms of one thread
 
 @frozen
 class CountedPixels:
-    """In a kernel, an image and which of its pixels count."""
+    """An image and which of its pixels count, within a kernel."""
 
     type: Type
     has_valid: bool
@@ -234,7 +234,7 @@ def totals(
 
 @frozen
 class Totals(Algorithm):
-    """Its inputs are the image, perhaps its validity, and perhaps a centre for each image."""
+    """Totals, from the image, perhaps its validity, and perhaps a centre for each image."""
 
     title, cost = "totals", 0.3
 
@@ -272,7 +272,7 @@ def _add_up_across(workers: Workers, terms: Terms, pixels: CountedPixels) -> Non
 
 @frozen
 class TotalsAcross(Totals):
-    """The same over only its first few axes, as in a projection. The others are a batch within."""
+    """Totals over only the first few axes, as in a projection. The others are a batch within."""
 
     reduced: int
 

@@ -98,7 +98,7 @@ def _look_up(workers: Workers, fusion: Fusion, types: tuple[Type, ...], read: Ta
 
 @frozen(eq=False, repr=False)
 class LookUp(KernelStencil):
-    """Its inputs are the image and the table, which lies along the window's axes."""
+    """A look-up of an image in a table, which lies along the window's axes."""
 
     reading: TableReading
 

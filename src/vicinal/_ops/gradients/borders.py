@@ -19,7 +19,7 @@ from vicinal._ops.graph import Expr
 def remapped(
     image: Expr, samplings: Mapping[int, Sampling], fill: float = 0, *, is_transposed: bool = False
 ) -> Expr:
-    """Along any axes. Later ones go along if they can, which spares a transposition."""
+    """Remap along any axes. Later ones go along if they can, which spares a transposition."""
     if not samplings:
         return image
     every = {axis: Sampling(n, n) for axis, n in enumerate(image.shape)} | {**samplings}

@@ -88,7 +88,7 @@ def _varying_adjoint(op: VaryingCorrelation, g: Expr, tables: Sequence[Expr]) ->
 
 @frozen
 class WeightGradient(WindowOp):
-    """That of a correlation's table, from the gradient of its result and from its image."""
+    """The gradient of a correlation's table, from that of its result and from its image."""
 
     cval: Cval
     shared_axes: tuple[int, ...]  # along which the images have the same weights
@@ -101,7 +101,7 @@ class WeightGradient(WindowOp):
         return tuple(self._sides().get(axis, n) for axis, n in enumerate(inputs[0].shape))
 
     def lower(self, *operands: Any) -> Node:
-        """Both are padded alike, so that a cell lies equally far from every pixel in memory."""
+        """Pad both images alike, so that a cell lies equally far from every pixel in memory."""
         (g, image), window = (leaves := tuple(map(leaf_like, operands))), self.window
         reads = {
             axis: Sampling(g.shape[axis], g.shape[axis] + side - 1, offset, 1, window.border)

@@ -26,7 +26,7 @@ from vicinal._ops.variance import LocalStatistic
 
 
 def of_inside(step: BackwardStep[Any]) -> Gradients:
-    """Of a mean that leaves out what lies past the edge."""
+    """Return the gradients of a mean that leaves out what lies past the edge."""
     return step.through(lambda x: _over_valid(step.op, step.parameters, 1, x, everywhere(x)))
 
 

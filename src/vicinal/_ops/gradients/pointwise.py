@@ -51,7 +51,7 @@ def _over(numerator: Any, denominator: Expr) -> Expr:
 
 
 def _times(derivative: Callable[..., Any]) -> _Derivative:
-    """For a function of one argument, whose derivative is one of the result and that argument."""
+    """Return the rule for a function of one argument, from its derivative at (result, argument)."""
     return lambda g, y, x: [scaled(g, derivative(y, x))]
 
 
@@ -60,7 +60,7 @@ def _either(condition: Expr, g: Expr) -> Sequence[Expr]:
 
 
 def _of_choice(g: Expr, y: Expr, a: Expr, b: Expr) -> Gradients:
-    """Of two that are equal, the first takes it."""
+    """Return the gradients of a minimum or a maximum. Of two equal values, the first takes it."""
     return _either(applied("equal", a, y), g)
 
 

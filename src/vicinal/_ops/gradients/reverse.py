@@ -25,7 +25,7 @@ class NoGradientError(TypeError):
 
 
 def working_type(dtype: Type) -> Type:
-    """That of the gradient of such pixels, on its way."""
+    """Return the type in which the gradient of such pixels is carried."""
     return F64 if dtype == F64 else F32
 
 

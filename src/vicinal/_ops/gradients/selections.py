@@ -163,7 +163,7 @@ def _fold(
     tables: Sequence[Node] = (),
     **arguments: Any,
 ) -> Fold:
-    """Over the output's own place and then some others. Each image comes with its fill."""
+    """Return a fold over the output's own place and some others. Each image has its fill."""
     offsets = np.vstack([np.zeros_like(offsets[0]), offsets])
     corner, sides = offsets.min(0), tuple((np.ptp(offsets, axis=0) + 1).tolist())
     window = replace(window, shape=sides, offsets=tuple(corner.tolist()))
@@ -176,7 +176,7 @@ def _fold(
 
 @frozen
 class _Winners(Op):
-    """Of pixels, results and any terms that were added, as a table or a parameter.
+    """Each window's winner, from the pixels, the results and any terms that were added.
 
     A winner is named by its place in the image, or by its number among the element's cells.
     """
@@ -202,7 +202,7 @@ class _Winners(Op):
 
 @frozen
 class _WinningsOp(Op):
-    """Of the results' gradients, and of their winners."""
+    """What each pixel has won, from the results' gradients and their winners."""
 
     winners: _Winners
 

@@ -68,7 +68,7 @@ class _CellTerms:
         return values[-1]
 
     def moved(self, terms: Sequence[Expr], by: _Offsets) -> list[Expr]:
-        """The same for an output that lies so far back. Constants become leaves."""
+        """Return the terms of an output that lies so far back. Constants become leaves."""
         new = dict[Expr, Expr]()
         for expr in in_order(terms):
             if isinstance(read := expr.image, Read):

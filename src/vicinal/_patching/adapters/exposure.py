@@ -45,7 +45,7 @@ def histogram(
 
 
 def equalize_hist(original: Function, image: Array, nbins: Any, mask: Any) -> Any:
-    """Without a mask, and with the default bins."""
+    """Calls without a mask, and with the default bins."""
     _require_grey(image)
     require_none(mask=mask)
     require(nbins == 256 and image.min() < image.max(), "its bins are not the usual ones")

@@ -31,7 +31,7 @@ def peak_local_max(
     num_peaks_per_label: Any,
     p_norm: Any,
 ) -> Any:
-    """Without labels or a footprint."""
+    """Calls without labels or a footprint."""
     require_none(footprint=footprint, labels=labels)
     require(
         type(min_distance) is int and min_distance > 0 and p_norm == np.inf,
@@ -76,7 +76,7 @@ def canny(
     mode: Any,
     cval: Any,
 ) -> Any:
-    """Without a mask or quantiles. Where two slopes tie, the edge may take the other pixel."""
+    """Calls without a mask or quantiles. Where slopes tie, the edge may take the other pixel."""
     require_none(mask=mask)
     require(image.ndim == 2 and not use_quantiles, "it has quantiles, or no plane")
     require(
@@ -97,6 +97,6 @@ def match_template(
     mode: Any,
     constant_values: Any,
 ) -> Any:
-    """Without padding. A flat window scores 0, where scikit-image magnifies its rounding."""
+    """Calls without padding. A flat window scores 0, where scikit-image magnifies its rounding."""
     require(not pad_input and image.ndim == template.ndim, "it pads its image")
     return vc.match_template(image, template, axes=space_of(image), dtype=float_type(image))

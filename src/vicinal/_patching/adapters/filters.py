@@ -69,7 +69,7 @@ def prewitt(original: Function, image: Array, mask: Any, axis: Any, mode: Any, c
 
 
 def _window(image: Array, size: Any) -> Any:
-    """In floats, scikit-image's variance is off by more than rounding."""
+    """Return a window's keywords. Floats are declined: scikit-image's variance of them is noisy."""
     require(image.dtype.kind in "iu" and image.dtype.itemsize <= 2, "its image is not 8 or 16 bits")
     require((np.asarray(size) % 2 == 1).all(), "its window is even")
     return {"size": size, "axes": space_of(image), "mode": "mirror", "dtype": np.float64}

@@ -22,7 +22,7 @@ _REDUCTIONS: dict[Any, Any] = {np.sum: "sum", np.mean: "mean", np.min: "min", np
 def label(
     original: Function, label_image: Array, background: Any, return_num: Any, connectivity: Any
 ) -> Any:
-    """With a background of 0."""
+    """Calls with a background of 0."""
     require(background in (None, 0) and label_image.dtype.kind != "f", "it has another background")
     labels = vc.label(
         label_image,

@@ -74,7 +74,7 @@ def remove_small_holes(
 def reconstruction(
     original: Function, seed: Array, mask: Array, method: Any, footprint: Any, offset: Any
 ) -> Any:
-    """Under a plain connectivity. `h_maxima` and `h_minima` call it."""
+    """Calls with a plain connectivity. `h_maxima` and `h_minima` call it."""
     require_none(offset=offset)
     require(seed.shape == mask.shape, "its images differ in shape")
     require(
@@ -95,7 +95,7 @@ def local_maxima(
     indices: Any,
     allow_borders: Any,
 ) -> Any:
-    """Under a plain connectivity, with borders. `local_minima` calls it."""
+    """Calls with a plain connectivity, and with borders. `local_minima` calls it."""
     require(allow_borders, "it leaves out the borders")
     if footprint is not None or connectivity is None:
         connectivity = connectivity_of(footprint, image.ndim)

@@ -25,7 +25,7 @@ def rolling_ball(
     num_threads: Any,
     workers: Any = None,
 ) -> Any:
-    """With a radius, and not a kernel."""
+    """Calls with a radius, and not a kernel."""
     require_none(kernel=kernel)
     require(not isinstance(num_threads, int), "scikit-image may warn of num_threads")
     require(image.dtype.kind in "uf" and np.ndim(radius) == 0, "its type or its radius is unusual")

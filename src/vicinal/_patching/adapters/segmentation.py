@@ -22,7 +22,7 @@ from vicinal._rebinding import Function
 def clear_border(
     original: Function, labels: Array, buffer_size: Any, bgval: Any, mask: Any, out: Any
 ) -> Any:
-    """Without a buffer or a mask."""
+    """Calls without a buffer or a mask."""
     require_none(mask=mask, out=out)
     require(buffer_size == bgval == 0, "it has a buffer or a background")
     require(labels.dtype.kind != "f", "its labels are floats")
@@ -46,7 +46,7 @@ def relabel_sequential(original: Function, label_field: Array, offset: Any) -> A
 
 
 def expand_labels(original: Function, label_image: Array, distance: Any, spacing: Any) -> Any:
-    """With square pixels."""
+    """Calls with square pixels."""
     require(np.all(np.equal(spacing, 1)) and np.ndim(spacing) == 0, "it has a spacing")
     require(label_image.any(), "it has no labels")
     grown = vc.expand_labels(as_labels(label_image), distance, axes=space_of(label_image))
@@ -74,7 +74,7 @@ def watershed(
     compactness: Any,
     watershed_line: Any,
 ) -> Any:
-    """From given markers, without compactness or lines. A plateau is split midway."""
+    """Calls with markers, and without compactness or lines. A plateau is split midway."""
     require_none(offset=offset)
     require(not (compactness or watershed_line), "it has compactness or lines")
     require(np.shape(markers) == image.shape, "its markers are no image")

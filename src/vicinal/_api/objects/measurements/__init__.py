@@ -27,7 +27,7 @@ class Property(NamedTuple):
 
     @property
     def takes_passes(self) -> bool:
-        """Whether it reads the pixels again, after their totals."""
+        """Whether the property reads the pixels again, after their totals."""
         return "." in self.source
 
     def __call__(self, regions: Regions) -> Any:

@@ -56,7 +56,7 @@ class Regions:
 
     @property
     def rows(self) -> LabelTotals:
-        """Any totals that have been taken, all of which list the same images and labels."""
+        """The first totals that were taken. All of them list the same images and labels."""
         return self._latest or self.totals
 
     def __len__(self) -> int:
@@ -94,7 +94,7 @@ class Regions:
 
     @cached_property
     def spans(self) -> ObjectRuns:
-        """For each line of each object, one run from its first pixel to its last."""
+        """One run for each line of each object, from its first pixel to its last."""
         objects, lines, starts, stops = self.runs
         firsts = run_starts([objects, lines])
         lasts = np.append(firsts, len(lines))[1:] - 1

@@ -20,7 +20,7 @@ from vicinal._kernels.statistics.totals import CountedPixels
 
 
 def _covariance(count: Column, sums: Sequence[Column], product: Column) -> Column:
-    """Of two whole quantities. It moves their sums to near the means, where nothing cancels.
+    """Return the covariance of two whole quantities, from sums moved to near their means.
 
     The columns are int64, which may have wrapped, or Python's own integers.
     """
@@ -95,7 +95,7 @@ class LabelTotals:
 
     @cached_property
     def _variances(self) -> Column:
-        """Along the principal axes, least first."""
+        """The variances along the principal axes, least first."""
         return np.maximum(np.linalg.eigvalsh(self._covariances), 0).T
 
     @property
@@ -120,7 +120,7 @@ class LabelTotals:
 
     @property
     def axis_major_length(self) -> Column:
-        """Of the ellipse or the ellipsoid that has the object's second moments."""
+        """The longest axis of the ellipse or ellipsoid that has the object's second moments."""
         return np.sqrt(4 * (len(self._axes) + 2) * self._variances[-1])
 
     @property
