@@ -4,7 +4,7 @@ EXTRAS ?= dev
 SCALE ?= 200
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-.PHONY: demo test test-thorough test-processes test-slow test-small test-frameworks test-install test-scipy test-skimage test-release fuzz lint docs bench
+.PHONY: demo test test-thorough test-processes test-overflow test-slow test-small test-frameworks test-install test-scipy test-skimage test-release fuzz lint docs bench
 
 demo: $(VENV)/installed
 	$(BIN)/python examples/demo.py build/demo.png
@@ -22,6 +22,9 @@ test-thorough: $(VENV)/installed
 test-processes: $(VENV)/installed
 	$(BIN)/python -m pytest -n auto -m processes $(ARGS)
 
+test-overflow: $(VENV)/installed
+	$(BIN)/python -m pytest -m alone -k 'cpu and (erode or box_mean or integral or not offsets)'
+
 test-slow: $(VENV)/installed
 	$(BIN)/python -m pytest -n auto -m slow
 	$(BIN)/python -m pytest -m alone
@@ -30,7 +33,7 @@ test-small: $(VENV)/installed
 	VICINAL_TEST_SMALL=1 $(BIN)/python -m pytest -n auto -k opencl
 
 test-install: $(VENV)/installed
-	$(BIN)/python -m pytest -n auto -m install
+	$(BIN)/python -m pytest -n auto -m install $(ARGS)
 
 fuzz: $(VENV)/installed
 	VICINAL_TEST_SCALE=$(SCALE) $(BIN)/python -m pytest -n auto -m '' tests/test_fuzz.py tests/test_parsers.py tests/io/test_round_trips.py tests/io/test_gdal.py tests/ops/test_widening.py $(ARGS)

@@ -153,7 +153,7 @@ def _outcome(call):
             result = eval(call, NAMES | modules)
         except (ValueError, TypeError, RuntimeError) as error:
             result = repr(error)
-    return result, [(each.category, str(each.message)) for each in caught]
+    return result, [(each.category, str(each.message), each.filename) for each in caught]
 
 
 def _assert_alike(own, theirs):

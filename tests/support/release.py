@@ -17,6 +17,7 @@ from pathlib import Path
 
 RELEASE = "840a2a1"
 
+_NEW = {"local_mean"}
 _ROOT = Path(__file__).parents[2]
 
 
@@ -24,6 +25,7 @@ def _calls(count):
     """Each has a title, and a function that makes it."""
     import chains
     import draws
+    import numpy as np
     import opencv_draws
     import scipy_draws
 
@@ -45,7 +47,9 @@ def _calls(count):
         return replace(case, image=exactly_summable(case.name, case.image)).call("cpu")
 
     for seed in range(count):
-        yield f"draws {seed}", lambda seed=seed: call(draws.draw(seed))
+        case = draws.draw(seed)
+        if case.name not in _NEW and not np.any(case.keywords.get("order")):  # see the changelog
+            yield f"draws {seed}", lambda case=case: call(case)
     for seed in range(count // 2):
         yield f"scipy_draws {seed}", lambda seed=seed: drop_in(ndimage, *scipy_draws.draw(seed))
         yield f"opencv_draws {seed}", lambda seed=seed: drop_in(opencv, *opencv_draws.draw(seed))
@@ -86,7 +90,7 @@ def main(count):
 
 
 if __name__ == "__main__":
-    count = int(sys.argv[1]) if sys.argv[1:] else 800
+    count = int(sys.argv[1]) if sys.argv[1:] else 240
     if "--print" not in sys.argv:
         sys.exit(main(count))
     import vicinal

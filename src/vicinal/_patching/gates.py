@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import functools
 import importlib
+import sys
 import time
+from types import CodeType, FrameType, FunctionType
 from typing import Any
 
 from vicinal._forks import without_forks
@@ -39,25 +41,27 @@ class Gates:
 
         @functools.wraps(original)
         def gate(*arguments: Any, **keywords: Any) -> Any:
-            why, start = None, time.perf_counter()
+            why, start, relay = None, time.perf_counter(), _relay_for(sys._getframe())
             if self.is_open and not (why := objection(_size(arguments or keywords.values()))):
                 try:
-                    result = _adapters().attempt(module, original, arguments, keywords)
+                    result = _adapters().attempt(module, original, relay, arguments, keywords)
                 except Exception as error:  # if the call is at fault, the original says so
                     why = str(error) or type(error).__name__
                 else:
                     self._note(module, name, None, start)
                     return result
             try:
-                return original(*arguments, **keywords)
+                return relay(original, *arguments, **keywords)
             except BaseException as error:
-                error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
-                raise  # without this frame
+                for _ in ("gate", "relay"):
+                    error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
+                raise  # without those frames
             finally:
                 if why:
                     self._note(module, name, why, start)
 
-        gate.original = original  # type: ignore[attr-defined]
+        # scikit-image counts a function's wrappers to aim warnings, and the relay hides this one.
+        vars(gate).update(original=original, __wrapped__=getattr(original, "__wrapped__", original))
         if module == SCIPY:  # pickle finds it by this, and the private module keeps the original
             gate.__module__ = SCIPY
         return gate
@@ -65,6 +69,21 @@ class Gates:
     def _note(self, module: str, name: str, why: str | None, start: float) -> None:
         if self.profile:
             self.profile.add(f"{module}.{name}", why, time.perf_counter() - start)
+
+
+def _relay_for(gate: FrameType) -> Function:
+    """Return a function that calls another as if from the line that has called a gate.
+
+    The original's warnings then name that line, and obey the filters for its module.
+    """
+    caller = gate.f_back or gate
+    return FunctionType(_relay_at(caller.f_code.co_filename, caller.f_lineno), caller.f_globals)
+
+
+@functools.lru_cache(1024)
+def _relay_at(file: str, line: int | None) -> CodeType:
+    code = (lambda function, /, *own, **keywords: function(*own, **keywords)).__code__
+    return code.replace(co_filename=file, co_firstlineno=line or 1)
 
 
 def _size(arguments: Any) -> int:

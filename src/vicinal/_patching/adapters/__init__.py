@@ -29,7 +29,11 @@ def adapters_of(module: str) -> Any:
 
 
 def attempt(
-    module: str, original: Function, arguments: Sequence[Any], keywords: Mapping[str, Any]
+    module: str,
+    original: Function,
+    relay: Function,
+    arguments: Sequence[Any],
+    keywords: Mapping[str, Any],
 ) -> Any:
     bound = _signature(original).bind(*arguments, **keywords)
     for name, value in bound.arguments.items():
@@ -44,7 +48,7 @@ def attempt(
     require(0 < np.ndim(image := bound.args[0]) <= 4, "its image has too many axes")
     # Results are in C order. But a region has to see later edits of the very array.
     image = image if original.__name__ == "regionprops" else np.ascontiguousarray(image)
-    return adapter(original, **given | {known[0]: image})
+    return adapter(functools.partial(relay, original), **given | {known[0]: image})
 
 
 @np.errstate(all="ignore")

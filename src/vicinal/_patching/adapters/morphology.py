@@ -20,6 +20,8 @@ from vicinal._patching.adapters.conventions import (
 )
 from vicinal._rebinding import Function
 
+_DEFAULT_SIZE = 64
+
 
 def _least_kept(
     original: Function, like: Array, is_hole: bool, sizes: Any, connectivity: Any
@@ -31,7 +33,8 @@ def _least_kept(
     given: dict[str, Any] = {
         name: size for name, size in sizes.items() if isinstance(size, numbers.Real)
     }
-    name, size = next(iter(given.items()))
+    (name, size), *others = given.items()
+    require(others in ([], [("max_size", _DEFAULT_SIZE)]), "it has two sizes")
     require(0 < size <= like.size and 1 <= connectivity <= like.ndim, "its size is out of range")
     part = np.full(math.ceil(size), not is_hole)
     return len(part) + int(original(part, **{name: size})[0] == is_hole)
