@@ -133,3 +133,9 @@ def test_one_negative_weight_counts_for_all_channels_where_the_weights_are_learn
     keywords = {"axes": 0, "channel_axis": 1, "mask": np.arange(9)[:, None] != 4}
     learnt = Differentiated(lambda x, w: vc.correlate(x, w, **keywords), [image, weights])
     np.testing.assert_allclose(learnt(image, weights), vc.correlate(image, weights, **keywords))
+
+
+@pytest.mark.parametrize("given", [{}, {"fill_value": 3}])
+def test_a_masked_array_of_bfloat16(given):
+    image = np.ma.array(np.array([1, 9, 2], "bfloat16"), mask=[0, 1, 0], **given)
+    assert vc.dilate(image, 3).astype(float).tolist() == [1, None, 2]

@@ -187,6 +187,7 @@ def test_calls_on_the_cpu(seeds):
 
 
 @_runs(200_000, 5, 2 * len(draws.FILTERS))
+@pytest.mark.thorough
 def test_calls_on_a_gpu(accelerator, seeds):
     _check_all(check_call, seeds, accelerator)
 
@@ -197,6 +198,7 @@ def test_missing_pixels_on_the_cpu(seeds):
 
 
 @_runs(600_000, 1, 2 * len(draws.FILTERS))
+@pytest.mark.thorough
 def test_missing_pixels_on_a_gpu(accelerator, seeds):
     _check_all(check_holes, seeds, accelerator)
 
@@ -281,6 +283,7 @@ def test_shapes_on_a_gpu(accelerator, seeds):
 
 
 @_runs(2_700_000, 3 * len(tone_draws.CHECKS), 728)
+@pytest.mark.thorough
 def test_tone_on_the_cpu(seeds):
     _check_all(check_tone, seeds, "cpu")
 
@@ -292,6 +295,7 @@ def test_tone_on_a_gpu(accelerator, seeds):
 
 
 @_runs(1_500_000, len(gradient_draws.FILTERS), 728)
+@pytest.mark.thorough
 def test_gradients_on_the_cpu(seeds):
     _check_all(check_gradient, seeds, "cpu")
 

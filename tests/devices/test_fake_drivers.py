@@ -12,6 +12,7 @@ from vicinal._devices import registry
 
 
 @pytest.mark.parametrize("refusals", [1, 9], ids=["updated in place", "takes no binary"])
+@pytest.mark.thorough
 def test_an_opencl_driver_that_rejects_a_binary(install, opencl, monkeypatch, tmp_path, refusals):
     monkeypatch.setenv("VICINAL_CACHE_DIR", str(tmp_path))
     before, after = surroundings.restricted(opencl), surroundings.restricted(opencl)

@@ -81,6 +81,7 @@ def test_what_exists_is_kept():
 
 @pytest.mark.parametrize("name", NAMES)
 @pytest.mark.skipif(os.name != "posix", reason="it needs POSIX's limits and signals")
+@pytest.mark.thorough
 def test_a_disk_that_fills(name):
     vc.lazy(IMAGE).save(name)
     before = _contents()
@@ -95,6 +96,7 @@ def test_a_disk_that_fills(name):
     [("a.tif", "SIGKILL"), ("a.zarr", "SIGKILL"), ("a.npy", "SIGTERM"), ("a.tif", "SIGHUP")],
 )
 @pytest.mark.skipif(os.name != "posix", reason="it needs POSIX's limits and signals")
+@pytest.mark.thorough
 def test_a_process_that_is_killed(name, cause):
     vc.lazy(IMAGE).save(name)
     before = _contents()

@@ -130,6 +130,7 @@ def _round_trip(seed):
 
 
 @pytest.mark.parametrize("batch", scaled(0, 10))
+@pytest.mark.thorough
 def test_what_is_written_comes_back(batch, tmp_path):
     written = 0
     for seed in range(20 * batch, 20 * batch + 20):

@@ -109,6 +109,7 @@ def test_an_array_in_memory_keeps_to_the_budget_too(rng):
     assert _traced_peak(lambda: lazy.compute("cpu")) > 4e6 + lazy.nbytes
 
 
+@pytest.mark.thorough
 def test_a_gpu_keeps_to_the_budget(accelerator, rng, monkeypatch):
     image = pixels(rng, (900, 1000), "u1")
     lazy, expected = vc.opening(opened(image), 3, mode="wrap"), vc.opening(image, 3, mode="wrap")

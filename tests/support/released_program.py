@@ -114,7 +114,10 @@ def for_opencv():
         "TOPHAT",
     }
     names = [f"{family}_{name}" for family, own in families.items() for name in own.split()]
-    show("constants", [vars(cv)[name] for name in names], issubclass(cv.error, ValueError))
+    try:
+        cv.medianBlur(GREY, 4)
+    except cv.error as error:
+        show("constants", [vars(cv)[name] for name in names], isinstance(error, ValueError))
     kernel = cv.getStructuringElement(shape=cv.MORPH_CROSS, ksize=(3, 3), anchor=(1, 0))
     line = cv.getGaussianKernel(ksize=3, sigma=1, ktype=cv.CV_32F)
     border, anchor = {"dst": None, "borderType": cv.BORDER_REPLICATE}, {"anchor": (0, 1)}

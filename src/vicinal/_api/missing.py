@@ -105,8 +105,11 @@ def fill_value_of(array: Any) -> float | None:
     """Return the fill value that a masked array has been given, and None for NumPy's default."""
     example = array._meta if is_dask(array) else array
     given, default = np.asarray(example.fill_value)[()], np.ma.default_fill_value(example)
-    with np.errstate(over="ignore"):
-        is_default = given in (default, np.array(default).astype(example.dtype))
+    if isinstance(default, bytes):  # NumPy has no default for bfloat16
+        is_default = given.dtype != example.dtype
+    else:
+        with np.errstate(over="ignore"):
+            is_default = given in (default, np.array(default).astype(example.dtype))
     return None if is_default else as_pixel(given.item(), example.dtype)
 
 
