@@ -143,7 +143,7 @@ class _Covered(SphinxDirective):
         rows = ["| Function | Calls that run on Vicinal |", "| --- | --- |"]
         for module in sorted({*COVERED} - {SCIPY}):
             for name in sorted(COVERED[module]):
-                text = getattr(adapters_of(module), name).__doc__ or "All."
+                text = getattr(adapters_of(module), name).__doc__ or "The usual calls."
                 text = "**Only if inexact.** " * (name in INEXACT) + text
                 rows.append(f"| `{module.removeprefix('skimage.')}.{name}` | {text} |")
         rows.append(f"\nOf SciPy it covers `{'`, `'.join(sorted(COVERED[SCIPY]))}`.")

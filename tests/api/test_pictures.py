@@ -67,6 +67,15 @@ def test_the_command_saves_the_overlay(tmp_path, monkeypatch):
     assert_same_bits(imagecodecs.imread("a.png"), vc.overlay(STACK[0], vc.label(STACK[0] > 3000)))
 
 
+def test_a_stacks_overlay_is_refused_as_png_before_anything_is_written(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.save("a.npy", STACK)
+    job = ["measure", "a.npy", "a.csv", "threshold:3000", "label", "--axes", "zyx"]
+    assert main([*job, "--labels", "b.npy", "--overlay", "a.png"]) == 1
+    assert main([*job, "--labels", "b.npy", "--overlay", "a.tif"]) == 0
+    assert_same_bits(vc.open("a.tif"), vc.overlay(STACK, np.load("b.npy")))
+
+
 def _thumbnail(image):
     found = re.search('base64,([^"]*)', image._repr_html_())
     return found and imagecodecs.png_decode(base64.b64decode(found[1]))

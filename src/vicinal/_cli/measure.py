@@ -78,8 +78,8 @@ def _table(job: CommandJob, source: _io.Location, paths: _Paths) -> Columns:
     for target in filter(None, paths[1:]):
         job.check_absent(target)
         check_output(target, program_of([labels, image]).images, overwrite=True)
-    if paths.overlay:
-        _io.format_of(paths.overlay)
+    if paths.overlay and _io.format_of(paths.overlay).name in ("PNG", "JPEG") and labels.ndim > 2:
+        raise ValueError(f"the overlay is a stack: write {paths.overlay.with_suffix('.tif')}")
     if paths.labels and _io.format_of(paths.labels).name == "JPEG":
         raise ValueError(f"JPEG would change the labels: write {paths.labels.with_suffix('.tif')}")
     if labels.dtype.kind not in "iu":
@@ -102,10 +102,10 @@ def _table(job: CommandJob, source: _io.Location, paths: _Paths) -> Columns:
             text = json.dumps(outlines(labels, **keywords))
             with drafting(paths.outlines, overwrite=options.overwrite) as draft:
                 draft.write_text(text, "utf-8")
-        if paths.labels:
-            save([(paths.labels, labels)], options.device, job.saving, progress)
-        if paths.overlay:
-            save([(paths.overlay, overlay(image, labels))], options.device, job.saving, progress)
+        pictures = [(paths.labels, labels)] if paths.labels else []
+        pictures += [(paths.overlay, overlay(image, labels))] if paths.overlay else []
+        if pictures:
+            save(pictures, options.device, job.saving, progress)
     return columns
 
 

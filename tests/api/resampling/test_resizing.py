@@ -142,3 +142,9 @@ def test_empty_images():
 def test_refusals(keywords, message):
     with pytest.raises((ValueError, TypeError), match=message):
         vc.resize(np.ones((4, 4)), **keywords)
+
+
+def test_metres_on_a_grid_in_degrees_are_refused():
+    model = vc.lazy(np.ones((30, 40)), axes="yx", spacing=1 / 1200)
+    with pytest.raises(ValueError, match="larger than the whole image"):
+        vc.resize(model, pixel_size=100)

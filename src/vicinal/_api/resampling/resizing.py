@@ -125,7 +125,13 @@ def _scales(call: ResamplingCall, scale: Any, pixel_size: Any) -> Sequence[float
         raise ValueError(f'pixel_size must be numbers or "isotropic", not {pixel_size!r}')
     wanted = min(steps) if isinstance(pixel_size, str) else pixel_size
     sizes = for_each(one_or_more(positive_number, wanted, "pixel_size"), count, "pixel_size")
-    return [step / size for step, size in zip(steps, sizes, strict=True)]
+    scales = [step / size for step, size in zip(steps, sizes, strict=True)]
+    if all(0 < length * each < 0.5 for length, each in zip(call.lengths, scales, strict=True)):
+        raise ValueError(
+            f"pixel_size {pixel_size} is larger than the whole image, whose pixels measure "
+            f"{min(steps):g}: give it in the image's own unit, which on a map may be degrees"
+        )
+    return scales
 
 
 def _resize(

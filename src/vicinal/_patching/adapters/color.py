@@ -55,6 +55,6 @@ def rgb2lab(
 
 
 def separate_stains(original: Function, rgb: Array, conv_matrix: Array, channel_axis: Any) -> Any:
-    """`rgb2hed` calls it."""
+    """The usual calls. `rgb2hed` calls it."""
     keywords = _checked(rgb, channel_axis) | {"dtype": np.result_type(float_type(rgb), conv_matrix)}
     return vc.unmix(rgb, np.linalg.inv(conv_matrix), **keywords)
