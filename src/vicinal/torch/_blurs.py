@@ -20,11 +20,21 @@ def _radius(given: int | None, sigma: float) -> int:
 
 
 class GaussianBlur(torch.nn.Module):  # type: ignore[misc]
-    """Blurs each channel. `sigma` is one number, or one down and one across.
+    """Blurs each channel with a Gaussian.
 
-    If it is `learnable`, it is a parameter. The window then stays at `radius` pixels, which is by
-    default four times the sigma that it starts from.
+    Parameters
+    ----------
+    sigma
+        One number, or one down and one across.
+    radius
+        Where the window ends, in pixels. The default is four times the first sigma.
+    mode
+        What lies past the edge, as in `vicinal.gaussian`.
+    learnable
+        True makes the sigma a parameter. The window then stays at `radius`.
 
+    Examples
+    --------
     >>> blur = GaussianBlur(1.0, learnable=True)
     >>> blur(torch.rand(8, 3, 32, 32)).std().backward()
     >>> bool(blur.sigma.grad < 0)
@@ -58,9 +68,22 @@ class GaussianBlur(torch.nn.Module):  # type: ignore[misc]
 class RandomGaussianBlur(torch.nn.Module):  # type: ignore[misc]
     """Blurs each sample with probability `p`, by its own sigma, drawn evenly from a range.
 
-    It draws from PyTorch's generator on the images' device, and waits for nothing. `radius` is by
-    default four times the largest sigma. In evaluation mode it leaves the images as they are.
+    It draws from PyTorch's generator on the images' device, and waits for nothing. In evaluation
+    mode it leaves the images as they are.
 
+    Parameters
+    ----------
+    sigma
+        The least and the greatest sigma.
+    radius
+        Where the window ends, in pixels. The default is four times the greatest sigma.
+    p
+        The probability that a sample is blurred.
+    mode
+        What lies past the edge, as in `vicinal.gaussian`.
+
+    Examples
+    --------
     >>> RandomGaussianBlur((0.1, 2.0), p=0.5)(torch.rand(8, 3, 32, 32)).shape
     torch.Size([8, 3, 32, 32])
     """

@@ -116,6 +116,8 @@ class _RandomMove(torch.nn.Module):  # type: ignore[misc]
 class RandomAffine(_RandomMove):
     """Turns, scales, shears and shifts each sample about its centre, with probability `p`.
 
+    In evaluation mode it leaves the images as they are.
+
     Parameters
     ----------
     degrees, shear
@@ -126,8 +128,6 @@ class RandomAffine(_RandomMove):
         The range of the magnification.
     ndim
         2 for images of (batch, channels, height, width), or 3 for volumes.
-
-    In evaluation mode it leaves the images as they are.
 
     Examples
     --------
@@ -184,6 +184,8 @@ class RandomAffine(_RandomMove):
 class RandomResizedCrop(_RandomMove):
     """Cuts a random box out of each sample, and resizes it. A shrink is not antialiased.
 
+    In evaluation mode it resizes the whole image.
+
     Parameters
     ----------
     size
@@ -194,8 +196,6 @@ class RandomResizedCrop(_RandomMove):
         The range of the box's width over its height. A box that would not fit is cut to the image.
     ndim
         2 for images of (batch, channels, height, width), or 3 for volumes.
-
-    In evaluation mode it resizes the whole image.
 
     Examples
     --------
@@ -239,6 +239,8 @@ class RandomElastic(_RandomMove):
 
     As in the U-Net (Ronneberger et al. 2015), it draws the displacement on a coarse grid.
 
+    In evaluation mode it leaves the images as they are.
+
     Parameters
     ----------
     sigma
@@ -247,8 +249,6 @@ class RandomElastic(_RandomMove):
         The pixels between those points: one number, or one for each axis.
     ndim
         2 for images of (batch, channels, height, width), or 3 for volumes.
-
-    In evaluation mode it leaves the images as they are.
 
     Examples
     --------

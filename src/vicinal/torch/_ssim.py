@@ -23,11 +23,26 @@ def ssim(
     mode: Mode = "reflect",
     reduction: Literal["mean", "none"] = "mean",
 ) -> Any:
-    """The structural similarity of two images, which is 1 where they are equal (Wang et al. 2004).
+    """Find the structural similarity of two images (Wang et al. 2004).
 
-    `data_range` is the span of their values, such as 255. The result is the mean over all pixels
-    and channels, or with `reduction="none"` an image. As a loss, take 1 less the result.
+    Parameters
+    ----------
+    a, b
+        Tensors of one shape, whose last two axes are the height and the width.
+    data_range
+        The span of their values, such as 255.
+    sigma, radius, mode
+        The Gaussian window in which the images are compared, as in `vicinal.gaussian`.
+    reduction
+        "mean" averages over all pixels and channels, and "none" gives an image.
 
+    Returns
+    -------
+    torch.Tensor
+        The similarity, which is 1 where the images are equal. As a loss, take 1 less the result.
+
+    Examples
+    --------
     >>> import torch
     >>> image = torch.rand(3, 32, 32)
     >>> round(float(ssim(image, image)), 4), bool(ssim(image, 1 - image) < 0)

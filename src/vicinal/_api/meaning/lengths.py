@@ -35,10 +35,10 @@ def sizes_in(unit: str, metadata: Metadata | None, axes: Sequence[int]) -> list[
         units = {axis.unit for axis in own}
         cause = f"has it in {units.pop()}" if len(units) == 1 and all(units) else "does not give it"
         is_angular = metadata and metadata.is_on_ground and all(axis.is_nominal for axis in own)
-        cause, size = ("has it in degrees", "HEIGHTxWIDTH") if is_angular else (cause, "SIZE")
+        cause, form = ("has it in degrees", "HEIGHTxWIDTH") if is_angular else (cause, "SIZE")
         raise AdviceError(
             f"a length in {unit} needs the size of a pixel, but the file {cause}",
-            Fix("pass spacing=", f"add --spacing {size}{unit}"),
+            Fix("pass spacing=", f"add --spacing {form}{unit}"),
         )
     return sizes
 
