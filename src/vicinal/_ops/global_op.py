@@ -29,7 +29,7 @@ class GlobalOp(Op):
     def halo(self) -> dict[int, tuple[float, float]]:
         return dict.fromkeys(self.axes, (math.inf, math.inf))
 
-    def lower(self, *operands: Any) -> Node:
+    def lower(self, *operands: Any) -> KernelGlobal:
         inputs = tuple(each for each in operands if isinstance(each, Node))
         values = operands[len(inputs) :]
         return KernelGlobal(

@@ -5,27 +5,33 @@ A missing pixel, or a NaN, lies outside the image. What a result holds there may
 
 from __future__ import annotations
 
+import functools
 import math
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from vicinal._compiler.ir import BOOL, I32, I64, Type
+from vicinal._ir.nodes import Node
 from vicinal._ir.regions import Axes, Window
 from vicinal._ir.tracing import apply
 from vicinal._kernels.distance.algorithms import Distance, Nearest
 from vicinal._kernels.distance.metric import Name
+from vicinal._kernels.global_node import KernelGlobal
 from vicinal._kernels.labelling.labels import Label
 from vicinal._kernels.labelling.runs import Adjacency
 from vicinal._kernels.labelling.selection import Criterion, SelectComponents
 from vicinal._kernels.measurement.selection import SelectLabels
 from vicinal._kernels.numbers import bounds, integer, is_float
 from vicinal._kernels.propagation.reconstruction import Kind, Reconstruct
+from vicinal._kernels.propagation.splitting import Split
 from vicinal._kernels.propagation.watershed import Watershed
 from vicinal._kernels.reduction.recipes import Footprint
-from vicinal._ops.arithmetic import applied, cast, where
+from vicinal._ops.arithmetic import applied, cast
 from vicinal._ops.elementwise import both, converted, differs, filled, negated, substituted
-from vicinal._ops.global_op import over_images
-from vicinal._ops.graph import Expr, Masked
+from vicinal._ops.global_op import GlobalOp, over_images
+from vicinal._ops.graph import Expr, Masked, Program, leaf_like
 from vicinal._ops.morphology import Element, Extremum
 from vicinal._ops.statistics import ends
 from vicinal._records import frozen
@@ -158,25 +164,38 @@ class Objects:
         flipped = applied("negative" if is_float(image.pixels.dtype) else "invert", image.pixels)
         return self.maxima(Masked(flipped, image.valid), h)
 
-    def watershed(self, image: Masked, markers: Expr, *, is_filled: bool = False) -> Expr:
-        algorithm = Watershed(markers.dtype, image.pixels.dtype, self.connectivity, is_filled)
+    def watershed(self, image: Masked, markers: Expr) -> Expr:
+        algorithm = Watershed(markers.dtype, image.pixels.dtype, self.connectivity)
         return over_images(algorithm, self.axes, image.pixels, markers, image.valid)
 
     def split(
-        self, mask: Masked, depth: Expr, h: float, dtype: Type, cuts: Expr | None = None
+        self, solid: Expr, depth: Expr, h: float, dtype: Type, cuts: Expr | None = None
     ) -> Expr:
         """Flood a mask from its peaks. A part that has none is whole, or 0 beside a cut."""
-        solid, lowered = _or_else(mask, 0), self._lowered(Masked(depth, mask.valid), h)
-        # Without cuts, a flat image's plateaus are whole parts, which saves a pass.
-        relief = Masked(lowered, mask.valid)
-        tops = self.maxima(relief, 0) if cuts else self._plateaus(relief)
-        peaks = applied("logical_and", tops, solid)
-        seeds = applied("logical_or", peaks, self._dilated(cuts)) if cuts else peaks
-        markers = applied("logical_or", peaks, self._components(solid, "unseeded", seeds))
-        # Cutting the peaks down has also filled each basin without a marker, as the flood would.
-        levels = applied("negative", where(markers, depth, lowered))
-        labels = self.label(Masked(markers), dtype)
-        return self.watershed(Masked(levels, solid), labels, is_filled=True)
+        least = apply(np.array, h, depth.dtype)
+        if cuts:
+            is_peak = applied("greater", depth, filled(depth, least))
+            uncut = self._components(solid, "unseeded", self._dilated(cuts))
+            solid = applied("logical_or", self._components(solid, "seeded", is_peak), uncut)
+        split = _Split(dtype, Split(dtype, self.connectivity), self.axes, self)
+        return split(depth, solid, parameters=[least])
+
+    def split_in_steps(self, h: float, dtype: Type, *inputs: Node) -> Node:
+        """Return the result of `Split`, from operations that have rules for blocks."""
+        depth, solid = leaves = (*map(leaf_like, inputs),)
+        markers = self._plateaus(Masked(self._lowered(Masked(depth, solid), h), solid))
+        heights = Masked(applied("negative", depth), solid)
+        parts = self.watershed(heights, self.label(Masked(markers), dtype))
+        return Program((parts,), leaves).lower_over(inputs)[0]
+
+
+@frozen
+class _Split(GlobalOp):
+    objects: Objects
+
+    def lower(self, *operands: Any) -> KernelGlobal:
+        steps = functools.partial(self.objects.split_in_steps, operands[-1], self.dtype)
+        return replace(super().lower(*operands), in_steps=steps)
 
 
 @frozen

@@ -72,10 +72,15 @@ def _has_one_value(image: Any) -> bool:
     return bool(np.count_nonzero(image) == np.count_nonzero(image == (image.max() or 1)))
 
 
+def _finite_height(h: Any) -> float:
+    """A mask without a zero is infinitely deep, and ∞ − ∞ would be NaN."""
+    return min(height(h, F32), float(np.finfo(F32).max))
+
+
 def _split(call: ObjectCall, h: Any, spacing: Any, connectivity: Any, is_mask: bool) -> LazyImage:
     call.require_one_channel()
     objects, steps, dtype = call.objects(connectivity), call.spacing(spacing), call.label_type()
-    least = derived(height, _DEFAULT_H * min(steps) if h is None else h, F32)
+    least = derived(_finite_height, _DEFAULT_H * min(steps) if h is None else h)
     pixels, valid = call.masked[:2]
     if is_float(pixels.dtype):
         valid = both(valid, differs(pixels, np.nan))
@@ -83,7 +88,7 @@ def _split(call: ObjectCall, h: Any, spacing: Any, connectivity: Any, is_mask: b
     def parts_of(solid: Expr, type: Type, cuts: Expr | None = None) -> Expr:
         mask = Masked(converted(solid, BOOL), valid)
         depth = Distances(call.axes, "euclidean", steps).to_zeros(mask, F32, is_squared=False)
-        return objects.split(mask, depth, least, type, cuts)
+        return objects.split(substituted(mask.pixels, valid, 0), depth, least, type, cuts)
 
     if is_mask or pixels.dtype == BOOL or not call.image.size:
         return call.result(parts_of(pixels, dtype), is_labels=True)

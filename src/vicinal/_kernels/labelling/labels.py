@@ -46,6 +46,13 @@ class Label(Algorithm):
 
     def commands(self, batch: Batch) -> Iterator[Command]:
         found = Components(batch, self.adjacency)
+        yield from self.number(found)
+        labels, held = found.arguments["parents"], found.workers.index
+        yield from named("runs", write_labels(found, labels, held, batch.target, self.result))
+
+    def number(self, found: Components) -> Iterator[Command]:
+        """Yield the commands after which each run has its label in place of its parent."""
+        batch = found.batch
         workers, is_checked = found.workers, found.most_runs // batch.count > self.most
         yield from find_roots(found, wraps=self.wraps)
         number = number_runs(workers, batch.count > 1, is_checked)
@@ -56,10 +63,6 @@ class Label(Algorithm):
             yield Check(flag, self.overflow_message)
         else:
             yield from named("runs", found.by_word(number, pixels=batch.pixels))
-        labels = found.arguments["parents"]
-        yield from named(
-            "runs", write_labels(found, labels, workers.index, batch.target, self.result)
-        )
 
     @property
     def block_rule(self) -> type[BlockRule[Any]]:

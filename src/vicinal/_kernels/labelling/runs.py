@@ -182,8 +182,8 @@ def _join_across_edges(workers: Workers, adjacency: Adjacency, axis: int) -> Non
 class Components:
     """The memory and the launches that find a batch's components."""
 
-    def __init__(self, batch: Batch, adjacency: Adjacency) -> None:
-        self._batch, self._adjacency, self.workers = batch, adjacency, batch.workers()
+    def __init__(self, batch: Batch, adjacency: Adjacency, workers: Workers | None = None) -> None:
+        self.batch, self._adjacency, self.workers = batch, adjacency, workers or batch.workers()
         words, index, width = Words(self.workers), self.workers.index, batch.shape[-1]
         self.bits, self.words = words.bits, ceil_div(batch.total, words.bits)
         in_row = ceil_div(width, 2) if adjacency.source == BOOL else width
@@ -217,7 +217,7 @@ class Components:
         return self.by_word(kernel, seeds=seeds)
 
     def merge_across_edges(self) -> Iterator[Launch]:
-        adjacency, batch = self._adjacency, self._batch
+        adjacency, batch = self._adjacency, self.batch
         for axis, length in enumerate(batch.shape, 3 - adjacency.ndim):
             steps = [s for s in neighbours(adjacency.ndim, adjacency.connectivity) if s[axis] < 0]
             table = {"steps": np.array(steps, I32), "step_count": len(steps)}

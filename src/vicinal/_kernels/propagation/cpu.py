@@ -37,6 +37,7 @@ from vicinal._kernels.propagation.heap import Heap
 from vicinal._kernels.propagation.rules import Rule
 
 _BUSY_SHARE = 256  # a sweep pays while more than one vector in so many changes
+_GROUP = 32  # marks that are looked at together
 
 
 def _lanes(workers: Workers, rule: Rule) -> int:
@@ -92,10 +93,26 @@ class _RowBand:
             yield clamp(index + buffer("nearby", I64)[i], self._first, self._stop - 1)
 
     def mark_seams(self) -> None:
-        spacing, zone = self._workers.size("seam_spacing"), self._workers.size("seam_zone")
+        size, rule = self._workers.size, self._rule
+        spacing, zone, lanes = size("seam_spacing"), size("seam_zone"), _lanes(self._workers, rule)
+        guides = array("guide", rule.guide) + size("margin")
         for seam in loop(self._first, self._stop + spacing, spacing, name="seam"):
             for index in loop(maximum(seam - zone, self._first), minimum(seam + zone, self._stop)):
-                self._marks[index] = constant(1, U8)
+                guide = (guides + index * lanes).load(lanes)
+                self._marks[index] = any_lane(rule.may_fall(guide)).cast(U8)
+
+    def _marked(self, is_up: Value) -> Iterator[Value]:
+        """A loop over the marked vectors, which clears each mark. It sees new marks ahead of it."""
+        groups = (self._stop - self._first + (_GROUP - 1)) // _GROUP
+        for step in loop(0, groups, name="group"):
+            first = self._first + select(is_up, groups - 1 - step, step) * _GROUP
+            with when(any_lane((self._marks + first).load(_GROUP).differs(0))):
+                count = minimum(self._stop - first, _GROUP)
+                for i in loop(0, count):
+                    index = first + select(is_up, count - 1 - i, i)
+                    with when(self._marks[index].differs(0)):
+                        self._marks[index] = constant(0, U8)
+                        yield index
 
     def sweep(self) -> None:
         size = self._workers.size
@@ -106,19 +123,16 @@ class _RowBand:
             lambda: (sweeps.value < size("sweeps")) & (changed.value * _BUSY_SHARE > count)
         ):
             changed.value, is_up = constant(0, I64), (sweeps.value & 1).differs(0)
-            for step in loop(0, count, name="step"):
-                index = select(is_up, self._stop - 1 - step, self._first + step)
-                with when(self._marks[index].differs(0)):
-                    self._marks[index] = constant(0, U8)
-                    vector = _Vector(self._workers, self._rule, index)
-                    with when(vector.is_unstable):
-                        changes = vector.settle()
-                        changed.value += 1
-                        for other in self._nearby(index):
-                            self._marks[other] = constant(1, U8)
-                        for side, bit in ((-1, changes & 1), (1, changes >> (lanes - 1))):
-                            other = clamp(index + side, self._first, self._stop - 1)
-                            self._marks[other] = self._marks[other] | bit.cast(U8)
+            for index in self._marked(is_up):
+                vector = _Vector(self._workers, self._rule, index)
+                with when(vector.is_unstable):
+                    changes = vector.settle()
+                    changed.value += 1
+                    for other in self._nearby(index):
+                        self._marks[other] = constant(1, U8)
+                    for side, bit in ((-1, changes & 1), (1, changes >> (lanes - 1))):
+                        other = clamp(index + side, self._first, self._stop - 1)
+                        self._marks[other] = self._marks[other] | bit.cast(U8)
             sweeps.value += 1
 
     def drain(self) -> None:
@@ -130,10 +144,8 @@ class _RowBand:
             with when(vector.is_unstable):
                 heap.push(index, vector.priority)
 
-        for index in loop(self._first, self._stop, name="index"):
-            with when(self._marks[index].differs(0)):
-                self._marks[index] = constant(0, U8)
-                consider(index)
+        for index in self._marked(constant(False, BOOL)):
+            consider(index)
         lanes = _lanes(self._workers, self._rule)
         with repeating(lambda: heap.count > 0):
             changes = _Vector(self._workers, self._rule, index := heap.pop()).settle()
@@ -167,7 +179,7 @@ def launches(grid: Grid, rule: Rule, keys: Slot, guide: Slot) -> list[Launch]:
     arguments: dict[str, Any] = {
         "keys": keys,
         "guide": guide,
-        "marks": workspace("marks", U8, count),
+        "marks": workspace("marks", U8, count + _GROUP),
         **Heap.workspaces(rule.type, workers.index, count),
         "nearby": np.array(nearby, I64),
         "nearby_count": len(nearby),

@@ -21,11 +21,21 @@ from vicinal._forks import cached_property
 from vicinal._ir.regions import Offset, neighbours
 from vicinal._kernels.global_node import Batch
 from vicinal._kernels.job import Launch, Slot, Workspace, ceil_div, round_up
-from vicinal._kernels.parallel import Dense, LoopKernel, Workers, divide, fill, vectors, workspace
+from vicinal._kernels.parallel import (
+    Dense,
+    LoopKernel,
+    Workers,
+    array,
+    divide,
+    fill,
+    vectors,
+    workspace,
+)
 from vicinal._records import frozen
 
 ALIGNMENT = 32  # elements: the longest vector
 _PIECE = 4096
+EACH = 4  # cells of a GPU's thread
 
 
 @frozen
@@ -110,12 +120,20 @@ class Grid:
 
     def over_inner(self, kernel: LoopKernel, **arguments: Any) -> Launch:
         """The launch of a kernel that loops over `inner`."""
+        if self.workers.threads:
+            return kernel.over_several(EACH, self.inner, **self.arguments, **arguments)
         return kernel.over_rows(1, self.inner, **self.arguments, **arguments)
 
 
-def inner(workers: Workers, lanes: int) -> Iterator[tuple[Value, int]]:
-    """The place and the lanes of each vector between the margins."""
-    return ((x + workers.size("margin"), count) for _, x, count in workers.cells(lanes))
+def inner(workers: Workers, name: str, type: Type, lanes: int) -> Iterator[tuple[Value, Value]]:
+    """The place of each vector between the margins, with what an array holds there."""
+    margin = workers.size("margin")
+    entries = array(name, type) + margin
+    if workers.threads:
+        found = workers.several_items(EACH, entries.__getitem__)
+    else:
+        found = ((x, (entries + x).load(count)) for _, x, count in workers.cells(lanes))
+    return ((margin + x, entry) for x, entry in found)
 
 
 def _locate(workers: Workers, ndim: int, cell: Value) -> tuple[Value, Value, Value]:

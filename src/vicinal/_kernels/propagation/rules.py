@@ -25,6 +25,9 @@ class AboveFloor:
         """The type of what a pixel knows of itself, which never changes."""
         return self.type
 
+    def may_fall(self, floor: Value) -> Value:
+        return floor.differs(top(self.type))
+
     def offer(self, floor: Value, neighbours: Sequence[Value]) -> Value:
         return maximum(functools.reduce(minimum, neighbours), floor)
 
@@ -40,6 +43,9 @@ class AlongLinks:
     @property
     def guide(self) -> Type:
         return U8 if len(self.neighbourhood.steps) <= 8 else U32
+
+    def may_fall(self, links: Value) -> Value:
+        return links.differs(0)
 
     def offer(self, links: Value, neighbours: Sequence[Value]) -> Value:
         none, bits = top(self.type), links.cast(U32)

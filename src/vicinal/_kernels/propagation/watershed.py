@@ -1,32 +1,30 @@
 """The seeded watershed, as three propagations in a row.
 
-A pixel's cost is (level, steps). The levels are a reconstruction by erosion from the markers. The
-steps are 0 at a marker or beside a lower level, and count up from there across each plateau. Then
-every pixel is linked to its neighbours of least cost, and the least label flows along those links.
+The first finds the levels, which are a reconstruction by erosion from the markers. The other two
+count steps across plateaus and carry the least label, as `links` describes.
 """
 
 from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._compiler.ir import BOOL, U8, U32, U64, Type
-from vicinal._compiler.language import Value, constant, minimum, select
+from vicinal._compiler.language import Value, constant, select
 from vicinal._ir.regions import Box, Shape
 from vicinal._kernels.blocks.rule import BlockRule, Worker
 from vicinal._kernels.global_node import Algorithm, Batch, Command, named
-from vicinal._kernels.job import Slot
 from vicinal._kernels.keys import from_key, is_number, is_zero, key_type, to_key, top
 from vicinal._kernels.numbers import register_type, storage
 from vicinal._kernels.parallel import Dense, Workers, array, kernel
 from vicinal._kernels.phase import Phase, Results
-from vicinal._kernels.propagation import cpu
-from vicinal._kernels.propagation.grid import Grid, Neighbourhood, cells, inner
+from vicinal._kernels.propagation.grid import Grid, Neighbourhood, cells
+from vicinal._kernels.propagation.links import FREE, MARKER, OUTSIDE, Links
 from vicinal._kernels.propagation.reconstruction import eroded, loaded, unpad_keys
 from vicinal._kernels.propagation.rules import AboveFloor, AlongLinks
 from vicinal._kernels.propagation.visits import Problem, Ring, State, Visits
@@ -68,22 +66,15 @@ def _from_label_key(key: Value, type: Type) -> Value:
     return select(key.equals(top(key.type)), 0, label)
 
 
-def _bits(truths: Iterable[Value], type: Type) -> Value:
-    bits = (
-        select(truth, constant(1 << i, register_type(type)), 0) for i, truth in enumerate(truths)
-    )
-    return functools.reduce(operator.or_, bits).cast(type)
-
-
 @kernel
 def _pad_markers(
     workers: Workers, type: Type, markers: Type, rule: AlongLinks, has_valid: bool
 ) -> None:
-    """Lay the inputs out on the grid. A link first says only that a pixel is inside and free."""
+    """Lay the inputs out on the grid."""
     keys = key_type(type)
     for place, pixel, lanes in cells(workers, rule.neighbourhood.ndim, workers.lanes(rule.type)):
         seed = floor = constant(top(type), keys, lanes)
-        label, is_free = constant(top(rule.type), rule.type, lanes), constant(0, rule.guide, lanes)
+        label, role = constant(top(rule.type), rule.type, lanes), constant(OUTSIDE, U8, lanes)
         if pixel is not None:
             height = loaded("image", type, pixel, lanes)
             marker = loaded("markers", markers, pixel, lanes)
@@ -93,49 +84,9 @@ def _pad_markers(
             floor = select(is_inside, Levels(keys, type)(height), floor)
             seed = select(marker.differs(0), floor, seed)
             label = select(is_inside, _to_label_key(marker, markers, rule.type), label)
-            is_free = (is_inside & marker.equals(0)).cast(rule.guide)
-        for name, value in {
-            "seeds": seed,
-            "floors": floor,
-            "labels": label,
-            "links": is_free,
-        }.items():
+            role = select(is_inside, select(marker.equals(0), constant(FREE, U8), MARKER), role)
+        for name, value in {"seeds": seed, "floors": floor, "labels": label, "roles": role}.items():
             array(name, value.type, writable=True)[place] = value
-
-
-@kernel
-def _link_plateaus(workers: Workers, type: Type, rule: AlongLinks, labels: Type) -> None:
-    links = array("links", rule.guide, writable=True)
-    for place, lanes in inner(workers, workers.lanes(rule.type)):
-        level = loaded("levels", type, place, lanes)
-        is_free = (links + place).load(lanes).differs(0)
-        around = [
-            loaded("levels", type, place + d, lanes) for d in rule.neighbourhood.distances(workers)
-        ]
-        is_raised = functools.reduce(minimum, around) < level
-        is_start = loaded("labels", labels, place, lanes).differs(top(labels)) | (
-            is_free & is_raised
-        )
-        array("steps", rule.type, writable=True)[place] = select(
-            is_start, constant(0, rule.type), top(rule.type)
-        )
-        links[place] = select(is_free & ~is_raised, _bits(map(level.equals, around), rule.guide), 0)
-
-
-@kernel
-def _link_least_costs(workers: Workers, type: Type, rule: AlongLinks, labels: Type) -> None:
-    for place, lanes in inner(workers, workers.lanes(rule.type)):
-        around = [place + distance for distance in rule.neighbourhood.distances(workers)]
-        levels = [loaded("levels", type, other, lanes) for other in around]
-        is_lowest = [*map(functools.reduce(minimum, levels).equals, levels)]
-        steps = [
-            select(is_low, loaded("steps", rule.type, other, lanes), top(rule.type))
-            for is_low, other in zip(is_lowest, around, strict=True)
-        ]
-        links = _bits(map(functools.reduce(minimum, steps).equals, steps), rule.guide)
-        is_reached = loaded("steps", rule.type, place, lanes).differs(top(rule.type))
-        is_free = is_reached & loaded("labels", labels, place, lanes).equals(top(labels))
-        array("links", rule.guide, writable=True)[place] = select(is_free, links, 0)
 
 
 @kernel
@@ -155,14 +106,6 @@ def _resume_steps(workers: Workers, rule: AlongLinks) -> None:
             steps[place] = (steps + place).load(lanes) | loaded("taken", rule.type, pixel, lanes)
 
 
-def _propagated(grid: Grid, rule: AlongLinks, keys: Slot, links: Slot) -> list[Command]:
-    if grid.workers.threads:
-        from vicinal._kernels.propagation import gpu_tiles
-
-        return named("active tiles", *gpu_tiles.commands(grid, rule, keys, links))
-    return named("sweeps and a queue", *cpu.launches(grid, rule, keys, links))
-
-
 @frozen
 class Watershed(Algorithm):
     """A seeded watershed, from the heights, the markers, and perhaps a mask."""
@@ -171,7 +114,6 @@ class Watershed(Algorithm):
 
     heights: Type
     connectivity: int
-    is_filled: bool = False  # every sink holds a marker, so the heights are the levels already
 
     def commands(self, batch: Batch) -> Iterator[Command]:
         grid = Grid(batch)
@@ -187,40 +129,32 @@ class Watershed(Algorithm):
         of_steps = AlongLinks(counter, around, counts=True)
         of_labels = AlongLinks(register_type(key_type(self.result)), around, counts=False)
         seeds, floors = (grid.workspace(name, of_levels.type) for name in ("seeds", "floors"))
-        labels = grid.workspace("labels", of_labels.type)
-        links = grid.workspace("links", of_labels.guide)
+        labels, roles = grid.workspace("labels", of_labels.type), grid.workspace("roles", U8)
         pad = _pad_markers(workers, self.heights, self.result, of_labels, "valid" in inputs)
         yield from named(
             "padding",
             *grid.fill_margins(seeds, of_levels.type, top(of_levels.type)),
             *grid.fill_margins(floors, of_levels.type, top(of_levels.type)),
             *grid.fill_margins(labels, of_labels.type, top(of_labels.type)),
-            grid.over_cells(pad, **inputs, seeds=seeds, floors=floors, labels=labels, links=links),
+            grid.over_cells(pad, **inputs, seeds=seeds, floors=floors, labels=labels, roles=roles),
         )
-        filled = list[Command](), floors, seeds
-        commands, levels, spare = (
-            filled if self.is_filled else eroded(grid, of_levels, seeds, floors)
-        )
+        commands, levels, spare = eroded(grid, of_levels, seeds, floors)
         yield from commands
 
-        has_room = of_levels.type.itemsize >= counter.itemsize
-        steps = spare if has_room else grid.workspace("steps", counter)
-        arrays = {"levels": levels, "steps": steps, "labels": labels, "links": links}
-        types = of_levels.type, of_steps, of_labels.type
-        yield from named("padding", *grid.fill_margins(steps, counter, top(counter)))
-        yield from named("links", grid.over_inner(_link_plateaus(workers, *types), **arrays))
+        links = Links(grid, of_steps, of_levels.type, levels, spare, roles)
+        yield from links.across_plateaus()
         if "taken" in inputs:
-            yield grid.over_cells(_resume_steps(workers, of_steps), **inputs, steps=steps)
-        yield from _propagated(grid, of_steps, steps, links)
-        yield from named("links", grid.over_inner(_link_least_costs(workers, *types), **arrays))
-        yield from _propagated(grid, of_labels, labels, links)
+            yield grid.over_cells(_resume_steps(workers, of_steps), **inputs, **links.arrays)
+        yield from links.count_steps()
+        yield from links.to_least_costs()
+        yield from links.follow(of_labels, labels)
 
         unpad = _unpad_labels(workers, self.result, of_labels)
         yield from named("padding", grid.over_cells(unpad, labels=labels, target=targets["labels"]))
         for name, rule in (("levels", of_levels), ("steps", of_steps)):
             if name in targets:
                 unpad = unpad_keys(workers, rule.type, around.ndim, "erosion")
-                yield grid.over_cells(unpad, keys=arrays[name], target=targets[name])
+                yield grid.over_cells(unpad, keys=links.arrays[name], target=targets[name])
 
     @property
     def block_rule(self) -> type[BlockRule[Any]]:
@@ -287,7 +221,7 @@ class _WatershedInBlocks(Visits[Watershed]):
 
     def memory(self, sides: Shape) -> int:
         level, label = self.inputs[0].dtype.itemsize, max(self.dtype.itemsize, 4)
-        return self._memory(sides, 4 * level + 3 * label + 20)
+        return self._memory(sides, 4 * level + 3 * label + 21)
 
     def problem(self, worker: Worker) -> Problem:
         connectivity = self.algorithm.connectivity
