@@ -37,6 +37,7 @@ from vicinal._kernels.propagation.heap import Heap
 from vicinal._kernels.propagation.rules import Rule
 
 _BUSY_SHARE = 256  # a sweep pays while more than one vector in so many changes
+_ROWS_AHEAD = 3  # a CPU cannot foresee the few vectors that a sweep visits
 _GROUP = 32  # marks that are looked at together
 
 
@@ -51,7 +52,8 @@ class _Vector:
         self._rule, self._lanes = rule, (lanes := _lanes(workers, rule))
         place = workers.size("margin") + index * lanes
         self._here = here = array("keys", rule.type, writable=True) + place
-        self._guide = (array("guide", rule.guide) + place).load(lanes)
+        self._guides = array("guide", rule.guide) + place
+        self._guide = self._guides.load(lanes)
         self._others = [(here + d).load(lanes) for d in rule.neighbourhood.distances(workers)[:-2]]
         self._before, self.keys, self._after = ((here + d).load(lanes) for d in (-lanes, 0, lanes))
         self.lowered = self._update(self.keys)
@@ -61,6 +63,10 @@ class _Vector:
         left = shuffle(self._before, keys, range(lanes - 1, 2 * lanes - 1))
         right = shuffle(keys, self._after, range(1, lanes + 1))
         return minimum(keys, self._rule.offer(self._guide, [*self._others, left, right]))
+
+    def prefetch(self, distance: Value) -> None:
+        for each in (self._here, self._guides):
+            (each + distance).prefetch()
 
     @property
     def is_unstable(self) -> Value:
@@ -125,6 +131,7 @@ class _RowBand:
             changed.value, is_up = constant(0, I64), (sweeps.value & 1).differs(0)
             for index in self._marked(is_up):
                 vector = _Vector(self._workers, self._rule, index)
+                vector.prefetch(select(is_up, -size("pitch"), size("pitch")) * _ROWS_AHEAD)
                 with when(vector.is_unstable):
                     changes = vector.settle()
                     changed.value += 1

@@ -27,11 +27,9 @@ from vicinal._kernels.job import Repeat, Slot
 from vicinal._kernels.keys import top
 from vicinal._kernels.numbers import register_type
 from vicinal._kernels.parallel import Workers, array, fill, kernel, workspace
-from vicinal._kernels.propagation.grid import Grid
+from vicinal._kernels.propagation.grid import EACH, Grid, inner
 from vicinal._kernels.propagation.rules import AboveFloor
 from vicinal._kernels.union_find import Forest
-
-_EACH = 4  # pixels of a thread
 
 
 def _basins(workers: Workers) -> Pointer:
@@ -51,17 +49,16 @@ def _exits(workers: Workers) -> Pointer:
     return array("exits", workers.index, writable=True)
 
 
-def _where(workers: Workers, entries: Pointer, idle: int) -> Iterator[tuple[Value, Value]]:
-    """Each place whose entry is not `idle`, with that entry."""
-    margin = workers.size("margin")
-    for item, entry in workers.several_items(_EACH, (entries + margin).__getitem__):
+def _where(workers: Workers, name: str, idle: int) -> Iterator[tuple[Value, Value]]:
+    """Each place whose entry in an array is not `idle`, with that entry."""
+    for place, entry in inner(workers, array(name, workers.index, writable=True), 1):
         with when(entry.differs(idle)):
-            yield margin + item, entry
+            yield place, entry
 
 
 def _unfinished(workers: Workers) -> Iterator[tuple[Value, Value]]:
     """Each pixel that is not in basin 0, with its basin."""
-    return _where(workers, _basins(workers), 0)
+    return _where(workers, "basins", 0)
 
 
 @kernel
@@ -70,7 +67,7 @@ def _drain_downhill(workers: Workers, rule: AboveFloor) -> None:
     floors = array("floors", rule.type)
     margin, seeds = workers.size("margin"), array("seeds", rule.type)
     for item, (floor, seed) in workers.several_items(
-        _EACH, lambda i: (floors[margin + i], seeds[margin + i])
+        EACH, lambda i: (floors[margin + i], seeds[margin + i])
     ):
         place, lowest = margin + item, Variable("lowest", workers.number(0))
         with when(seed > floor):
@@ -133,7 +130,7 @@ def _fill_basins(workers: Workers, rule: AboveFloor) -> None:
 
 @kernel
 def _join_basins(workers: Workers, rule: AboveFloor) -> None:
-    for place, beyond in _where(workers, _exits(workers), none := top(workers.index)):
+    for place, beyond in _where(workers, "exits", none := top(workers.index)):
         Forest(_basins(workers)).join(place, beyond)
         _exits(workers)[place] = constant(none, workers.index)
         _passes(rule)[place] = constant(top(rule.type), _passes(rule).type)
@@ -145,7 +142,7 @@ def commands(grid: Grid, rule: AboveFloor, seeds: Slot, floors: Slot) -> list[Co
     passes = grid.workspace("passes", register_type(rule.type))
     arrays = {"seeds": seeds, "floors": floors, "basins": basins, "exits": exits, "passes": passes}
     drain, find, raise_floors, join, flatten = (
-        kernel.over_several(_EACH, grid.inner, **arrays, **grid.arguments, flag=flag)
+        grid.over_inner(kernel, **arrays, flag=flag)
         for kernel in (
             *(
                 each(workers, rule)

@@ -3,6 +3,9 @@
 A work-group updates its tile in local memory until it is stable, and if it has changed, marks the
 tiles around it for the next round. Rounds go on until no tile is marked. A halo may be read while
 its owner writes it, which is harmless: that owner then marks the reader again.
+
+Labels have a head start: each pixel first takes the one at the end of a single path. That leaves
+only the tiles in which two floods meet.
 """
 
 from __future__ import annotations
@@ -12,12 +15,15 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from vicinal._compiler.ir import I32, U8, U32
 from vicinal._compiler.language import (
     Pointer,
     Value,
     Variable,
     barrier,
+    buffer,
     clamp,
     constant,
     local,
@@ -26,16 +32,18 @@ from vicinal._compiler.language import (
     repeating,
     select,
     thread_id,
+    trailing_zeros,
     when,
 )
 from vicinal._kernels.global_node import Command
 from vicinal._kernels.job import Repeat, Slot, ceil_div
 from vicinal._kernels.parallel import Workers, array, divide, fill, kernel, workspace
-from vicinal._kernels.propagation.grid import Grid
+from vicinal._kernels.propagation.grid import Grid, inner
 from vicinal._kernels.propagation.rules import AlongLinks
 
 _PIXELS = 4  # of each thread
 _GROUPS_PER_CORE = 16
+_LONGEST_TRACE = 64  # steps
 _AXES = "zyx"
 
 
@@ -129,6 +137,40 @@ class _ActiveTile:
                 array("flag", U32, writable=True)[0] = constant(1, U32)
 
 
+def _path_end(workers: Workers, guide: Pointer, place: Value, first: Value) -> tuple[Value, Value]:
+    """Follow the first link of each pixel. Return where that stops, and the links there."""
+    here, links = Variable("here", place), Variable("links", first.cast(U32))
+    left = Variable("left", constant(_LONGEST_TRACE, I32))
+    with repeating(lambda: links.value.differs(0) & (left.value > 0)):
+        here.value += buffer("distances", workers.integer)[trailing_zeros(links.value)]
+        links.value, left.value = guide[here.value].cast(U32), left.value - 1
+    return here.value, links.value
+
+
+@kernel
+def _trace_back(workers: Workers, rule: AlongLinks) -> None:
+    """Only the keys of pixels without links are read, and those never change."""
+    keys, guide = array("keys", rule.type, writable=True), array("guide", rule.guide)
+    for place, first in inner(workers, guide, 1):
+        with when(first.differs(0)):
+            end, links = _path_end(workers, guide, place, first)
+            with when(links.equals(0)):
+                keys[place] = keys[end]
+
+
+@kernel
+def _mark_unstable(workers: Workers, rule: AlongLinks) -> None:
+    keys, size, ndim = array("keys", rule.type), workers.size, rule.neighbourhood.ndim
+    for place, links in inner(workers, array("guide", rule.guide), 1):
+        with when(links.differs(0)):
+            around = [keys[place + each] for each in rule.neighbourhood.distances(workers)]
+            with when(rule.offer(links, around) < keys[place]):
+                at = _unravel(place - size("margin"), [size(f"extent_{axis}") for axis in _AXES])
+                z, y, x = map(operator.floordiv, at, _shapes(workers.threads, ndim)[0])
+                tile = (z * size("tiles_y") + y) * size("tiles_x") + x
+                array("marks", U8, writable=True)[tile] = constant(1, U8)
+
+
 @kernel
 def _propagate_in_tiles(workers: Workers, rule: AlongLinks) -> None:
     """A group looks after several tiles, so that a round with few marks is soon over."""
@@ -160,12 +202,21 @@ def commands(grid: Grid, rule: AlongLinks, keys: Slot, links: Slot) -> list[Comm
     even, odd = (workspace("marks", U8, tiles) for _ in range(2))
     groups = max(min(tiles, _GROUPS_PER_CORE * workers.cores), ceil_div(tiles, workers.threads))
     arguments = {"keys": keys, "guide": links, "flag": flag, "tiles": tiles, "groups": groups}
-    arguments |= grid.arguments
     for axis, extent, count in zip(_AXES, extents, counts, strict=True):
         arguments |= {f"extent_{axis}": extent, f"tiles_{axis}": count}
     there, back = (
-        _propagate_in_tiles(workers, rule).by_groups(groups, 1, marks=a, next_marks=b, **arguments)
+        _propagate_in_tiles(workers, rule).by_groups(
+            groups, 1, marks=a, next_marks=b, **arguments, **grid.arguments
+        )
         for a, b in ((even, odd), (odd, even))
     )
     rounds = Repeat([there, back, there, fill(workers, flag, U32, 1), back], flag)
-    return [fill(workers, even, U8, tiles, 1), fill(workers, odd, U8, tiles), rounds]
+    starts = [fill(workers, each, U8, tiles) for each in (even, odd)]
+    if not rule.counts:
+        distances = np.dot(rule.neighbourhood.steps, (*grid.strides, 1)).astype(workers.integer)
+        starts += [grid.over_inner(_trace_back(workers, rule), **arguments, distances=distances)]
+    return [
+        *starts,
+        grid.over_inner(_mark_unstable(workers, rule), **arguments, marks=even),
+        rounds,
+    ]

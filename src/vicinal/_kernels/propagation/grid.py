@@ -8,6 +8,7 @@ from typing import Any
 
 from vicinal._compiler.ir import BOOL, Type
 from vicinal._compiler.language import (
+    Pointer,
     Value,
     Variable,
     constant,
@@ -25,7 +26,6 @@ from vicinal._kernels.parallel import (
     Dense,
     LoopKernel,
     Workers,
-    array,
     divide,
     fill,
     vectors,
@@ -125,10 +125,10 @@ class Grid:
         return kernel.over_rows(1, self.inner, **self.arguments, **arguments)
 
 
-def inner(workers: Workers, name: str, type: Type, lanes: int) -> Iterator[tuple[Value, Value]]:
+def inner(workers: Workers, array: Pointer, lanes: int) -> Iterator[tuple[Value, Value]]:
     """The place of each vector between the margins, with what an array holds there."""
     margin = workers.size("margin")
-    entries = array(name, type) + margin
+    entries = array + margin
     if workers.threads:
         found = workers.several_items(EACH, entries.__getitem__)
     else:

@@ -40,7 +40,7 @@ def _link_plateaus(workers: Workers, type: Type, rule: AlongLinks, is_blank: boo
         array("links", rule.guide, writable=True),
         array("steps", rule.type, writable=True),
     )
-    for place, role in inner(workers, "roles", U8, workers.lanes(rule.type)):
+    for place, role in inner(workers, array("roles", U8), workers.lanes(rule.type)):
         lanes, is_free = role.lanes, role.equals(FREE)
         unreached = constant(top(rule.type), rule.type, lanes)
         with when(any_lane(role.differs(OUTSIDE))):
@@ -59,7 +59,7 @@ def _link_plateaus(workers: Workers, type: Type, rule: AlongLinks, is_blank: boo
 
 @kernel
 def _link_least_costs(workers: Workers, type: Type, rule: AlongLinks) -> None:
-    for place, role in inner(workers, "roles", U8, workers.lanes(rule.type)):
+    for place, role in inner(workers, array("roles", U8), workers.lanes(rule.type)):
         with when(any_lane(role.differs(OUTSIDE))):
             lanes, unreached = role.lanes, top(rule.type)
             around = [place + distance for distance in rule.neighbourhood.distances(workers)]
