@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import itertools
 import sys
 from collections import deque
 from collections.abc import Collection
@@ -66,8 +65,7 @@ class Cpu(Device, Queue):
 
     def workspaces(self, sizes: Collection[int]) -> list[Address]:
         """Parts of the last run's memory: touching new pages takes longer than most passes do."""
-        lines = (-(-size // host.CACHE_LINE) * host.CACHE_LINE for size in sizes)
-        *starts, total = itertools.accumulate(lines, initial=0)
+        starts, total = host.laid_out(sizes, host.CACHE_LINE)
         try:
             slab = self._spare.pop()
         except IndexError:

@@ -9,7 +9,7 @@ import contextlib
 import ctypes
 import functools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -291,6 +291,12 @@ class CudaStream(GpuQueue):
                 free = functools.partial(call, driver.cuMemFreeAsync, address, self.handle)
                 return Address(address, _Resource(free))
         raise self.device.out_of_memory(size)
+
+    def workspaces(self, sizes: Collection[int]) -> list[Address]:
+        """Cut them from one allocation, each of which takes the host as long as a launch."""
+        starts, total = host.laid_out(sizes, _ALIGNMENT)
+        slab = self.allocate(total)
+        return [Address(slab + start, slab) for start in starts]
 
     def planning(self) -> contextlib.AbstractContextManager[None]:
         graphs = self.device.graphs

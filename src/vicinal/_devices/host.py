@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import itertools
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -75,6 +76,12 @@ def aligned(size: int) -> Address:
     """New bytes that start on a cache line."""
     owner = np.empty(size + CACHE_LINE, np.uint8)
     return Address(-(-address_of(owner) // CACHE_LINE) * CACHE_LINE, owner)
+
+
+def laid_out(sizes: Iterable[int], alignment: int) -> tuple[list[int], int]:
+    """Return where some aligned parts start when they follow each other, and their end."""
+    *starts, end = itertools.accumulate([n + -n % alignment for n in sizes], initial=0)
+    return starts, end
 
 
 def as_bytes(memory: int, offset: int, size: int) -> NDArray[np.uint8]:

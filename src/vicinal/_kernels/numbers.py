@@ -22,7 +22,7 @@ from vicinal._compiler.language import (
 
 
 def is_float(type: Type) -> bool:
-    return type.kind == "f" or type.name == "bfloat16"
+    return type.kind == "f" or (type.kind == "V" and type.name == "bfloat16")  # names are slow
 
 
 def is_half(type: Type) -> bool:

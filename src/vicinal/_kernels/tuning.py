@@ -22,6 +22,7 @@ class Tuning:
     tile_bytes: int = 4 << 20  # for each CPU thread: the next pass finds it in the last-level cache
     gpu_tile_bytes: int = 256 << 20
     least_share: int = 8 << 20  # bytes of a tile that is cut only to spare memory
+    gpu_least_share: int = 64 << 20  # a pass over less takes no longer than its launch
     least_side: int = 64  # along a filter axis: a GPU's own tile
     halos_per_tile: int = 8
     longest_scan: int = 1 << 24  # pixels; one thread or one work-group walks along it

@@ -6,7 +6,7 @@ import heapq
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import cast
 
 from vicinal._devices import Limits
@@ -112,7 +112,22 @@ class Unfused:
 
 def fuse(graph: Graph, orders: Orders, limits: Limits) -> list[Pass | Unfused]:
     """The steps that compute a graph, in an order in which they can run."""
-    fuser, steps, wanted = _Fuser(graph, orders, limits), list[Pass | Unfused](), {*graph.outputs}
+    steps = _steps(graph, _Fuser(graph, orders, limits))
+    # A CPU finds a shared image in its cache, but on a GPU each one is a trip through memory.
+    operands = {node for step in steps if isinstance(step, Pass) for node in step.operands}
+    if not (limits.group_threads and any(isinstance(node, Map) for node in operands)):
+        return steps
+    return min(steps, _steps(graph, _Fuser(graph, orders, limits, repeats=True)), key=_traffic)
+
+
+def _traffic(steps: Iterable[Pass | Unfused]) -> int:
+    """Return the bytes that the passes move for each pixel."""
+    passes = (step for step in steps if isinstance(step, Pass))
+    return sum(node.dtype.itemsize for each in passes for node in (*each.images, *each.outputs))
+
+
+def _steps(graph: Graph, fuser: _Fuser) -> list[Pass | Unfused]:
+    steps, wanted = list[Pass | Unfused](), {*graph.outputs}
     for node in reversed(graph.nodes):
         if node in wanted and node.inputs:
             if isinstance(node, Slice | Join | CornerSums | KernelGlobal):
@@ -125,7 +140,11 @@ def fuse(graph: Graph, orders: Orders, limits: Limits) -> list[Pass | Unfused]:
 
 
 class _Fuser:
-    def __init__(self, graph: Graph, orders: Orders, limits: Limits) -> None:
+    def __init__(
+        self, graph: Graph, orders: Orders, limits: Limits, *, repeats: bool = False
+    ) -> None:
+        """If it `repeats`, a pass without a stencil redoes the shared maps that it needs."""
+        self._repeats = repeats
         self.nodes, self._orders, self._limits = graph.nodes, orders, limits
         self._rank = {node: rank for rank, node in enumerate(self.nodes)}
         self._readers: dict[Node, set[Node]] = defaultdict(set)
@@ -160,6 +179,19 @@ class _Fuser:
         is_smaller = image.dtype.itemsize < node.dtype.itemsize
         return isinstance(image, Source | Slice) or is_shared or is_smaller
 
+    def _all_maps(self, outputs: Sequence[Node]) -> list[Map]:
+        """Return the maps back to the images that are stored anyway, if one pass holds them."""
+        maps, read = list[Map](), {*outputs}
+        for node in reversed(self.nodes[: max(map(self._rank.__getitem__, outputs)) + 1]):
+            if node not in read or not isinstance(node, Map):
+                continue
+            is_stored = is_long(node) or not all(isinstance(r, Map) for r in self._readers[node])
+            if node in outputs or node in self._reloaded or not is_stored:
+                maps.append(node)
+                read = read - {node} | {*node.inputs}
+        fits = _room(read) + len(outputs) - 2 <= _MOST_OPERANDS
+        return maps if fits and sum(map(length, maps)) <= _LONGEST_ALONE else []
+
     def _siblings(self, output: Node) -> list[Node]:
         """The other images of its stack, if they are maps that have some work in common with it."""
         stack, *others = self._readers[output]
@@ -177,14 +209,17 @@ class _Fuser:
     def pass_for(self, output: Node) -> Pass:
         outputs = [output, *self._siblings(output)]
         maps, stencils = self._gather(outputs)
-        has_long = any(is_long(node) for node in maps)
+        maps = (self._repeats and not stencils and self._all_maps(outputs)) or maps
+        has_long = any(map(is_long, maps)) or (
+            not stencils and sum(map(length, maps)) > _LONGEST_EPILOGUE
+        )
         chosen = [] if has_long else self._together(stencils)
         operands = {i for node in maps for i in node.inputs} - {*maps, *chosen}
         others = len(chosen[0].fills) - 1 if chosen else 0  # further images under its window
         if (
             others
             and (operands or outputs[1:])
-            and others + len(operands) + len(outputs) >= _MOST_OPERANDS
+            and others + _room(operands) + len(outputs) >= _MOST_OPERANDS
         ):
             chosen = []
         maps = _serving(maps, stencils, chosen, outputs)
@@ -231,7 +266,7 @@ class _Fuser:
                 continue
             new = set(node.inputs) - seen
             room = _LONGEST_ALONE if is_long(node) else longest
-            operands = len(seen) + len(new) - len(maps) + len(outputs) - 2
+            operands = _room((seen | new) - {*maps}) + len(outputs) - 2
             is_full = total + length(node) > room or operands > _MOST_OPERANDS
             is_converted = is_long(node) and len(maps) == 1 and operands <= _MOST_OPERANDS
             if is_full and not (node in outputs or is_converted or is_free):
@@ -285,6 +320,12 @@ class _Fuser:
             row *= image.shape[axis := outer.pop()]
         window = Window((axis,), (1,), (0,), "nearest")
         return Identity(image.shape, storage(image.dtype), (image,), window, 0)
+
+
+def _room(operands: Iterable[Node]) -> float:
+    """Return the room that they take among a kernel's arguments, in images."""
+    are_numbers = (isinstance(each, Constant) and each.values.size == 1 for each in operands)
+    return sum(1 / 4 if is_number else 1 for is_number in are_numbers)
 
 
 def _is_repeated(node: Node) -> bool:

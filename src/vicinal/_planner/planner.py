@@ -178,7 +178,9 @@ class _Planner:
         travels = any(array.layout.is_numpy for array in self._arrays.values())
         budget = tile_bytes(self._plan.device, self._tuning, size, travels=travels)
         if graph.least_tiles > 1:
-            budget = min(budget, max(ceil_div(size, graph.least_tiles), self._tuning.least_share))
+            tuning = self._tuning
+            least = tuning.gpu_least_share if self._limits.group_threads else tuning.least_share
+            budget = min(budget, max(ceil_div(size, graph.least_tiles), least))
         if size <= budget:
             return [wanted]
         pixels, is_deep = int(budget) * int(volume(box)) // int(size), size > _DEEP * plain

@@ -39,7 +39,7 @@ from vicinal._ops.valid_cells import OverValid
 from vicinal._records import frozen
 
 _STEPS = 4  # instructions for each cell
-_LARGEST_WHOLE = 64  # cells of a rectangle; a larger one is taken an axis at a time
+_LARGEST_WHOLE = 25  # cells of a rectangle; a larger one is taken an axis at a time
 
 
 def of_rank(step: BackwardStep[Rank | OverValid]) -> Gradients:

@@ -24,13 +24,15 @@ def _covariance(count: Column, sums: Sequence[Column], product: Column) -> Colum
 
     The columns are int64, which may have wrapped, or Python's own integers.
     """
-    (a, b), n = sums, np.maximum(count, 1)
-    near_a, near_b = a // n, b // n
-    rest_a, rest_b = a - near_a * n, b - near_b * n
+    (a, b), n, counts = sums, np.maximum(count, 1), count.astype(F64)
+    near_a, rest_a = _divided(a, n)
+    near_b, rest_b = (near_a, rest_a) if b is a else _divided(b, n)
     moved = (product - near_a * b - near_b * rest_a).astype(F64)
-    return (moved * count.astype(F64) - rest_a.astype(F64) * rest_b.astype(F64)) / count.astype(
-        F64
-    ) ** 2
+    return (moved * counts - rest_a.astype(F64) * rest_b.astype(F64)) / counts**2
+
+
+def _divided(total: Column, count: Column) -> tuple[Column, Column]:
+    return (quotient := total // count), total - quotient * count
 
 
 class LabelTotals:
