@@ -202,10 +202,17 @@ class Compiled:
 
     def _track(self, arguments: Sequence[Any], keywords: dict[str, Any], out: Any) -> Any:
         """Call it on arrays of which PyTorch or JAX tracks one, perhaps in a tuple or a dict."""
-        if any(map(is_deferred, values := (*arguments, *keywords.values()))):
+        if any(map(is_deferred, (*arguments, *keywords.values()))):
             return self._defer(arguments, keywords, out)
         evaluation.refuse_out(out)
-        arrays = list[Any]()
+        traced, arrays = self.traced(arguments, keywords)
+        return traced.tracked([each if each.shape else each[None] for each in arrays])
+
+    def traced(
+        self, arguments: Sequence[Any], keywords: dict[str, Any]
+    ) -> tuple[Traced, list[Any]]:
+        """Return the trace of a call that PyTorch or JAX tracks, and the call's arrays."""
+        values, arrays = (*arguments, *keywords.values()), list[Any]()
         rest = [hollowed(v, is_tracked if type(v) in _NESTS else is_image, arrays) for v in values]
         forms = [(each.shape, each.dtype, is_tracked(each), each.__class__) for each in arrays]
         key: tuple[Any, ...] = self, self._version, freeze(rest), (*keywords,), *forms
@@ -220,8 +227,7 @@ class Compiled:
                 traced = CACHE.get(key) or traced
                 CACHE.add(key, traced, traced.size + size_of(key))
         traced.is_recent = True
-        images = [each if each.shape else each[None] for each in arrays]
-        return traced.shaped(traced.operator.tracked([*images, *traced.captured]))
+        return traced, arrays
 
     def bind(self, arguments: tuple[_Call, Sequence[Any], bool], site: Site) -> Runner:
         given, arrays, is_tuple = arguments

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
@@ -22,7 +23,7 @@ from vicinal._api.meaning.values import check_same_scale, check_unpacked
 from vicinal._api.missing import COMPLETE, Validity
 from vicinal._api.nesting import nested, refilled
 from vicinal._api.numbers import as_parameter, fixed
-from vicinal._api.variables import NO_VARIABLES, Variables, may_vary
+from vicinal._api.variables import NO_VARIABLES, Variables, is_numbers, may_vary
 from vicinal._compiler.ir import BOOL
 from vicinal._devices.host import native
 from vicinal._interop.arrays import is_compiling, is_plain, is_tracked
@@ -143,8 +144,10 @@ class Filter(Function):
             elif is_data_array(image):  # its names settle which arguments vary
                 keywords |= typed_as(out := keywords.pop("out", None), keywords)
                 return on_data_arrays(lambda x, **k: self(x, own, k), [image], keywords, out)
-            if is_plain(image) or is_tracked(image):
+            if is_plain(image):
                 return super().__call__(image, own, keywords)
+            if is_tracked(image):
+                return self._track(image, own, keywords)
         if mask is not None and (mask.__class__ is not cls or not mask.shape or is_tracked(mask)):
             return super().__call__(image, own, keywords)
         if may_vary(image, own, keywords):
@@ -161,6 +164,20 @@ class Filter(Function):
         if out is None:
             return call(self, (own, keywords, signature), signature, given, 0, asked)
         return call(self, (own, keywords, signature), signature, (out, *given), 1, asked)
+
+    def _track(self, image: Any, own: tuple[Any, ...], keywords: Any) -> Any:
+        """A training step waits on the host, so a lone image goes straight to its trace."""
+        is_alone = keywords.keys().isdisjoint(("out", "mask")) and all(
+            map(is_numbers, keywords.values())
+        )
+        if not (is_alone and image.shape) or may_vary(image, own, keywords):
+            return super().__call__(image, own, keywords)
+        key = self, image.__class__, image.shape, image.dtype, freeze(own), freeze(keywords)
+        if (traced := CACHE.get(key)) is None:
+            traced = copy.copy(self._compiled.traced((image, own), keywords)[0])
+            CACHE.add(key, traced, traced.size + size_of(key))
+        traced.is_recent = True
+        return traced.tracked([image])
 
     def bind(self, arguments: _Arguments, site: Site) -> Binding:
         (own, keywords, signature), count = arguments, self.parameters

@@ -99,8 +99,9 @@ class Traced(Entry):
         known = (adapter_of(arrays[index]).detached(arrays[index]) for index in self.read)
         return freeze([each if each is None else as_numpy(each, "an argument") for each in known])
 
-    def shaped(self, outputs: Sequence[Any]) -> Any:
-        """Return what the function does, from its program's outputs."""
+    def tracked(self, images: Sequence[Any]) -> Any:
+        """Return what the function does, by way of the library that tracks one of its images."""
+        outputs = self.operator.tracked([*images, *self.captured])
         results = [
             each if shape else each[0] for each, shape in zip(outputs, self.shapes, strict=True)
         ]

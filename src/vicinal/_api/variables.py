@@ -30,6 +30,11 @@ from vicinal._ops.indexing import Index, placed
 _NUMBERS = frozenset({int, float, bool, str, type(None), TracedNumber, Param})
 
 
+def is_numbers(value: Any) -> bool:
+    """Whether an argument is a plain number or name, or a tuple of those."""
+    return _NUMBERS.issuperset(map(type, value if type(value) is tuple else [value]))
+
+
 def may_vary(image: Any, own: Sequence[Any], keywords: Mapping[str, Any]) -> bool:
     """A quick test. A NumPy array varies only along a batch, which keywords or a file name."""
     has_batch = "axes" in keywords or "channel_axis" in keywords or image.__class__ is LazyImage
@@ -37,7 +42,7 @@ def may_vary(image: Any, own: Sequence[Any], keywords: Mapping[str, Any]) -> boo
         if (cls := type(value)) is np.ndarray:
             if has_batch and 1 < value.ndim == len(getattr(image, "shape", ())):
                 return True
-        elif cls not in _NUMBERS and not (cls is tuple and _NUMBERS.issuperset(map(type, value))):
+        elif cls not in _NUMBERS and not is_numbers(value):
             return True
     return False
 
