@@ -1,10 +1,13 @@
 """Correlations that are large or odd enough to reach each method, where random ones seldom do."""
 
+import functools
+
 import numpy as np
 import pytest
 from cases import check_call, pixels
 from checks import assert_same_bits
 from recorder import GPU, Recorder
+from scipy import ndimage
 from surroundings import restricted
 
 import vicinal as vc
@@ -121,3 +124,19 @@ def test_the_cpu_takes_a_column_of_taps_on_one_row_in_place(launches, rng, mode)
     weights[3] = 0
     check_call("cpu", "correlate", image, weights, mode=mode, cval=2)
     assert (launches[0].method == "one row") == (mode != "constant")
+
+
+@pytest.mark.parametrize("is_streamed", [False, True])
+@pytest.mark.parametrize("sides", [(9, 13), (2, 3, 5)])
+def test_the_cpu_finds_each_gap_among_full_windows(tune, rng, sides, is_streamed):
+    if is_streamed:  # blocks then start wherever a row of the result is aligned
+        tune(cached_bytes=0, shortest_stream=0)
+    image = rng.random((*[4] * (len(sides) - 2), 150, 403), np.float32)
+    valid = rng.random(image.shape) > 0.0005
+    lines = [rng.random(side, np.float32) + 0.1 for side in sides]
+    dense = functools.reduce(np.multiply.outer, lines)
+    keywords = {"mask": valid, "mode": "wrap", "device": "cpu"}
+    expected = ndimage.correlate(image * valid, dense, float, mode="wrap") * dense.sum()
+    expected /= ndimage.correlate(valid * 1.0, dense, mode="wrap")
+    for found in vc.correlate(image, dense, **keywords), vc.separable(image, lines, **keywords):
+        np.testing.assert_allclose(found[valid], expected[valid], rtol=2e-5)

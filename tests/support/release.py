@@ -40,8 +40,9 @@ def _calls(count):
         return getattr(module, name)(exactly_summable(name, image), **keywords)
 
     def exactly_summable(name, image):
-        """The last bits of a float integral depend on where its result happens to lie in memory."""
-        return image.round() if name.startswith("integral") and image.dtype.kind == "f" else image
+        """Boxes now add floats in another order, and an integral's follows its address."""
+        is_sum = name.startswith(("integral", "box_"))
+        return image.round() if is_sum and image.dtype.kind == "f" else image
 
     def call(case):
         return replace(case, image=exactly_summable(case.name, case.image)).call("cpu")

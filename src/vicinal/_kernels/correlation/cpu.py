@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +19,7 @@ from vicinal._compiler.language import (
     Value,
     constant,
     loop,
+    otherwise,
     parameter,
     scratch,
     when,
@@ -27,6 +29,7 @@ from vicinal._devices.host import CACHE_LINE
 from vicinal._ir.tracing import decide
 from vicinal._kernels.access import together
 from vicinal._kernels.correlation import fixed_point
+from vicinal._kernels.correlation.cpu_gaps import Gaps
 from vicinal._kernels.correlation.taps import RegisterBlock, Segment, Sweeps, Taps
 from vicinal._kernels.cpu.ring import Ring, ring_arguments
 from vicinal._kernels.cpu.strip import SPILL_BYTES, Strip, load_block, row_pitch
@@ -35,6 +38,8 @@ from vicinal._kernels.cpu.vectors import is_one_step, shifted
 from vicinal._kernels.job import Fusion, Job, Launch, Positions
 from vicinal._kernels.method import Method
 from vicinal._records import frozen
+
+_Shortcut: TypeAlias = tuple[Value, Value] | None  # whether there is a gap, and else the sum
 
 _ROW_VECTORS = 8  # enough totals to hide the latency of a multiply-add
 _MOST_STREAMED_TAPS = 9  # with so few, a stream gains nothing from sharing loads between rows
@@ -63,11 +68,13 @@ class CpuCorrelateKernel:
         strip = Strip(self.fusion, type, lanes, streaming=self.streaming)
         ring = Ring(scratch(type, parameter("ring_at", I64)))
 
-        # A paired kernel has a second ring, right after the first.
-        shifts: list[Index] = [
-            0,
-            *([parameter("ring_cells", I64)] if self.fusion.is_paired else []),
-        ]
+        # A paired kernel has a second ring, right after the first, for the pixels' validity.
+        shifts: list[Index] = [0, *[parameter("ring_cells", I64)] * self.fusion.is_paired]
+        block, gaps = _ROW_VECTORS * lanes, None
+        if self.fusion.is_paired and not self.taps.per_channel:
+            gaps, one = Gaps(strip.width, block, lanes), constant(1, type, lanes)
+            full_row = self._of_flat(self.row_pass, strip, one) if self.row_pass else one
+            full_window = self._of_flat(self.taps, strip, full_row)
 
         def stage(layer: Value, row: Value, into: Pointer) -> None:
             end = strip.width + parameter("halo_x", I64)
@@ -75,22 +82,39 @@ class CpuCorrelateKernel:
                 line = scratch(type, SPILL_BYTES) if self.row_pass else into + shift
                 strip.stage(row, line, end, layer, part)
                 # The last block overhangs, and stale bits could be slow subnormals.
-                for x in loop(end, end + _ROW_VECTORS * lanes, lanes):
-                    line[x] = constant(0, type, lanes)
-                if self.row_pass:
-                    self._correlate_row(self.row_pass, strip, line, into + shift)
+                for x in loop(end, end + block, lanes):
+                    line[x] = constant(part, type, lanes)
+                for x in loop(0, strip.width, block, name="x") if self.row_pass or part else ():
+                    shortcut = (gaps.note(row, line, x), full_row) if gaps and part else None
+                    if self.row_pass:
+                        totals = RegisterBlock(
+                            self.row_pass, strip.plane, 1, [x] * _ROW_VECTORS, lanes
+                        )
+                        _add(totals, self._row_reader(line + x), shortcut)
+                        for v, vector in enumerate(next(totals.rows())):
+                            (into + shift + x)[v * lanes] = vector
 
         for top in loop(0, strip.height, self.rows, name="top"):
             ring.advance(top, stage)
             targets = [strip.target(top + i, type) for i in range(self.rows)]
-            for x in strip.blocks(top, targets, self.vectors * lanes):
-                blocks = [self._correlate(strip, ring, x, shift) for shift in shifts]
+            for x in strip.blocks(top, targets, size := self.vectors * lanes):
+                shortcuts = None, (gaps.reach(top, x, size), full_window) if gaps else None
+                parts = zip(shifts, shortcuts, strict=False)
+                blocks = [self._correlate(strip, ring, x, *part) for part in parts]
                 for i, vectors in enumerate(together(block.rows() for block in blocks)):
                     with when(top + i < strip.height):
                         strip.emit(targets[i], x, vectors)
         strip.finish()
 
-    def _correlate(self, strip: Strip, ring: Ring, x: Value, shift: Index) -> RegisterBlock:
+    def _of_flat(self, taps: Taps, strip: Strip, level: Value) -> Value:
+        """Return the sum of some taps where every pixel has one value."""
+        totals = RegisterBlock(taps, strip.plane, 1, [strip.left], self.lanes)
+        totals.add(lambda *_: [level])
+        return next(totals.rows())[0]
+
+    def _correlate(
+        self, strip: Strip, ring: Ring, x: Value, shift: Index, shortcut: _Shortcut
+    ) -> RegisterBlock:
         def read(start: Segment, i: int) -> list[Value]:
             column = x + shift + start.column * parameter("channels", I64)
             return load_block(
@@ -100,15 +124,8 @@ class CpuCorrelateKernel:
         place = strip.left + x + CACHE_LINE * parameter("period", I64)  # x may be negative
         columns = [place + v * (0 if self.in_step else self.lanes) for v in range(self.vectors)]
         totals = RegisterBlock(self.taps, strip.plane, self.rows, columns, self.lanes)
-        totals.add(read)
+        _add(totals, read, shortcut)
         return totals
-
-    def _correlate_row(self, taps: Taps, strip: Strip, line: Pointer, into: Pointer) -> None:
-        for x in loop(0, strip.width, _ROW_VECTORS * self.lanes, name="x"):
-            totals = RegisterBlock(taps, strip.plane, 1, [x] * _ROW_VECTORS, self.lanes)
-            totals.add(self._row_reader(line + x))
-            for v, vector in enumerate(next(totals.rows())):
-                into[x + v * self.lanes] = vector
 
     def _row_reader(self, line: Pointer) -> Callable[[Segment, int], list[Value]]:
         """Loads and shuffles are done by different units, so the taps take turns at them."""
@@ -122,6 +139,18 @@ class CpuCorrelateKernel:
             return loaded[:-1]
 
         return read
+
+
+def _add(
+    totals: RegisterBlock, read: Callable[[Segment, int], list[Value]], shortcut: _Shortcut
+) -> None:
+    if shortcut is None:
+        totals.add(read)
+        return
+    with when(shortcut[0]):
+        totals.add(read)
+    with otherwise():
+        totals.become(shortcut[1])
 
 
 def _block_shape(limits: Limits, in_step: bool) -> tuple[int, int]:
@@ -170,7 +199,8 @@ def _in_register_blocks(sweeps: Sweeps, job: Job, limits: Limits) -> list[Launch
     arguments |= {"ring_at": ring_at, "ring_cells": layers * depth * pitch}
     if across and row_pass:
         arguments |= row_pass.arguments(across)
-    size = ring_at + parts * layers * depth * pitch * type.itemsize
+    arguments["gaps_at"] = gaps_at = ring_at + parts * layers * depth * pitch * type.itemsize
+    size = gaps_at + I64.itemsize * (line // (_ROW_VECTORS * lanes) + 1)
     return [Launch(kernel, strips.grid, arguments, size)]
 
 

@@ -8,6 +8,7 @@ they cannot spread a NaN.
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -236,6 +237,11 @@ class RegisterBlock:
     def rows(self) -> Iterator[list[Value]]:
         finish = self._taps.arithmetic.finish
         return ([finish(total.value) for total in row] for row in self._totals)
+
+    def become(self, value: Value) -> None:
+        """Give every total of a sum one value, in place of its taps."""
+        for total in itertools.chain(*self._totals):
+            total.value = value
 
     def add(self, read: Callable[[Segment, int], list[Value]], *span: Value) -> None:
         """Add a span of segments, or all. `read` gives the pixels so many rows below a start."""

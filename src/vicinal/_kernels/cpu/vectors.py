@@ -33,6 +33,33 @@ def shifted(vectors: Sequence[Value], start: int) -> Value:
     return shuffle(low, high, [at + i if i < group else at + lanes + i - group for at, i in moved])
 
 
+def transposed(rows: Sequence[Value]) -> Sequence[Value]:
+    """Transpose a square of vectors: within groups, where shuffles are quick, and then those."""
+    lanes = len(rows)
+    group = min(_GROUP_BYTES // rows[0].type.itemsize, lanes)
+    parts = [_zipped(rows[i : i + group], 1, group) for i in range(0, lanes, group)]
+    columns = [_zipped(column, group, lanes) for column in zip(*parts, strict=True)]
+    return [vector for row in zip(*columns, strict=True) for vector in row]
+
+
+def _zipped(rows: Sequence[Value], unit: int, span: int) -> Sequence[Value]:
+    """Transpose units of so many lanes between some vectors, within each span of lanes."""
+    half, lanes = len(rows) // 2, rows[0].lanes
+    for _ in range(half.bit_length()):
+        picks = [
+            [
+                start + side * lanes + i + j
+                for start in range(first, lanes, span)
+                for i in range(0, span // 2, unit)
+                for side in (0, 1)
+                for j in range(unit)
+            ]
+            for first in (0, span // 2)
+        ]
+        rows = [shuffle(rows[i], rows[i + half], each) for i in range(half) for each in picks]
+    return rows
+
+
 def reader(row: Pointer, lanes: int) -> Callable[[int], Value]:
     """Return a reader of vectors at offsets from an aligned place. It may read a vector on."""
 

@@ -31,6 +31,12 @@ def would_pay(node: Correlate, limits: Limits) -> bool:
     return is_direct_sum and node.weights.used.sum() >= _PAYS_FROM[bool(limits.group_threads)]
 
 
+def _largest_radix(limits: Limits, ndim: int) -> int:
+    if limits.group_threads:
+        return _GPU_RADIX if ndim < 3 else _RADIX
+    return min(_RADIX, limits.vector_registers // 2)  # more complex points would spill
+
+
 class FourierCorrelate(Correlate):
     """A correlation by FFT, which differs only in rounding. Each channel is an image."""
 
@@ -72,7 +78,7 @@ class _Transforms:
             outputs,
             job.window,
             1 if self._varies else self._images,
-            _GPU_RADIX if limits.group_threads and ndim < 3 else _RADIX,
+            _largest_radix(limits, ndim),
             chunk_lanes(Workers.of(limits, tuning, 0), self._type),
             room,
         )

@@ -14,7 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._compiler.ir import Type
-from vicinal._compiler.language import Pointer, Value, buffer, loop, shuffle
+from vicinal._compiler.language import Pointer, Value, buffer, loop
+from vicinal._kernels.cpu.vectors import transposed
 from vicinal._kernels.fourier.blocks import CHUNK, FftBlocks, radices
 from vicinal._kernels.fourier.butterflies import Complex, transform
 from vicinal._kernels.job import Launch, Slot
@@ -102,20 +103,11 @@ def _stage(workers: Workers, type: Type, radix: int, is_inverse: bool, is_along_
                     place.store(value)
 
 
-def _transposed(rows: Sequence[Value]) -> Sequence[Value]:
-    """Transpose a square of vectors."""
-    half = len(rows) // 2
-    for _ in range(half.bit_length()):
-        picks = [[s + i // 2 + i % 2 * len(rows) for i in range(len(rows))] for s in (0, half)]
-        rows = [shuffle(rows[i], rows[i + half], each) for i in range(half) for each in picks]
-    return rows
-
-
 def _load_chunks(start: Pointer, lanes: int) -> list[Complex]:
     """Each point of so many chunks, with a chunk in each lane."""
     values = list[Value]() if lanes > 1 else start.load_packed(2 * CHUNK)
     for x in range(0, 2 * CHUNK, lanes) if lanes > 1 else ():
-        values += _transposed([(start + (i * 2 * CHUNK + x)).load(lanes) for i in range(lanes)])
+        values += transposed([(start + (i * 2 * CHUNK + x)).load(lanes) for i in range(lanes)])
     return [*map(Complex, values[:CHUNK], values[CHUNK:])]
 
 
@@ -125,7 +117,7 @@ def _store_chunks(start: Pointer, points: Sequence[Complex]) -> None:
         start.store_packed(values)
         return
     for x in range(0, 2 * CHUNK, lanes):
-        for i, row in enumerate(_transposed(values[x : x + lanes])):
+        for i, row in enumerate(transposed(values[x : x + lanes])):
             start[i * 2 * CHUNK + x] = row
 
 

@@ -38,6 +38,7 @@ from vicinal._records import frozen
 
 _MOST_TAPS = 160
 _VECTORS = 4  # of a block
+_MOST_CARRIED = 3  # vectors of a table that stay in registers; older ones are loaded again
 
 
 class _TableRead(NamedTuple):
@@ -164,9 +165,12 @@ def _steps(tables: Tables, lanes: int) -> tuple[tuple[_TableStep, ...], list[Cur
         return cursors.setdefault(Cursor(table, age), len(cursors))
 
     for index, table in reversed([*enumerate(tables.each)]):
-        for other, age, column in tables.cursors(table):
+        for other, _, column in tables.cursors(table):
             leads[other] = max(leads[other], leads[index] + ceil_div(column, lanes))
-            is_stored = age or other < tables.inputs
+    for index, table in reversed([*enumerate(tables.each)]):
+        for other, age, column in tables.cursors(table):
+            is_far = leads[other] - leads[index] - column // lanes > _MOST_CARRIED
+            is_stored = age or other < tables.inputs or is_far
             if not is_stored:
                 tails[other] = min(tails[other], leads[index] + column // lanes)
             reads[index] += (_TableRead(other, column, cursor(other, age) if is_stored else None),)

@@ -11,6 +11,7 @@ A recipe lists those shifts. It is the whole algorithm: every schedule follows i
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeAlias, TypeVar
@@ -120,26 +121,27 @@ def line(operation: Operation, length: int) -> Recipe:
     if operation != "sum":
         return _horizontal_chords(np.ones((1, length), bool))
     # Runs may not overlap, and nothing is subtracted: that would drift, and smear NaN. The order
-    # depends on the length alone, so no tile needs to know where it lies.
+    # depends on the length alone, so no tile needs to know where it lies. Short runs come at the
+    # window's end, so that a kernel which walks along it keeps only the table of the longest.
     levels: list[Level] = []
     grow: tuple[Offset, ...] = ()
-    run, start = 1, 0
+    run, stop = 1, length
     while True:
-        runs = (length - start) // run
+        runs = stop // run
         is_last = runs < 2 * RADIX or run == LONGEST_SUMMED_RUN
-        taken = runs if is_last else runs % RADIX
-        levels.append(Level(grow, tuple((0, start + i * run) for i in range(taken))))
+        start = 0 if is_last else stop - runs % RADIX * run
+        levels.append(Level(grow, tuple((0, x) for x in range(start, stop, run))))
         if is_last:
             return tuple(levels)
         grow = tuple((0, i * run) for i in range(RADIX))
-        run, start = run * RADIX, start + taken * run
+        run, stop = run * RADIX, start
 
 
 def doubling(operation: Operation, length: int) -> Recipe:
     """The recipe for a row that takes the fewest steps. A float sum would round otherwise."""
     if operation == "sum":
         runs = [2**power for power in range(length.bit_length())]
-        gathers = [[(0, length % run)] if length & run else [] for run in runs]
+        gathers = [[(0, length - length % (2 * run))] if length & run else [] for run in runs]
     else:
         runs = [2**power for power in range((length - 1).bit_length())]
         gathers = [_cover(0, 0, length, run) if run == runs[-1] else [] for run in runs]
@@ -256,9 +258,10 @@ def _line_pieces(recipe: Recipe, room: int) -> Iterator[tuple[int, Recipe]]:
     widths = [x for _, x in spans(recipe)]
     terms = [(table, x) for table, level in enumerate(recipe) for _, x in level.gather]
     while terms:
-        start = terms[0][1]
-        count = sum(x + widths[table] < start + room for table, x in terms)
-        taken, terms = terms[:count], terms[count:]
+        starts = [*itertools.accumulate((x for _, x in terms), min)]
+        lasts = itertools.accumulate((x + widths[table] for table, x in terms), max)
+        count = sum(last < first + room for first, last in zip(starts, lasts, strict=True))
+        start, taken, terms = starts[count - 1], terms[:count], terms[count:]
         levels = (
             Level(level.grow, tuple((0, x - start) for table, x in taken if table == index))
             for index, level in enumerate(recipe[: taken[-1][0] + 1])

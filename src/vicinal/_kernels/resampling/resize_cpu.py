@@ -18,13 +18,13 @@ from vicinal._compiler.language import (
     otherwise,
     parameter,
     scratch,
-    shuffle,
     task_id,
     when,
 )
 from vicinal._devices import Limits
 from vicinal._ir.tracing import apply, derive
 from vicinal._kernels.access import JobSource, Target
+from vicinal._kernels.cpu.vectors import transposed
 from vicinal._kernels.job import Job, Launch, even_share, round_up
 from vicinal._kernels.parallel import divide
 from vicinal._kernels.resampling.lines import LineTaps
@@ -35,18 +35,6 @@ _STRIP = 2048  # elements of a row, in the wider of the input and the output
 _BAND = 32  # input rows, likewise
 _VECTORS = 4  # that share a weight
 _TASK = 1 << 15  # elements
-
-
-def _transposed(rows: list[Value]) -> list[Value]:
-    """Return a square of vectors, mirrored about its diagonal by swapping ever smaller blocks."""
-    lanes = step = len(rows)
-    while step := step // 2:
-        low = [j + (lanes - step) * bool(j & step) for j in range(lanes)]
-        rows = [
-            shuffle(rows[i & ~step], rows[i | step], [j + (i & step) for j in low])
-            for i in range(lanes)
-        ]
-    return rows
 
 
 @frozen
@@ -195,7 +183,7 @@ class _ResizeTask:
         for x in loop(0, self._count, lanes, name="x"):
             for top in groups:
                 square = [(self._given + (top + i) * pitch + x).load(lanes) for i in range(lanes)]
-                for i, column in enumerate(_transposed(square)):
+                for i, column in enumerate(transposed(square)):
                     self._turned[(x + i) * rows + top] = column
         offsets = [c * rows + top for c in range(channels) for top in groups]
 
@@ -210,7 +198,7 @@ class _ResizeTask:
         for x in loop(0, self._pixels * channels, lanes, name="x"):
             for top in groups:
                 square = [(self._summed + (x + i) * rows + top).load(lanes) for i in range(lanes)]
-                for i, row in enumerate(_transposed(square)):
+                for i, row in enumerate(transposed(square)):
                     made[(top + i) * pitch + x] = row
 
 
