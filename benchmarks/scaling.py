@@ -1,4 +1,4 @@
-"""Times some functions on 8192² with 2 threads and with all, beside a copy of the image."""
+"""Times some functions on 8192² with 2 threads and with all, beside the machine's two limits."""
 
 import functools
 import json
@@ -37,7 +37,13 @@ def calls(device="cpu"):
 
 def _times():
     floats = np.ones((2, 8192, 8192), np.float32)
-    timed = calls() | {"a copy": libraries.NumPy().copy(*floats)}
+    weights, (image, out) = np.full((15, 15), 1 / 225), floats[:, :2048]
+    timed = calls() | {
+        "memory alone: a copy": libraries.NumPy().copy(*floats),
+        "arithmetic alone: 15×15 weights": lambda: vc.correlate(
+            image, weights, out=out, device="cpu"
+        ),
+    }
     return {
         name: [call(), milliseconds(libraries.Library(), call)][1] for name, call in timed.items()
     }

@@ -83,8 +83,9 @@ class Queue(ABC):
     def recycle(self, workspace: Memory) -> None:  # noqa: B027
         pass
 
-    def drop_spares(self) -> None:  # noqa: B027
-        """Free what `recycle` has kept."""
+    def keeping_spares(self) -> AbstractContextManager[None]:
+        """A context in which `recycle` keeps memory of any size, and after which it has none."""
+        return _NO_CONTEXT
 
     def planning(self) -> AbstractContextManager[None]:
         """A context in which to compile, upload and drop plans before work for this queue."""

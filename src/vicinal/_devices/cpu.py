@@ -5,7 +5,9 @@ from __future__ import annotations
 import ctypes
 import sys
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
@@ -14,6 +16,7 @@ from vicinal._devices import copies, host, jit, threads
 from vicinal._devices.base import Address, Device, Grid, Launcher, Limits, Queue, argument_packer
 
 _LARGEST_SPARE_PER_THREAD = 20 << 20  # bytes: a few tiles
+_keeps_all = ContextVar("keeps_all", default=False)
 
 
 class _Slab(NamedTuple):
@@ -76,11 +79,20 @@ class Cpu(Device, Queue):
         return [Address(slab.memory + start, slab) for start in starts]
 
     def recycle(self, workspace: Any) -> None:
-        if workspace.owner.size <= _LARGEST_SPARE_PER_THREAD * self.limits.cores:
+        if (
+            _keeps_all.get()
+            or workspace.owner.size <= _LARGEST_SPARE_PER_THREAD * self.limits.cores
+        ):
             self._spare.append(workspace.owner)
 
-    def drop_spares(self) -> None:
-        self._spare.clear()
+    @contextmanager
+    def keeping_spares(self) -> Iterator[None]:
+        token = _keeps_all.set(True)
+        try:
+            yield
+        finally:
+            _keeps_all.reset(token)
+            self._spare.clear()
 
     def bind(
         self, kernel: Address, places: tuple[int, ...], parameters: bytes, grid: Grid, scratch: int

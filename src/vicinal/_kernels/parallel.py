@@ -41,14 +41,14 @@ from vicinal._compiler.language import (
 )
 from vicinal._devices import Limits
 from vicinal._kernels.gpu.tiling import group_size
-from vicinal._kernels.job import Launch, Slot, Workspace, ceil_div
+from vicinal._kernels.job import Launch, Slot, Workspace, ceil_div, round_up
 from vicinal._kernels.tuning import Tuning
 from vicinal._records import frozen
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
 
-_ROW_PIECE = 4096  # elements of a row that are one item on a CPU
+_LEAST_PIECE, _ROW_PIECE = 256, 4096  # elements of a row that are one item on a CPU
 _TASKS_PER_CORE = 16
 
 
@@ -150,7 +150,8 @@ class Workers:
             if self.threads:
                 yield row, piece, 1
             else:
-                stop = minimum((start := piece * _ROW_PIECE) + _ROW_PIECE, width)
+                start = piece * (length := self.size("piece_length"))
+                stop = minimum(start + length, width)
                 yield from ((row, x, count) for x, count in vectors(start, stop, lanes))
 
 
@@ -220,11 +221,12 @@ class LoopKernel:
         return self.over(items, weight, scratch, **arguments)
 
     def over_rows(self, rows: int, length: int, weight: int = 1, /, **arguments: Any) -> Launch:
-        piece = 1 if self.workers.threads else min(_ROW_PIECE, length)
+        """A CPU's few long rows are cut into enough pieces for all its threads."""
+        share = round_up(ceil_div(rows * length, 2 * self.workers.cores), _LEAST_PIECE)
+        piece = 1 if self.workers.threads else min(_ROW_PIECE, length, max(share, 1))
         pieces = ceil_div(length, piece)
-        return self.over(
-            rows * pieces, piece * weight, pieces=pieces, row_length=length, **arguments
-        )
+        sizes = {"pieces": pieces, "piece_length": piece, "row_length": length}
+        return self.over(rows * pieces, piece * weight, **sizes, **arguments)
 
     def _launch(self, groups: int, scratch: int, /, **arguments: Any) -> Launch:
         for name, value in [*arguments.items()]:

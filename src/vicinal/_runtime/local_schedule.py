@@ -98,8 +98,8 @@ class Schedule:
         last_readers = {id(image): stage for stage in self.stages for image in stage.reads}
         spent = (own.keys() & last_readers.keys()) - {*map(id, kept)}
         for stage in self.stages:
-            stage.run(progress)
-            self.device.queue.drop_spares()
+            with self.device.queue.keeping_spares():  # or each block would touch new pages
+                stage.run(progress)
             for key in (key for key in spent if last_readers[key] is stage):
                 own[key].records.close()
 

@@ -115,8 +115,9 @@ class Grid:
 
     def over_cells(self, kernel: LoopKernel, **arguments: Any) -> Launch:
         """The launch of a kernel that loops over `cells`."""
-        piece = 1 if self.workers.threads else _PIECE
-        return kernel.over(ceil_div(self.inner, piece), piece, **self.arguments, **arguments)
+        if self.workers.threads:
+            return self.over_inner(kernel, **arguments)
+        return kernel.over(ceil_div(self.inner, _PIECE), _PIECE, **self.arguments, **arguments)
 
     def over_inner(self, kernel: LoopKernel, **arguments: Any) -> Launch:
         """The launch of a kernel that loops over `inner`."""
@@ -172,5 +173,9 @@ def cells(workers: Workers, ndim: int, lanes: int) -> Iterator[tuple[Value, Valu
             yield from ((margin + x, None, n) for x, n in vectors(middle, end, lanes))
             cell.value = end
 
-    for item in workers.items():
-        yield from (of_thread if workers.threads else of_task)(item)
+    if workers.threads:
+        for cell, _ in workers.several_items(EACH, lambda _: None):
+            yield from of_thread(cell)
+    else:
+        for piece in workers.items():
+            yield from of_task(piece)
