@@ -1,5 +1,7 @@
 """Gradients and transformations in PyTorch, on the CPU and on CUDA."""
 
+import itertools
+
 import numpy as np
 import pytest
 from families import LINEAR, family, image, in_every_mode
@@ -139,6 +141,17 @@ def test_autocast_keeps_the_type_of_each_input(torch, put):
         torch, lambda x, s: vc.gaussian(convolution(x), s, **PLANE), [x, sigma]
     )
     torch.testing.assert_close(found, expected[1:], rtol=0.05, atol=0.02)
+
+
+def test_steps_that_come_again_follow_their_tensors_and_arguments(torch, put, rng):
+    layouts = [lambda x: x[1:], lambda x: x[..., 1:], lambda x: x[..., :-1], lambda x: x[1:].mT]
+    for _, layout, sigma in itertools.product(range(4), layouts, (1, 1.1)):
+        pixels, seed = (layout(put(each)) for each in rng.random((2, 3, 2, 12, 12), np.float32))
+        result = vc.gaussian(pixels, sigma, **PLANE)
+        (gradient,) = torch.autograd.grad(result, pixels, seed.detach())
+        for found, given in (result, pixels), (gradient, seed):  # it is its own adjoint
+            expected = vc.gaussian(given.detach().cpu().numpy(), sigma, **PLANE)
+            np.testing.assert_allclose(found.detach().cpu(), expected, rtol=1e-5)
 
 
 @pytest.mark.parametrize("function", [vc.median, vc.erode, vc.box_mean, vc.gaussian])

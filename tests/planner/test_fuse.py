@@ -32,3 +32,15 @@ def test_the_eigenvalues_of_a_volume_are_written_by_one_pass(launches, rng):
         sum(not launch.kernel.name.startswith(("weighted", "separable")) for launch in launches)
         == 1
     )
+
+
+def test_a_gpu_redoes_shared_arithmetic_rather_than_store_it(accelerator, launches, rng):
+    a, b = rng.random((2, 40, 70), np.float32)
+
+    def chain(a, b, blur):
+        shared = a * b + 1
+        return blur(shared * a) + blur(shared - b)
+
+    found = chain(vc.lazy(a), vc.lazy(b), lambda x: vc.gaussian(x, 1)).compute(accelerator)
+    assert len(launches) == 4  # each blur, and what it blurs
+    assert_same_bits(found, chain(a, b, lambda x: vc.gaussian(x, 1, device="cpu")))

@@ -14,7 +14,9 @@ import numpy as np
 import torch
 from torch._subclasses.fake_tensor import is_fake
 
+from vicinal._interop import torch_reruns
 from vicinal._interop.operators import Flags, Operator
+from vicinal._runtime.cache import CACHE
 
 _REAL = torch.Tensor, torch.nn.Parameter
 _torch_type = functools.cache(lambda dtype: getattr(torch, dtype.name))  # a name takes microseconds
@@ -73,8 +75,15 @@ def _new_results(operator: Operator, tensors: Sequence[Any]) -> list[Any]:
 
 
 def _run(operator: Operator, tensors: Sequence[Any]) -> Sequence[Any]:
-    plain = [each.detach() if each.requires_grad else each for each in tensors]
-    return operator.run(plain, _new_results(operator, plain))
+    results: Sequence[Any]
+    if (key := torch_reruns.key_of(operator, tensors)) and (rerun := CACHE.get(key)):
+        results = rerun(tensors)
+    else:
+        plain = [each.detach() if each.requires_grad else each for each in tensors]
+        results = operator.run(plain, _new_results(operator, plain))
+        if key:
+            torch_reruns.remember(key, operator, results, plain)
+    return results
 
 
 def _save(context: Any, operator: Operator, wanted: Flags, tensors: Sequence[Any]) -> None:

@@ -186,7 +186,8 @@ class _Fuser:
             if node not in read or not isinstance(node, Map):
                 continue
             is_stored = is_long(node) or not all(isinstance(r, Map) for r in self._readers[node])
-            if node in outputs or node in self._reloaded or not is_stored:
+            is_free = node in self._reloaded or node in self._of_constants
+            if node in outputs or is_free or not is_stored:
                 maps.append(node)
                 read = read - {node} | {*node.inputs}
         fits = _room(read) + len(outputs) - 2 <= _MOST_OPERANDS

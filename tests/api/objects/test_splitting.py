@@ -42,3 +42,18 @@ def test_the_default_height_is_two_pixels_whatever_the_spacing():
     mask = scenes.blobs((80, 90), 3)
     assert vc.split_objects(mask).max() > vc.label(mask).max()
     assert_same_bits(vc.split_objects(mask, spacing=0.25), vc.split_objects(mask, h=2))
+
+
+def test_floods_go_further_than_a_gpu_traces_them(device):
+    y, x = np.ogrid[:190, :420]
+    mask = (np.hypot(y - 95, x - 95) < 90) | (np.hypot(y - 95, x - 250) < 80) | (abs(y - 95) < 2)
+    depth = vc.distance_transform(mask)
+    markers = vc.label(vc.local_maxima(depth, h=2) & mask)
+    expected = vc.watershed(-depth, markers, mask=mask, device="cpu")
+    assert expected.max() == 2
+    assert_same_bits(vc.split_objects(mask, device=device), expected)
+
+
+@pytest.mark.parametrize("h", [0, 2, 1e200])
+def test_a_mask_without_background_is_one_object(device, h):
+    assert (vc.split_objects(np.ones((5, 7), bool), h, device=device) == 1).all()

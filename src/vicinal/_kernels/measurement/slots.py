@@ -26,11 +26,7 @@ from vicinal._kernels.parallel import LoopKernel, Workers, array, divide
 from vicinal._records import frozen
 
 _GOLDEN = 0x9E3779B97F4A7C15  # 2⁶⁴ over the golden ratio (Knuth's multiplicative hashing)
-_CPU_WALK, _GPU_WALK, _GPU_ROW_WALK = (
-    4096,
-    int(__import__("os").environ.get("GW", 256)),
-    32,
-)  # pixels
+_CPU_WALK, _GPU_WALK, _GPU_ROW_WALK = 4096, 64, 32  # pixels
 _WARP = 32
 
 
