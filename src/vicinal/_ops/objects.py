@@ -177,7 +177,7 @@ class Objects:
             is_peak = applied("greater", depth, filled(depth, least))
             uncut = self._components(solid, "unseeded", self._dilated(cuts))
             solid = applied("logical_or", self._components(solid, "seeded", is_peak), uncut)
-        split = _Split(dtype, Split(dtype, self.connectivity), self.axes, self)
+        split = _SplitOp(dtype, Split(dtype, self.connectivity), self.axes, self)
         return split(depth, solid, parameters=[least])
 
     def split_in_steps(self, h: float, dtype: Type, *inputs: Node) -> Node:
@@ -190,7 +190,7 @@ class Objects:
 
 
 @frozen
-class _Split(GlobalOp):
+class _SplitOp(GlobalOp):
     objects: Objects
 
     def lower(self, *operands: Any) -> KernelGlobal:

@@ -114,8 +114,8 @@ def fuse(graph: Graph, orders: Orders, limits: Limits) -> list[Pass | Unfused]:
     """The steps that compute a graph, in an order in which they can run."""
     steps = _steps(graph, _Fuser(graph, orders, limits))
     # A CPU finds a shared image in its cache, but on a GPU each one is a trip through memory.
-    operands = {node for step in steps if isinstance(step, Pass) for node in step.operands}
-    if not (limits.group_threads and any(isinstance(node, Map) for node in operands)):
+    alone = (s for s in steps if isinstance(s, Pass) and isinstance(s.stencil, Identity))
+    if not (limits.group_threads and any(isinstance(n, Map) for s in alone for n in s.images)):
         return steps
     return min(steps, _steps(graph, _Fuser(graph, orders, limits, repeats=True)), key=_traffic)
 
@@ -143,7 +143,7 @@ class _Fuser:
     def __init__(
         self, graph: Graph, orders: Orders, limits: Limits, *, repeats: bool = False
     ) -> None:
-        """If it `repeats`, a pass without a stencil redoes the shared maps that it needs."""
+        """With `repeats`, a pass without a stencil redoes the shared maps that it needs."""
         self._repeats = repeats
         self.nodes, self._orders, self._limits = graph.nodes, orders, limits
         self._rank = {node: rank for rank, node in enumerate(self.nodes)}

@@ -20,7 +20,7 @@ from vicinal._kernels.parallel import any_lane
 
 
 class Gaps:
-    """For each block of a strip's columns, the row after the last in which it met a gap."""
+    """A row for each block of a strip's columns: the one after the block's latest gap."""
 
     def __init__(self, width: Value, block: int, lanes: int) -> None:
         self._width, self._block, self._lanes = width, block, lanes

@@ -35,7 +35,7 @@ def _bits(truths: Iterable[Value], type: Type) -> Value:
 
 @kernel
 def _link_plateaus(workers: Workers, type: Type, rule: AlongLinks, is_blank: bool) -> None:
-    """If the steps `is_blank`, they hold `top` at every cell outside already."""
+    """Start the count of steps. With `is_blank`, the cells outside hold `top` already."""
     links, steps = (
         array("links", rule.guide, writable=True),
         array("steps", rule.type, writable=True),

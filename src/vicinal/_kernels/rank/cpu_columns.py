@@ -48,7 +48,7 @@ def _bins_up_to(counts: Value, rank: Value) -> Value:
     return minimum(count_ones(bits_of(counts <= rank)).cast(I64), _BINS - 1)
 
 
-class _Columns:
+class _ColumnCounts:
     """The histograms of a strip's columns. Those of a bin lie together, and last the coarse."""
 
     def __init__(self, type: Type) -> None:
@@ -70,10 +70,10 @@ class _Columns:
             counts.store(how(counts.load(_BINS), step))
 
 
-class _Window:
+class _WindowCounts:
     """The histograms of a window that slides along a row. Each total lacks the last column."""
 
-    def __init__(self, columns: _Columns, type: Type, first: Value) -> None:
+    def __init__(self, columns: _ColumnCounts, type: Type, first: Value) -> None:
         self._columns, self._type = columns, type
         self._halo, self._step = parameter("halo_x", I64), parameter("channels", I64)
         self._places = scratch(I64, SPILL_BYTES)  # of each fine total's window
@@ -137,7 +137,7 @@ class ColumnsKernel:
             for i in range(3)
         ]
         entering, leaving, found = lines
-        columns = _Columns(self.column)
+        columns = _ColumnCounts(self.column)
         for y in loop(0, strip.height + halo, name="y"):
             for layer in loop(0, parameter("layers", I64), name="layer"):
                 strip.stage(y, entering, count, layer)
@@ -155,11 +155,11 @@ class ColumnsKernel:
                     strip.emit(target, x, [(found + x).load(lanes)])
 
     def _slide(
-        self, columns: _Columns, width: Value, ranks: Pointer | None, found: Pointer
+        self, columns: _ColumnCounts, width: Value, ranks: Pointer | None, found: Pointer
     ) -> None:
         channels = parameter("channels", I64)
         for channel in loop(0, minimum(channels, width), name="channel"):
-            window = _Window(columns, self.window, channel)
+            window = _WindowCounts(columns, self.window, channel)
             for x in loop(channel, width, channels, name="x"):
                 rank = ranks[x].cast(self.window) if ranks else parameter("rank", self.window)
                 found[x] = from_unsigned(window.select(x, rank), self.type)
