@@ -143,7 +143,7 @@ class _Fuser:
     def __init__(
         self, graph: Graph, orders: Orders, limits: Limits, *, repeats: bool = False
     ) -> None:
-        """With `repeats`, a pass without a stencil redoes the shared maps that it needs."""
+        """Passes without a stencil redo the shared maps that they need, given `repeats`."""
         self._repeats = repeats
         self.nodes, self._orders, self._limits = graph.nodes, orders, limits
         self._rank = {node: rank for rank, node in enumerate(self.nodes)}
