@@ -42,7 +42,7 @@ from vicinal._kernels.propagation.grid import Grid, inner
 from vicinal._kernels.propagation.rules import AlongLinks
 
 _PIXELS = 4  # of each thread
-_GROUPS_PER_CORE = 16
+_GROUPS_PER_CORE = 4
 _LONGEST_TRACE = 64  # steps
 _AXES = "zyx"
 
