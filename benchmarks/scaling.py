@@ -1,4 +1,7 @@
-"""Times some functions on 8192² with 2 threads and with all, beside the machine's two limits."""
+"""Times some functions on 8192² with 2 threads and with all, beside the machine's two limits.
+
+Given the name of a GPU, it times them there instead.
+"""
 
 import functools
 import json
@@ -55,8 +58,20 @@ def _with_threads(count):
     return json.loads(subprocess.check_output(command, cwd=Path(__file__).parent, env=variables))
 
 
-if __name__ == "__main__":
+def _by_threads():
     few, many = map(_with_threads, (2, libraries.THREADS))
     heading(["Function"], ["2 threads, ms", f"{libraries.THREADS} threads, ms", "Speed-up"])
     for name, slow in few.items():
         line(name, slow, many[name], slow / many[name])
+
+
+def _on_gpu(device):
+    clock, token = libraries.Library(), vc.to_device(np.zeros(1, np.uint8), device)
+    clock.queue, clock.wait = 50, lambda _: np.asarray(token)  # which is behind all other work
+    heading(["Function"], [f"{device}, ms"])
+    for name, call in calls(device).items():
+        line(name, [call(), milliseconds(clock, call)][1])
+
+
+if __name__ == "__main__":
+    _on_gpu(sys.argv[1]) if sys.argv[1:] else _by_threads()
