@@ -21,8 +21,8 @@ def main(target, *titles_and_tables):
     for panel, title, table in zip(panels[0], titles, tables, strict=True):
         colours = ["tab:blue" if ratio >= 1 else "tab:red" for ratio in table.values()]
         panel.barh([*table], [ratio - 1 for ratio in table.values()], left=1, color=colours)
-        panel.set(xscale="log", xlim=(0.5, 150), title=title, xlabel="Times the fastest peer")
-        panel.set_xticks(ticks := [0.5, 1, 2, 5, 10, 30, 100], map(str, ticks))
+        panel.set(xscale="log", xlim=(0.5, 500), title=title, xlabel="Times the fastest peer")
+        panel.set_xticks(ticks := [0.5, 1, 2, 5, 10, 30, 100, 300], map(str, ticks))
         panel.grid(axis="x", alpha=0.3)
         panel.margins(y=0.01)
     panels[0, 0].invert_yaxis()
