@@ -174,6 +174,7 @@ class Filter(Function):
             return super().__call__(image, own, keywords)
         key = self, image.__class__, image.shape, image.dtype, freeze(own), freeze(keywords)
         if (traced := CACHE.get(key)) is None:
+            # A copy, since the cache notes a size on each entry, and holds this one already.
             traced = copy.copy(self._compiled.traced((image, own), keywords)[0])
             CACHE.add(key, traced, traced.size + size_of(key))
         traced.is_recent = True

@@ -5,7 +5,6 @@ Importing this imports PyTorch, and so it waits for the first tensor that is tra
 
 from __future__ import annotations
 
-import functools
 import uuid
 from collections.abc import Sequence
 from typing import Any
@@ -19,7 +18,6 @@ from vicinal._interop.operators import Flags, Operator
 from vicinal._runtime.cache import CACHE
 
 _REAL = torch.Tensor, torch.nn.Parameter
-_torch_type = functools.cache(lambda dtype: getattr(torch, dtype.name))  # a name takes microseconds
 
 # Compiled graphs name their operators. No two processes may share a name, as they share a cache.
 _NAMED = dict[str, Operator]()
@@ -64,7 +62,7 @@ def _new_results(operator: Operator, tensors: Sequence[Any]) -> list[Any]:
     """Each lies in memory as the first input of its shape does."""
     results = []
     for result in operator.results:
-        dtype = _torch_type(result.dtype)
+        dtype = getattr(torch, result.dtype.name)
         for each in tensors:
             if each.shape == result.shape and 0 not in each.stride():
                 results.append(torch.empty_like(each, dtype=dtype))

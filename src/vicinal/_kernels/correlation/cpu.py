@@ -84,15 +84,13 @@ class CpuCorrelateKernel:
                 # The last block overhangs, and stale bits could be slow subnormals.
                 for x in loop(end, end + block, lanes):
                     line[x] = constant(part, type, lanes)
-                for x in loop(0, strip.width, block, name="x") if self.row_pass or part else ():
-                    shortcut = (gaps.note(row, line, x), full_row) if gaps and part else None
-                    if self.row_pass:
-                        totals = RegisterBlock(
-                            self.row_pass, strip.plane, 1, [x] * _ROW_VECTORS, lanes
-                        )
-                        _add(totals, self._row_reader(line + x), shortcut)
-                        for v, vector in enumerate(next(totals.rows())):
-                            (into + shift + x)[v * lanes] = vector
+                if self.row_pass:
+                    for x in loop(0, strip.width, block, name="x"):
+                        shortcut = (gaps.note(row, line, x), full_row) if gaps and part else None
+                        self._correlate_row(self.row_pass, strip, line, into + shift, x, shortcut)
+                elif gaps and part:
+                    for x in loop(0, strip.width, block, name="x"):
+                        gaps.note(row, line, x)
 
         for top in loop(0, strip.height, self.rows, name="top"):
             ring.advance(top, stage)
@@ -126,6 +124,14 @@ class CpuCorrelateKernel:
         totals = RegisterBlock(self.taps, strip.plane, self.rows, columns, self.lanes)
         _add(totals, read, shortcut)
         return totals
+
+    def _correlate_row(
+        self, taps: Taps, strip: Strip, line: Pointer, into: Pointer, x: Value, shortcut: _Shortcut
+    ) -> None:
+        totals = RegisterBlock(taps, strip.plane, 1, [x] * _ROW_VECTORS, self.lanes)
+        _add(totals, self._row_reader(line + x), shortcut)
+        for v, vector in enumerate(next(totals.rows())):
+            (into + x)[v * self.lanes] = vector
 
     def _row_reader(self, line: Pointer) -> Callable[[Segment, int], list[Value]]:
         """Loads and shuffles are done by different units, so the taps take turns at them."""

@@ -22,15 +22,7 @@ from vicinal._forks import cached_property
 from vicinal._ir.regions import Offset, neighbours
 from vicinal._kernels.global_node import Batch
 from vicinal._kernels.job import Launch, Slot, Workspace, ceil_div, round_up
-from vicinal._kernels.parallel import (
-    Dense,
-    LoopKernel,
-    Workers,
-    divide,
-    fill,
-    vectors,
-    workspace,
-)
+from vicinal._kernels.parallel import Dense, LoopKernel, Workers, divide, fill, vectors, workspace
 from vicinal._records import frozen
 
 ALIGNMENT = 32  # elements: the longest vector
