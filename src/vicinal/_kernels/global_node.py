@@ -9,13 +9,13 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, TypeAlias
 
 from vicinal._compiler.ir import Type
 from vicinal._devices import Limits
-from vicinal._ir.nodes import Global, Node
+from vicinal._ir.nodes import Global
 from vicinal._ir.regions import Axes, Box
 from vicinal._ir.tracing import extent, static
 from vicinal._kernels.blocks.rule import BlockRule
@@ -107,7 +107,6 @@ class KernelGlobal(Global):
 
     algorithm: Algorithm
     values: tuple[Any, ...]
-    in_steps: Callable[..., Node] | None = None  # its equal in other nodes, which go block by block
 
     @property
     def title(self) -> str:

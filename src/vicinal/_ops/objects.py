@@ -5,20 +5,15 @@ A missing pixel, or a NaN, lies outside the image. What a result holds there may
 
 from __future__ import annotations
 
-import functools
 import math
-from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from vicinal._compiler.ir import BOOL, I32, I64, Type
-from vicinal._ir.nodes import Node
 from vicinal._ir.regions import Axes, Window
 from vicinal._ir.tracing import apply
 from vicinal._kernels.distance.algorithms import Distance, Nearest
 from vicinal._kernels.distance.metric import Name
-from vicinal._kernels.global_node import KernelGlobal
 from vicinal._kernels.labelling.labels import Label
 from vicinal._kernels.labelling.runs import Adjacency
 from vicinal._kernels.labelling.selection import Criterion, SelectComponents
@@ -30,8 +25,8 @@ from vicinal._kernels.propagation.watershed import Watershed
 from vicinal._kernels.reduction.recipes import Footprint
 from vicinal._ops.arithmetic import applied, cast
 from vicinal._ops.elementwise import both, converted, differs, filled, negated, substituted
-from vicinal._ops.global_op import GlobalOp, over_images
-from vicinal._ops.graph import Expr, Masked, Program, leaf_like
+from vicinal._ops.global_op import over_images
+from vicinal._ops.graph import Expr, Masked
 from vicinal._ops.morphology import Element, Extremum
 from vicinal._ops.statistics import ends
 from vicinal._records import frozen
@@ -146,7 +141,7 @@ class Objects:
             )
         return x
 
-    def _plateaus(self, image: Masked, barred: Expr | None = None) -> Expr:
+    def _plateaus(self, image: Masked, barred: Expr) -> Expr:
         """Return the pixels whose whole plateau has no higher neighbour, and is not `barred`."""
         x, type = image.pixels, image.pixels.dtype
         valid = both(image.valid, differs(x, math.nan) if is_float(type) else None)
@@ -157,8 +152,7 @@ class Objects:
         assert is_slope
         is_level = applied("equal", self._dilated(substituted(x, is_slope, lowest)), x)
         seeds = applied("logical_and", is_level, self._dilated(is_slope))
-        seeds = applied("logical_or", seeds, barred) if barred else seeds
-        return self._components(is_top, "unseeded", seeds)
+        return self._components(is_top, "unseeded", applied("logical_or", seeds, barred))
 
     def minima(self, image: Masked, h: float) -> Expr:
         flipped = applied("negative" if is_float(image.pixels.dtype) else "invert", image.pixels)
@@ -177,25 +171,8 @@ class Objects:
             is_peak = applied("greater", depth, filled(depth, least))
             uncut = self._components(solid, "unseeded", self._dilated(cuts))
             solid = applied("logical_or", self._components(solid, "seeded", is_peak), uncut)
-        split = _SplitOp(dtype, Split(dtype, self.connectivity), self.axes, self)
-        return split(depth, solid, parameters=[least])
-
-    def split_in_steps(self, h: float, dtype: Type, *inputs: Node) -> Node:
-        """Return the result of `Split`, from operations that have rules for blocks."""
-        depth, solid = leaves = (*map(leaf_like, inputs),)
-        markers = self._plateaus(Masked(self._lowered(Masked(depth, solid), h), solid))
-        heights = Masked(applied("negative", depth), solid)
-        parts = self.watershed(heights, self.label(Masked(markers), dtype))
-        return Program((parts,), leaves).lower_over(inputs)[0]
-
-
-@frozen
-class _SplitOp(GlobalOp):
-    objects: Objects
-
-    def lower(self, *operands: Any) -> KernelGlobal:
-        steps = functools.partial(self.objects.split_in_steps, operands[-1], self.dtype)
-        return replace(super().lower(*operands), in_steps=steps)
+        algorithm = Split(dtype, self.connectivity)
+        return over_images(algorithm, self.axes, depth, solid, parameters=[least])
 
 
 @frozen

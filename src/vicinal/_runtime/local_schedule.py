@@ -21,6 +21,7 @@ from vicinal._runtime.budget import Budget, TooLittleMemoryError, spelt
 from vicinal._runtime.carries import localised, needed
 from vicinal._runtime.progress import SILENT, Progress
 from vicinal._runtime.schedule import without_globals
+from vicinal._runtime.sizer import AMPLE_BLOCK
 from vicinal._runtime.stages import RuleStage, Stage, StreamStage
 from vicinal._runtime.storage import RegionSink, RegionSource
 from vicinal._runtime.stream import Stream
@@ -35,6 +36,7 @@ _HELD_SHARE = 16  # small stores may take one part in so many of the budget
 _PERIODS_SHARE = 512  # bytes of the budget for each pixel in a cube of a scan's period
 _LEAST_PERIOD = 16
 _LEAST_BLOCK, _LARGEST_BLOCK = 1 << 9, 1 << 27  # pixels of a global algorithm
+_MOST_SURPLUS = 1.15  # pixels that are read for each one of a block
 
 
 @dataclass
@@ -189,7 +191,7 @@ class Schedule:
         return Partition.regular(stream.graph.shape, stream.blocks.sides)
 
     def _cubes(self, rule: BlockRule[Any], graph: Graph, images: Sequence[Any]) -> Partition:
-        """The largest blocks that fit, with the fewest images of a batch and the least surface."""
+        """Ample blocks that fit, with the fewest images of a batch and the least surface."""
         budget = self._beside_tables if rule.has_tables else self._budget
         stores = {n for n, i in zip(graph.sources, images, strict=True) if isinstance(i, Store)}
         codec = max(store.memory for store in self._stores_for([*stores, rule.node]))
@@ -202,14 +204,24 @@ class Schedule:
             read = sum(math.prod(shape_of(regions[node])) * node.dtype.itemsize for node in held)
             return rule.memory(sides) + read + codec
 
-        sides, batch = [*graph.shape], len(graph.shape) - rule.ndim
-        while math.prod(sides) > _LARGEST_BLOCK or (size := memory((*sides,))) > budget.room:
+        def halved(sides: Shape) -> Shape:
+            batch = len(sides) - rule.ndim
+            axes = range(batch) if math.prod(sides[:batch]) > 1 else range(batch, len(sides))
+            return (*shortened(sides, axes, math.prod(sides) - 1),)
+
+        def is_needless(sides: Shape) -> bool:
+            """Whether half would do. Its arrays reuse the last block's pages, and stay in cache."""
+            pixels, half = math.prod(sides), halved(sides)
+            is_thrifty = math.prod(rule.window(half)) <= _MOST_SURPLUS * math.prod(half)
+            return pixels > (AMPLE_BLOCK if is_thrifty else _LARGEST_BLOCK)
+
+        sides = graph.shape
+        while is_needless(sides) or (size := memory(sides)) > budget.room:
             if math.prod(sides) <= _LEAST_BLOCK:
                 if budget.is_firm:
                     raise budget.too_little(size)
                 break
-            axes = range(batch) if math.prod(sides[:batch]) > 1 else range(batch, len(sides))
-            sides = shortened(sides, axes, math.prod(sides) - 1)
+            sides = halved(sides)
         return Partition.regular(graph.shape, sides)
 
 

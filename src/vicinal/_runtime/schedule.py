@@ -42,7 +42,7 @@ def without_globals(outputs: Sequence[Node], stager: Stager) -> list[Node]:
             stored = dict(zip(costly, stager.store(costly), strict=True))
             over_stored, *outputs = _replaced([node, *outputs], stored)
             node = cast(KernelGlobal, over_stored)
-        if not (result := stager.whole(node) or (node.in_steps and node.in_steps(*node.inputs))):
+        if not (result := stager.whole(node)):
             rule, order = _rule_for(node)
             result = rule.finished(stager.apply(rule, _shared(node, outputs)))
             result = _transposed(result, [*map(order.index, range(len(order)))])

@@ -31,7 +31,7 @@ from vicinal._runtime.storage import RegionSink, RegionSource
 _LEAST_WEIGHT = 64 << 10  # bytes; with fewer, all the time would go on planning
 _LEAST_SAVING = 0.1  # of the weight; with less, it would go on halos
 _LEAST_ROW = 8  # a byte of a packed mask
-_AMPLE_BLOCK = 1 << 23  # pixels; more only delay the overlap of reading, filtering and writing
+AMPLE_BLOCK = 1 << 23  # pixels; more only delay the overlap of reading, filtering and writing
 _LARGEST_BLOCK = 1 << 28
 _MOST_TRIED = 200  # shapes
 _THRIFT = 0.05  # half the memory is worth 2 to this power in cost
@@ -157,7 +157,7 @@ class Sizer:
             halved = map(size_of, _halves(size.sides, self._graph.whole_axes))
             halves = [half for half in halved if half.weight < lighter]
             pixels, has_better = size.pixels, any(half < size for half in halves)
-            yield size, pixels > (_AMPLE_BLOCK if has_better else _LARGEST_BLOCK)
+            yield size, pixels > (AMPLE_BLOCK if has_better else _LARGEST_BLOCK)
             if len(seen) > _MOST_TRIED:  # from here on, straight down
                 waiting = sorted(halves)[:1]
                 continue

@@ -32,6 +32,7 @@ _HELD_SHARE = 256  # a file stays in memory while it is less than one part in so
 _CHUNK_SHARE = 512  # bytes of the budget for each pixel of a chunk
 _LEAST_CHUNK, _LARGEST_CHUNK = 1 << 8, 1 << 18  # pixels
 _MOST_THREADS = 8
+_ACCELERATION = 64  # of LZ4: noisy pixels take a third of the time, and a fifth more room
 _FULL = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 
 
@@ -103,7 +104,7 @@ class _Records:
 
     def put(self, index: Shape, content: Any) -> None:
         """Store a record. One that outgrows its place gets room to grow, to spare the disk."""
-        coded = self._encode(content, header=True)
+        coded = self._encode(content, level=_ACCELERATION, header=True)
         with self._turn():
             start, _, room = self._places[index].tolist()
             if len(coded) > room:

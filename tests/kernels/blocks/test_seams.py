@@ -59,6 +59,26 @@ def test_a_plateau_across_seams_is_split_midway(cut):
     assert_same_bits(_computed(result), np.int32([[7] * 20 + [2] * 20] * 3))
 
 
+def test_a_ridge_through_many_blocks_is_one_marker(cut):
+    mask = scenes.spiral((15, 15))
+    assert_same_bits(_computed(vc.split_objects(cut(mask, (8, 8)), 0)), vc.split_objects(mask, 0))
+
+
+@pytest.mark.parametrize(("shape", "sides"), [((60, 70), (16, 25)), ((14, 16, 20), (7, 16, 8))])
+def test_objects_larger_than_blocks_are_split_as_in_memory(cut, shape, sides):
+    mask = scenes.blobs(shape, 2)
+    expected = vc.split_objects(mask, 0.5)
+    assert expected.max() > vc.label(mask).max()
+    assert_same_bits(_computed(vc.split_objects(cut(mask, sides), 0.5)), expected)
+
+
+def test_a_peak_that_only_its_own_block_takes_for_a_marker_leaves_no_trace(cut):
+    rows = "01011111", "11111101", "00100110", "11001100", "00011111", "01001101"
+    mask = np.array([[*row] for row in rows]) == "1"
+    parts = vc.split_objects(cut(mask, (3, 4)), 0.5)
+    assert_same_bits(_computed(parts), vc.label(mask))
+
+
 def test_a_far_leak_keeps_a_hole_open(cut):
     wall = np.ones((9, 40), bool)
     wall[2, 1:-1] = wall[6, 1:] = False
@@ -66,8 +86,9 @@ def test_a_far_leak_keeps_a_hole_open(cut):
     assert_same_bits(_computed(vc.fill_holes(cut(wall, (4, 6)))), expected)
 
 
-def test_a_type_too_small_for_all_blocks_together(cut):
-    labels = vc.label(cut(scenes.checkerboard((24, 24)), (12, 12)), dtype=np.uint8)
+@pytest.mark.parametrize("function", [vc.label, vc.split_objects])
+def test_a_type_too_small_for_all_blocks_together(cut, function):
+    labels = function(cut(scenes.checkerboard((24, 24)), (12, 12)), dtype=np.uint8)
     with pytest.raises(ValueError, match="uint8"):
         _computed(labels)
 

@@ -70,13 +70,13 @@ class Label(Algorithm):
 
 
 @frozen
-class _Numbering:
+class Numbering:
     forest: Table
     objects: NDArray[np.int64]  # their names, in order
     pixels: int  # of one image
 
     @classmethod
-    def of(cls, label: Label, pixels: int, names: Table, forest: Table) -> _Numbering:
+    def of(cls, label: Label, pixels: int, names: Table, forest: Table) -> Numbering:
         objects = np.sort(names)
         objects = np.delete(objects, np.searchsorted(objects, forest[:, 0]))
         later = objects[label.most :] - 1
@@ -94,7 +94,7 @@ def _names(pieces: Pieces, faces: Faces) -> Table:
     return pieces.names[1:]
 
 
-def _labels(type: Type, pieces: Pieces, numbering: _Numbering) -> NDArray[Any]:
+def _labels(type: Type, pieces: Pieces, numbering: Numbering) -> NDArray[Any]:
     return numbering.labels(pieces.names).astype(type)
 
 
@@ -106,5 +106,5 @@ class _LabelsInBlocks(ByPieces[Label]):
         )
         names = task.driver.merged(concatenated, self._summaries(_names), OBJECTS)
         forest = self._forest(wraps=label.wraps)
-        numbering = task.driver.call(_Numbering.of, label, labelling.pixels, names, forest)
+        numbering = task.driver.call(Numbering.of, label, labelling.pixels, names, forest)
         self._paint(result, functools.partial(_labels, self.dtype), numbering)

@@ -17,9 +17,9 @@ from vicinal._kernels.global_node import Command, named
 from vicinal._kernels.job import Slot
 from vicinal._kernels.keys import top
 from vicinal._kernels.numbers import register_type
-from vicinal._kernels.parallel import Workers, any_lane, array, kernel
+from vicinal._kernels.parallel import Dense, Workers, any_lane, array, kernel
 from vicinal._kernels.propagation import cpu
-from vicinal._kernels.propagation.grid import Grid, inner
+from vicinal._kernels.propagation.grid import Grid, cells, inner
 from vicinal._kernels.propagation.reconstruction import loaded
 from vicinal._kernels.propagation.rules import AlongLinks
 
@@ -58,7 +58,8 @@ def _link_plateaus(workers: Workers, type: Type, rule: AlongLinks, is_blank: boo
 
 
 @kernel
-def _link_least_costs(workers: Workers, type: Type, rule: AlongLinks) -> None:
+def _link_least_costs(workers: Workers, type: Type, rule: AlongLinks, keeps_markers: bool) -> None:
+    target = array("links", rule.guide, writable=True)
     for place, role in inner(workers, array("roles", U8), workers.lanes(rule.type)):
         with when(any_lane(role.differs(OUTSIDE))):
             lanes, unreached = role.lanes, top(rule.type)
@@ -71,7 +72,19 @@ def _link_least_costs(workers: Workers, type: Type, rule: AlongLinks) -> None:
             ]
             links = _bits(map(functools.reduce(minimum, steps).equals, steps), rule.guide)
             is_fed = role.equals(FREE) & loaded("steps", rule.type, place, lanes).differs(unreached)
-            array("links", rule.guide, writable=True)[place] = select(is_fed, links, 0)
+            kept = (
+                select(role.equals(MARKER), (target + place).load(lanes), 0) if keeps_markers else 0
+            )
+            target[place] = select(is_fed, links, kept)
+
+
+@kernel
+def _resume_steps(workers: Workers, rule: AlongLinks) -> None:
+    """A marker may stand for a path that has taken some steps already."""
+    steps = array("steps", rule.type, writable=True)
+    for place, pixel, lanes in cells(workers, rule.neighbourhood.ndim, workers.lanes(rule.type)):
+        if pixel is not None:
+            steps[place] = (steps + place).load(lanes) | loaded("taken", rule.type, pixel, lanes)
 
 
 class Links:
@@ -97,11 +110,16 @@ class Links:
         link = _link_plateaus(grid.workers, self._type, self._counting, self._is_blank)
         yield from named("links", grid.over_inner(link, **self.arrays))
 
-    def count_steps(self) -> list[Command]:
-        return self.follow(self._counting, self.arrays["steps"])
+    def count_steps(self, taken: Dense | None = None) -> Iterator[Command]:
+        """`taken` is an image of the steps with which the markers start."""
+        if taken:
+            resume = _resume_steps(self._grid.workers, self._counting)
+            yield self._grid.over_cells(resume, taken=taken, **self.arrays)
+        yield from self.follow(self._counting, self.arrays["steps"])
 
-    def to_least_costs(self) -> list[Command]:
-        link = _link_least_costs(self._grid.workers, self._type, self._counting)
+    def to_least_costs(self, *, keeps_markers: bool = False) -> list[Command]:
+        """With `keeps_markers`, a plateau that has become a marker stays linked within itself."""
+        link = _link_least_costs(self._grid.workers, self._type, self._counting, keeps_markers)
         return named("links", self._grid.over_inner(link, **self.arrays))
 
     def follow(self, rule: AlongLinks, keys: Slot) -> list[Command]:

@@ -29,7 +29,7 @@ from vicinal._kernels.blocks.partition import (
     opposite,
     widened,
 )
-from vicinal._kernels.blocks.rule import BlockRule, Images, Task, Worker
+from vicinal._kernels.blocks.rule import BlockRule, Images, Shelf, Task, Worker
 from vicinal._records import frozen
 
 State: TypeAlias = list[NDArray[Any]]  # of some pixels; the last array is their result
@@ -68,6 +68,9 @@ class Problem(ABC):
     def is_below(self, a: State, b: State) -> NDArray[np.bool_]:
         """Where the one could pass something on to the other."""
 
+    def note(self, state: State, *inputs: NDArray[Any]) -> Any:
+        """Return what a later pass has to know of a block."""
+
     def visit(
         self,
         box: Box,
@@ -75,7 +78,7 @@ class Problem(ABC):
         towards: Sequence[Direction],
         others: Sequence[_Side],
         *inputs: NDArray[Any],
-    ) -> tuple[NDArray[Any], dict[Direction, _Side]]:
+    ) -> tuple[NDArray[Any], dict[Direction, _Side], Any]:
         """`others` are the neighbours' sides in those directions, or none at a first visit."""
         core = slices(box, region_of(window))
         outside = [_beyond(core, direction) for direction in towards]
@@ -89,7 +92,8 @@ class Problem(ABC):
                 others[number].own if others else [each[outside[number]].copy() for each in state]
             )
             sides[direction] = _Side(own, self.is_free(own, *given), seen)
-        return state[-1][core], sides
+        state, inputs = [each[core] for each in state], tuple(each[core] for each in inputs)
+        return state[-1], sides, self.note(state, *inputs)
 
     def is_stale(
         self, towards: Sequence[Direction], sides: Sequence[_Side], others: Sequence[_Side]
@@ -138,9 +142,14 @@ class Visits(BlockRule[_Algorithm]):
         )
 
     def run(self, task: Task, result: Images) -> None:
+        self.settle(task, result)
+
+    def settle(self, task: Task, result: Images) -> Shelf:
+        """Visit the blocks until none is stale, and return the last note of each."""
         driver, partition = task.driver, task.partition
         problem = self.problem(driver.worker)
         sides = driver.shelf(partition.counts + (3,) * self.ndim)
+        notes = driver.shelf(partition.counts)
 
         def around(block: Block) -> Mapping[Direction, Block]:
             pairs = (
@@ -158,9 +167,8 @@ class Visits(BlockRule[_Algorithm]):
             margins = self._margins(partition.sides) if is_first else [1] * self.ndim
             window = widened(box, margins, partition.shape)
             others = [] if is_first else facing(block)
-            pixels, own = driver.split(
-                driver.call(problem.visit, box, window, towards, others, *task.inputs[window])
-            )
+            found = driver.call(problem.visit, box, window, towards, others, *task.inputs[window])
+            pixels, own, notes[block] = driver.split(found, 3)
             result[box] = [pixels]
             for direction in towards:
                 sides[block + direction] = driver.call(operator.getitem, own, direction)
@@ -178,3 +186,4 @@ class Visits(BlockRule[_Algorithm]):
             ):
                 visit(block, is_first=False)
             doubtful = sorted({other for block in stale for other in around(block).values()})
+        return notes

@@ -97,15 +97,6 @@ def _unpad_labels(workers: Workers, type: Type, rule: AlongLinks) -> None:
             array("target", storage(type), writable=True)[pixel] = label
 
 
-@kernel
-def _resume_steps(workers: Workers, rule: AlongLinks) -> None:
-    """A marker may stand for a path that has taken some steps already."""
-    steps = array("steps", rule.type, writable=True)
-    for place, pixel, lanes in cells(workers, rule.neighbourhood.ndim, workers.lanes(rule.type)):
-        if pixel is not None:
-            steps[place] = (steps + place).load(lanes) | loaded("taken", rule.type, pixel, lanes)
-
-
 @frozen
 class Watershed(Algorithm):
     """A seeded watershed, from the heights, the markers, and perhaps a mask."""
@@ -143,9 +134,7 @@ class Watershed(Algorithm):
 
         links = Links(grid, of_steps, of_levels.type, levels, spare, roles)
         yield from links.across_plateaus()
-        if "taken" in inputs:
-            yield grid.over_cells(_resume_steps(workers, of_steps), **inputs, **links.arrays)
-        yield from links.count_steps()
+        yield from links.count_steps(inputs.get("taken"))
         yield from links.to_least_costs()
         yield from links.follow(of_labels, labels)
 
