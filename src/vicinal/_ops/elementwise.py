@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,7 +13,7 @@ from vicinal._ir.nodes import Node, Pointwise
 from vicinal._kernels.numbers import is_float
 from vicinal._kernels.pointwise.functions import Convert, Difference, Sharpen
 from vicinal._kernels.pointwise.ufuncs import Ufunc, Where
-from vicinal._kernels.pointwise.validity import Indicator, IsValid, Pixel, Substitute
+from vicinal._kernels.pointwise.validity import Indicator, IsValid, IsValidNumber, Pixel, Substitute
 from vicinal._ops.graph import Expr, Masked, Op, Quantity
 from vicinal._records import frozen
 
@@ -88,7 +87,9 @@ def differs(image: Expr, nodata: float, *, is_loose: bool = False) -> Expr:
 
 def numbers_among(image: Expr, valid: Expr | None) -> Expr | None:
     """Return the validity of an image less its NaNs, if it has missing pixels at all."""
-    return both(valid, differs(image, math.nan)) if valid and is_float(image.dtype) else valid
+    if valid and is_float(image.dtype):
+        return mapped(IsValidNumber(image.dtype), image, valid)
+    return valid
 
 
 def substituted(image: Expr, valid: Expr | None, value: float) -> Expr:

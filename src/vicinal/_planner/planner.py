@@ -171,7 +171,7 @@ class _Planner:
         box, *others = wanted.values()
         if not held or any(other != box for other in others):
             return [wanted]
-        own = [node for node in held if node.shape == graph.shape]
+        own = [node for node in (*held, *self._read_again(graph)) if node.shape == graph.shape]
         size = plain = max((node.dtype.itemsize for node in own or held), default=0) * volume(box)
         for node in (node for node in held if node not in own and not isinstance(node, Slice)):
             size = max(size, node.dtype.itemsize * math.prod(shape_of(held[node])))
@@ -193,6 +193,12 @@ class _Planner:
             n: region for n, region in self._regions(parts[len(parts) // 2]).items() if n in held
         }
         return parts if _bytes(middle) * len(parts) <= _MOST_REPEATS * _bytes(held) else [wanted]
+
+    def _read_again(self, graph: Graph) -> list[Node]:
+        """The sources that a CPU's later pass should still find in its cache."""
+        passes = [step for step in self._steps if isinstance(step, Pass)]
+        sources = graph.sources if self._plan.device.is_host else ()
+        return [node for node in sources if sum(node in each.images for each in passes) > 1]
 
     def _is_usable(self, node: Node, regions: Mapping[Node, Region]) -> bool:
         layout, view = self._arrays[node]

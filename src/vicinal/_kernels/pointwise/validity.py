@@ -58,6 +58,18 @@ class Load:
 
 
 @frozen
+class IsValidNumber(Load):
+    """Whether a float is valid by a mask, and is not NaN either."""
+
+    source: Type
+    result: Type = BOOL
+
+    def __call__(self, *values: Value) -> Value:
+        x = decode(values[0], self.source)
+        return (x.equals(x) & values[1].differs(0)).cast(U8)
+
+
+@frozen
 class Substitute(Load):
     """The pixel where it is valid, and else a constant."""
 
