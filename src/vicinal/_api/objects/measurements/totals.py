@@ -48,10 +48,12 @@ class LabelTotals:
         pixels: int,  # of an image
     ) -> None:
         self.layout, self.label_type, self._spacing = layout, type, spacing
-        self._totals, self._pixels, self._axes = totals, pixels, range(layout.ndim)
+        self._totals = np.require(totals, requirements="W")
+        self._pixels, self._axes = pixels, range(layout.ndim)
         used = np.flatnonzero(totals[layout.fields.index(("owner",))] != 0)
         is_a_run = len(used) and used[-1] - used[0] == len(used) - 1
-        self._rows = slice(used[0], used[-1] + 1) if is_a_run else used
+        is_viewed = is_a_run and 2 * len(used) > totals.shape[1]  # a view keeps the whole table
+        self._rows = slice(used[0], used[-1] + 1) if is_viewed else used
         if is_hashed:
             self._rows = used[np.lexsort((self.label, self.images))]
 
@@ -64,21 +66,22 @@ class LabelTotals:
 
     @property
     def label(self) -> Column:
-        return self.field("label").astype(U64 if self.label_type == U64 else I64)
+        return self.field("label").view(U64 if self.label_type == U64 else I64)
 
     @property
     def area(self) -> Column:
         return self.field("area") * math.prod(self._spacing)
 
-    @property
+    @cached_property
     def bbox(self) -> list[Column]:
-        return [~self.field("low", a) for a in self._axes] + [
-            self.field("high", a) + 1 for a in self._axes
-        ]
+        """The columns take the place of their totals: new pages would cost more than the work."""
+        lows, highs = ([self.field(end, a) for a in self._axes] for end in ("low", "high"))
+        return [np.invert(x, out=x) for x in lows] + [np.add(x, 1, out=x) for x in highs]
 
     @property
     def centroid(self) -> list[Column]:
-        return [self.field("sum", a) / self.field("area") * self._spacing[a] for a in self._axes]
+        means = (self.field("sum", a) / self.field("area") for a in self._axes)
+        return [np.multiply(x, step, out=x) for x, step in zip(means, self._spacing, strict=True)]
 
     @cached_property
     def _covariances(self) -> Column:
