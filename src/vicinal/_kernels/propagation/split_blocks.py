@@ -226,7 +226,7 @@ class _Split(Protocol):
 
 
 class SplitInBlocks(Visits[_Split]):
-    has_tables = True
+    """Its table is made after the visits, and fits the memory that those have left."""
 
     def prepare(self) -> None:
         self._type = U32 if math.prod(self.node.shape) < top(U32) else U64

@@ -70,6 +70,7 @@ class Problem(ABC):
 
     def note(self, state: State, *inputs: NDArray[Any]) -> Any:
         """Return what a later pass has to know of a block."""
+        return None
 
     def visit(
         self,
