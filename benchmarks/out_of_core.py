@@ -13,7 +13,7 @@ import imagecodecs
 import libraries
 import numpy as np
 import tifffile
-from measure import heading, line, milliseconds
+from measure import heading, in_turns, line, milliseconds
 from pipelines import alone
 
 import vicinal as vc
@@ -29,13 +29,24 @@ def _seconds(call):
     return milliseconds(libraries.Library(), call, seconds=3) / 1000
 
 
-def _measure_file(path, memory):
-    scan = vc.open(path)
-    return vc.measure(nuclei.find_cells(scan)[1], scan, memory=memory, device="cpu")
+def _split(scan):
+    """The README's cells. Those of the example come from a watershed, step by step."""
+    return vc.split_objects(nuclei.find_solid(scan))
 
 
-def _measure_whole(path, side):
-    return nuclei.measure_cells(vc.open(path)[: int(side), : int(side)].compute())
+_CELLS = {"split_objects": _split, "watershed": lambda scan: nuclei.find_cells(scan)[1]}
+
+
+def _measure(way, scan, memory=None):
+    return vc.measure(_CELLS[way](scan), scan, memory=memory, device="cpu")
+
+
+def _measure_file(way, path, memory):
+    return _measure(way, vc.open(path), memory)
+
+
+def _measure_whole(way, path, side):
+    return _measure(way, vc.open(path)[: int(side), : int(side)].compute())
 
 
 def _assert_same(table, expected):
@@ -52,24 +63,28 @@ def streamed(side=8192):
     Ten times the area would take over 20 GB whole, so it is checked against other blocks instead.
     """
     sizes = ["Whole, MB", "Budget, MB", "Peak, MB"]
-    heading(["Image"], [*sizes, "In memory, s", "Streamed, s", "Reading, s", "Ratio"])
+    heading(["Cells by", "Image"], [*sizes, "In memory, s", "Streamed, s", "Reading, s", "Ratio"])
     with tempfile.TemporaryDirectory() as folder:
         _write_scan(path := Path(folder, "scan.ome.zarr"), side)
-        idle = min(alone(_measure_whole, path, "300")[1] for _ in range(2))
-        whole = alone(_measure_whole, path, str(side))[1] - idle
-        budget, scan = whole // _SHARE, vc.open(path).compute()
-        in_memory = _seconds(functools.partial(nuclei.measure_cells, scan))
-        reading = 2 * _seconds(vc.open(path).compute)  # for the blur, and for the intensities
-        job = functools.partial(_measure_file, path, f"{budget}MB")
-        _assert_same(job(), nuclei.measure_cells(scan))
-        ours, peak = _seconds(job), alone(_measure_file, *job.args)[1] - idle
-        times = in_memory, ours, reading, (ours - reading) / in_memory
-        line(f"{side:,}²", whole, budget, peak, *times)
+        _write_scan(large := Path(folder, "large.ome.zarr"), longer := round(side * 10**0.5))
+        scan = vc.open(path).compute()
+        for way in _CELLS:
+            idle = min(alone(_measure_whole, way, path, "300")[1] for _ in range(2))
+            whole = alone(_measure_whole, way, path, str(side))[1] - idle
+            memory = f"{(budget := whole // _SHARE)}MB"
+            held = functools.partial(_measure, way, scan)
+            job = functools.partial(_measure_file, way, path, memory)
+            _assert_same(job(), held())
+            times = in_turns(libraries.Library(), [held, job, vc.open(path).compute], rounds=7)
+            in_memory, ours, once = (each / 1000 for each in times)
+            reading = 2 * once  # for the blur, and for the intensities
+            peak, ratio = alone(_measure_file, *job.args)[1] - idle, (ours - reading) / in_memory
+            line(way, f"{side:,}²", whole, budget, peak, in_memory, ours, reading, ratio)
 
-        _write_scan(path, side := round(side * 10**0.5))
-        _assert_same(job(), _measure_file(path, f"{3 * budget}MB"))
-        ours, peak = alone(_measure_file, *job.args)
-        line(f"{side:,}²", None, budget, peak - idle, None, ours, None, None)
+            memory, more = (f"{n * budget}MB" for n in (2, 6))  # its table has ten times the rows
+            _assert_same(_measure_file(way, large, memory), _measure_file(way, large, more))
+            ours, peak = alone(_measure_file, way, large, memory)
+            line(way, f"{longer:,}²", None, 2 * budget, peak - idle, None, ours, None, None)
 
 
 def _count_slide(path):

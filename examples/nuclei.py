@@ -24,9 +24,13 @@ def load(side=300):
     return rng.poisson((light[20:-20, 20:-20] + 100) / 8).astype(np.uint16) * np.uint16(8)
 
 
-def find_cells(scan):
+def find_solid(scan):
     soft = vc.gaussian(scan, 2)
-    solid = vc.remove_small_objects(vc.fill_holes(soft > vc.threshold_otsu(soft)), 50)
+    return vc.remove_small_objects(vc.fill_holes(soft > vc.threshold_otsu(soft)), 50)
+
+
+def find_cells(scan):
+    solid = find_solid(scan)
     depth = vc.distance_transform(solid)
     cells = vc.watershed(-depth, vc.label(vc.local_maxima(depth, h=2) & solid), mask=solid)
     return solid, cells

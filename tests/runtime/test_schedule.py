@@ -24,11 +24,13 @@ _JOBS = {
     "labels": lambda x: vc.label(x > 330),
     "distances": lambda x: vc.distance_transform(x > 150),
     "cells": lambda x: nuclei.find_cells(x)[1],
+    "parts": lambda x: vc.split_objects(nuclei.find_solid(x)),
     "expansion": lambda x: vc.expand_labels(x // 300, 40),
     "sinks": vc.fill_holes,
     "holes": lambda x: vc.remove_small_holes(vc.gaussian(x, 1) > 200, 20),
     "statistics": lambda x: x > x.percentile(90) - x.std() + vc.threshold_li(x),
 }
+_USUAL = "labels", "cells", "parts"
 
 
 @pytest.fixture(autouse=True)
@@ -43,9 +45,7 @@ def opened(image):
 
 
 @pytest.mark.parametrize("is_volume", [False, *slow(True)])
-@pytest.mark.parametrize(
-    "name", ["labels", "cells", *slow(*sorted(_JOBS.keys() - {"labels", "cells"}))]
-)
+@pytest.mark.parametrize("name", [*_USUAL, *slow(*sorted(_JOBS.keys() - {*_USUAL}))])
 @pytest.mark.thorough
 def test_it_keeps_to_the_budget(name, is_volume):
     image = SCAN.reshape(100, 210, 210) if is_volume else SCAN
