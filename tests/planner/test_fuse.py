@@ -44,3 +44,11 @@ def test_a_gpu_redoes_shared_arithmetic_rather_than_store_it(accelerator, launch
     found = chain(vc.lazy(a), vc.lazy(b), lambda x: vc.gaussian(x, 1)).compute(accelerator)
     assert len(launches) == 4  # each blur, and what it blurs
     assert_same_bits(found, chain(a, b, lambda x: vc.gaussian(x, 1, device="cpu")))
+
+
+def test_a_mask_of_floats_takes_no_pass_for_their_nans(each_device, launches, rng):
+    image = np.where(rng.random((40, 70)) < 0.1, np.nan, 1).astype(np.float32)
+    mask = rng.random(image.shape) < 0.9
+    result = vc.erode(image, 3, mask=mask, device=each_device)
+    assert len(launches) == 1
+    assert (result[mask & (image == 1)] == 1).all()

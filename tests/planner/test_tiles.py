@@ -56,3 +56,9 @@ def test_a_long_job_is_cut_into_short_launches(device, monkeypatch, name):
     taps = side**2 if name in ("correlate", "convolve", "rolling_ball") else 1
     is_one_copy = name == "integral" and not worker.is_host  # of what the GPU's memory holds
     assert max(outputs) * taps <= 2**30 * worker.limits.cores or is_one_copy
+
+
+def test_an_input_that_two_passes_read_counts_towards_a_tile(tune):
+    tune(tile_bytes=(1 << 20) // find("cpu").limits.cores)
+    image = vc.lazy(np.zeros((1024, 1024), np.float32), nodata=np.nan)
+    assert "4 of 256×1024" in vc.box_mean(image, 3).explain("cpu")

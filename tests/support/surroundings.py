@@ -24,6 +24,7 @@ FINEST = {
     "halos_per_row": 1,
     "enough_rows": 4,
     "least_thin_length": 2,
+    "least_strided": 0,
     "least_band": 8,
     "least_unrolled": 0,
     "largest_band": 40,

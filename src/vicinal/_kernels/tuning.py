@@ -45,6 +45,8 @@ class Tuning:
     most_sweeps: int = 24  # of a CPU's propagation, before it turns to a priority queue
     least_table: int = 1 << 16  # slots that are first tried for the labels of an image
 
+    least_strided: int = 1 << 16  # pixels of a copy; NumPy does fewer, which spares a compilation
+
     # The rows that a long signal is laid out in.
     signal_row: int = 1024  # pixels, or a multiple of that
     halos_per_row: int = 8

@@ -15,7 +15,6 @@ from vicinal._ir.regions import (
     Box,
     Region,
     boxes,
-    place,
     region_of,
     shape_of,
     sides,
@@ -23,14 +22,15 @@ from vicinal._ir.regions import (
     volume,
     whole,
 )
-from vicinal._ir.tracing import extent, interval, static
-from vicinal._kernels import gather
+from vicinal._ir.tracing import static
 from vicinal._kernels.global_node import KernelGlobal
 from vicinal._kernels.job import Check, Launch, Repeat, Workspace, ceil_div, launches_in
 from vicinal._kernels.parallel import Dense, Workers
 from vicinal._kernels.stencil import KernelStencil
+from vicinal._kernels.strided import Strided
 from vicinal._kernels.tuning import Tuning
 from vicinal._planner import jobs, thin
+from vicinal._planner.copies import CallersArray, Copier
 from vicinal._planner.fuse import Pass, Unfused, fuse
 from vicinal._planner.plan import Numbered, PassSummary, Plan
 from vicinal._planner.preparation import orders_of, uncropped, with_own_outputs
@@ -86,7 +86,7 @@ def plan(
     context = _Setting(orders, limits, tuning)
     graph = with_own_outputs(graph.rewritten(context.legalized))
     arrays = {
-        node: _Array(layout, View.of(Numbered("array", index), layout, regions[index]))
+        node: CallersArray(layout, View.of(Numbered("array", index), layout, regions[index]))
         for index, (node, layout) in enumerate(
             zip((*graph.outputs, *graph.sources), layouts, strict=True)
         )
@@ -119,13 +119,6 @@ class _Setting:
         return node.legalized(self) if isinstance(node, KernelStencil) else node
 
 
-class _Array(NamedTuple):
-    """One of the caller's."""
-
-    layout: Layout
-    view: View
-
-
 class _Planner:
     """Kernels work on the caller's arrays where they can, and else on dense copies of tiles."""
 
@@ -133,7 +126,7 @@ class _Planner:
         self,
         made: Plan,
         steps: Sequence[Pass | Unfused],
-        arrays: Mapping[Node, _Array],
+        arrays: Mapping[Node, CallersArray],
         context: _Setting,
     ) -> None:
         self._plan, self._steps, self._arrays = made, steps, arrays
@@ -141,6 +134,8 @@ class _Planner:
         self._stages = {step: _stage(step) for step in steps}
         made.stages = list(self._stages.values())
         self._stage = made.stages[0]
+        self._workers = Workers.of(self._limits, self._tuning, 1 << 62)  # strides can lead anywhere
+        self._copier = Copier(made, self._orders, self._tuning, self._workers, self._launch)
 
     def record(self, graph: Graph, wanted: Mapping[Node, Box]) -> None:
         needed, self._strides = self._regions(wanted), wanted_strides(self._steps, wanted)
@@ -154,15 +149,15 @@ class _Planner:
             self._plan.tiles.append([])
             self._plan.tile_shape = self._plan.tile_shape or sides(parts[graph.outputs[0]])
             regions = needed if parts is wanted else self._regions(parts)
-            views = self._views(regions, usable)
+            views, self._stage = self._views(regions, usable), self._plan.stages[0]
             for node in graph.sources:
                 # An empty one has a padded integral.
                 if node in regions and node not in usable and all(node.shape):
-                    self._fetch(self._arrays[node], views[node])
+                    self._copier.fetch(self._arrays[node], views[node])
             self._run(regions, views, kept={id(views[node].slot) for node in parts})
             for node, box in parts.items():
                 if node not in usable:
-                    self._deliver(views[node], self._arrays[node], box)
+                    self._copier.deliver(views[node], self._arrays[node], box)
 
     def _tiles(
         self, graph: Graph, wanted: Mapping[Node, Box], held: Mapping[Node, Region]
@@ -232,7 +227,9 @@ class _Planner:
 
         An image that a pass makes only to be joined is written straight into its place.
         """
-        views = usable | {n: self._dense(n, r) for n, r in regions.items() if n not in usable}
+        views = usable | {
+            n: self._copier.dense(n, r) for n, r in regions.items() if n not in usable
+        }
         for join in (node for node in regions if isinstance(node, Join)):
             for box in boxes(regions[join]) if all(len(s) == 1 for s in regions[join]) else ():
                 for image, part, picks in join.parts(box):
@@ -249,11 +246,6 @@ class _Planner:
         is_made = any(isinstance(step, Pass) and node in step.outputs for step in self._steps)
         readings = sum(step.reads.count(node) for step in self._steps)
         return is_made and readings == 1 and node not in self._arrays
-
-    def _dense(self, node: Node, region: Region, order: Order | None = None) -> View:
-        shape = shape_of(region)
-        slot = Workspace("tile", math.prod(shape) * node.dtype.itemsize)
-        return View(slot, region, dense_strides(shape, order or self._orders.of(shape)))
 
     def _run(
         self, regions: Mapping[Node, Region], views: Mapping[Node, View], kept: set[int]
@@ -280,23 +272,19 @@ class _Planner:
         elif isinstance(node, Join):
             for image, part, picks in node.parts(box):
                 if views[image].slot is not target.slot:
-                    self._copy(views[image], target.picked(picks, part), part, image)
+                    self._copier.copy(views[image], target.picked(picks, part), part, image)
         elif isinstance(node, Slice):
             source = views[node.inputs[0]]
             for piece in node.pieces(box) if source.slot is not target.slot else ():
-                self._copy(source.picked(node.picks, piece), target, piece, node)
+                self._copier.copy(source.picked(node.picks, piece), target, piece, node)
         else:
             source = views[node.inputs[0]]
             corner = tuple(spans[0] for spans in next(filter(None, node.needs(region_of(box)))))
             table, sums = (
-                gather.Strided(view.slot, view.corner(part), view.strides)
+                Strided(view.slot, view.corner(part), view.strides)
                 for view, part in ((source, corner), (target, box))
             )
             self._launch(node.launch(table, sums, box, self._workers))
-
-    @property
-    def _workers(self) -> Workers:
-        return Workers.of(self._limits, self._tuning, 1 << 62)  # strides can lead anywhere
 
     def _run_pass(self, step: Pass, box: Box, views: Mapping[Node, View]) -> None:
         """An image whose rows have gaps, as a slice's may, goes through a dense copy.
@@ -313,17 +301,17 @@ class _Planner:
                 needs = needs or [*zip(step.reads, step.needs(own), strict=True)]
                 parts = [region for image, region in needs if image is node] or [own]
                 read = union(parts[0], parts[-1])  # as a load, and as an operand
-                staged[node] = dense = self._dense(
+                staged[node] = dense = self._copier.dense(
                     node, union(read, own) if is_moved else read, order
                 )
                 for part in boxes(read) if node not in step.outputs else ():
-                    self._copy(views[node], dense, part, node)
+                    self._copier.copy(views[node], dense, part, node)
         suited = {**views, **staged} if staged else views
         setting = order, self._limits, self._tuning, self._strides.get(step.output, {})
         for launch in jobs.launches(step, box, suited, *setting):
             self._launch(launch)
         for node in filter(staged.__contains__, step.outputs):
-            self._copy(staged[node], views[node], box, node)
+            self._copier.copy(staged[node], views[node], box, node)
         for view in staged.values():
             self._plan.release(view.slot)
 
@@ -335,7 +323,9 @@ class _Planner:
         for table, needed in zip(stencil.tables, stencil.table_needs(region), strict=True):
             if not views[table].is_dense(part := next(boxes(needed)), axes):
                 order = *(axis for axis in range(len(part)) if axis not in axes), *axes
-                self._copy(views[table], dense := self._dense(table, needed, order), part, table)
+                self._copier.copy(
+                    views[table], dense := self._copier.dense(table, needed, order), part, table
+                )
                 yield table, dense
 
     def _run_global(self, node: KernelGlobal, box: Box, views: Mapping[Node, View]) -> None:
@@ -352,7 +342,7 @@ class _Planner:
                 slot = Workspace("batch", volume(part) * size)
                 staged[image] = view = View(slot, region, dense_strides(sides(part), order))
                 if image is not node:
-                    self._copy(views[image], view, part, image)
+                    self._copier.copy(views[image], view, part, image)
             arrays.append(Dense(view.slot, static(view.corner(part))))
         (read,) = boxes(node.access.needs(region_of(box), node.inputs[0].shape))
         commands = node.commands(read, arrays, self._limits, self._tuning)
@@ -360,7 +350,7 @@ class _Planner:
             self._launch(command)
         borrowed = {array.slot for array in arrays} - {view.slot for view in staged.values()}
         if node in staged:
-            self._copy(staged[node], views[node], box, node)
+            self._copier.copy(staged[node], views[node], box, node)
         for launch in launches_in(commands):
             for value in launch.arguments.values():
                 if isinstance(value, Workspace) and value not in borrowed:
@@ -369,45 +359,6 @@ class _Planner:
     def _launch(self, command: Launch | Repeat | Check) -> None:
         self._stage.kernels.update((each.kernel, each.method) for each in launches_in([command]))
         self._plan.add(command)
-
-    def _fetch(self, array: _Array, dense: View) -> None:
-        self._stage = self._plan.stages[0]
-        if array.layout.is_numpy and not self._orders.is_transposed:
-            self._transfer(array, dense, is_upload=True)
-        else:
-            for box in boxes(dense.region):
-                self._copy(array.view, dense, box, array.layout)
-
-    def _deliver(self, dense: View, array: _Array, box: Box) -> None:
-        if not array.layout.is_numpy or self._orders.is_transposed:
-            self._copy(dense, array.view, box, array.layout)
-        elif dense.region == region_of(box):
-            self._transfer(array, dense, is_upload=False)
-        else:  # a later step has read more of it
-            like = Node(array.layout.shape, array.layout.dtype, ())
-            self._copy(dense, cropped := self._dense(like, region_of(box)), box, like)
-            self._deliver(cropped, array, box)
-        self._plan.release(dense.slot)
-
-    def _transfer(self, array: _Array, dense: View, *, is_upload: bool) -> None:
-        stored = tuple(
-            tuple(interval(place(held, span.start), place(held, span.stop)) for span in spans)
-            for spans, held in zip(dense.region, array.view.region, strict=True)
-        )
-        order = self._orders.of(array.layout.shape)
-        self._plan.copy(array.view.slot, stored, order, dense.slot, is_upload=is_upload)
-
-    def _copy(self, source: View, target: View, box: Box, like: Node | Layout) -> None:
-        order = self._orders.of(like.shape)
-        order = tuple(axis for axis in order if extent(box[axis]) > 1) or order[:1]
-        first, second = (
-            gather.Strided(view.slot, view.corner(box), [view.strides[a] for a in order])
-            for view in (source, target)
-        )
-        shape, size = [extent(box[axis]) for axis in order], like.dtype.itemsize
-        is_thin = shape[-1] < gather.SHORT_RUN and max(shape) >= self._tuning.least_thin_length
-        copy = gather.transpose if self._orders.is_transposed or is_thin else gather.copy
-        self._launch(copy(first, second, shape, size, self._workers))
 
 
 def _bytes(regions: Mapping[Node, Region]) -> int:

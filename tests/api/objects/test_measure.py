@@ -96,3 +96,13 @@ def test_an_image_with_channels(rng):
     assert table.keys() == expected.keys()
     for name, column in expected.items():
         assert_allclose(table[name], column, 1e-12)
+
+
+def test_the_columns_of_a_table_are_each_their_own():
+    labels = np.arange(200).repeat(2).reshape(20, 20)
+    table = vc.measure(labels, properties=["extent", "bbox", "label", "axis_major_length"])
+    assert (table["extent"] == 1).all()
+    assert (table["bbox-3"] - table["bbox-1"] == 2).all()
+    for number, column in enumerate(table.values()):
+        column[:] = number
+    assert [{*column} for column in table.values()] == [{n} for n in range(len(table))]
