@@ -155,7 +155,7 @@ def _trace_back(workers: Workers, rule: AlongLinks) -> None:
         with when(first.differs(0)):
             end, links = _path_end(workers, guide, place, first)
             with when(links.equals(0)):
-                keys[place] = keys[end]
+                keys[place] = minimum(keys[place], keys[end])
 
 
 @kernel

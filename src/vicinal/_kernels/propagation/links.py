@@ -118,7 +118,7 @@ class Links:
         yield from self.follow(self._counting, self.arrays["steps"])
 
     def to_least_costs(self, *, keeps_markers: bool = False) -> list[Command]:
-        """With `keeps_markers`, a plateau that has become a marker stays linked within itself."""
+        """Link the cells anew. A plateau that has become a marker may keep its own links."""
         link = _link_least_costs(self._grid.workers, self._type, self._counting, keeps_markers)
         return named("links", self._grid.over_inner(link, **self.arrays))
 

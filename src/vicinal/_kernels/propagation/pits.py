@@ -57,7 +57,7 @@ def _mark_pits(workers: Workers, ndim: int, counter: Type) -> None:
 
 
 class Pits:
-    """The launches that find them, in order. A batch starts with float32 depths and their mask."""
+    """The launches that find the pits, in order. A batch starts with depths and their mask."""
 
     def __init__(self, grid: Grid, around: Neighbourhood, counter: Type) -> None:
         self._grid, self._ndim, self._counter = grid, around.ndim, counter

@@ -45,6 +45,8 @@ from vicinal._kernels.propagation.visits import Problem, Ring, State, Visits
 from vicinal._kernels.tone.lookup import TableSearch
 from vicinal._records import frozen
 
+_GIVEN = "row_names", "given_levels", "taken", "given_names"
+
 
 @kernel
 def _hold_ring(workers: Workers, ndim: int, type: Type) -> None:
@@ -81,7 +83,7 @@ def _name_pits(workers: Workers, ndim: int, type: Type, has_ring: bool) -> None:
 class _FloodWithNames(Phase):
     """Gives a block's levels, its steps, which are `top` in a pit, and its names.
 
-    The inputs are the depths, the mask, the name of each row, and perhaps those three of a ring.
+    The inputs are the depths, the mask, the name of each row, and perhaps the state of a ring.
     """
 
     around: Neighbourhood
@@ -96,17 +98,10 @@ class _FloodWithNames(Phase):
 
     def commands(self, batch: Batch, targets: Mapping[str, Dense]) -> Iterator[Command]:
         grid, ndim, type = Grid(batch), self.ndim, self.type
-        workers, pits, names = (
-            grid.workers,
+        workers, names = grid.workers, grid.workspace("names", type)
+        pits, given = (
             Pits(grid, self.around, type),
-            grid.workspace("names", type),
-        )
-        given = dict(
-            zip(
-                ("row_names", "given_levels", "taken", "given_names"),
-                batch.inputs[2:],
-                strict=False,
-            )
+            dict(zip(_GIVEN, batch.inputs[2:], strict=False)),
         )
         links, has_ring = pits.links, "taken" in given
 
@@ -180,7 +175,7 @@ def _number_names(workers: Workers, type: Type, result: Type) -> None:
 
 @frozen
 class _NumberNames(Phase):
-    """Gives each name its number. Two further inputs list the names, up to `top`, and those."""
+    """Gives each name its number. Further inputs list the names, padded with `top`, and theirs."""
 
     type: Type
     result: Type
@@ -218,15 +213,17 @@ def _numbered(worker: Worker, tables: list[NDArray[Any]], names: NDArray[Any]) -
     return worker.phase(phase, names, *tables)["image"]
 
 
-class _Split(Protocol):
+class _Numbered(Protocol):
+    """What the rule needs of `Split`."""
+
     @property
     def connectivity(self) -> int: ...
 
     def numbering(self, ndim: int) -> Label: ...
 
 
-class SplitInBlocks(Visits[_Split]):
-    """Its table is made after the visits, and fits the memory that those have left."""
+class SplitInBlocks(Visits[_Numbered]):
+    """The table of names is made after the visits, in the memory that those have left."""
 
     def prepare(self) -> None:
         self._type = U32 if math.prod(self.node.shape) < top(U32) else U64
@@ -245,10 +242,8 @@ class SplitInBlocks(Visits[_Split]):
         driver, partition = task.driver, task.partition
         notes = self.settle(task, flooded := driver.images(partition, [self._type]))
         names = driver.merged(_united, (notes[block] for block in partition), OBJECTS)
-        label, pixels = (
-            self.algorithm.numbering(self.ndim),
-            math.prod(self.node.shape[-self.ndim :]),
-        )
+        label = self.algorithm.numbering(self.ndim)
+        pixels = math.prod(self.node.shape[-self.ndim :])
         tables = driver.call(_numbers, label, pixels, self._type, names)
         for box in map(partition.box, partition):
             result[box] = [driver.call(_numbered, driver.worker, tables, *flooded[box])]
