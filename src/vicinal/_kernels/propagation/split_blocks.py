@@ -213,7 +213,7 @@ def _numbered(worker: Worker, tables: list[NDArray[Any]], names: NDArray[Any]) -
     return worker.phase(phase, names, *tables)["image"]
 
 
-class _Numbered(Protocol):
+class _SplitSettings(Protocol):
     """What the rule needs of `Split`."""
 
     @property
@@ -222,7 +222,7 @@ class _Numbered(Protocol):
     def numbering(self, ndim: int) -> Label: ...
 
 
-class SplitInBlocks(Visits[_Numbered]):
+class SplitInBlocks(Visits[_SplitSettings]):
     """The table of names is made after the visits, in the memory that those have left."""
 
     def prepare(self) -> None:
