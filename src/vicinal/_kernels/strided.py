@@ -125,10 +125,8 @@ def copy(
         return launch._replace(method="strided")
 
     read, written = inner = [innermost(shape, each.strides) for each in (source, target)]
-    outer, lanes = (
-        [axis for axis in axes if axis not in inner],
-        min(workers.lanes(type), _MOST_LANES),
-    )
+    outer = [axis for axis in axes if axis not in inner]
+    lanes = min(workers.lanes(type), _MOST_LANES)
     is_dense = source.strides[read] == target.strides[written] == 1
     if read != written and is_dense and all(shape[axis] >= lanes for axis in inner):
         side = _SQUARES * lanes

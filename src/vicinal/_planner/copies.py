@@ -54,9 +54,8 @@ class Copier:
             if order == self.orders.of(layout.shape):
                 self._transfer(array, dense, order, is_upload=True)
                 return
-            self._transfer(
-                array, source := self.dense(layout, region, order), order, is_upload=True
-            )
+            source = self.dense(layout, region, order)
+            self._transfer(array, source, order, is_upload=True)
         for box in boxes(region):
             self.copy(source, dense, box, layout)
         self.plan.release(source.slot)
@@ -69,7 +68,8 @@ class Copier:
         elif order == self.orders.of(layout.shape) and dense.region == region:
             self._transfer(array, dense, order, is_upload=False)
         else:
-            self.copy(dense, target := self.dense(layout, region, order), box, layout)
+            target = self.dense(layout, region, order)
+            self.copy(dense, target, box, layout)
             self._transfer(array, target, order, is_upload=False)
         for view in (target, dense):
             self.plan.release(view.slot)

@@ -31,9 +31,8 @@ class Gaps:
     def note(self, row: Value, validity: Pointer, x: Value) -> Value:
         """Return whether the windows of the block at `x` meet a gap in a row of validity."""
         lanes, end = self._lanes, minimum(x + self._block, self._width) + parameter("halo_x", I64)
-        one = constant(1, validity.type, lanes).bitcast(
-            bits := integer("u", validity.type.itemsize)
-        )
+        bits = integer("u", validity.type.itemsize)
+        one = constant(1, validity.type, lanes).bitcast(bits)
         apart = Variable("apart", constant(0, bits, lanes))
         for at in loop(x, end, lanes):
             apart.value |= (validity + at).load(lanes).bitcast(bits) ^ one

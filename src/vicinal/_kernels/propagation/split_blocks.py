@@ -99,10 +99,8 @@ class _FloodWithNames(Phase):
     def commands(self, batch: Batch, targets: Mapping[str, Dense]) -> Iterator[Command]:
         grid, ndim, type = Grid(batch), self.ndim, self.type
         workers, names = grid.workers, grid.workspace("names", type)
-        pits, given = (
-            Pits(grid, self.around, type),
-            dict(zip(_GIVEN, batch.inputs[2:], strict=False)),
-        )
+        pits = Pits(grid, self.around, type)
+        given = dict(zip(_GIVEN, batch.inputs[2:], strict=False))
         links, has_ring = pits.links, "taken" in given
 
         def unpad(name: str, keys: Any, own: Type) -> Command:
