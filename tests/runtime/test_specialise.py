@@ -98,6 +98,16 @@ def test_the_blocks_of_a_stream_share_plans(plans, rng, tmp_path):
     assert made <= 9 < blocks // 3
 
 
+@pytest.mark.parametrize("step", [4, 7])
+def test_the_blocks_of_a_strided_slice_share_plans(step, plans, rng, tmp_path):
+    np.save(tmp_path / "in.npy", image := pixels(rng, (12000, 300), np.uint8))
+    lazy = vc.erode(vc.open(tmp_path / "in.npy"), 3)[1::step]
+    assert_same_bits(lazy.compute("cpu", "250kB"), ndimage.grey_erosion(image, 3)[1::step])
+    made = len(plans)
+    blocks = int(lazy.explain("cpu", memory="250kB").split("blocks")[1].split()[0])
+    assert made <= 9 < blocks // 3
+
+
 def test_the_tasks_of_dask_share_plans(plans, rng):
     image = pixels(rng, (200, 200), np.uint8)
     result = vc.opening(library("dask.array").from_array(image, 20), 5, device="cpu")

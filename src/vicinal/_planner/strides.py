@@ -12,7 +12,7 @@ from typing import TypeAlias
 
 from vicinal._ir.nodes import Constant, Node, Slice
 from vicinal._ir.regions import Box
-from vicinal._ir.tracing import static
+from vicinal._ir.tracing import extent, interval, static
 from vicinal._kernels.job import Job, Planes, Positions
 from vicinal._planner.fuse import Pass, Unfused
 from vicinal._planner.tiles import GRID_LIMIT
@@ -52,16 +52,20 @@ def thinned(
     if step.siblings or stencil.serial_axes or stencil.is_moving or has_tables:
         return None
     for axis in (axis for axis in free if axis in strides and axis != stencil.weighted_axis):
-        (start, stride), span = strides[axis], static(box[axis])
+        (start, stride), span = strides[axis], box[axis]
         before, after = stencil.window.halo.get(axis, (0, 0))
         least = max(_LEAST_STEP, before + after + 1) if stencil.is_separable else _LEAST_STEP
         if (before or after) and stride < least:
             continue
-        indices = span[(start - span.start) % stride :: stride]
-        inside = range(max(before, 0), stencil.inputs[0].shape[axis] - max(after, 0))
+        # Indices count from the box's start, so that blocks share a plan wherever they lie.
+        length = static(extent(span))
+        ends = max(before, 0), stencil.inputs[0].shape[axis] - max(after, 0)
+        indices = range(static((start - span.start) % stride), length, stride)
+        inside = range(*(min(max(end - span.start, 0), length) for end in ends))
 
         def at(index: int, axis: int = axis) -> list[Job]:
-            return jobs((*box[:axis], range(index, index + 1), *box[axis + 1 :]))
+            first = box[axis].start + index
+            return jobs((*box[:axis], interval(first, first + 1), *box[axis + 1 :]))
 
         inner, merged = [index for index in indices if index in inside], list[Job]()
         if 1 < len(inner) <= GRID_LIMIT:
