@@ -88,21 +88,22 @@ def test_a_weight_that_becomes_zero_leaves_the_window(device):
     assert np.isnan(vc.correlate(image, weights, device=device)).tolist() == [1, 1, 0, 0]
 
 
-def test_the_blocks_of_a_stream_share_plans(plans, rng, tmp_path):
-    image = pixels(rng, (4000, 300), np.uint8)
+@pytest.mark.parametrize(
+    ("call", "reference", "size", "height", "rows"),
+    [
+        (vc.opening, ndimage.grey_opening, 5, 4000, np.s_[:]),
+        (vc.erode, ndimage.grey_erosion, 3, 12000, np.s_[1::4]),
+        (vc.erode, ndimage.grey_erosion, 3, 12000, np.s_[1::7]),
+    ],
+    ids=["every row", "every fourth", "every seventh"],
+)
+def test_the_blocks_of_a_stream_share_plans(
+    call, reference, size, height, rows, plans, rng, tmp_path
+):
+    image = pixels(rng, (height, 300), np.uint8)
     np.save(tmp_path / "in.npy", image)
-    lazy = vc.opening(vc.open(tmp_path / "in.npy"), 5)
-    assert_same_bits(lazy.compute("cpu", "250kB"), ndimage.grey_opening(image, 5))
-    made = len(plans)
-    blocks = int(lazy.explain("cpu", memory="250kB").split("blocks")[1].split()[0])
-    assert made <= 9 < blocks // 3
-
-
-@pytest.mark.parametrize("step", [4, 7])
-def test_the_blocks_of_a_strided_slice_share_plans(step, plans, rng, tmp_path):
-    np.save(tmp_path / "in.npy", image := pixels(rng, (12000, 300), np.uint8))
-    lazy = vc.erode(vc.open(tmp_path / "in.npy"), 3)[1::step]
-    assert_same_bits(lazy.compute("cpu", "250kB"), ndimage.grey_erosion(image, 3)[1::step])
+    lazy = call(vc.open(tmp_path / "in.npy"), size)[rows]
+    assert_same_bits(lazy.compute("cpu", "250kB"), reference(image, size)[rows])
     made = len(plans)
     blocks = int(lazy.explain("cpu", memory="250kB").split("blocks")[1].split()[0])
     assert made <= 9 < blocks // 3
