@@ -50,6 +50,24 @@ def test_integral_at_any_width(device, rng, width):
     Case("integral", image, (), {"axes": (0, 1), "dtype": np.uint32}).check(device)
 
 
+@pytest.mark.parametrize("is_streamed", [False, True])
+@pytest.mark.parametrize(("channels", "left"), [(1, 0), (3, 21)])
+def test_a_float_integral_has_the_same_bits_at_any_address(tune, rng, is_streamed, channels, left):
+    if is_streamed:
+        tune(cached_bytes=0, shortest_stream=0)
+    image = rng.random((5, 96, channels))
+    expected = image.cumsum(0).cumsum(1)[:, left:]
+    memory, tables = np.empty(expected.size + 16), set()
+    for start in range(16):
+        memory.fill(np.nan)
+        out = memory[start : start + expected.size].reshape(expected.shape)
+        vc.integral(image, channel_axis=2, roi=np.s_[:, left:], out=out, device="cpu")
+        np.testing.assert_allclose(out, expected, rtol=1e-13)
+        assert np.isnan(memory).sum() == 16
+        tables.add(out.tobytes())
+    assert len(tables) == 1
+
+
 @pytest.mark.parametrize(
     ("name", "dtype", "channels", "footprint"),
     [

@@ -82,6 +82,7 @@ class CpuIntegralKernel:
         pitch, zero = parameter("pitch", I64), constant(0, self.type, lanes)
         totals = scratch(self.type) + lanes
         line = scratch(staged, (pitch + 3 * lanes) * self.type.itemsize)
+        pair = scratch(self.type, (2 * pitch + 5 * lanes) * self.type.itemsize)
         totals[-lanes], line[-lanes] = zero, constant(0, staged, lanes)
         bands_above = strip.plane * (parameter("bands", I64) - 1)
         above = buffer("band_totals", self.type) + bands_above * pitch
@@ -92,12 +93,17 @@ class CpuIntegralKernel:
             totals[x] = total.value
 
         alignment = self.streaming * lanes * self.fusion.target.itemsize
+        # A stream's stores are aligned. Floats are scanned first and shifted after, or their
+        # rounding would follow the result's address. Integers spare the shift by starting early.
+        is_shifted = self.streaming and self.type.kind == "f" and self.channels > 0
         first_row, first_column = parameter("first_row", I64), parameter("first_column", I64)
         for row in loop(0, strip.height, name="row"):
             strip.stage(row, line, strip.width)
             target = strip.target(row - first_row, self.type)
-            carry = Variable("carry", zero)
-            for x in loop(-target.misalignment(-first_column, lanes), strip.width, lanes):
+            carry, previous = Variable("carry", zero), Variable("previous", zero)
+            skew = target.misalignment(-first_column, lanes) if self.streaming else 0
+            lead, lag = (0, skew) if is_shifted else (skew, 0)
+            for x in loop(-lead, strip.width + lag, lanes):
                 sums = (line + x).load(lanes).cast(self.type)
                 if not self.streaming:
                     target.prefetch(x, lanes)
@@ -107,6 +113,9 @@ class CpuIntegralKernel:
                     own = self._scan(sums)
                     sums = own + carry.value
                     carry.value = self._next_carry(carry.value, own)
+                if is_shifted:
+                    pair[0], pair[lanes], previous.value = previous.value, sums, sums
+                    x, sums = x - lag, (pair + (lanes - lag)).load(lanes)
                 with when(strip.top + row >= first_row):
                     with when((x >= first_column) & (x + lanes <= strip.width)):
                         target.store(x - first_column, sums, streaming=alignment)
@@ -158,7 +167,7 @@ def integral(type: Type, job: Job, limits: Limits) -> list[Launch]:
     channels = job.channels * across
     streaming = is_streamed(job, limits, lanes, 1)
     kernel = CpuIntegralKernel(job.fusion, type, lanes, down, channels, streaming)
-    scratch_bytes = (2 * pitch + 5 * lanes) * type.itemsize
+    scratch_bytes = (2 * pitch + 7 * lanes) * type.itemsize
 
     def in_turns(
         kernel: CpuBandTotalsKernel | CpuIntegralKernel, strips: StripTasks
