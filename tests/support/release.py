@@ -37,15 +37,25 @@ def _calls(count):
         return steps(vc.lazy(image)).compute("cpu")
 
     def drop_in(module, name, image, keywords):
-        return getattr(module, name)(exactly_summable(name, image), **keywords)
+        return repeatable(name, getattr(module, name)(exactly_summable(name, image), **keywords))
 
     def exactly_summable(name, image):
-        """Boxes now add floats in another order, and an integral's follows its address."""
+        """Boxes and integrals now add floats in another order."""
         is_sum = name.startswith(("integral", "box_"))
         return image.round() if is_sum and image.dtype.kind == "f" else image
 
+    def repeatable(name, result):
+        """In the release, the sign of an integral's NaN follows the address of the result."""
+        if not name.startswith("integral"):
+            return result
+        tables = tuple(map(np.array, result if isinstance(result, tuple) else [result]))
+        for table in tables:
+            table[table != table] = abs(table[table != table])
+        return tables
+
     def call(case):
-        return replace(case, image=exactly_summable(case.name, case.image)).call("cpu")
+        summable = replace(case, image=exactly_summable(case.name, case.image))
+        return repeatable(case.name, summable.call("cpu"))
 
     for seed in range(count):
         case = draws.draw(seed)
