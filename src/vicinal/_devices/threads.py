@@ -2,8 +2,11 @@
 
 Waking a Python thread costs more than filtering a small image. So helpers live in native code:
 they watch for work for a short spell, and then sleep on a lock. Each thread that finds work
-wakes two more. The caller works too, and tasks go to whoever asks first, so a helper that is
-late costs nothing. Helpers are the system's own threads, which gevent cannot turn into greenlets.
+wakes two more. Helpers are the system's own threads, which gevent cannot turn into greenlets.
+
+Each thread, the caller too, starts on its own run of tasks. So it meets the same part of an image
+in every pass, and finds that in its own cache. It then takes what is left of the others' runs,
+so a helper that is late costs nothing.
 """
 
 from __future__ import annotations
@@ -28,12 +31,14 @@ _PAUSE = {
 _PAUSE |= {"amd64": _PAUSE["x86_64"], "arm64": _PAUSE["aarch64"]}
 
 # The words of a board are: tasks unclaimed, tasks unfinished, the job (2 to 7), the functions that
-# take and release a lock (8, 9), and from 16 on a seat for each thread. The job is read only after
-# a claim has succeeded, and it cannot end before the claimed task does.
+# take and release a lock (8, 9), the number of threads (10), and from 16 on a seat for each thread.
+# The job is read only after a claim has succeeded, and it cannot end before the claimed task does.
 _SOURCE = """
 {declare_pause}
+declare i64 @llvm.umin.i64(i64, i64)
 %Job = type {{ptr, ptr, ptr, ptr, i64, i64}}
-%Seat = type {{i64, ptr}}  ; whether it is asleep, and the lock that it sleeps on
+; Whether it is asleep, and the lock that it sleeps on; a cache line later, its run's start and end.
+%Seat = type {{i64, ptr, [6 x i64], i64, i64, [6 x i64]}}
 
 define internal void @wake(ptr %board, i64 %thread) nounwind {{
 entry:
@@ -52,6 +57,49 @@ ring:  ; each thread has only one waker
   br label %done
 done:
   ret void
+}}
+
+define internal void @deal(ptr %board, i64 %tasks, i64 %runs) nounwind {{
+entry:
+  %seats = getelementptr i64, ptr %board, i64 16
+  br label %cut
+cut:
+  %run = phi i64 [0, %entry], [%dealt, %cut]
+  %start = phi i64 [0, %entry], [%end, %cut]
+  %dealt = add i64 %run, 1
+  %scaled = mul i64 %dealt, %tasks
+  %end = udiv i64 %scaled, %runs
+  %start_at = getelementptr %Seat, ptr %seats, i64 %run, i32 3
+  %end_at = getelementptr %Seat, ptr %seats, i64 %run, i32 4
+  store i64 %start, ptr %start_at
+  store i64 %end, ptr %end_at
+  %all = icmp eq i64 %dealt, %runs
+  br i1 %all, label %done, label %cut
+done:
+  ret void
+}}
+
+; There are as many claims as tasks, so some run still has one for each claim.
+define internal i64 @pick(ptr %board, i64 %thread, i64 %runs) nounwind {{
+entry:
+  %seats = getelementptr i64, ptr %board, i64 16
+  br label %look
+look:
+  %turn = phi i64 [%thread, %entry], [%next, %look], [%next, %take]
+  %next = add i64 %turn, 1
+  %run = urem i64 %turn, %runs
+  %start_at = getelementptr %Seat, ptr %seats, i64 %run, i32 3
+  %end_at = getelementptr %Seat, ptr %seats, i64 %run, i32 4
+  %start = load atomic i64, ptr %start_at monotonic, align 8
+  %end = load i64, ptr %end_at
+  %some = icmp slt i64 %start, %end
+  br i1 %some, label %take, label %look
+take:
+  %task = atomicrmw add ptr %start_at, i64 1 monotonic
+  %taken = icmp slt i64 %task, %end
+  br i1 %taken, label %done, label %look
+done:
+  ret i64 %task
 }}
 
 define internal i1 @work(ptr %board, i64 %thread) nounwind {{
@@ -85,10 +133,10 @@ run:
   %buffers = extractvalue %Job %job, 2
   %scratch = extractvalue %Job %job, 3
   %stride = extractvalue %Job %job, 4
-  %tasks = extractvalue %Job %job, 5
+  %runs = extractvalue %Job %job, 5
   %offset = mul i64 %stride, %thread
   %own = getelementptr i8, ptr %scratch, i64 %offset
-  %task = sub i64 %tasks, %left
+  %task = call i64 @pick(ptr %board, i64 %thread, i64 %runs)
   call void %kernel(ptr %parameters, ptr %buffers, ptr %own, i64 %task)
   %unfinished = getelementptr i64, ptr %board, i64 1
   %before = atomicrmw sub ptr %unfinished, i64 1 release
@@ -114,12 +162,16 @@ alone:
   call void %kernel(ptr %parameters, ptr %buffers, ptr %scratch, i64 0)
   ret void
 post:
+  %threads_at = getelementptr i64, ptr %board, i64 10
+  %threads = load i64, ptr %threads_at
+  %runs = call i64 @llvm.umin.i64(i64 %tasks, i64 %threads)
+  call void @deal(ptr %board, i64 %tasks, i64 %runs)
   %a = insertvalue %Job poison, ptr %kernel, 0
   %b = insertvalue %Job %a, ptr %parameters, 1
   %c = insertvalue %Job %b, ptr %buffers, 2
   %d = insertvalue %Job %c, ptr %scratch, 3
   %e = insertvalue %Job %d, i64 %stride, 4
-  %job = insertvalue %Job %e, i64 %tasks, 5
+  %job = insertvalue %Job %e, i64 %runs, 5
   %posted = getelementptr i64, ptr %board, i64 2
   store %Job %job, ptr %posted
   %unfinished = getelementptr i64, ptr %board, i64 1
@@ -168,7 +220,7 @@ sleep:
 }}
 """
 _PAGE = 4096
-_FIRST_SEAT = 16
+_FIRST_SEAT = _SEAT_WORDS = 16
 _HEADER = struct.Struct("Pqqq")
 
 
@@ -235,7 +287,9 @@ def _native() -> _NativePool:
 
 def _board(threads: int) -> Any:
     """Return the pool's shared memory, with empty seats for threads that the last would wake."""
-    return (ctypes.c_void_p * (_FIRST_SEAT + 2 * (2 * threads + 1)))()
+    board = (ctypes.c_void_p * (_FIRST_SEAT + _SEAT_WORDS * (2 * threads + 1)))()
+    board[10] = threads
+    return board
 
 
 def _pointer(memory: int) -> ctypes.c_void_p:
@@ -281,7 +335,7 @@ class Pool:
             ctypes.cast(f, ctypes.c_void_p) for f in (_take_lock, api.PyThread_release_lock)
         )
         for index in range(1, self._size):
-            board[_FIRST_SEAT + 2 * index + 1] = new_taken_lock()
+            board[_FIRST_SEAT + _SEAT_WORDS * index + 1] = new_taken_lock()
             helper = (ctypes.c_void_p * 3)(ctypes.addressof(board), index, _IDLE_SPINS)
             _keep_for_good((helper, board, _native()))  # the thread outlives the interpreter
             _start_thread(_native().help, helper)  # if that fails, the others do its share
