@@ -21,9 +21,10 @@ _NODATA = 0
 
 
 def holes(shape, kind):
-    """True where a pixel is valid."""
+    """True where a pixel is valid. Patches are about 100 pixels wide, or else as few as 25."""
     noise = np.random.default_rng(1).random(shape, np.float32)
-    noise = noise if kind == "scattered" else vc.gaussian(noise, 40, device="cpu")
+    if sigma := {"scattered": 0, "patches": 40, "few": shape[0] / 32}[kind]:
+        noise = vc.gaussian(noise, sigma, device="cpu")
     return noise > np.quantile(noise[::7, ::7], 0.1)
 
 
@@ -119,7 +120,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("devices", nargs="+")
     parser.add_argument("--rows", default="", help="a pattern for the rows to time")
-    parser.add_argument("--holes", choices=["scattered", "patches"], default="scattered")
+    parser.add_argument("--holes", choices=["scattered", "patches", "few"], default="scattered")
     parser.add_argument("--peers", action=argparse.BooleanOptionalAction, default=True)
     parser.add_argument("--rounds", type=int, default=3, help="turns that each call takes")
     options = parser.parse_args()

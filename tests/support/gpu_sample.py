@@ -156,6 +156,9 @@ HOLES = {
         ]
     )
 }
+HOLES["tiles with no hole"] = Holes(
+    SAMPLE["small box"], np.arange(135 * 272).reshape(135, 272) != 900, "mask"
+)
 
 
 class _Objects:

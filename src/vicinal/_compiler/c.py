@@ -245,7 +245,7 @@ class CRenderer:
                 return f"{a} {2 * _OPERATORS[it.op]} {b}", True
             case "count_ones", [value]:
                 return f"({type}){self.dialect.functions[it.op][it.type.name]}({value.text})", False
-            case "trailing_zeros" | "pair_min" | "pair_max" | "nearest_byte", _:
+            case "trailing_zeros" | "pair_min" | "pair_max" | "nearest_byte" | "reciprocal", _:
                 return self.dialect.functions[it.op][it.type.name].format(*operands), False
             case "byte", [word]:
                 return self.dialect.byte.format(word=word.text, index=it.detail), False

@@ -85,6 +85,7 @@ double add_float(volatile __global ulong *bits, double term) {
         "pair_min": _by_width("as_uint(min(as_ushort2({}), as_ushort2({})))"),
         "pair_max": _by_width("as_uint(max(as_ushort2({}), as_ushort2({})))"),
         "nearest_byte": {"uint8": "convert_uchar_sat_rte({})"},
+        "reciprocal": {"float32": "(1.0f / {})"},
         "count_ones": _by_width("popcount"),
         "trailing_zeros": _by_width("popcount(~{0} & ({0} - 1))"),
     },
@@ -117,6 +118,13 @@ __device__ inline uchar nearest_byte(float number) {
     uint byte;
     asm("cvt.rni.sat.u8.f32 %0, %1;" : "=r"(byte) : "f"(number));
     return byte;
+}
+
+// One Newton step makes the estimate exact. A division would also branch for subnormals.
+__device__ inline float reciprocal_of_count(float count) {
+    float estimate;
+    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(estimate) : "f"(count));
+    return fmaf(fmaf(-count, estimate, 1.0f), estimate, estimate);
 }""",
     float64_prelude="",
     wide_atomics_prelude="",
@@ -145,6 +153,7 @@ __device__ double add_float(ullong *bits, double term) {
         "pair_min": _by_width("__vminu2({}, {})"),
         "pair_max": _by_width("__vmaxu2({}, {})"),
         "nearest_byte": {"uint8": "nearest_byte({})"},
+        "reciprocal": {"float32": "reciprocal_of_count({})"},
         "count_ones": _by_width("__popc", "__popcll"),
         "trailing_zeros": _by_width("(uint)__clz(__brev({0}))", "(ullong)__clzll(__brevll({0}))"),
     },

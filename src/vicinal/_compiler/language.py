@@ -26,7 +26,7 @@ from typing import Any, Literal, TypeAlias, TypeVar
 import numpy as np
 
 from vicinal._compiler import comparators, ir
-from vicinal._compiler.ir import BOOL, I32, I64, U8, U32, U64, ZERO, Instruction, Space, Type
+from vicinal._compiler.ir import BOOL, F32, I32, I64, U8, U32, U64, ZERO, Instruction, Space, Type
 from vicinal._records import frozen
 
 WIDEST_PACK = 16  # bytes that a GPU thread moves at once
@@ -261,6 +261,13 @@ def rint(value: Value) -> Value:
 def nearest_byte(value: Value) -> Value:
     """Round a float32 to a uint8 on a GPU: ties go to even, it saturates, and NaN is 0."""
     return _arithmetic("nearest_byte", value, result=U8)
+
+
+def reciprocal_of_count(count: Value) -> Value:
+    """Return `1 / count` for a whole number, or for 0 an infinity or NaN. CUDA has a short cut."""
+    if count.type == F32 and is_for_gpu():
+        return _arithmetic("reciprocal", count)
+    return 1.0 / count
 
 
 def count_ones(value: Value) -> Value:

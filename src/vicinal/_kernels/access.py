@@ -14,6 +14,7 @@ from vicinal._compiler.language import (
     Pointer,
     Value,
     Variable,
+    assign,
     buffer,
     constant,
     minimum,
@@ -28,6 +29,7 @@ from vicinal._records import frozen
 
 Results: TypeAlias = Value | tuple[Value, ...]  # at one pixel, of each stencil that shares a pass
 Stored: TypeAlias = tuple[Value, ...]  # at one position, of the source and of each further input
+LoadedAhead: TypeAlias = dict[str, list[Variable]]  # a pack of each operand, by its name
 
 ROWS_AHEAD = 4  # that a CPU prefetches, since it foresees only long runs
 
@@ -143,6 +145,8 @@ class PositionAxis:
 class JobSource:
     """One plane of a job's input, as values of the type `cell`."""
 
+    watch: Callable[[Stored, Value | None], None] | None = None  # sees each pixel that is finished
+
     def __init__(self, fusion: Fusion, plane: Value, cell: Type) -> None:
         self._fusion, self._plane, self._cell = fusion, plane, cell
         self.rows, self.columns = (
@@ -170,9 +174,12 @@ class JobSource:
         steps = [[parameter(f"{name}_pitch", I64) * step for name in self._inputs]] * (rows - 1)
         return itertools.accumulate(steps, Pointers.moved, initial=self.row(y) + x)
 
-    def finish(self, stored: Stored) -> Value:
-        """The prologue."""
-        return evaluate(self._fusion.prologue, stored)[0].cast(self._cell)
+    def finish(self, stored: Stored, outside: Value | None = None) -> Value:
+        """Return what the prologue makes of a pixel, or the fill where that is `outside`."""
+        if self.watch:
+            self.watch(stored, outside)
+        value = evaluate(self._fusion.prologue, stored)[0].cast(self._cell)
+        return value if outside is None else select(outside, self.fill, value)
 
 
 class Layer(JobSource):
@@ -204,7 +211,7 @@ class Layer(JobSource):
         """The pixels at any positions, row by row."""
         rows, columns = [self.locate_row(y) for y in ys], [self.columns.locate(x) for x in xs]
         return [
-            select(no_row | no_column, self.fill, self.finish(self.row(y)[x]))
+            self.finish(self.row(y)[x], no_row | no_column)
             for y, no_row in rows
             for x, no_column in columns
         ]
@@ -236,7 +243,7 @@ class Target:
         }
         return other
 
-    def _finish(self, results: Results, read: Callable[[Pointer], Value]) -> list[Value]:
+    def _finish(self, results: Results, read: Callable[[str, Pointer], Value]) -> list[Value]:
         """The epilogue. It has a value for each of `_outputs`."""
         values, others = [result.cast(self._result) for result in each_of(results)], []
         for name, ((type, varies, stores), row) in self._operands.items():
@@ -245,7 +252,7 @@ class Target:
             elif row is None:
                 values.append(parameter(name, type))
             else:
-                values.append(read(row) if varies == "by pixel" else row[0])
+                values.append(read(name, row) if varies == "by pixel" else row[0])
         return evaluate(self._fusion.epilogue, values, others)
 
     @property
@@ -271,13 +278,30 @@ class Target:
         self, x: Value, results: Results, mask: Value | None = None, *, streaming: int = 0
     ) -> None:
         lanes = each_of(results)[0].lanes
-        values = self._finish(results, lambda row: (row + x).load(lanes, mask))
+        values = self._finish(results, lambda _, row: (row + x).load(lanes, mask))
         for row, value in zip(self._outputs, values, strict=True):
             (row + x).store(value, mask, streaming=streaming * (row is self.row))
 
-    def store_packed(self, x: Index, values: Sequence[Results]) -> None:
+    def load_ahead(self, x: Index, count: int, exists: Value) -> LoadedAhead:
+        """Load a pack of each operand for a later `store_packed`, if that place exists."""
+        rows = {name: row for name, (o, row) in self._operands.items() if row and o.is_image}
+        packs = {
+            name: [Variable("operand", constant(0, row.type)) for _ in range(count)]
+            for name, row in rows.items()
+        }
+        with when(exists):
+            for name, row in rows.items():
+                assign(packs[name], (row + x).load_packed(count))
+        return packs
+
+    def store_packed(
+        self, x: Index, values: Sequence[Results], *, ahead: LoadedAhead | None = None
+    ) -> None:
         def lane(i: int) -> list[Value]:
-            return self._finish(values[i], lambda row: (row + x).load_packed(len(values))[i])
+            def read(name: str, row: Pointer) -> Value:
+                return ahead[name][i].value if ahead else (row + x).load_packed(len(values))[i]
+
+            return self._finish(values[i], read)
 
         packs = zip(*map(lane, range(len(values))), strict=True)
         for row, pack in zip(self._outputs, packs, strict=True):

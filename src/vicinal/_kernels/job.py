@@ -37,6 +37,11 @@ class Operand(NamedTuple):
     varies: Literal["by pixel", "by row", "never"]
     stores: int | None = None  # the number of the value that an output takes
 
+    @property
+    def is_image(self) -> bool:
+        """Whether each output loads a pixel of it."""
+        return self.varies == "by pixel" and not self.stores
+
 
 class Input(NamedTuple):
     """A further input of the prologue, such as a mask. It has the positions of the source."""

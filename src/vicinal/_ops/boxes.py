@@ -137,7 +137,7 @@ class BoxMean(BoxOp):
         total = self.float_sum(image, valid)
         if not valid:
             return self._divided(total, total.dtype)
-        mean = FloatMean(total.dtype, uniform=False)
+        mean = FloatMean(total.dtype, uniform=False, is_weighted=not valid.is_bool)
         if valid.is_bool and total.dtype == F32 and self.count(image.shape) > 2**24:
             return total.map(mean, *self.counts(image, valid))
         return total.map(OfPair(mean), self.valid_count(valid, total.dtype))

@@ -73,8 +73,8 @@ class CpuCorrelateKernel:
         block, gaps = _ROW_VECTORS * lanes, None
         if self.fusion.is_paired and not self.taps.per_channel:
             gaps, one = Gaps(strip.width, block, lanes), constant(1, type, lanes)
-            full_row = self._of_flat(self.row_pass, strip, one) if self.row_pass else one
-            full_window = self._of_flat(self.taps, strip, full_row)
+            full_row = self.row_pass.of_flat(strip.plane, one) if self.row_pass else one
+            full_window = self.taps.of_flat(strip.plane, full_row)
 
         def stage(layer: Value, row: Value, into: Pointer) -> None:
             end = strip.width + parameter("halo_x", I64)
@@ -103,12 +103,6 @@ class CpuCorrelateKernel:
                     with when(top + i < strip.height):
                         strip.emit(targets[i], x, vectors)
         strip.finish()
-
-    def _of_flat(self, taps: Taps, strip: Strip, level: Value) -> Value:
-        """Return the sum of some taps where every pixel has one value."""
-        totals = RegisterBlock(taps, strip.plane, 1, [strip.left], self.lanes)
-        totals.add(lambda *_: [level])
-        return next(totals.rows())[0]
 
     def _correlate(
         self, strip: Strip, ring: Ring, x: Value, shift: Index, shortcut: _Shortcut

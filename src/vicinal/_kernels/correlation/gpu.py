@@ -6,6 +6,7 @@ of segments. If its halo does not fit, it is staged a few columns at a time.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -80,7 +81,11 @@ class GpuCorrelateKernel:
 
     def write(self) -> None:
         tile = Tile(self.fusion, self.tiling, self.taps.type)
-        tile.emit(together([*map(self._correlate, tile.parts())]), self.taps.type)
+        if self.taps.per_channel:  # a thread's columns may then differ in their full sums
+            rows = together([*map(self._correlate, tile.parts())])
+        else:
+            rows = tile.weighed(self._correlate, functools.partial(self.taps.of_flat, tile.plane))
+        tile.emit(rows, self.taps.type)
 
     def _correlate(self, tile: Tile) -> Iterable[list[Value]]:
         tiling, channels = self.tiling, parameter("channels", I32)
@@ -111,7 +116,8 @@ def _unrolled(each: Sequence[Sweeps], job: Job, limits: Limits) -> unrolled.Unro
     each = [Sweeps(one.across and padded(one.across), padded(one.weights)) for one in each]
     first = across, weights = each[0]
     by_rows = across is not None and weights.used.size > _LONGEST_REGISTER_ONLY
-    most_rows = 4 if by_rows and len(each) > 2 else 8  # all their sums stay in registers
+    is_crowded = job.fusion.is_paired or (by_rows and len(each) > 2)
+    most_rows = 4 if is_crowded else 8  # all their sums stay in registers
     if not (tiling := _unrolled_tiling(first, job.channels, limits, most_rows)):
         return None
     job = job.widened(rows, columns) if any((*rows, *columns)) else job

@@ -22,7 +22,6 @@ from vicinal._compiler.language import (
     when,
 )
 from vicinal._devices import Limits
-from vicinal._kernels.access import together
 from vicinal._kernels.correlation.taps import RegisterBlock, Segment, Taps, Weights
 from vicinal._kernels.gpu.tile import Piece, Tile
 from vicinal._kernels.gpu.tiling import WARP, Tiling, coarse, group_size, local_cells
@@ -51,7 +50,12 @@ class SeparableKernel:
 
     def write(self) -> None:
         tile = Tile(self.fusion, self.tiling, self.row_pass.type)
-        tile.emit(together([*map(self._correlate, tile.parts())]), self.row_pass.type)
+
+        def of_flat(level: Value) -> Value:
+            row = self.row_pass.of_flat(tile.plane, level)
+            return self.taps.of_flat(tile.plane, row) if self.taps else row
+
+        tile.emit(tile.weighed(self._correlate, of_flat), self.row_pass.type)
 
     def _correlate(self, tile: Tile) -> Iterable[list[Value]]:
         tiling = self.tiling
@@ -66,8 +70,7 @@ class SeparableKernel:
             return [pixels[i * tiling.pitch + j * tiling.across] for j in range(tiling.columns)]
 
         if not self.taps:
-            results = (read(None, i) for i in range(tiling.rows))
-            return [*results] if self.fusion.is_paired else results  # before the tile is reused
+            return (read(None, i) for i in range(tiling.rows))
         totals = RegisterBlock(
             self.taps, tile.plane, tiling.rows, [tile.x] * tiling.columns, lanes=1
         )

@@ -9,7 +9,7 @@ import math
 from collections.abc import Sequence
 
 from vicinal._compiler.ir import I32
-from vicinal._compiler.language import Value, group_id, named, parameter, select, thread_id, when
+from vicinal._compiler.language import Value, group_id, named, parameter, thread_id, when
 from vicinal._devices import Limits
 from vicinal._kernels.access import Layer, Target
 from vicinal._kernels.correlation.taps import RegisterBlock, Segment, Sweeps, Taps
@@ -51,7 +51,7 @@ class SingleKernel:
                 located.append((layer, *layer.columns.locate(column)))
             source, column, no_column = located[-1]
             row, no_row = source.locate_row(y + start.top + i)
-            return [select(no_row | no_column, source.fill, source.finish(source.row(row)[column]))]
+            return [source.finish(source.row(row)[column], no_row | no_column)]
 
         totals = RegisterBlock(self.taps, plane, 1, [x], lanes=1)
         totals.add(read)

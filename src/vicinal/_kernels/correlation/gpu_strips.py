@@ -91,6 +91,7 @@ class StripKernel:
         weighed = [local(f"weighed{part}", type, tiling.depth * pitch) for part in parts]
         start = self.down.arithmetic.start()
         waiting = [[Variable("total", start) for _ in range(lag)] for _ in parts]
+        spare = 2 * tiling.rows * self.fusion.is_paired  # too few groups run to hide a load's wait
         for first in loop(0, count, tiling.depth, name="first"):
             for part, into in zip(tile.moved(first).parts(), weighed, strict=True):
                 part.stage_columns(tiling.width + (self.window[1] - 1) * self.channels, tile.cells)
@@ -105,7 +106,7 @@ class StripKernel:
                     for cells, totals in zip(weighed, waiting, strict=True)
                 ]
                 with when(first + row >= lag):
-                    tile.moved(first + row - lag).emit(together(done), type)
+                    tile.moved(first + row - lag).emit(together(done), type, spare_registers=spare)
 
     def _weigh_rows(self, cells: Pointer, into: Pointer) -> None:
         """Neighbouring threads take neighbouring rows, whose packs are in other banks."""

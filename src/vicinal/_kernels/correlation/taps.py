@@ -197,6 +197,12 @@ class Taps:
         }
         return {self.prefix + name: value for name, value in arguments.items()}
 
+    def of_flat(self, plane: Value, level: Value) -> Value:
+        """Return the sum where every pixel has one value, if the channels share their weights."""
+        totals = RegisterBlock(self, plane, 1, [plane], level.lanes)
+        totals.add(lambda *_: [level])
+        return next(totals.rows())[0]
+
 
 def _segments(used: Mask, lengths: tuple[int, ...]) -> NDArray[np.int32]:
     cells = used.transpose(0, 2, 1)

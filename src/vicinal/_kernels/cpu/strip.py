@@ -112,7 +112,7 @@ class Strip:
                     place, outside = source.columns.locate_in_margin(
                         self.left + x, is_after=is_after
                     )
-                    into[x] = select(outside, source.fill, source.finish(line[place]))
+                    into[x] = source.finish(line[place], outside)
 
     def target(self, row: Value, result: Type) -> Target:
         return Target(self._fusion, self.plane, self.top + row, result)

@@ -17,7 +17,6 @@ from vicinal._compiler.language import (
     named,
     otherwise,
     parameter,
-    select,
     share_registers,
     thread_id,
     when,
@@ -100,7 +99,7 @@ class GpuFormulaKernel:
         def load(place: CellPlace) -> list[Value]:
             (row, no_row), layer = locate_row(place[:2], place.row), layers[place[:2]]
             column, no_column = locate_column(place.column)
-            return [select(no_row | no_column, layer.fill, layer.finish(layer.row(row)[column]))]
+            return [layer.finish(layer.row(row)[column], no_row | no_column)]
 
         self._target(y, x).store_packed(0, *self.formula.evaluate(load, self.window, 1, 1))
 

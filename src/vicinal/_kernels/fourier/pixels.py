@@ -136,7 +136,7 @@ def _load_row(row: _FftRow, first: Value, lanes: int) -> None:
     def store_one(x: Value) -> None:
         place, is_beyond = source.columns.locate(element := row.element(x))
         is_needed = row.exists & (element <= source.columns.last)  # or it is another channel's
-        pixel = select(is_outside | is_beyond, source.fill, source.finish(source.row(y)[place]))
+        pixel = source.finish(source.row(y)[place], is_outside | is_beyond)
         store(x, select(is_needed, pixel, 0.0))
 
     if lanes == 1:

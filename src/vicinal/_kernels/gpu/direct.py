@@ -17,7 +17,6 @@ from vicinal._compiler.language import (
     group_id,
     named,
     parameter,
-    select,
     share_registers,
     thread_id,
     when,
@@ -112,10 +111,8 @@ class DirectKernel:
 
         @functools.cache
         def pixel(y: int, x: int) -> Value:
-            value, outside = source.finish(stored[y][x]), rows[y][1]
-            if not self.has_fill:
-                return value
-            return select(outside | halo[x][1] if x in halo else outside, source.fill, value)
+            outside = rows[y][1] | halo[x][1] if x in halo else rows[y][1]
+            return source.finish(stored[y][x], outside if self.has_fill else None)
 
         return pixel
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from vicinal._compiler.ir import I32, U32, Type
@@ -13,6 +13,8 @@ from vicinal._compiler.language import (
     Index,
     Pointer,
     Value,
+    Variable,
+    assign,
     barrier,
     clamp,
     constant,
@@ -28,7 +30,8 @@ from vicinal._compiler.language import (
     thread_id,
     when,
 )
-from vicinal._kernels.access import Layer, Pointers, Results, Target
+from vicinal._kernels.access import Layer, Pointers, Results, Target, together
+from vicinal._kernels.gpu.gaps import GapWatch
 from vicinal._kernels.gpu.tiling import WARP, Tiling
 from vicinal._kernels.job import PACK, Fusion, Job, Planes, ceil_div, even_share
 
@@ -88,15 +91,39 @@ class Tile:
         self.plane = named("plane", group_id(2))
         self.x = named("x", thread_id() & (tiling.across - 1))
         self.y = named("y", thread_id() >> (tiling.across.bit_length() - 1))
+        self._watch: GapWatch | None = None
 
     def parts(self) -> Iterator[Tile]:
         """Itself, for each part of a paired kernel. They take turns in the one local memory."""
         for index, fusion in enumerate(self._fusion.parts):
             if index:
                 barrier()
-            part = copy.copy(self)
-            part._fusion = fusion
-            yield part
+            yield self._part(fusion)
+
+    def _part(self, fusion: Fusion) -> Tile:
+        part = copy.copy(self)
+        part._fusion = fusion
+        return part
+
+    def weighed(
+        self, weigh: Callable[[Tile], Iterable[list[Value]]], of_flat: Callable[[Value], Value]
+    ) -> Iterator[list[Results]]:
+        """Return the rows of sums that `weigh` makes of each part, which it stages.
+
+        A paired kernel spares itself the second part if the first meets no gap. `of_flat` then
+        gives that sum, from the value that every pixel has.
+        """
+        if not self._fusion.is_paired:
+            return together([weigh(self)])
+        pixels, validity = map(self._part, self._fusion.parts)
+        watch = pixels._watch = GapWatch(validity._fusion, self.plane, self._cell)
+        totals, full = [*weigh(pixels)], of_flat(constant(1, self._cell))
+        weights = [[Variable("weight", full) for _ in row] for row in totals]
+        with when(watch.has_gap()):
+            for variables, row in zip(weights, weigh(validity), strict=True):
+                assign(variables, row)
+        barrier()  # PoCL can miscompile a store whose last barrier was in a branch
+        return together([totals, ([each.value for each in row] for row in weights)])
 
     def moved(self, rows: Value) -> Tile:
         """Return the tile's memory as that of a place so many rows further down the image."""
@@ -105,7 +132,9 @@ class Tile:
         return other
 
     def _layer(self, index: Index) -> Layer:
-        return Layer(self._fusion, self.plane + index, self._cell, is_plain=not self._is_layered)
+        layer = Layer(self._fusion, self.plane + index, self._cell, is_plain=not self._is_layered)
+        layer.watch = self._watch.note if self._watch else None
+        return layer
 
     def stage(self, piece: Piece, into: Pointer) -> None:
         """Load a rectangle of input positions: in aligned packs, and its margins pixel by pixel.
@@ -143,7 +172,7 @@ class Tile:
             for (row, x), pack in zip(places, loaded, strict=True):
                 count = select(row.exists & (x < row.stop), columns, 0).cast(U32)
                 for i, stored in enumerate(pack):
-                    value = select(row.outside, source.fill, source.finish(stored))
+                    value = source.finish(stored, row.outside)
                     with when((x + i).cast(U32) < count):
                         (row.cells + x)[i] = value
 
@@ -162,9 +191,7 @@ class Tile:
             for i in loop(lane, columns - skipped, across, name="i"):
                 x = select(i < before, i, i + skipped)
                 place, outside = source.columns.locate(left + x)
-                row.cells[x] = select(
-                    outside | row.outside, source.fill, source.finish(row.line[place])
-                )
+                row.cells[x] = source.finish(row.line[place], outside | row.outside)
 
     def stage_singly(self, piece: Piece, into: Pointer) -> None:
         """`stage` in far fewer instructions away from the edges, but in more registers."""
@@ -235,9 +262,7 @@ class Tile:
                     place, outside = source.columns.locate(self.left + x)
                     loaded = [line.load() for line in source.column(top, place, batch)]
                     for i, stored in enumerate(loaded):
-                        cells[i * tiling.pitch] = select(
-                            outside, source.fill, source.finish(stored)
-                        )
+                        cells[i * tiling.pitch] = source.finish(stored, outside)
                 with otherwise():
                     pixels = source.gather([top + i for i in range(batch)], [self.left + x])
                     for i, pixel in enumerate(pixels):
@@ -250,18 +275,31 @@ class Tile:
         *,
         packed: bool = False,
         is_spread: bool = False,
+        spare_registers: int = 0,
     ) -> None:
         """Store a thread's values. Its rows are neighbours, or if spread lie `down` apart.
 
-        Along a row they are packs, or else single values, `across` apart.
+        Along a row they are packs, or else single values, `across` apart. If the epilogue's
+        operands fit the spare registers they all load first, so that one wait serves for all.
         """
         tiling, pack = self._tiling, PACK if packed else 1
         y, x = self.top + self.y * (1 if is_spread else tiling.rows), self.left + self.x * pack
         height, width = parameter("height", I32) - y, parameter("width", I32) - x
         target = Target(self._fusion, self.plane, y, result).moved(0, x)
         step = tiling.down if is_spread else 1
-        for row, values in enumerate(rows):
-            for i in range(0, len(values), pack):
-                with when((height > row * step) & (width > i * tiling.across)):
-                    target.store_packed(i * tiling.across, values[i : i + pack])
-            target = target.moved(step)
+
+        def places(target: Target) -> Iterator[tuple[Target, int, Value]]:
+            for row in range(tiling.rows):
+                for i in range(0, tiling.columns, pack):
+                    left = i * tiling.across
+                    yield target, left, (height > row * step) & (width > left)
+                target = target.moved(step)
+
+        words = sum(ceil_div(o.type.itemsize, 4) for o in self._fusion.operands if o.is_image)
+        early = []
+        if 0 < words * tiling.rows * tiling.columns <= spare_registers:
+            early = [each.load_ahead(left, pack, exists) for each, left, exists in places(target)]
+        packs = (values[i : i + pack] for values in rows for i in range(0, len(values), pack))
+        for (each, left, exists), values in zip(places(target), packs, strict=True):
+            with when(exists):
+                each.store_packed(left, values, ahead=early.pop(0) if early else None)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from vicinal._compiler.ir import Type
 from vicinal._compiler.language import (
@@ -30,8 +30,10 @@ from vicinal._kernels.numbers import register_type
 from vicinal._records import frozen
 
 _Work = TypeVar("_Work")
+_Turn: TypeAlias = tuple[DirectStencil | None, Sequence[DirectStencil]]  # a row pass, and the rest
 
 _GROUPS = 3  # at once; with a fourth, the window spills from the registers
+_SPARE_REGISTERS = 32  # of a paired kernel, once its sums are done
 _WIDEST_HALO = 64
 _FIRST_PASS_COLUMNS = 8
 
@@ -72,18 +74,33 @@ class UnrolledKernel:
         return self.tiling.threads
 
     def write(self) -> None:
-        turns = [(rows, [s]) for rows, s in zip(self.row_passes, self.stencils, strict=False)]
-        is_crowded = self.fusion.is_paired or len(turns) > 1  # with several blocks of sums
-        share_registers(_GROUPS - is_crowded)
+        turns: list[_Turn] = [
+            (r, [s]) for r, s in zip(self.row_passes, self.stencils, strict=False)
+        ]
+        is_paired = self.fusion.is_paired
+        # Several blocks of sums crowd the registers. Paired weights have half the rows instead.
+        share_registers(_GROUPS - (len(turns) > 1 or (is_paired and self.title == "sum")))
         slack = (self.window[0] - 1) * self.tiling.pitch * self.tiling.depth
         tile = Tile(self.fusion, self.tiling, register_type(self.result), slack, self.is_layered)
-        blocks = []
-        for part in tile.parts():
-            for index, turn in enumerate(turns or [(None, self.stencils)]):
-                if index:  # a row pass has overwritten the tile, which is still in the cache
-                    barrier()
-                blocks += self._filter(part, *turn)
-        tile.emit(together(blocks), self.result, packed=self.packed_stores)
+        first, *others = turns or [(None, self.stencils)]
+        if is_paired:
+            rows = tile.weighed(lambda part: self._filter(part, *first)[0], self._of_flat)
+        else:
+            blocks = self._filter(tile, *first)
+            for turn in others:
+                barrier()  # a row pass has overwritten the tile, which is still in the cache
+                blocks += self._filter(tile, *turn)
+            rows = together(blocks)
+        spare = _SPARE_REGISTERS * is_paired
+        tile.emit(rows, self.result, packed=self.packed_stores, spare_registers=spare)
+
+    def _of_flat(self, level: Value) -> Value:
+        """Return the result where every pixel has one value."""
+
+        def apply(level: Value, stencil: DirectStencil) -> Value:
+            return stencil([lambda y, x: level] * self.window[0], self.channels)(0, 0)
+
+        return functools.reduce(apply, self.row_passes + self.stencils, level)
 
     def _filter(
         self, tile: Tile, row_pass: DirectStencil | None, stencils: Sequence[DirectStencil]

@@ -8,13 +8,24 @@ import operator
 import numpy as np
 
 from vicinal._compiler.ir import F32, F64, I32, I64, U16, U32, U64, Type
-from vicinal._compiler.language import Value, constant, fabs, fma, has_float64, maximum, select
+from vicinal._compiler.language import (
+    Value,
+    constant,
+    fabs,
+    fma,
+    has_float64,
+    maximum,
+    reciprocal_of_count,
+    select,
+)
 from vicinal._kernels.numbers import round_small
 from vicinal._records import frozen
 
 
 def product(factors: tuple[Value, ...], type: Type) -> Value:
-    return functools.reduce(operator.mul, factors).cast(type)
+    result = functools.reduce(operator.mul, factors)
+    # A GPU converts a whole word four times as fast.
+    return (result.cast(I32) if result.type.itemsize < 4 else result).cast(type)
 
 
 def divisor(counts: tuple[Value, ...], type: Type) -> Value:
@@ -40,11 +51,13 @@ class FloatMean:
     result: Type
     uniform: bool
     rounds: bool = False  # the sum is an integer with more bits than `result` holds
+    is_weighted: bool = False  # the count is a sum of weights, which need not be whole
 
     def __call__(self, *values: Value) -> Value:
         total, dividend = values[0], values[0].cast(self.result)
         count = values[1] if self.uniform else product(values[1:], self.result)
-        reciprocal = values[2] if self.uniform else 1.0 / count
+        divide = (lambda x: 1.0 / x) if self.is_weighted else reciprocal_of_count
+        reciprocal = values[2] if self.uniform else divide(count)
         if total.type.kind == "f":
             quotient = _quotient(dividend, count, reciprocal)
             return select(fabs(dividend) < np.inf, quotient, dividend)
@@ -80,7 +93,7 @@ class IntegerMean:
             wide = U64 if total.type.itemsize == 8 else U32
             return self._by_division(total, divisor(values[1:], wide))
         count = values[1].cast(self.via) if self.uniform else product(values[1:], self.via)
-        reciprocal = values[2] if self.uniform else 1.0 / count
+        reciprocal = values[2] if self.uniform else reciprocal_of_count(count)
         dividend = _small_to_float(total, self.via)
         if self.is_clear and not self.truncate:
             return round_small(dividend, reciprocal).cast(self.result)

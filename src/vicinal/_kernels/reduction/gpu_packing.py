@@ -17,7 +17,6 @@ from vicinal._compiler.language import (
     minimum,
     otherwise,
     parameter,
-    select,
     thread_id,
     when,
 )
@@ -75,7 +74,7 @@ class GpuPackKernel:
         with when(source.columns.holds(x, PACK) & parameter("is_aligned", I32).differs(0)):
             rows = [(layer, *layer.locate_row(y)) for layer, y in layers]
             packs = [((layer.row(y) + x).load_packed(PACK), outside) for layer, y, outside in rows]
-            assign(pixels, [select(o, source.fill, source.finish(v)) for p, o in packs for v in p])
+            assign(pixels, [source.finish(v, o) for p, o in packs for v in p])
         with otherwise():
             xs = [maximum(x + i, 0) for i in range(PACK)]
             assign(pixels, [pixel for layer, y in layers for pixel in layer.gather([y], xs)])
