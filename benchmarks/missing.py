@@ -21,7 +21,7 @@ _NODATA = 0
 
 
 def holes(shape, kind):
-    """True where a pixel is valid. Patches are about 100 pixels wide, or else as few as 25."""
+    """True where a pixel is valid. "patches" are 100 pixels wide, and "few" are about 25 in all."""
     noise = np.random.default_rng(1).random(shape, np.float32)
     if sigma := {"scattered": 0, "patches": 40, "few": shape[0] / 32}[kind]:
         noise = vc.gaussian(noise, sigma, device="cpu")

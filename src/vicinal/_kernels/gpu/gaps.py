@@ -13,10 +13,8 @@ class GapWatch:
 
     def __init__(self, validity: Fusion, plane: Value, cell: Type) -> None:
         self._validity = JobSource(validity, plane, cell)
-        self._own, self._shared = (
-            Variable("has_gap", constant(False, BOOL)),
-            local("gaps", U32, 1),
-        )
+        self._own = Variable("has_gap", constant(False, BOOL))
+        self._shared = local("gaps", U32, 1)
         with when(thread_id().equals(0)):
             self._shared[0] = constant(0, U32)
 
